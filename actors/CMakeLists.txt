@@ -1,0 +1,2 @@
+troupe_sources(sources .)
+troupe_layer(actors SOURCES ${sources} USES CAF::core Threads::Threads)

@@ -1,0 +1,141 @@
+// The public handles.
+
+#include "actors/request.hpp"
+#include "actors/sequencer.hpp"
+#include "actors/worker.hpp"
+#include "graph/builder.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe {
+namespace {
+
+using actors::Request;
+
+template <class T>
+const std::shared_ptr<T>& checked(const std::shared_ptr<T>& state) {
+  require(state != nullptr, "the handle has been moved from");
+  return state;
+}
+
+/// Runs `body`, and lets only an `Error` out of it.
+template <class Body>
+auto guarded(const Body& body) {
+  try {
+    return body();
+  } catch (...) {
+    throw current_error();
+  }
+}
+
+Model compile_on(const Runtime& runtime, Graph graph, const CompileOptions& options) {
+  const auto core = RuntimeAccess::core(runtime);
+  const actors::Gate::Pass pass = core->gate.enter();
+  if (!pass) fail(ErrorCode::shut_down, "the runtime has shut down");
+  return RuntimeAccess::model(
+      std::make_shared<actors::LoadedModel>(core, std::move(graph), options));
+}
+
+}  // namespace
+
+const std::shared_ptr<actors::RuntimeCore>& RuntimeAccess::core(const Runtime& runtime) {
+  return checked(runtime.core_);
+}
+
+Runtime::Runtime(const RuntimeOptions& options) : Runtime(options, actors::Drive::threads) {}
+
+Runtime::Runtime(const RuntimeOptions& options, actors::Drive drive)
+    : core_(guarded([&] { return std::make_shared<actors::RuntimeCore>(options, drive); })) {}
+
+Runtime::Runtime(Runtime&&) noexcept = default;
+
+Runtime& Runtime::operator=(Runtime&& other) noexcept {
+  Runtime old(std::move(other));
+  std::swap(core_, old.core_);
+  return *this;
+}
+
+Runtime::~Runtime() {
+  if (!core_) return;
+  if (actors::Worker::current() == nullptr && !Request::is_delivering()) {
+    core_->shut_down();
+    return;
+  }
+  // Shutting down waits for this very thread.
+  core_->gate.close();
+  try {
+    std::thread([core = core_] { core->shut_down(); }).detach();
+  } catch (...) {
+    std::ignore = new (std::nothrow) std::shared_ptr(core_);  // Its threads sleep for ever.
+  }
+}
+
+Model Runtime::load(const std::filesystem::path& path, const CompileOptions& options) const {
+  return guarded([&] { return compile_on(*this, Graph::load(path), options); });
+}
+
+Model Runtime::compile(const Graph& graph, const CompileOptions& options) const {
+  return guarded(
+      [&] { return compile_on(*this, GraphAccess::wrap(GraphAccess::ir(graph).copy()), options); });
+}
+
+int Runtime::threads() const { return checked(core_)->device->threads.count(); }
+
+Outputs Model::run(Inputs inputs, const RequestOptions& options) const {
+  const auto request = std::make_shared<Request>(checked(loaded_));
+  return request->run_here(std::move(inputs), Request::deadline_for(*loaded_, options)).outputs();
+}
+
+Pending Model::submit(Inputs inputs, const RequestOptions& options) const {
+  auto request = std::make_shared<Request>(checked(loaded_));
+  request->submit(std::move(inputs), Request::deadline_for(*loaded_, options));
+  return Pending(std::move(request));
+}
+
+Stream Model::stream(const StreamOptions& options) const {
+  return Stream(std::make_shared<actors::Sequencer>(checked(loaded_), options));
+}
+
+const std::vector<Port>& Model::inputs() const { return checked(loaded_)->plan->inputs; }
+const std::vector<Port>& Model::outputs() const { return checked(loaded_)->plan->outputs; }
+const std::vector<NodeInfo>& Model::actors() const { return checked(loaded_)->plan->description; }
+const Graph& Model::graph() const { return checked(loaded_)->written; }
+Device Model::device() const { return checked(loaded_)->device; }
+
+const Outputs& Result::outputs() const {
+  if (error_) throw Error(*error_);
+  return outputs_;
+}
+
+const Error& Result::error() const {
+  if (!error_) fail(ErrorCode::invalid_argument, "the request succeeded, so it has no error");
+  return *error_;
+}
+
+Outputs Pending::wait() const { return checked(request_)->wait()->outputs(); }
+
+bool Pending::wait_for(std::chrono::nanoseconds timeout) const {
+  const auto bounded = std::clamp(timeout, std::chrono::nanoseconds::zero(), actors::longest_wait);
+  return checked(request_)->wait(std::chrono::steady_clock::now() + bounded) != nullptr;
+}
+
+bool Pending::done() const { return checked(request_)->is_done(); }
+
+Pending Pending::then(std::function<void(const Result&)> callback) const {
+  checked(request_)->then(std::move(callback));
+  return *this;
+}
+
+void Pending::cancel() const { checked(request_)->stop(ErrorCode::cancelled); }
+
+Pending Stream::push(Inputs inputs, const RequestOptions& options) const {
+  return Pending(checked(sequencer_)->push(std::move(inputs), options, true));
+}
+
+std::optional<Pending> Stream::try_push(Inputs inputs, const RequestOptions& options) const {
+  auto request = checked(sequencer_)->push(std::move(inputs), options, false);
+  return request ? std::optional(Pending(std::move(request))) : std::nullopt;
+}
+
+void Stream::drain() const { checked(sequencer_)->drain(); }
+
+}  // namespace troupe

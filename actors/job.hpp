@@ -1,0 +1,69 @@
+#pragma once
+
+#include <caf/resumable.hpp>
+
+namespace troupe::actors {
+
+class Worker;
+
+/// Something for a device's threads to resume: an actor whose inputs have all come, or a request
+/// that is yet to start. Whoever schedules a job keeps it alive until it has run.
+class Job : public caf::resumable {
+ public:
+  /// The job may be gone by the time this returns.
+  virtual void run(Worker& worker) noexcept = 0;
+  /// Whether it costs more than waking another thread does.
+  virtual bool is_heavy() const { return false; }
+
+  /// `unit` is a `Worker`.
+  resume_result resume(caf::execution_unit* unit, std::size_t max_throughput) final;
+  void intrusive_ptr_add_ref_impl() final {}
+  void intrusive_ptr_release_impl() final {}
+
+  /// The first job of the request that this one works for.
+  const Job* origin = this;
+
+ private:
+  friend class JobList;
+
+  Job* previous_ = nullptr;
+  Job* next_ = nullptr;
+};
+
+/// A list threaded through the jobs themselves, so that scheduling cannot fail for want of memory.
+class JobList {
+ public:
+  bool empty() const { return first_ == nullptr; }
+  int size() const { return size_; }
+  Job* front() const { return first_; }
+
+  void push_front(Job& job) { link(nullptr, job, first_); }
+  void push_back(Job& job) { link(last_, job, nullptr); }
+
+  Job& remove(Job& job) {
+    (job.previous_ != nullptr ? job.previous_->next_ : first_) = job.next_;
+    (job.next_ != nullptr ? job.next_->previous_ : last_) = job.previous_;
+    job.previous_ = job.next_ = nullptr;
+    --size_;
+    return job;
+  }
+  Job& pop_front() { return remove(*first_); }
+
+  /// For a job that is in this list or in none.
+  bool contains(const Job& job) const { return first_ == &job || job.previous_ != nullptr; }
+
+ private:
+  void link(Job* before, Job& job, Job* after) {
+    job.previous_ = before;
+    job.next_ = after;
+    (before != nullptr ? before->next_ : first_) = &job;
+    (after != nullptr ? after->previous_ : last_) = &job;
+    ++size_;
+  }
+
+  Job* first_ = nullptr;
+  Job* last_ = nullptr;
+  int size_ = 0;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,54 @@
+#pragma once
+
+// The ordinary CAF actors, which run on the control thread. A device supervises the models that are
+// placed on it, and a model its frames and the deadlines of its requests. They are named by id,
+// because a CAF handle must not outlive its system and a `Model` may.
+
+#include <caf/fwd.hpp>
+#include <chrono>
+#include <memory>
+
+namespace troupe::actors {
+
+struct CpuDevice;
+class FramePool;
+class Request;
+
+class DeviceSupervisor {
+ public:
+  /// After this long without a request, a device gives its idle memory back to the system.
+  static constexpr std::chrono::seconds idle_time{5};
+
+  DeviceSupervisor(caf::actor_system& system, std::shared_ptr<CpuDevice> device);
+
+  /// Says that a request has ended. Nearly always it sends no message.
+  void note_activity() const;
+  /// Stops the models too.
+  void stop() const;
+
+ private:
+  friend class ModelSupervisor;
+
+  caf::actor_system& system_;
+  std::shared_ptr<CpuDevice> device_;
+  caf::actor_id id_;
+};
+
+class ModelSupervisor {
+ public:
+  using TimePoint = std::chrono::steady_clock::time_point;
+
+  ModelSupervisor(const DeviceSupervisor& device, std::shared_ptr<FramePool> frames);
+
+  /// Stops `request` at `deadline`, unless it is forgotten first.
+  void watch(const std::shared_ptr<Request>& request, TimePoint deadline) const;
+  void forget(const Request& request, TimePoint deadline) const;
+  /// Destroys the frames, none of which may be in use.
+  void stop() const;
+
+ private:
+  caf::actor_system& system_;
+  caf::actor_id id_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,244 @@
+#include "actors/thread_pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <exception>
+
+#include "actors/worker.hpp"
+
+namespace troupe::actors {
+
+/// One `parallel_for`. It lives on its caller's stack, who waits for the helpers to leave it.
+struct ThreadPool::Loop {
+  FunctionRef<void(int)> task;
+  int tasks;
+  /// Task 0 is the caller's, which keeps the same data on the same core from loop to loop.
+  std::atomic<int> next = 1;
+  std::atomic<int> helpers = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure{};
+
+  int unclaimed() const { return std::max(tasks - next.load(std::memory_order_relaxed), 0); }
+  int claim() { return next.fetch_add(1, std::memory_order_relaxed); }
+
+  void work_from(int index) {
+    for (; index < tasks; index = claim()) {
+      try {
+        task(index);
+      } catch (...) {
+        if (!failed.exchange(true)) failure = std::current_exception();
+      }
+    }
+  }
+};
+
+ThreadPool::ThreadPool(caf::actor_system& system, int slots, Drive drive)
+    : system_(system), slots_(slots), drive_(drive), free_slots_(slots) {
+  // The others start when they are needed. With one, every job runs even if they cannot.
+  const Lock lock(mutex_);
+  if (!is_stepped()) start_thread();
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::start_thread() {
+  threads_.emplace_back([this] {
+    pthread_setname_np(pthread_self(), "troupe-compute");
+    serve();
+  });
+  ++searching_;
+}
+
+void ThreadPool::stop() {
+  {
+    const Lock lock(mutex_);
+    stopping_ = true;
+  }
+  woken_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+}
+
+int ThreadPool::open_tasks() const {
+  int count = queue_.size();
+  for (const Loop* const loop : loops_) count += loop->unclaimed();
+  return count;
+}
+
+void ThreadPool::announce() {
+  if (reclaiming_ > 0 && free_slots_ > 0) slot_freed_.notify_all();
+  const int open = open_tasks();
+  if (open == 0 || is_stepped() || stopping_) return;
+  news_.fetch_add(1, std::memory_order_relaxed);
+  while (searching_ < std::min(open, spare_slots())) {
+    if (sleeping_ > 0) {
+      --sleeping_;
+      ++searching_;
+      ++wake_ups_;
+      woken_.notify_one();
+      continue;
+    }
+    try {
+      start_thread();
+    } catch (const std::exception&) {
+      return;  // The threads that exist will get to it.
+    }
+  }
+}
+
+void ThreadPool::serve() {
+  Worker worker(*this);
+  Lock lock(mutex_);
+  for (bool patient = false; !stopping_;) {
+    if (spare_slots() > 0 && open_tasks() > 0) {
+      --searching_;
+      --free_slots_;
+      do_some_work(lock, worker, nullptr);
+      ++searching_;
+      ++free_slots_;
+      if (reclaiming_ > 0) slot_freed_.notify_all();
+      patient = true;
+    } else if (patient && searching_ <= spare_slots()) {
+      const unsigned seen = news_.load(std::memory_order_relaxed);
+      lock.unlock();
+      patient = spin_until([&] { return news_.load(std::memory_order_relaxed) != seen; });
+      lock.lock();
+    } else {
+      --searching_;
+      ++sleeping_;
+      woken_.wait(lock, [&] { return wake_ups_ > 0 || stopping_; });
+      --wake_ups_;
+      patient = true;
+    }
+  }
+}
+
+bool ThreadPool::do_some_work(Lock& lock, Worker& worker, const Job* origin) {
+  // A whole job needs no coordination, so it is a better use of a thread than part of a loop.
+  if (!queue_.empty() && (origin == nullptr || queue_.front()->origin == origin)) {
+    Job& job = queue_.pop_front();
+    lock.unlock();
+    worker.run(job);
+    lock.lock();
+    return true;
+  }
+  const auto found =
+      std::ranges::find_if(loops_, [](const Loop* loop) { return loop->unclaimed() > 0; });
+  if (found == loops_.end()) return false;
+  Loop& loop = **found;
+  loop.helpers.fetch_add(1, std::memory_order_relaxed);
+  lock.unlock();
+  loop.work_from(loop.claim());
+  loop.helpers.fetch_sub(1, std::memory_order_release);
+  lock.lock();
+  return true;
+}
+
+void ThreadPool::parallel_for(int tasks, FunctionRef<void(int)> task) {
+  Loop loop{task, tasks};
+  if (tasks <= 1 || slots_ == 1) {
+    loop.work_from(0);
+  } else {
+    Lock lock(mutex_);
+    loops_.push_back(&loop);
+    announce();
+    lock.unlock();
+    loop.work_from(0);
+    lock.lock();
+    std::erase(loops_, &loop);
+    lock.unlock();
+    while (!spin_until([&] { return loop.helpers.load(std::memory_order_acquire) == 0; })) {
+      std::this_thread::yield();
+    }
+  }
+  if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+void ThreadPool::post(Job& job) {
+  const Lock lock(mutex_);
+  queue_.push_back(job);
+  announce();
+}
+
+void ThreadPool::post_urgently(Job& job) {
+  const Lock lock(mutex_);
+  queue_.push_front(job);
+  announce();
+}
+
+void ThreadPool::share(JobList& jobs) {
+  const Lock lock(mutex_);
+  while (!jobs.empty()) queue_.push_front(jobs.pop_front());
+  announce();
+}
+
+bool ThreadPool::withdraw(Job& job) {
+  const Lock lock(mutex_);
+  if (!queue_.contains(job)) return false;
+  queue_.remove(job);
+  return true;
+}
+
+void ThreadPool::work_on(Job& job, const std::atomic<bool>& done) {
+  const Blocking own_slot;
+  Lock lock(mutex_);
+  if (spare_slots() <= 0 || !queue_.empty() || is_stepped()) {
+    // A request from a callback goes first. Behind the others, each would block one more thread.
+    Worker::current() != nullptr ? queue_.push_front(job) : queue_.push_back(job);
+    announce();
+    return;
+  }
+  --free_slots_;
+  lock.unlock();
+  Worker worker(*this);
+  worker.run(job);
+  lock.lock();
+  help_until(lock, worker, job, done);
+  ++free_slots_;
+  announce();
+}
+
+void ThreadPool::help_until(Lock& lock, Worker& worker, const Job& origin,
+                            const std::atomic<bool>& done) {
+  for (bool patient = true; patient && !done && reclaiming_ == 0;) {
+    if (do_some_work(lock, worker, &origin)) continue;
+    // Another request's job could keep the caller long after its own has ended.
+    if (!queue_.empty()) return;
+    const unsigned seen = news_.load(std::memory_order_relaxed);
+    lock.unlock();
+    patient = spin_until([&] { return done || news_.load(std::memory_order_relaxed) != seen; });
+    lock.lock();
+  }
+}
+
+Job* ThreadPool::next_job() {
+  const Lock lock(mutex_);
+  return queue_.front();
+}
+
+bool ThreadPool::step() {
+  Worker worker(*this);
+  Lock lock(mutex_);
+  return do_some_work(lock, worker, nullptr);
+}
+
+ThreadPool::Blocking::Blocking() {
+  if (Worker::current() == nullptr || Worker::current()->pool().is_stepped()) return;
+  pool_ = &Worker::current()->pool();
+  const Lock lock(pool_->mutex_);
+  ++pool_->free_slots_;
+  pool_->announce();
+}
+
+ThreadPool::Blocking::~Blocking() {
+  if (pool_ == nullptr) return;
+  Lock lock(pool_->mutex_);
+  ++pool_->reclaiming_;
+  pool_->slot_freed_.wait(lock, [&] { return pool_->free_slots_ > 0; });
+  --pool_->reclaiming_;
+  --pool_->free_slots_;
+  pool_->announce();
+}
+
+}  // namespace troupe::actors

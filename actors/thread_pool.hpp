@@ -1,0 +1,104 @@
+#pragma once
+
+#include <atomic>
+#include <caf/fwd.hpp>
+#include <condition_variable>
+#include <thread>
+#include <vector>
+
+#include "actors/drive.hpp"
+#include "actors/job.hpp"
+#include "actors/spin.hpp"
+#include "kernels/cpu/context.hpp"
+
+namespace troupe::actors {
+
+/// A CPU device's threads. They resume actors and also run the parallel loops inside kernels, so
+/// the two never compete for cores.
+///
+/// What is counted is slots, not threads. A thread computes only while it holds one: a caller of
+/// `run` borrows one, and a thread that has to block gives its own back.
+class ThreadPool final : public cpu::Workers {
+ public:
+  ThreadPool(caf::actor_system& system, int slots, Drive drive);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool() override;
+
+  caf::actor_system& system() const { return system_; }
+  bool is_stepped() const { return drive_ == Drive::stepped; }
+
+  int count() const override { return slots_; }
+  void parallel_for(int tasks, FunctionRef<void(int)> task) override;
+
+  /// Queues a job behind the others.
+  void post(Job& job);
+  /// Queues a job ahead of the others.
+  void post_urgently(Job& job);
+  /// Moves jobs of a request that is under way to the head of the queue.
+  void share(JobList& jobs);
+  /// Takes back a posted job, unless a thread has already taken it.
+  bool withdraw(Job& job);
+
+  /// Runs `job` and what follows from it on the calling thread, if a slot is free, and posts it if
+  /// not. Returns when `done` is set or there is nothing left to help with.
+  void work_on(Job& job, const std::atomic<bool>& done);
+
+  /// Joins the threads. No job may be left.
+  void stop();
+
+  /// For a stepped pool: the job that is next, or null, and running it.
+  Job* next_job();
+  bool step();
+
+  /// While one lasts, the calling thread's slot, if it has one, is free for another thread.
+  class Blocking {
+   public:
+    Blocking();
+    Blocking(const Blocking&) = delete;
+    Blocking& operator=(const Blocking&) = delete;
+    ~Blocking();
+
+   private:
+    ThreadPool* pool_ = nullptr;
+  };
+
+ private:
+  struct Loop;
+  using Lock = std::unique_lock<BriefMutex>;
+
+  void start_thread();
+  void serve();
+  /// Does a job or helps with a loop, without the lock. With `origin`, only that request's jobs.
+  bool do_some_work(Lock& lock, Worker& worker, const Job* origin);
+  void help_until(Lock& lock, Worker& worker, const Job& origin, const std::atomic<bool>& done);
+  /// Call after changing the work or the slots. Wakes or starts as many threads as can be used.
+  void announce();
+  int spare_slots() const { return free_slots_ - reclaiming_; }
+  int open_tasks() const;
+
+  caf::actor_system& system_;
+  const int slots_;
+  const Drive drive_;
+
+  BriefMutex mutex_;
+  JobList queue_;
+  std::vector<Loop*> loops_;
+  int free_slots_;
+  /// Threads that have stopped blocking. They get the next free slots.
+  int reclaiming_ = 0;
+  /// Threads that hold no slot, but will look for work without being woken.
+  int searching_ = 0;
+  int sleeping_ = 0;
+  /// Wake-ups that no sleeper has taken yet.
+  int wake_ups_ = 0;
+  bool stopping_ = false;
+  std::condition_variable_any woken_;
+  std::condition_variable_any slot_freed_;
+  std::vector<std::thread> threads_;
+
+  /// What spinning threads watch, on a cache line of its own. It changes when there is work.
+  alignas(64) std::atomic<unsigned> news_ = 0;
+};
+
+}  // namespace troupe::actors

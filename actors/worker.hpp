@@ -1,0 +1,41 @@
+#pragma once
+
+#include <caf/execution_unit.hpp>
+
+#include "actors/job.hpp"
+
+namespace troupe::actors {
+
+class ThreadPool;
+
+/// The execution unit of a thread that holds a compute slot. An actor that it wakes runs next on
+/// the same thread, with no lock, no wake-up and a warm cache.
+class Worker final : public caf::execution_unit {
+ public:
+  explicit Worker(ThreadPool& pool);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() override;
+
+  /// The innermost one on this thread, or null.
+  static Worker* current();
+
+  ThreadPool& pool() const { return pool_; }
+
+  /// Runs `first`, and then whatever that wakes.
+  void run(Job& first);
+  /// Called by the job that is running.
+  void wake(Job& job);
+
+  /// Ordinary actors belong to the control thread, so this sends them there.
+  void exec_later(caf::resumable* actor) override;
+
+ private:
+  ThreadPool& pool_;
+  Worker* outer_;
+  const Job* origin_ = nullptr;
+  JobList light_;
+  JobList heavy_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,99 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "cli/console.hpp"
+#include "cli/inputs.hpp"
+
+namespace troupe::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+/// This program's own peak. `getrusage` would report its parent's, if that was larger.
+double peak_resident_megabytes() {
+  std::ifstream status("/proc/self/status");
+  double kilobytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kilobytes;
+  }
+  return kilobytes / 1024;
+}
+
+/// Runs `count` requests, `in_flight` at a time, and returns their latencies.
+std::vector<double> time_requests(const Model& model, const Inputs& inputs,
+                                  const RequestOptions& options, std::size_t count,
+                                  std::size_t in_flight) {
+  std::vector<double> latencies(count);
+  if (in_flight == 1) {
+    for (double& latency : latencies) {
+      const Clock::time_point start = Clock::now();
+      model.run(inputs, options);
+      latency = milliseconds_since(start);
+    }
+    return latencies;
+  }
+
+  std::optional<Error> failure;
+  const Stream stream = model.stream({.max_in_flight = in_flight});
+  for (double& latency : latencies) {
+    const Pending pending = stream.push(inputs, options);
+    pending.then([&latency, &failure, start = Clock::now()](const Result& result) {
+      latency = milliseconds_since(start);
+      if (!result.ok()) failure = result.error();
+    });
+  }
+  stream.drain();
+  if (failure) throw Error(*failure);
+  return latencies;
+}
+
+double percentile(const std::vector<double>& sorted, double fraction) {
+  return sorted[static_cast<std::size_t>(std::ceil(fraction * static_cast<double>(sorted.size()))) -
+                1];
+}
+
+}  // namespace
+
+void bench(const Settings& settings, const BenchArguments& arguments) {
+  const Clock::time_point launch = Clock::now();
+  const Runtime runtime(settings.runtime);
+  const Model model = runtime.load(arguments.model, settings.compile);
+  const double load_ms = milliseconds_since(launch);
+  Inputs inputs = read_inputs(model, arguments.inputs);
+  add_random_inputs(model, arguments.shapes, inputs);
+
+  const std::size_t warm_up = std::max<std::size_t>(
+      3 * std::min<std::size_t>(arguments.in_flight, runtime.threads()), arguments.runs / 10);
+  time_requests(model, inputs, settings.request, warm_up, arguments.in_flight);
+  const Clock::time_point start = Clock::now();
+  std::vector<double> latencies =
+      time_requests(model, inputs, settings.request, arguments.runs, arguments.in_flight);
+  const double seconds = milliseconds_since(start) / 1000;
+  std::ranges::sort(latencies);
+
+  const nlohmann::ordered_json figures{
+      {"p50_ms", percentile(latencies, 0.5)},
+      {"p99_ms", percentile(latencies, 0.99)},
+      {"per_second", static_cast<double>(arguments.runs) / seconds},
+      {"load_ms", load_ms},
+      {"peak_rss_mb", peak_resident_megabytes()},
+      {"runs", arguments.runs},
+      {"in_flight", arguments.in_flight},
+      {"threads", runtime.threads()},
+  };
+  if (arguments.json) {
+    print_line("{}", figures.dump());
+    return;
+  }
+  for (const auto& [name, figure] : figures.items())
+    print_line("{:12} {:.6g}", name, figure.get<double>());
+}
+
+}  // namespace troupe::cli

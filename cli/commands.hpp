@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "troupe/runtime.hpp"
+
+namespace troupe::cli {
+
+/// The flags that every command takes.
+struct Settings {
+  RuntimeOptions runtime;
+  CompileOptions compile;
+  RequestOptions request;
+};
+
+/// A flag's value of the form NAME=TEXT.
+using Assignments = std::vector<std::string>;
+
+struct RunArguments {
+  std::filesystem::path model;
+  Assignments inputs;
+  std::optional<std::filesystem::path> output_dir;
+};
+
+struct BenchArguments {
+  std::filesystem::path model;
+  Assignments inputs;
+  Assignments shapes;
+  std::size_t runs = 100;
+  std::size_t in_flight = 1;
+  bool json = false;
+};
+
+struct InspectArguments {
+  std::filesystem::path model;
+  bool dot = false;
+};
+
+// Each prints its results, and throws if it fails.
+void run(const Settings& settings, const RunArguments& arguments);
+void bench(const Settings& settings, const BenchArguments& arguments);
+void inspect(const Settings& settings, const InspectArguments& arguments);
+/// Returns whether every folder passed.
+bool verify(const Settings& settings, const std::vector<std::filesystem::path>& folders);
+
+}  // namespace troupe::cli

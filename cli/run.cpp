@@ -1,0 +1,36 @@
+#include "cli/console.hpp"
+#include "cli/inputs.hpp"
+#include "troupe/files.hpp"
+
+namespace troupe::cli {
+namespace {
+
+/// A sequence becomes a file for each of its tensors.
+void write_output(const std::filesystem::path& folder, std::size_t index, const Value& value) {
+  if (value.is_tensor()) write_npy(folder / fmt::format("output_{}.npy", index), value.tensor());
+  if (value.kind() != Value::Kind::sequence) return;
+  for (std::size_t part = 0; part < value.sequence().size(); ++part) {
+    write_npy(folder / fmt::format("output_{}_{}.npy", index, part), value.sequence()[part]);
+  }
+}
+
+}  // namespace
+
+void run(const Settings& settings, const RunArguments& arguments) {
+  const Runtime runtime(settings.runtime);
+  const Model model = runtime.load(arguments.model, settings.compile);
+  Inputs inputs = read_inputs(model, arguments.inputs);
+  if (std::error_code error;
+      arguments.output_dir && (create_directories(*arguments.output_dir, error), error)) {
+    fail("cannot make the folder {}: {}", arguments.output_dir->string(), error.message());
+  }
+
+  std::size_t index = 0;
+  for (const auto& [name, value] : model.run(std::move(inputs), settings.request)) {
+    if (arguments.output_dir) write_output(*arguments.output_dir, index++, value);
+    print_line("{}: {}", printable(name),
+               value.is_tensor() ? to_string(value.tensor()) : to_string(Type::of(value)));
+  }
+}
+
+}  // namespace troupe::cli

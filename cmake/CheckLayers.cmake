@@ -1,0 +1,37 @@
+# Fails if an include points the wrong way. Run: cmake -DROOT=<source folder> -P CheckLayers.cmake
+
+cmake_minimum_required(VERSION 3.22)
+
+# What each folder may include, besides the standard library, the system and the public API.
+# A file goes by the first folder here that holds it.
+set(folders include messaging graph/onnx graph kernels actors cli examples)
+set(may_include_include "")
+set(may_include_messaging messaging fmt)
+set(may_include_graph graph ${may_include_messaging})
+set(may_include_graph/onnx ${may_include_graph} onnx google)
+set(may_include_kernels kernels ${may_include_graph} hwy oneapi)
+set(may_include_actors actors kernels ${may_include_graph} caf)
+set(may_include_cli cli fmt CLI nlohmann)
+set(may_include_examples examples fmt curl indicators)
+
+set(checked "")
+foreach(folder IN LISTS folders)
+  file(GLOB_RECURSE files RELATIVE "${ROOT}" "${ROOT}/${folder}/*.[ch]pp")
+  list(REMOVE_ITEM files ${checked})
+  list(APPEND checked ${files})
+  foreach(file IN LISTS files)
+    file(STRINGS "${ROOT}/${file}" lines REGEX "^#include [<\"][^/>\"]+/")
+    foreach(line IN LISTS lines)
+      string(REGEX REPLACE "^#include .([^/]+)/.*" "\\1" source "${line}")
+      if(NOT source MATCHES "^(troupe|sys)$" AND NOT source IN_LIST may_include_${folder})
+        message(SEND_ERROR "${file} may not have ${line}")
+      elseif(line MATCHES "graph/onnx/" AND NOT folder STREQUAL "graph/onnx")
+        message(SEND_ERROR "${file} may not reach into a plugin with ${line}")
+      endif()
+    endforeach()
+  endforeach()
+endforeach()
+
+if(NOT checked)
+  message(FATAL_ERROR "there are no sources under '${ROOT}'")
+endif()

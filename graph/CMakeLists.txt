@@ -1,0 +1,11 @@
+troupe_sources(sources . ops passes)
+troupe_layer(graph SOURCES ${sources} USES ${CMAKE_DL_LIBS})
+
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX 1.22 CONFIG REQUIRED)
+
+troupe_sources(sources onnx)
+add_library(troupe_onnx MODULE ${sources})
+troupe_target(troupe_onnx)
+target_link_libraries(troupe_onnx PRIVATE troupe fmt::fmt ONNX::onnx_proto protobuf::libprotobuf)
+target_link_options(troupe_onnx PRIVATE ${troupe_link_options} "LINKER:--no-undefined")

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "troupe/tensor.hpp"
+
+namespace troupe::ir {
+
+/// A tensor that is fixed when the graph is built. A large one is only a recipe, such as a place
+/// in a file, so that a graph can be kept and rewritten without holding its weights.
+class Constant {
+ public:
+  /// Constants up to this size are always in memory, where shape rules and passes can read them.
+  static constexpr std::int64_t most_eager_elements = 64;
+
+  explicit Constant(const Tensor& value);
+  Constant(DType dtype, const Shape& shape, std::function<Tensor()> recipe);
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+
+  /// Null if the elements are not in memory.
+  const Tensor& resident() const { return resident_; }
+  /// The elements, contiguous. A recipe is followed again on every call.
+  Tensor load() const { return resident_ ? resident_ : recipe_().contiguous(); }
+
+ private:
+  DType dtype_;
+  Shape shape_;
+  Tensor resident_;
+  std::function<Tensor()> recipe_;
+};
+
+using ConstantPtr = std::shared_ptr<const Constant>;
+
+inline ConstantPtr make_constant(const Tensor& value) { return std::make_shared<Constant>(value); }
+
+}  // namespace troupe::ir

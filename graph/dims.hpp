@@ -1,0 +1,41 @@
+#pragma once
+
+// Arithmetic on dimensions that may be `dynamic`. Whatever cannot hold throws.
+
+#include <bitset>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "troupe/shape.hpp"
+
+namespace troupe::ir {
+
+using AxisSet = std::bitset<Shape::max_rank>;
+
+/// `axis` as an index; a negative one counts from the end.
+std::size_t checked_axis(std::int64_t axis, std::size_t rank);
+/// The same for several, none of which may repeat.
+AxisSet checked_axes(std::span<const std::int64_t> axes, std::size_t rank);
+
+/// The one size that `a` and `b` must both be. `what` names them in the error.
+std::int64_t unify(std::int64_t a, std::int64_t b, std::string_view what);
+
+std::int64_t add_dims(std::int64_t a, std::int64_t b);
+std::int64_t multiply_dims(std::int64_t a, std::int64_t b);
+/// `dim / divisor`, which must leave no remainder.
+std::int64_t divide_dim(std::int64_t dim, std::int64_t divisor, std::string_view what);
+
+/// NumPy's broadcast of two shapes.
+Shape broadcast(const Shape& a, const Shape& b);
+/// Checks that `shape` can be stretched to `target`, which stays as it is.
+void require_broadcasts_to(const Shape& shape, const Shape& target);
+
+/// A list of sizes as a shape. None may be negative.
+Shape checked_shape(std::span<const std::int64_t> dims);
+/// For a list of sizes of which only its own shape is known, that many `dynamic`s.
+inline Shape open_shape(std::int64_t rank) {
+  return Shape::filled(static_cast<std::size_t>(rank), dynamic);
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,138 @@
+#include "graph/inference.hpp"
+
+#include <algorithm>
+
+#include "messaging/convert.hpp"
+#include "messaging/fail.hpp"
+#include "messaging/tensor_body.hpp"
+
+namespace troupe::ir {
+namespace {
+
+void check_count(std::string_view side, const std::vector<Operand>& operands, std::size_t count) {
+  const std::size_t least = std::ranges::count_if(
+      operands, [](const Operand& operand) { return operand.arity != Operand::Arity::optional; });
+  if (operands.back().arity == Operand::Arity::variadic) {
+    require(count >= least, "it has {} {}, but needs at least {}", count, side, least);
+  } else if (least == operands.size()) {
+    require(count == least, "it has {} {}, but needs {}", count, side, least);
+  } else {
+    require(count >= least && count <= operands.size(), "it has {} {}, but needs {} to {}", count,
+            side, least, operands.size());
+  }
+}
+
+}  // namespace
+
+Inference::Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_count)
+    : op_(&op), inputs_(std::move(inputs)), values_read_(inputs_.size()) {
+  const OpDef& def = op.def();
+  if (def.outputs.empty()) {  // Nothing is known of an operator that Troupe lacks.
+    outputs_.resize(output_count);
+    return;
+  }
+  check_count("inputs", def.inputs, inputs_.size());
+  check_count("outputs", def.outputs, output_count);
+  if (def.traits.passes_through) {
+    outputs_ = {inputs_.front().type};
+    return;
+  }
+
+  bool ranks_known = true;
+  for (std::size_t input = 0; input < inputs_.size(); ++input) {
+    check_input(input);
+    ranks_known &= !has(input) || inputs_[input].type.shape.has_value();
+  }
+  for (std::size_t output = 0; output < output_count; ++output) {
+    outputs_.push_back({output_dtype(output)});
+  }
+  if (ranks_known) def.shapes(*this);
+}
+
+void Inference::check_input(std::size_t input) const {
+  const OpDef& def = op_->def();
+  const Operand& operand = def.input(input);
+  const Type& type = inputs_[input].type;
+  if (!has(input)) {
+    require(operand.arity == Operand::Arity::optional, "input {} is missing", operand.name);
+    return;
+  }
+  require(type.kind == Value::Kind::tensor, "input {} is {}, but must be a tensor", operand.name,
+          type);
+  if (type.dtype == DType::undefined) return;
+
+  const std::optional<std::size_t> peer =
+      input >= def.inputs.size() ? def.inputs.size() - 1 : operand.dtype.like_input;
+  if (peer && dtype(*peer) != DType::undefined) {
+    require(type.dtype == dtype(*peer), "input {} is {}, but must be {} like {}", operand.name,
+            type.dtype, dtype(*peer), def.input(*peer).name);
+  } else if (!operand.dtype.accepted.contains(type.dtype)) {
+    fail(ErrorCode::invalid_argument, "input {} is {}, but must be one of {}", operand.name,
+         type.dtype, to_string(operand.dtype.accepted));
+  }
+}
+
+DType Inference::output_dtype(std::size_t output) const {
+  const DTypeRule& rule = op_->def().output(output).dtype;
+  if (rule.like_input) return dtype(*rule.like_input);
+  return rule.computed != nullptr ? rule.computed(*this) : rule.fixed;
+}
+
+bool Inference::has(std::size_t input) const {
+  return input < inputs_.size() && inputs_[input].type.kind != Value::Kind::none;
+}
+
+const Shape& Inference::shape(std::size_t input) const {
+  const std::optional<Shape>& known = inputs_[input].type.shape;
+  if (!known) fail(ErrorCode::internal, "a shape rule read input {}, which is left out", input);
+  return *known;
+}
+
+const Tensor& Inference::value(std::size_t input) const {
+  values_read_[input] = true;
+  return inputs_[input].value;
+}
+
+std::optional<Integers> Inference::integers(std::size_t input) const {
+  if (!has(input)) return Integers{};
+  require_rank(input, 0, 1);
+  if (const Tensor& known = value(input)) return to_integers(known);
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> Inference::integer(std::size_t input) const {
+  require_scalar(input);
+  if (const Tensor& known = value(input)) return to_integers(known).front();
+  return std::nullopt;
+}
+
+void Inference::detach_values() {
+  for (std::size_t input = 0; input < inputs_.size(); ++input) {
+    Tensor& known = inputs_[input].value;
+    known = known && values_read_[input] ? clone(known) : Tensor();
+  }
+}
+
+void Inference::require_rank(std::size_t input, std::size_t least, std::size_t most) const {
+  if (rank(input) >= least && rank(input) <= most) return;
+  const std::string wanted = least == most             ? std::to_string(least)
+                             : most == Shape::max_rank ? fmt::format("at least {}", least)
+                                                       : fmt::format("{} to {}", least, most);
+  fail(ErrorCode::invalid_argument, "input {} has {} dimensions, but needs {}",
+       op_->def().input(input).name, rank(input), wanted);
+}
+
+void Inference::require_scalar(std::size_t input) const {
+  if (!has(input)) return;
+  const std::int64_t count = shape(input).element_count();
+  require(count == 1 || count == dynamic, "input {} has {} elements, but needs one",
+          op_->def().input(input).name, count);
+}
+
+void Inference::set_shape(std::size_t output, const Shape& shape) {
+  if (output < outputs_.size()) outputs_[output].shape = shape;
+}
+
+void same_shape(Inference& node) { node.set_shape(0, node.shape(0)); }
+
+}  // namespace troupe::ir

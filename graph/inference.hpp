@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "graph/op_def.hpp"
+#include "troupe/value.hpp"
+
+namespace troupe::ir {
+
+using Integers = std::vector<std::int64_t>;
+
+/// What is known of one input.
+struct Fact {
+  /// Of kind `none` for an optional input that is left out.
+  Type type{.kind = Value::Kind::none};
+  /// Null if the elements are not known.
+  Tensor value{};
+};
+
+/// Checks a node against its operator's declaration, and works out its output types. A shape rule
+/// sees this object only when the rank of every input is known; dimensions may still be `dynamic`.
+class Inference {
+ public:
+  /// Throws if the inputs do not fit.
+  Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_count);
+
+  template <class T>
+  const T& op() const {
+    return op_->as<T>();
+  }
+
+  std::size_t input_count() const { return inputs_.size(); }
+  bool has(std::size_t input) const;
+  DType dtype(std::size_t input) const { return inputs_[input].type.dtype; }
+  const Shape& shape(std::size_t input) const;
+  std::size_t rank(std::size_t input) const { return shape(input).rank(); }
+
+  /// An input's elements, if they are known. Asking makes the output shapes depend on them.
+  const Tensor& value(std::size_t input) const;
+  /// The same for a list of integers. One that is left out is empty.
+  std::optional<Integers> integers(std::size_t input) const;
+  /// The same for a single integer.
+  std::optional<std::int64_t> integer(std::size_t input) const;
+  bool depends_on_value(std::size_t input) const { return values_read_[input]; }
+  /// Copies the values that were asked for and forgets the rest, so that no input is kept alive.
+  void detach_values();
+
+  /// Throws unless an input has this rank, or has one element.
+  void require_rank(std::size_t input, std::size_t least, std::size_t most) const;
+  void require_scalar(std::size_t input) const;
+
+  std::size_t output_count() const { return outputs_.size(); }
+  /// Does nothing for an optional output that the node lacks.
+  void set_shape(std::size_t output, const Shape& shape);
+  const std::vector<Type>& outputs() const { return outputs_; }
+
+ private:
+  void check_input(std::size_t input) const;
+  DType output_dtype(std::size_t output) const;
+
+  const Op* op_;
+  std::vector<Fact> inputs_;
+  std::vector<Type> outputs_;
+  mutable std::vector<bool> values_read_;
+};
+
+/// The commonest shape rule: the first output is shaped like the first input.
+void same_shape(Inference& node);
+
+}  // namespace troupe::ir

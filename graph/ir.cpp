@@ -1,0 +1,161 @@
+#include "graph/ir.hpp"
+
+#include <algorithm>
+
+#include "graph/describe.hpp"
+#include "graph/inference.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::ir {
+
+Edge* Graph::add_edge(std::string edge_name, const Type& type) {
+  return &edges.emplace_back(Edge{edges.size(), std::move(edge_name), type});
+}
+
+Edge* Graph::add_input(Port port, ConstantPtr fallback) {
+  Edge* const edge = add_edge(port.name, port.type);
+  port.has_default = fallback != nullptr;
+  inputs.push_back({std::move(port), edge, std::move(fallback)});
+  return edge;
+}
+
+Edge* Graph::add_constant(ConstantPtr constant, std::string edge_name) {
+  Edge* const edge = add_edge(std::move(edge_name), {constant->dtype(), constant->shape()});
+  edge->constant = std::move(constant);
+  return edge;
+}
+
+void Graph::add_output(Port port, Edge* edge) {
+  outputs.push_back({std::move(port), edge});
+  ++edge->uses;
+}
+
+Node& Graph::add_node(Op op, std::string node_name, Edges operands, std::size_t output_count) {
+  return insert_node(nodes.end(), std::move(op), std::move(node_name), std::move(operands),
+                     output_count);
+}
+
+Node& Graph::insert_node(std::list<Node>::iterator before, Op op, std::string node_name,
+                         Edges operands, std::size_t output_count) {
+  if (node_name.empty()) node_name = fmt::format("{}_{}", op.def().name, nodes.size());
+  while (!operands.empty() && operands.back() == nullptr) operands.pop_back();
+  Node draft{std::move(op), std::move(node_name), std::move(operands)};
+  const std::vector<Type> types = infer(draft, output_count);
+
+  Node& node = *nodes.insert(before, std::move(draft));
+  for (Edge* const input : node.inputs) {
+    if (input != nullptr) ++input->uses;
+  }
+  for (const Type& type : types) {
+    node.outputs.emplace_back(add_edge({}, type))->producer = &node;
+  }
+  return node;
+}
+
+std::vector<Type> Graph::infer(const Node& node, std::size_t output_count) const {
+  std::vector<Fact> facts(node.inputs.size());
+  for (std::size_t index = 0; index < facts.size(); ++index) {
+    if (const Edge* const input = node.inputs[index]) {
+      facts[index] = {input->type, input->constant ? input->constant->resident() : Tensor()};
+    }
+  }
+  try {
+    return Inference(node.op, facts, output_count).outputs();
+  } catch (const Error& error) {
+    throw NodeLabel(*this, node).explain(error, facts);
+  }
+}
+
+Edges Graph::splice(const Graph& callee, std::span<Edge* const> arguments) {
+  Edges counterparts(callee.edges.size());
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    counterparts[callee.inputs[index].edge->id] = arguments[index];
+  }
+  const auto counterpart = [&](const Edge* edge) -> Edge* {
+    if (edge == nullptr) return nullptr;
+    Edge*& known = counterparts[edge->id];
+    if (known == nullptr) known = add_constant(edge->constant, edge->name);
+    return known;
+  };
+
+  for (const Node& node : callee.nodes) {
+    Edges operands(node.inputs.size());
+    std::ranges::transform(node.inputs, operands.begin(), counterpart);
+    const Node& twin = add_node(node.op, node.name, std::move(operands), node.outputs.size());
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      twin.outputs[index]->name = node.outputs[index]->name;
+      counterparts[node.outputs[index]->id] = twin.outputs[index];
+    }
+  }
+  Edges results;
+  for (const Terminal& output : callee.outputs) results.push_back(counterpart(output.edge));
+  return results;
+}
+
+void Graph::truncate(std::size_t count) {
+  for (; nodes.size() > count; nodes.pop_back()) {
+    for (Edge* const input : nodes.back().inputs) {
+      if (input != nullptr) --input->uses;
+    }
+    for (Edge* const output : nodes.back().outputs) output->producer = nullptr;
+  }
+}
+
+Graph Graph::copy() const {
+  Graph twin(name);
+  Edges arguments;
+  for (const Terminal& input : inputs)
+    arguments.push_back(twin.add_input(input.port, input.fallback));
+  const Edges results = twin.splice(*this, arguments);
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    twin.add_output(outputs[index].port, results[index]);
+  }
+  return twin;
+}
+
+void Graph::verify() const {
+  const auto check = [&](bool holds, const Edge& edge, std::string_view fault) {
+    if (!holds) fail(ErrorCode::internal, "value {} {}", in_quotes(edge.name), fault);
+  };
+  std::vector<bool> defined(edges.size());
+  std::vector<std::size_t> uses(edges.size());
+  const auto read = [&](const Edge& edge) {
+    check(edge.constant || defined[edge.id], edge, "is read before it is written");
+    ++uses[edge.id];
+  };
+
+  for (const Terminal& input : inputs) defined[input.edge->id] = true;
+  for (const Node& node : nodes) {
+    for (const Edge* const input : node.inputs) {
+      if (input != nullptr) read(*input);
+    }
+    for (const Edge* const output : node.outputs) {
+      check(output->producer == &node, *output, "names the wrong producer");
+      defined[output->id] = true;
+    }
+  }
+  for (const Terminal& output : outputs) read(*output.edge);
+  for (const Edge& edge : edges) check(edge.uses == uses[edge.id], edge, "has a wrong use count");
+}
+
+void check_argument(const Port& port, const Type* given) {
+  const Type& wanted = port.type;
+  if (given == nullptr || given->kind == Value::Kind::none) {
+    if (wanted.optional && given != nullptr) return;
+    fail(ErrorCode::invalid_argument, "input {} is missing; expected {}", in_quotes(port.name),
+         to_string(port));
+  }
+  const auto dims_agree = [](std::int64_t a, std::int64_t b) {
+    return a == b || a == dynamic || b == dynamic;
+  };
+  const bool fits = given->kind == wanted.kind &&
+                    (given->dtype == wanted.dtype || given->dtype == DType::undefined) &&
+                    (!given->shape || !wanted.shape ||
+                     std::ranges::equal(*given->shape, *wanted.shape, dims_agree));
+  if (!fits) {
+    fail(ErrorCode::invalid_argument, "input {} is {}; expected {}", in_quotes(port.name), *given,
+         to_string(port));
+  }
+}
+
+}  // namespace troupe::ir

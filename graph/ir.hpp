@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/constant.hpp"
+#include "graph/op_def.hpp"
+#include "troupe/graph.hpp"
+
+namespace troupe::ir {
+
+struct Node;
+
+/// A value: a graph input, a constant, or an output of a node.
+struct Edge {
+  /// Its place among the graph's edges.
+  std::size_t id;
+  std::string name;
+  Type type;
+  ConstantPtr constant{};
+  Node* producer = nullptr;
+  /// How many node inputs and graph outputs read it.
+  std::size_t uses = 0;
+};
+
+using Edges = std::vector<Edge*>;
+
+struct Node {
+  Op op;
+  std::string name;
+  /// Null for an optional input that is left out.
+  Edges inputs;
+  Edges outputs{};
+
+  Edge* input(std::size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
+};
+
+/// An input or an output of a graph.
+struct Terminal {
+  Port port;
+  Edge* edge;
+  /// For an input, what it is when a request leaves it out.
+  ConstantPtr fallback{};
+};
+
+/// A typed dataflow graph. Each node comes after those it reads from.
+class Graph {
+ public:
+  explicit Graph(std::string graph_name) : name(std::move(graph_name)) {}
+  Graph(Graph&&) = default;
+  Graph& operator=(Graph&&) = default;
+
+  /// A graph of the same structure, which shares the constants.
+  Graph copy() const;
+
+  Edge* add_input(Port port, ConstantPtr fallback = {});
+  Edge* add_constant(ConstantPtr constant, std::string edge_name = {});
+  void add_output(Port port, Edge* edge);
+
+  /// Checks the node and infers its types; if that throws, the graph is unchanged.
+  Node& add_node(Op op, std::string node_name, Edges operands, std::size_t output_count = 1);
+  Node& insert_node(std::list<Node>::iterator before, Op op, std::string node_name, Edges operands,
+                    std::size_t output_count = 1);
+
+  /// Copies the nodes of `callee`, reading `arguments`, and returns what its outputs became.
+  Edges splice(const Graph& callee, std::span<Edge* const> arguments);
+
+  /// Takes back every node after the first `count`.
+  void truncate(std::size_t count);
+
+  /// The types of the outputs that `node` would have. Errors name the node and its inputs.
+  std::vector<Type> infer(const Node& node, std::size_t output_count) const;
+
+  /// Throws `internal` if order, producers or use counts are inconsistent.
+  void verify() const;
+
+  std::string name;
+  std::list<Node> nodes;
+  std::deque<Edge> edges;
+  std::vector<Terminal> inputs;
+  std::vector<Terminal> outputs;
+
+ private:
+  Edge* add_edge(std::string edge_name, const Type& type);
+};
+
+/// Throws unless a value of type `given` may be passed for `port`. Null means that none was.
+void check_argument(const Port& port, const Type* given);
+
+}  // namespace troupe::ir

@@ -1,0 +1,181 @@
+// The plugin's entry: an ONNX model becomes a graph.
+
+#include <unordered_map>
+
+#include "graph/importer.hpp"
+#include "graph/onnx/node_order.hpp"
+#include "graph/onnx/translate.hpp"
+#include "graph/onnx/values.hpp"
+#include "graph/ops/internal.hpp"
+
+namespace troupe::onnx_import {
+namespace {
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+class GraphImporter {
+ public:
+  explicit GraphImporter(const std::filesystem::path& path)
+      : model_(path), proto_(model_.proto().graph()), graph_(path.string()) {}
+
+  ir::Graph run() && {
+    std::vector<const onnx::NodeProto*> nodes;
+    within("", [&] {
+      read_opset();
+      nodes = in_dependency_order(proto_);
+    });
+    add_initializers_and_inputs();
+    for (const onnx::NodeProto* const node : nodes) {
+      within(fmt::format("node {}", in_quotes(name_of(*node))), [&] { add_node(*node); });
+    }
+    for (const onnx::ValueInfoProto& output : proto_.output()) {
+      within("output " + in_quotes(output.name()), [&] { add_output(output); });
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  /// Runs `step`, and makes its errors name the file and `part`, unless they already do.
+  template <class Step>
+  void within(const std::string& part, const Step& step) const {
+    try {
+      step();
+    } catch (const Error& error) {
+      const ErrorCode code =
+          error.code() == ErrorCode::invalid_argument ? ErrorCode::invalid_model : error.code();
+      const std::string place = fmt::format("{}{}: ", part.empty() ? "" : " in ", graph_.name);
+      if (!part.empty() && std::string_view(error.what()).find(place) != std::string_view::npos) {
+        throw Error(code, error.what());
+      }
+      fail(code, "{}{}{}", part, place, error.what());
+    }
+  }
+
+  void read_opset() {
+    for (const auto& entry : model_.proto().opset_import()) {
+      if (is_default_domain(entry.domain())) opset_ = entry.version();
+    }
+    if (opset_ < 1 || opset_ > newest_opset) {
+      fail(ErrorCode::unsupported, "it uses opset {}, and opsets 1 to {} are supported", opset_,
+           newest_opset);
+    }
+    if (proto_.sparse_initializer_size() > 0) {
+      fail(ErrorCode::unsupported, "sparse initializers are not supported");
+    }
+  }
+
+  void define(const std::string& name, ir::Edge* edge) {
+    require(edges_.emplace(name, edge).second, "the value {} is defined twice", in_quotes(name));
+    edge->name = name;
+  }
+
+  ir::Edge* lookup(const std::string& name) const {
+    const auto found = edges_.find(name);
+    if (found == edges_.end()) {
+      fail(ErrorCode::invalid_model, "nothing defines the value {}", in_quotes(name));
+    }
+    return found->second;
+  }
+
+  void add_initializers_and_inputs() {
+    std::unordered_map<std::string, ir::ConstantPtr> initializers;
+    for (const onnx::TensorProto& tensor : proto_.initializer()) {
+      within("initializer " + in_quotes(tensor.name()),
+             [&] { initializers[tensor.name()] = constant_from(tensor, model_); });
+    }
+    // Before version 4, every initializer had to be listed as an input, and was still a constant.
+    const bool can_override = model_.proto().ir_version() >= 4;
+    for (const onnx::ValueInfoProto& input : proto_.input()) {
+      if (!can_override && initializers.contains(input.name())) continue;
+      within("input " + in_quotes(input.name()), [&] {
+        auto fallback = initializers.extract(input.name());
+        add_input(port_from(input), fallback ? fallback.mapped() : nullptr);
+      });
+    }
+    for (const onnx::TensorProto& tensor : proto_.initializer()) {
+      if (auto constant = initializers.extract(tensor.name())) {
+        define(tensor.name(), graph_.add_constant(std::move(constant.mapped())));
+      }
+    }
+  }
+
+  void add_input(const Port& port, const ir::ConstantPtr& fallback) {
+    if (port.type.dtype == DType::undefined) {
+      fail(ErrorCode::unsupported,
+           "it is not a tensor, a sequence of tensors or an optional of one");
+    }
+    if (fallback) {
+      const Type given{fallback->dtype(), fallback->shape()};
+      ir::check_argument(port, &given);
+    }
+    define(port.name, graph_.add_input(port, fallback));
+  }
+
+  void add_output(const onnx::ValueInfoProto& output) {
+    ir::Edge* const edge = lookup(output.name());
+    Port port = port_from(output);
+    // Declared shapes are often stale, so they only describe; nothing relies on them.
+    if (edge->type.dtype != DType::undefined) port.type.dtype = edge->type.dtype;
+    if (!port.type.shape) port.type.shape = edge->type.shape;
+    graph_.add_output(std::move(port), edge);
+  }
+
+  ir::AttributeValue value_of(const onnx::AttributeProto& attribute) {
+    switch (attribute.type()) {
+      case onnx::AttributeProto::INT: return attribute.i();
+      case onnx::AttributeProto::FLOAT: return attribute.f();
+      case onnx::AttributeProto::STRING: return attribute.s();
+      case onnx::AttributeProto::INTS:
+        return std::vector<std::int64_t>(attribute.ints().begin(), attribute.ints().end());
+      case onnx::AttributeProto::FLOATS:
+        return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
+      case onnx::AttributeProto::STRINGS:
+        return Tensor::of<std::string>({attribute.strings_size()}, attribute.strings());
+      case onnx::AttributeProto::TENSOR: return constant_from(attribute.t(), model_)->load();
+      default: return {};
+    }
+  }
+
+  void add_node(const onnx::NodeProto& proto) {
+    int output_count = proto.output_size();
+    while (output_count > 1 && proto.output(output_count - 1).empty()) --output_count;
+    NodeDraft draft{graph_,         opset_, proto.op_type(),
+                    name_of(proto), {},     static_cast<std::size_t>(output_count)};
+    if (!is_default_domain(proto.domain())) draft.op = proto.domain() + "." + draft.op;
+    for (const std::string& input : proto.input()) {
+      draft.inputs.push_back(input.empty() ? nullptr : lookup(input));
+    }
+
+    ir::Edges outputs;
+    try {
+      for (const onnx::AttributeProto& attribute : proto.attribute()) {
+        draft.set(attribute.name(), value_of(attribute));
+      }
+      outputs = translate(draft);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+      const ir::Op placeholder(ops::Unsupported{draft.op, error.what()});
+      outputs = graph_.add_node(placeholder, draft.name, draft.inputs, draft.output_count).outputs;
+    }
+    require(outputs.size() == draft.output_count, "it has {} outputs, but needs {}",
+            draft.output_count, outputs.size());
+    for (int index = 0; index < output_count; ++index) {
+      if (!proto.output(index).empty()) define(proto.output(index), outputs[index]);
+    }
+  }
+
+  ModelFile model_;
+  const onnx::GraphProto& proto_;
+  ir::Graph graph_;
+  /// A model that names no default opset uses no operator from it.
+  std::int64_t opset_ = newest_opset;
+  std::unordered_map<std::string, ir::Edge*> edges_;
+};
+
+ir::Graph load_model(const std::filesystem::path& path) { return GraphImporter(path).run(); }
+
+}  // namespace
+}  // namespace troupe::onnx_import
+
+extern "C" const troupe::ir::Importer troupe_importer{troupe::onnx_import::load_model,
+                                                      troupe::onnx_import::read_value};

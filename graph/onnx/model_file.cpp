@@ -1,0 +1,171 @@
+#include "graph/onnx/model_file.hpp"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+
+#include "messaging/fail.hpp"
+#include "messaging/function_ref.hpp"
+
+namespace troupe::onnx_import {
+namespace {
+
+namespace fs = std::filesystem;
+namespace protobuf = google::protobuf;
+
+/// Parses a message with protobuf, except for one field, which the caller handles where it lies.
+class Scanner {
+ public:
+  explicit Scanner(const InputFile& file)
+      : file_(file), stream_(file.descriptor()), in_(&stream_) {}
+
+  /// Reads `message` up to `end`. `on_field` gets the end of each `field`, with the scanner at its
+  /// start.
+  void scan(protobuf::MessageLite& message, int end, int field, FunctionRef<void(int)> on_field) {
+    int unparsed = position();
+    while (position() < end) {
+      const int start = position();
+      const std::uint32_t tag = in_.ReadTag();
+      const int length = payload_length(tag);
+      if (length > end - position())
+        refuse(std::cmp_equal(end, file_.size()) ? "truncated" : "damaged");
+      const int field_end = position() + length;
+      if (tag == (static_cast<std::uint32_t>(field) << 3 | length_delimited)) {
+        merge(message, unparsed, start);
+        on_field(field_end);
+        unparsed = field_end;
+      }
+      if (!in_.Skip(field_end - position())) refuse("truncated");
+    }
+    merge(message, unparsed, end);
+  }
+
+  int position() const { return in_.CurrentPosition(); }
+
+ private:
+  // Protobuf's wire types.
+  static constexpr std::uint32_t varint = 0;
+  static constexpr std::uint32_t fixed64 = 1;
+  static constexpr std::uint32_t length_delimited = 2;
+  static constexpr std::uint32_t fixed32 = 5;
+
+  /// Reads the number after `tag`, if there is one, and gives the bytes that the field has left.
+  int payload_length(std::uint32_t tag) {
+    const std::uint32_t wire_type = tag & 7;
+    if (wire_type == fixed32 || wire_type == fixed64) return wire_type == fixed32 ? 4 : 8;
+    if (tag < 8 || (wire_type != varint && wire_type != length_delimited)) {
+      refuse("damaged, or of another format");
+    }
+    std::uint64_t number = 0;
+    if (!in_.ReadVarint64(&number)) refuse("truncated");
+    if (wire_type == varint) return 0;
+    return static_cast<int>(std::min<std::uint64_t>(number, std::numeric_limits<int>::max()));
+  }
+
+  void merge(protobuf::MessageLite& message, int start, int end) const {
+    if (start < end && !message.MergeFromString(file_.read_up_to(start, end - start))) {
+      refuse("damaged, or of another format");
+    }
+  }
+
+  [[noreturn]] static void refuse(std::string_view fault) {
+    fail(ErrorCode::invalid_model, "it is {}", fault);
+  }
+
+  const InputFile& file_;
+  protobuf::io::FileInputStream stream_;
+  protobuf::io::CodedInputStream in_;
+};
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+std::uint64_t parse_size(const onnx::StringStringEntryProto& entry) {
+  const std::string_view text = entry.value();
+  std::uint64_t size = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
+  require(error == std::errc{} && end == text.end(), "its external data has the {} {}", entry.key(),
+          in_quotes(text));
+  return size;
+}
+
+}  // namespace
+
+ModelFile::ModelFile(const fs::path& path) : file_(std::make_shared<InputFile>(path)) {
+  try {
+    parse();
+  } catch (const Error& error) {
+    const std::string impostor = file_->recognise_impostor();
+    fail(ErrorCode::invalid_model, "{} is not an ONNX model: {}", path.string(),
+         impostor.empty() ? error.what() : "it is " + impostor);
+  }
+}
+
+void ModelFile::parse() {
+  require(file_->size() <= std::numeric_limits<int>::max(),
+          "it is over 2 GiB, beyond which a model must keep its weights as external data");
+  Scanner scanner(*file_);
+  const auto scan_initializer = [&](int end) {
+    onnx::TensorProto& tensor = *proto_.mutable_graph()->add_initializer();
+    scanner.scan(tensor, end, onnx::TensorProto::kRawDataFieldNumber, [&](int data_end) {
+      const auto start = static_cast<std::uint64_t>(scanner.position());
+      skipped_.insert_or_assign(&tensor, Extent{file_, start, data_end - start});
+    });
+  };
+  const auto scan_graph = [&](int end) {
+    scanner.scan(*proto_.mutable_graph(), end, onnx::GraphProto::kInitializerFieldNumber,
+                 scan_initializer);
+  };
+  scanner.scan(proto_, static_cast<int>(file_->size()), onnx::ModelProto::kGraphFieldNumber,
+               scan_graph);
+  require(proto_.has_graph(), "it holds no graph, so it is truncated or of another format");
+  require(proto_.opset_import_size() > 0, "it names no operator set, so it may be truncated");
+}
+
+std::optional<Extent> ModelFile::extent_of(const onnx::TensorProto& tensor) {
+  if (tensor.data_location() != onnx::TensorProto::EXTERNAL) {
+    const auto found = skipped_.find(&tensor);
+    return found != skipped_.end() ? std::optional(found->second) : std::nullopt;
+  }
+  std::string location;
+  std::uint64_t offset = 0;
+  std::optional<std::uint64_t> length;
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = parse_size(entry);
+    if (entry.key() == "length") length = parse_size(entry);
+  }
+  const std::shared_ptr<const InputFile> file = external_file(location);
+  require(offset <= file->size() && length.value_or(0) <= file->size() - offset,
+          "its external data in {} is truncated", file->path().string());
+  return Extent{file, offset, length.value_or(file->size() - offset)};
+}
+
+std::shared_ptr<const InputFile> ModelFile::external_file(const std::string& location) {
+  std::shared_ptr<const InputFile>& file = external_files_[location];
+  if (file) return file;
+
+  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path folder = fs::absolute(file_->path()).parent_path();
+  // Links are followed. Download caches link a model and its data into one folder of blobs, so the
+  // folder that the model's own link leads to counts as the model's too.
+  std::error_code ignored;
+  const fs::path target = fs::weakly_canonical(folder / relative, ignored);
+  const bool inside = !location.empty() && location.find('\0') == std::string::npos &&
+                      relative.is_relative() && *relative.begin() != ".." &&
+                      (is_inside(target, fs::canonical(folder)) ||
+                       is_inside(target, fs::canonical(file_->path()).parent_path()));
+  require(inside, "its external data is at {}, which is outside the model's folder",
+          in_quotes(location));
+  try {
+    return file = std::make_shared<InputFile>(folder / relative);
+  } catch (const Error& error) {
+    fail(error.code(), "its external data is missing: {}", error.what());
+  }
+}
+
+}  // namespace troupe::onnx_import

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+
+#include "messaging/input_file.hpp"
+
+namespace troupe::onnx_import {
+
+/// Where a tensor's raw bytes lie.
+struct Extent {
+  std::shared_ptr<const InputFile> file;
+  std::uint64_t offset;
+  std::uint64_t length;
+};
+
+/// A parsed model whose initializers have left their bytes on disk.
+class ModelFile {
+ public:
+  /// Throws `invalid_model` if the file is not a whole ONNX model.
+  explicit ModelFile(const std::filesystem::path& path);
+
+  const onnx::ModelProto& proto() const { return proto_; }
+
+  /// Where the bytes of `tensor` are, in this file or in external data; nothing if the message
+  /// holds them itself.
+  std::optional<Extent> extent_of(const onnx::TensorProto& tensor);
+
+ private:
+  void parse();
+  std::shared_ptr<const InputFile> external_file(const std::string& location);
+
+  std::shared_ptr<const InputFile> file_;
+  onnx::ModelProto proto_;
+  std::unordered_map<const onnx::TensorProto*, Extent> skipped_;
+  std::unordered_map<std::string, std::shared_ptr<const InputFile>> external_files_;
+};
+
+}  // namespace troupe::onnx_import

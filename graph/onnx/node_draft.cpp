@@ -1,0 +1,52 @@
+#include "graph/onnx/node_draft.hpp"
+
+#include "graph/op_registry.hpp"
+
+namespace troupe::onnx_import {
+
+void NodeDraft::set(const std::string& key, const ir::AttributeValue& value) {
+  attributes.insert_or_assign(key, value);
+}
+
+ir::Edge* NodeDraft::input(std::size_t index) const {
+  if (index >= inputs.size() || inputs[index] == nullptr) {
+    fail(ErrorCode::invalid_argument, "input {} is missing", index);
+  }
+  return inputs[index];
+}
+
+void NodeDraft::set_input(std::size_t index, const Tensor& value) {
+  inputs.resize(std::max(inputs.size(), index + 1));
+  inputs[index] = constant(value);
+}
+
+ir::Edge* NodeDraft::constant(const Tensor& value) const {
+  return graph.add_constant(ir::make_constant(value));
+}
+
+ir::Edge* NodeDraft::add(std::any helper, ir::Edges operands) const {
+  return graph.add_node(ir::Op(std::move(helper)), name, std::move(operands)).outputs[0];
+}
+
+ir::Op NodeDraft::to_op() {
+  const ir::OpDef* const def = ir::OpRegistry::builtin().find(op);
+  if (def == nullptr) fail(ErrorCode::unsupported, "Troupe has no such operator");
+  ir::Op result(def->defaults);
+  for (const ir::Attribute& attribute : def->attributes) {
+    const auto given = attributes.find(attribute.name);
+    require(given != attributes.end() || !attribute.required, "attribute {} is missing",
+            attribute.name);
+    if (given != attributes.end()) result.set(attribute, attributes.extract(given).mapped());
+  }
+  if (!attributes.empty()) {
+    fail(ErrorCode::unsupported, "its attribute {} is not known",
+         in_quotes(attributes.begin()->first));
+  }
+  return result;
+}
+
+ir::Edges NodeDraft::finish() {
+  return graph.add_node(to_op(), name, inputs, output_count).outputs;
+}
+
+}  // namespace troupe::onnx_import

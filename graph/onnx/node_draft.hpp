@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "graph/ir.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::onnx_import {
+
+/// A node on its way from the file to the graph.
+struct NodeDraft {
+  ir::Graph& graph;
+  std::int64_t opset;
+  std::string op;
+  std::string name;
+  ir::Edges inputs;
+  std::size_t output_count;
+  /// Those that nothing has read yet.
+  std::map<std::string, ir::AttributeValue, std::less<>> attributes{};
+
+  /// Removes an attribute and returns it, if it is there.
+  template <class T>
+  std::optional<T> take(std::string_view key) {
+    const auto found = attributes.find(key);
+    if (found == attributes.end()) return std::nullopt;
+    require(std::holds_alternative<T>(found->second), "attribute {} is of the wrong type", key);
+    std::optional<T> value = std::get<T>(std::move(found->second));
+    attributes.erase(found);
+    return value;
+  }
+
+  void set(const std::string& key, const ir::AttributeValue& value);
+
+  /// Throws if the input is left out.
+  ir::Edge* input(std::size_t index) const;
+  void set_input(std::size_t index, const Tensor& value);
+  ir::Edge* constant(const Tensor& value) const;
+  /// Adds another node that this one needs, and returns its output.
+  ir::Edge* add(std::any helper, ir::Edges operands) const;
+
+  /// The operator that `op` and `attributes` describe. Throws `unsupported` if any is left unread.
+  ir::Op to_op();
+  /// Adds the node as it now stands, and returns its outputs.
+  ir::Edges finish();
+};
+
+}  // namespace troupe::onnx_import

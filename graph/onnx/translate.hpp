@@ -1,0 +1,14 @@
+#pragma once
+
+#include "graph/onnx/node_draft.hpp"
+
+namespace troupe::onnx_import {
+
+/// The last version of ONNX's default operator set that is read.
+inline constexpr std::int64_t newest_opset = 27;
+
+/// Adds to the graph what the node means in its opset, in terms of the newest, and returns its
+/// outputs.
+ir::Edges translate(NodeDraft& node);
+
+}  // namespace troupe::onnx_import

@@ -1,0 +1,159 @@
+#include "graph/onnx/values.hpp"
+
+#include <onnx/onnx-data.pb.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/dims.hpp"
+#include "messaging/dtypes.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::onnx_import {
+namespace {
+
+DType dtype_from(std::int32_t number) {
+  if (number <= 0 || number >= dtype_count) {
+    fail(ErrorCode::unsupported, "its dtype is number {}, which is not known", number);
+  }
+  return static_cast<DType>(number);
+}
+
+Shape shape_from(const onnx::TensorProto& proto) {
+  return ir::checked_shape(std::span(proto.dims().data(), proto.dims().size()));
+}
+
+void require_bytes(DType dtype, const Shape& shape, std::uint64_t present) {
+  require(dtype != DType::string, "strings cannot be stored as raw data");
+  const std::size_t needed = byte_size(dtype, shape.element_count());
+  require(present == needed, "{}{} needs {} bytes of data, but has {}", dtype, shape, needed,
+          present);
+}
+
+/// A tensor whose bytes `fill` writes.
+template <class Fill>
+Tensor filled(DType dtype, const Shape& shape, const Fill& fill) {
+  Tensor tensor = Tensor::uninitialized(dtype, shape);
+  const std::span<std::byte> bytes = tensor.edit_bytes();
+  fill(bytes);
+  if (dtype == DType::boolean) {
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
+  }
+  return tensor;
+}
+
+/// The typed fields keep each element, or each byte of packed ones, in the low bytes of a number.
+template <class Numbers>
+Tensor from_numbers(DType dtype, const Shape& shape, const Numbers& numbers) {
+  const std::size_t width = std::clamp<std::size_t>(byte_width(dtype), 1, sizeof numbers[0]);
+  require_bytes(dtype, shape, width * numbers.size());
+  return filled(dtype, shape, [&](std::span<std::byte> bytes) {
+    std::byte* next = bytes.data();
+    for (const auto& number : numbers) {
+      next = std::copy_n(reinterpret_cast<const std::byte*>(&number), width, next);
+    }
+  });
+}
+
+Tensor tensor_from(const onnx::TensorProto& proto) {
+  const DType dtype = dtype_from(proto.data_type());
+  const Shape shape = shape_from(proto);
+  if (proto.has_raw_data()) {
+    require_bytes(dtype, shape, proto.raw_data().size());
+    return filled(dtype, shape, [&](std::span<std::byte> bytes) {
+      std::ranges::copy(std::as_bytes(std::span(proto.raw_data())), bytes.begin());
+    });
+  }
+  switch (dtype) {
+    case DType::string: return Tensor::of<std::string>(shape, proto.string_data());
+    case DType::float32:
+    case DType::complex64: return from_numbers(dtype, shape, proto.float_data());
+    case DType::float64:
+    case DType::complex128: return from_numbers(dtype, shape, proto.double_data());
+    case DType::int64: return from_numbers(dtype, shape, proto.int64_data());
+    case DType::uint32:
+    case DType::uint64: return from_numbers(dtype, shape, proto.uint64_data());
+    default: return from_numbers(dtype, shape, proto.int32_data());
+  }
+}
+
+Value sequence_from(const onnx::SequenceProto& proto) {
+  std::vector<Tensor> tensors;
+  for (const onnx::TensorProto& tensor : proto.tensor_values())
+    tensors.push_back(tensor_from(tensor));
+  return Value::sequence_of(std::move(tensors));
+}
+
+template <class Message>
+Message parsed(const InputFile& file) {
+  Message message;
+  require(message.ParseFromFileDescriptor(file.descriptor()),
+          "it is truncated or of another format");
+  return message;
+}
+
+Value value_in(const InputFile& file, const Type& expected) {
+  if (expected.optional) {
+    const auto optional = parsed<onnx::OptionalProto>(file);
+    if (optional.has_tensor_value()) return tensor_from(optional.tensor_value());
+    return optional.has_sequence_value() ? sequence_from(optional.sequence_value()) : Value();
+  }
+  if (expected.kind == Value::Kind::sequence)
+    return sequence_from(parsed<onnx::SequenceProto>(file));
+  return tensor_from(parsed<onnx::TensorProto>(file));
+}
+
+}  // namespace
+
+ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model) {
+  const std::optional<Extent> extent = model.extent_of(proto);
+  if (!extent) return ir::make_constant(tensor_from(proto));
+  const DType dtype = dtype_from(proto.data_type());
+  const Shape shape = shape_from(proto);
+  // External data may omit its length, and then run on into other tensors' bytes.
+  const bool open_ended = proto.data_location() == onnx::TensorProto::EXTERNAL &&
+                          extent->offset + extent->length == extent->file->size();
+  require_bytes(dtype, shape,
+                open_ended ? std::min(extent->length, byte_size(dtype, shape.element_count()))
+                           : extent->length);
+  return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, place = *extent] {
+    return filled(dtype, shape,
+                  [&](std::span<std::byte> bytes) { place.file->read(place.offset, bytes); });
+  });
+}
+
+Port port_from(const onnx::ValueInfoProto& proto) {
+  Port port{proto.name(), {}};
+  const onnx::TypeProto* type = &proto.type();
+  if (type->has_optional_type()) {
+    port.type.optional = true;
+    type = &type->optional_type().elem_type();
+  }
+  if (type->has_sequence_type()) {
+    port.type.kind = Value::Kind::sequence;
+    type = &type->sequence_type().elem_type();
+  }
+  const onnx::TypeProto::Tensor& tensor = type->tensor_type();
+  if (tensor.elem_type() != 0) port.type.dtype = dtype_from(tensor.elem_type());
+  if (!tensor.has_shape()) return port;
+
+  Shape& shape = port.type.shape.emplace();
+  for (const auto& dim : tensor.shape().dim()) {
+    shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : dynamic);
+    port.dim_names.push_back(dim.dim_param());
+  }
+  return port;
+}
+
+Value read_value(const std::filesystem::path& path, const Type& expected) {
+  const InputFile file(path);
+  try {
+    return value_in(file, expected);
+  } catch (const Error& error) {
+    const std::string impostor = file.recognise_impostor();
+    fail(error.code(), "cannot read {} as an ONNX value: {}", path.string(),
+         impostor.empty() ? error.what() : "it is " + impostor);
+  }
+}
+
+}  // namespace troupe::onnx_import

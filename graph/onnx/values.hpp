@@ -1,0 +1,19 @@
+#pragma once
+
+// ONNX's messages for tensors and types, as ours.
+
+#include "graph/constant.hpp"
+#include "graph/onnx/model_file.hpp"
+#include "troupe/graph.hpp"
+
+namespace troupe::onnx_import {
+
+/// A constant that reads its elements from the file when they are needed.
+ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model);
+
+Port port_from(const onnx::ValueInfoProto& proto);
+
+/// Reads a file that holds one tensor, sequence or optional.
+Value read_value(const std::filesystem::path& path, const Type& expected);
+
+}  // namespace troupe::onnx_import

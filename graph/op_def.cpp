@@ -1,0 +1,97 @@
+#include "graph/op_def.hpp"
+
+#include <algorithm>
+
+#include "graph/op_registry.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::ir {
+namespace {
+
+using Integers = std::vector<std::int64_t>;
+
+template <class T>
+const T& expect(const Attribute& attribute, const AttributeValue& value, std::string_view kind) {
+  if (!std::holds_alternative<T>(value)) {
+    fail(ErrorCode::invalid_argument, "attribute {} must be {}", attribute.name, kind);
+  }
+  return std::get<T>(value);
+}
+
+template <class T>
+const T& read(const std::byte* member) {
+  return *reinterpret_cast<const T*>(member);
+}
+
+template <class T>
+void write(std::byte* member, const T& value) {
+  *reinterpret_cast<T*>(member) = value;
+}
+
+std::uint8_t choice_number(const Attribute& attribute, const std::string& text) {
+  const auto found = std::ranges::find(attribute.choices, text);
+  if (found == attribute.choices.end()) {
+    fail(ErrorCode::invalid_argument, "attribute {} is {}; expected one of {}", attribute.name,
+         in_quotes(text), comma_separated(attribute.choices, in_quotes));
+  }
+  return static_cast<std::uint8_t>(found - attribute.choices.begin());
+}
+
+DType dtype_numbered(const Attribute& attribute, std::int64_t number) {
+  require(number > 0 && number < dtype_count, "attribute {} is {}, which is not a dtype",
+          attribute.name, number);
+  return static_cast<DType>(number);
+}
+
+}  // namespace
+
+const Operand& OpDef::input(std::size_t index) const {
+  return inputs[std::min(index, inputs.size() - 1)];
+}
+
+const Operand& OpDef::output(std::size_t index) const {
+  return outputs[std::min(index, outputs.size() - 1)];
+}
+
+Op::Op(std::any attributes)
+    : def_(&OpRegistry::builtin().at(attributes.type())), attributes_(std::move(attributes)) {}
+
+const std::byte* Op::member(const Attribute& attribute) const {
+  return static_cast<const std::byte*>(def_->address(attributes_)) + attribute.offset;
+}
+
+AttributeValue Op::get(const Attribute& attribute) const {
+  const std::byte* const field = member(attribute);
+  switch (attribute.kind) {
+    using enum Attribute::Kind;
+    case integer: return read<std::int64_t>(field);
+    case integers: return read<Integers>(field);
+    case flag: return std::int64_t{read<bool>(field)};
+    case real: return read<float>(field);
+    case dtype: return static_cast<std::int64_t>(read<DType>(field));
+    case choice: return std::string(attribute.choices.at(read<std::uint8_t>(field)));
+    case tensor: return read<Tensor>(field);
+    case optional_integer:
+      if (const auto& value = read<std::optional<std::int64_t>>(field)) return *value;
+  }
+  return {};
+}
+
+void Op::set(const Attribute& attribute, const AttributeValue& value) {
+  auto* const field = const_cast<std::byte*>(member(attribute));
+  const auto number = [&] { return expect<std::int64_t>(attribute, value, "an integer"); };
+  switch (attribute.kind) {
+    using enum Attribute::Kind;
+    case integer: write(field, number()); break;
+    case optional_integer: write(field, std::optional(number())); break;
+    case integers: write(field, expect<Integers>(attribute, value, "a list of integers")); break;
+    case flag: write(field, number() != 0); break;
+    case real: write(field, expect<float>(attribute, value, "a float")); break;
+    case dtype: write(field, dtype_numbered(attribute, number())); break;
+    case tensor: write(field, expect<Tensor>(attribute, value, "a tensor")); break;
+    case choice:
+      write(field, choice_number(attribute, expect<std::string>(attribute, value, "a string")));
+  }
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <any>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "messaging/dtypes.hpp"
+#include "troupe/tensor.hpp"
+
+namespace troupe::ir {
+
+class Inference;
+
+/// An attribute as a file gives it. `monostate` is an optional one that is not set.
+using AttributeValue = std::variant<std::monostate, std::int64_t, float, std::string,
+                                    std::vector<std::int64_t>, std::vector<float>, Tensor>;
+
+/// One member of an operator's struct, reachable by name.
+struct Attribute {
+  enum class Kind : std::uint8_t {
+    integer,
+    optional_integer,
+    integers,
+    flag,
+    real,
+    dtype,
+    choice,
+    tensor,
+  };
+
+  std::string_view name;
+  std::string_view doc;
+  Kind kind;
+  /// Where the member lies in the struct.
+  std::ptrdiff_t offset;
+  /// For an enum, the name of each enumerator.
+  std::vector<std::string_view> choices{};
+  bool required = false;
+};
+
+/// Which dtypes an input accepts, or which one an output has.
+struct DTypeRule {
+  DTypeRule(DTypeSet set) : accepted(set) {}
+  DTypeRule(DType only) : accepted({only}), fixed(only) {}
+  DTypeRule(DType (*rule)(const Inference&)) : computed(rule) {}
+
+  DTypeSet accepted = dtypes::all;
+  DType fixed = DType::undefined;
+  DType (*computed)(const Inference&) = nullptr;
+  std::optional<std::size_t> like_input;
+};
+
+/// The same dtype as an earlier input.
+inline DTypeRule like(std::size_t input) {
+  DTypeRule rule(dtypes::all);
+  rule.like_input = input;
+  return rule;
+}
+
+struct Operand {
+  /// A variadic operand comes last, and stands for one or more of one dtype.
+  enum class Arity : std::uint8_t { required, optional, variadic };
+
+  std::string_view name;
+  DTypeRule dtype;
+  Arity arity;
+};
+
+/// What passes and the executor may assume, so that they need no lists of names.
+struct Traits {
+  /// It does something besides computing its outputs: never folded, merged or dropped.
+  bool effectful = false;
+  /// It broadcasts its inputs against each other, and computes each element on its own.
+  bool elementwise = false;
+  /// Its kernels accept inputs of any strides. Others get contiguous copies.
+  bool strided = false;
+  /// Its output has its axes in the same order in memory as its inputs.
+  bool keeps_layout = false;
+  /// It reads its first input and writes its output with the channels innermost.
+  bool channels_last = false;
+  /// It only moves elements, so it need not understand their dtype.
+  bool moves_elements = false;
+  /// Its output is its input, which may be a value of any kind.
+  bool passes_through = false;
+  /// Only passes and importers make it.
+  bool internal = false;
+};
+
+/// Sets the output shapes, or throws. It runs on partial knowledge while a graph is built, and on
+/// full knowledge whenever a node's input shapes change.
+using ShapeRule = void (*)(Inference&);
+
+/// The one declaration of an operator. The builder, importers and executor all read it.
+struct OpDef {
+  std::string_view name;
+  std::string_view summary;
+  /// The operator's struct with its default attributes.
+  std::any defaults;
+  /// Finds the struct inside an `any`.
+  const void* (*address)(const std::any&);
+  std::vector<Operand> inputs{};
+  std::vector<Operand> outputs{};
+  std::vector<Attribute> attributes{};
+  ShapeRule shapes = nullptr;
+  Traits traits{};
+
+  const Operand& input(std::size_t index) const;
+  const Operand& output(std::size_t index) const;
+};
+
+/// An operator and its attributes.
+class Op {
+ public:
+  /// `attributes` holds a struct from `troupe::ops`.
+  explicit Op(std::any attributes);
+
+  const OpDef& def() const { return *def_; }
+  const Traits& traits() const { return def_->traits; }
+
+  template <class T>
+  bool is() const {
+    return std::any_cast<T>(&attributes_) != nullptr;
+  }
+  template <class T>
+  const T& as() const {
+    return std::any_cast<const T&>(attributes_);
+  }
+
+  AttributeValue get(const Attribute& attribute) const;
+  /// Throws if `value` is of the wrong kind.
+  void set(const Attribute& attribute, const AttributeValue& value);
+
+ private:
+  const std::byte* member(const Attribute& attribute) const;
+
+  const OpDef* def_;
+  std::any attributes_;
+};
+
+}  // namespace troupe::ir

@@ -1,0 +1,96 @@
+#include "graph/op_registry.hpp"
+
+#include "messaging/fail.hpp"
+
+namespace troupe::ir {
+
+using enum Operand::Arity;
+
+Declaration& Declaration::input(std::string_view name, const DTypeRule& dtype) {
+  def_->inputs.push_back({name, dtype, Operand::Arity::required});
+  return *this;
+}
+
+Declaration& Declaration::optional_input(std::string_view name, const DTypeRule& dtype) {
+  def_->inputs.push_back({name, dtype, optional});
+  return *this;
+}
+
+Declaration& Declaration::variadic_input(std::string_view name, const DTypeRule& dtype) {
+  def_->inputs.push_back({name, dtype, variadic});
+  return *this;
+}
+
+Declaration& Declaration::output(std::string_view name, const DTypeRule& dtype) {
+  def_->outputs.push_back({name, dtype, Operand::Arity::required});
+  return *this;
+}
+
+Declaration& Declaration::optional_output(std::string_view name, const DTypeRule& dtype) {
+  def_->outputs.push_back({name, dtype, optional});
+  return *this;
+}
+
+Declaration& Declaration::variadic_output(std::string_view name, const DTypeRule& dtype) {
+  def_->outputs.push_back({name, dtype, variadic});
+  return *this;
+}
+
+Declaration& Declaration::shapes(ShapeRule rule) {
+  def_->shapes = rule;
+  return *this;
+}
+
+Declaration& Declaration::traits(const Traits& traits) {
+  def_->traits = traits;
+  return *this;
+}
+
+Declaration& Declaration::required() {
+  def_->attributes.back().required = true;
+  return *this;
+}
+
+Declaration& Declaration::add_attribute(std::string_view name, Attribute::Kind kind,
+                                        const void* field, std::string_view doc, Choices choices) {
+  const auto* const start = static_cast<const std::byte*>(def_->address(def_->defaults));
+  def_->attributes.push_back(
+      {name, doc, kind, static_cast<const std::byte*>(field) - start, choices});
+  return *this;
+}
+
+const OpRegistry& OpRegistry::builtin() {
+  // Never destroyed, because a runtime that is a static object may outlive it.
+  static const OpRegistry& registry = *[] {
+    auto* const fresh = new OpRegistry;
+    for (const auto define : {define_assembling, define_elementwise, define_indexing,
+                              define_internal, define_normalization, define_products,
+                              define_reductions, define_resize, define_views, define_windows}) {
+      define(*fresh);
+    }
+    return fresh;
+  }();
+  return registry;
+}
+
+Declaration OpRegistry::add(std::string_view name, std::string_view summary, std::any defaults,
+                            const void* (*address)(const std::any&)) {
+  OpDef& def = defs_.emplace_back(OpDef{name, summary, std::move(defaults), address});
+  by_type_.emplace(def.defaults.type(), &def);
+  by_name_.emplace(name, &def);
+  return Declaration(def);
+}
+
+const OpDef& OpRegistry::at(const std::type_info& type) const {
+  const auto found = by_type_.find(type);
+  require(found != by_type_.end(), "expected an operator from troupe::ops, but got the C++ type {}",
+          type.name());
+  return *found->second;
+}
+
+const OpDef* OpRegistry::find(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() || found->second->traits.internal ? nullptr : found->second;
+}
+
+}  // namespace troupe::ir

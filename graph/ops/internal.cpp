@@ -1,0 +1,72 @@
+#include "graph/ops/internal.hpp"
+
+#include "graph/ops/family.hpp"
+#include "graph/ops/products.hpp"
+#include "graph/ops/windows.hpp"
+
+namespace troupe::ir {
+namespace {
+
+constexpr std::size_t residual_input = 3;
+
+void set_with_residual(Inference& node, const Shape& product) {
+  node.set_shape(
+      0, node.has(residual_input) ? broadcast(product, node.shape(residual_input)) : product);
+}
+
+void fused_conv_shape(Inference& node) {
+  set_with_residual(node, conv_shape(node.op<ops::FusedConv>().conv, node));
+}
+
+void fused_matmul_shape(Inference& node) {
+  Shape weights = node.shape(1);
+  if (node.op<ops::FusedMatMul>().weights_transposed) std::swap(weights[0], weights[1]);
+  set_with_residual(node, matmul_shape(node.shape(0), weights));
+}
+
+void attention_shape(Inference& node) {
+  Shape scores = matmul_shape(node.shape(0), node.shape(1));
+  if (node.has(3)) scores = broadcast(scores, node.shape(3));
+  node.set_shape(0, matmul_shape(scores, node.shape(2)));
+}
+
+void declare_fused_product(Declaration op) {
+  op.input("X", DType::float32)
+      .input("W", like(0))
+      .optional_input("bias", like(0))
+      .optional_input("residual", like(0))
+      .output("Y");
+}
+
+}  // namespace
+
+void define_internal(OpRegistry& registry) {
+  declare_fused_product(registry.define<ops::FusedConv>("FusedConv", "Conv and what follows it.")
+                            .shapes(fused_conv_shape)
+                            .traits({.strided = true, .channels_last = true, .internal = true}));
+
+  declare_fused_product(
+      registry.define<ops::FusedMatMul>("FusedMatMul", "MatMul and what follows it.")
+          .shapes(fused_matmul_shape)
+          .traits({.internal = true}));
+
+  registry.define<ops::FusedAttention>("FusedAttention", "Scaled dot-product attention.")
+      .input("query", DType::float32)
+      .input("key", like(0))
+      .input("value", like(0))
+      .optional_input("mask", like(0))
+      .output("Y")
+      .shapes(attention_shape)
+      .traits({.strided = true, .internal = true});
+
+  registry.define<ops::Relayout>("Relayout", "Moves the channels innermost in memory, or back.")
+      .input("X", dtypes::addressable)
+      .output("Y")
+      .shapes(same_shape)
+      .traits({.strided = true, .moves_elements = true, .internal = true});
+
+  registry.define<ops::Unsupported>("Unsupported", "A node that Troupe cannot run.")
+      .traits({.effectful = true, .internal = true});
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,161 @@
+#include "graph/ops/family.hpp"
+#include "troupe/ops/layers.hpp"
+
+namespace troupe::ir {
+namespace {
+
+constexpr std::string_view epsilon_doc = "Added to the variance, so that it is never zero.";
+constexpr std::string_view stash_doc = "The least precision of the statistics.";
+
+/// Checks that every input after the first has one element per channel.
+void per_channel_shape(Inference& node) {
+  node.require_rank(0, 2, Shape::max_rank);
+  for (std::size_t input = 1; input < node.input_count(); ++input) {
+    node.require_rank(input, 1, 1);
+    unify(node.shape(input)[0], node.shape(0)[1], "the length of a parameter and the channels");
+  }
+  same_shape(node);
+}
+
+void batch_norm_shape(Inference& node) {
+  per_channel_shape(node);
+  require(node.op<ops::BatchNormalization>().training_mode || node.output_count() == 1,
+          "it has running statistics to output only in training_mode");
+  node.set_shape(1, node.shape(3));
+  node.set_shape(2, node.shape(4));
+}
+
+void group_norm_shape(Inference& node) {
+  per_channel_shape(node);
+  const std::int64_t groups = node.op<ops::GroupNormalization>().num_groups;
+  require(groups > 0, "num_groups is {}, but must be positive", groups);
+  divide_dim(node.shape(0)[1], groups, "a channel count");
+}
+
+template <class Op>
+void trailing_axes_shape(Inference& node) {
+  const Shape& x = node.shape(0);
+  const std::size_t axis = checked_axis(node.op<Op>().axis, x.rank());
+  for (std::size_t input = 1; input < node.input_count(); ++input) {
+    require_broadcasts_to(node.shape(input), x);
+  }
+  const Shape statistics = x.slice(0, axis).concat(Shape::filled(x.rank() - axis, 1));
+  node.set_shape(0, x);
+  node.set_shape(1, statistics);
+  node.set_shape(2, statistics);
+}
+
+template <class Op>
+Declaration over_trailing_axes(OpRegistry& registry, std::string_view name,
+                               std::string_view summary) {
+  return registry.define<Op>(name, summary)
+      .input("X", dtypes::floats)
+      .attribute("axis", &Op::axis, "The first of the axes that are normalised together.")
+      .attribute("epsilon", &Op::epsilon, epsilon_doc)
+      .attribute("stash_type", &Op::stash_type, stash_doc)
+      .shapes(trailing_axes_shape<Op>);
+}
+
+template <class Op>
+Declaration along_axis(OpRegistry& registry, std::string_view name, std::string_view summary) {
+  return registry.define<Op>(name, summary)
+      .input("input", dtypes::floats)
+      .attribute("axis", &Op::axis, "The axis to normalise along.")
+      .output("output")
+      .shapes([](Inference& node) {
+        checked_axis(node.op<Op>().axis, node.rank(0));
+        same_shape(node);
+      });
+}
+
+DType statistics_dtype(const Inference& node) {
+  return node.op<ops::LayerNormalization>().stash_type;
+}
+
+void lrn_shape(Inference& node) {
+  node.require_rank(0, 3, Shape::max_rank);
+  require(node.op<ops::LRN>().size > 0, "size is {}, but must be positive",
+          node.op<ops::LRN>().size);
+  same_shape(node);
+}
+
+}  // namespace
+
+void define_normalization(OpRegistry& registry) {
+  using dtypes::floats;
+  using BatchNorm = ops::BatchNormalization;
+  using GroupNorm = ops::GroupNormalization;
+
+  registry
+      .define<BatchNorm>("BatchNormalization",
+                         "Standardises each channel, then scales and shifts it.")
+      .input("X", floats)
+      .input("scale", floats)
+      .input("B", like(1))
+      .input("input_mean", floats)
+      .input("input_var", like(3))
+      .attribute("epsilon", &BatchNorm::epsilon, epsilon_doc)
+      .attribute("momentum", &BatchNorm::momentum, "How much of the old statistics is kept.")
+      .attribute("training_mode", &BatchNorm::training_mode,
+                 "Whether the batch's own statistics are used.")
+      .output("Y")
+      .optional_output("running_mean", like(3))
+      .optional_output("running_var", like(3))
+      .shapes(batch_norm_shape)
+      .traits({.strided = true, .keeps_layout = true});
+
+  registry
+      .define<GroupNorm>("GroupNormalization", "Standardises each group of each sample's channels.")
+      .input("X", floats)
+      .input("scale", like(0))
+      .input("bias", like(0))
+      .attribute("num_groups", &GroupNorm::num_groups, "How many groups the channels form.")
+      .required()
+      .attribute("epsilon", &GroupNorm::epsilon, epsilon_doc)
+      .attribute("stash_type", &GroupNorm::stash_type, stash_doc)
+      .output("Y")
+      .shapes(group_norm_shape)
+      .traits({.strided = true, .keeps_layout = true});
+
+  registry
+      .define<ops::InstanceNormalization>("InstanceNormalization",
+                                          "Standardises each channel of each sample.")
+      .input("input", floats)
+      .input("scale", like(0))
+      .input("B", like(0))
+      .attribute("epsilon", &ops::InstanceNormalization::epsilon, epsilon_doc)
+      .output("output")
+      .shapes(per_channel_shape)
+      .traits({.strided = true, .keeps_layout = true});
+
+  over_trailing_axes<ops::LayerNormalization>(registry, "LayerNormalization",
+                                              "Standardises the last axes, then scales and shifts.")
+      .input("Scale", like(0))
+      .optional_input("B", like(0))
+      .output("Y")
+      .optional_output("Mean", statistics_dtype)
+      .optional_output("InvStdDev", statistics_dtype);
+
+  over_trailing_axes<ops::RMSNormalization>(
+      registry, "RMSNormalization", "Divides the last axes by their root mean square, then scales.")
+      .input("scale", floats)
+      .output("Y", like(1));
+
+  along_axis<ops::LpNormalization>(registry, "LpNormalization",
+                                   "Divides by the norm along an axis.")
+      .attribute("p", &ops::LpNormalization::p, "Which norm: 1 or 2.");
+  along_axis<ops::Softmax>(registry, "Softmax", "Exponentials that sum to 1 along an axis.");
+  along_axis<ops::LogSoftmax>(registry, "LogSoftmax", "The logarithm of Softmax.");
+
+  registry.define<ops::LRN>("LRN", "Divides by `(bias + alpha * mean square nearby) ^ beta`.")
+      .input("X", floats)
+      .attribute("size", &ops::LRN::size, "How many neighbouring channels count.")
+      .required()
+      .attribute("alpha", &ops::LRN::alpha, "The scale.")
+      .attribute("beta", &ops::LRN::beta, "The exponent.")
+      .attribute("bias", &ops::LRN::bias, "The offset.")
+      .output("Y")
+      .shapes(lrn_shape);
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,131 @@
+#include "graph/ops/resize.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/ops/family.hpp"
+#include "messaging/convert.hpp"
+#include "troupe/ops/indexing.hpp"
+
+namespace troupe::ir {
+namespace {
+
+using ops::Resize;
+
+constexpr std::size_t roi_input = 1;
+constexpr std::size_t scales_input = 2;
+constexpr std::size_t sizes_input = 3;
+
+/// An input's numbers, if they are known. Exporters leave one out by making it empty.
+std::optional<std::vector<double>> numbers(const Inference& node, std::size_t input) {
+  if (!node.has(input) || node.shape(input).element_count() == 0) return std::vector<double>{};
+  if (const Tensor& known = node.value(input)) return to_doubles(known);
+  return std::nullopt;
+}
+
+std::int64_t checked_length(double length) {
+  require(length >= 0 && length < 0x1p53, "an axis cannot be resized to {}", length);
+  return static_cast<std::int64_t>(length);
+}
+
+void resize_shape(Inference& node) {
+  Shape shape = Shape::filled(node.rank(0), dynamic);
+  if (const auto axes = resizing(node)) {
+    for (std::size_t axis = 0; axis < shape.rank(); ++axis) shape[axis] = (*axes)[axis].length;
+  }
+  node.set_shape(0, shape);
+}
+
+/// Applies one scale to all of `axes`, so that they fit inside the sizes or cover them.
+void keep_aspect_ratio(Resize::AspectRatio policy, const Shape& input,
+                       const std::vector<std::size_t>& axes, std::vector<AxisResize>& result) {
+  const auto [least, most] =
+      std::ranges::minmax(axes, {}, [&](std::size_t axis) { return result[axis].scale; });
+  const double scale = result[policy == Resize::AspectRatio::not_larger ? least : most].scale;
+  const bool known =
+      std::ranges::none_of(axes, [&](std::size_t axis) { return input[axis] == dynamic; });
+  for (const std::size_t axis : axes) {
+    result[axis].scale = scale;
+    result[axis].length =
+        known ? checked_length(std::floor(scale * static_cast<double>(input[axis]) + 0.5))
+              : dynamic;
+  }
+}
+
+}  // namespace
+
+std::optional<std::vector<AxisResize>> resizing(const Inference& node) {
+  const auto& op = node.op<Resize>();
+  const Shape& input = node.shape(0);
+  const bool crops = op.coordinate_transformation_mode == Resize::Coordinates::tf_crop_and_resize;
+  const auto roi = crops ? numbers(node, roi_input) : std::vector<double>{};
+  const auto scales = numbers(node, scales_input);
+  const auto sizes = numbers(node, sizes_input);
+  if (!roi || !scales || !sizes) return std::nullopt;
+
+  checked_axes(op.axes, input.rank());
+  std::vector<std::size_t> axes;
+  for (const std::int64_t axis : op.axes) axes.push_back(checked_axis(axis, input.rank()));
+  while (op.axes.empty() && axes.size() < input.rank()) axes.push_back(axes.size());
+  require(scales->empty() != sizes->empty(), "it needs either scales or sizes, and not both");
+  require(scales->size() + sizes->size() == axes.size(), "it has {} scales or sizes for {} axes",
+          scales->size() + sizes->size(), axes.size());
+  require(!crops || roi->size() == 2 * axes.size(), "roi has {} elements, but {} axes need {}",
+          roi->size(), axes.size(), 2 * axes.size());
+
+  std::vector<AxisResize> result;
+  for (const std::int64_t dim : input) result.push_back({dim});
+  for (std::size_t entry = 0; entry < axes.size(); ++entry) {
+    AxisResize& axis = result[axes[entry]];
+    const auto old_length = static_cast<double>(axis.length);
+    if (crops) {
+      axis.start = (*roi)[entry];
+      axis.end = (*roi)[entry + axes.size()];
+      require(std::isfinite(axis.start) && std::isfinite(axis.end), "roi must be finite");
+    }
+    if (sizes->empty()) {
+      axis.scale = (*scales)[entry];
+      require(axis.scale > 0, "a scale is {}, but must be positive", axis.scale);
+      // In float32, as the scale is: 10 times 0.7 must come to 7.
+      const float length = static_cast<float>(old_length) * static_cast<float>(axis.scale);
+      if (axis.length != dynamic && axis.scale != 1) axis.length = checked_length(length);
+    } else {
+      require(axis.length != 0 || (*sizes)[entry] == 0, "an empty axis cannot be enlarged");
+      axis.length = checked_length((*sizes)[entry]);
+      axis.scale = old_length == 0 ? 1 : (*sizes)[entry] / old_length;
+    }
+  }
+  if (!sizes->empty() && op.keep_aspect_ratio_policy != Resize::AspectRatio::stretch) {
+    keep_aspect_ratio(op.keep_aspect_ratio_policy, input, axes, result);
+  }
+  return result;
+}
+
+void define_resize(OpRegistry& registry) {
+  registry.define<Resize>("Resize", "Resamples `X` by `scales`, or to `sizes`.")
+      .input("X", dtypes::numbers)
+      .optional_input("roi", dtypes::floats)
+      .optional_input("scales", DType::float32)
+      .optional_input("sizes", dtypes::int64)
+      .attribute("mode", &Resize::mode, "The filter.", {"nearest", "linear", "cubic"})
+      .attribute("coordinate_transformation_mode", &Resize::coordinate_transformation_mode,
+                 "Where an output position falls in the input.",
+                 {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                  "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})
+      .attribute("nearest_mode", &Resize::nearest_mode, "How a position is rounded.",
+                 {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})
+      .attribute("keep_aspect_ratio_policy", &Resize::keep_aspect_ratio_policy,
+                 "How `sizes` is met.", {"stretch", "not_larger", "not_smaller"})
+      .attribute("axes", &Resize::axes, "The axes that the inputs speak of; all if empty.")
+      .attribute("antialias", &Resize::antialias, "Whether the filter widens when shrinking.")
+      .attribute("exclude_outside", &Resize::exclude_outside,
+                 "Whether samples outside the input get no weight.")
+      .attribute("cubic_coeff_a", &Resize::cubic_coeff_a, "The cubic filter's parameter.")
+      .attribute("extrapolation_value", &Resize::extrapolation_value,
+                 "The result where `roi` leaves the input.")
+      .output("Y")
+      .shapes(resize_shape)
+      .traits({.strided = true, .keeps_layout = true});
+}
+
+}  // namespace troupe::ir

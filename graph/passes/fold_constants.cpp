@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "graph/ops/views.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/passes/rewriter.hpp"
+#include "troupe/error.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe::ir {
+namespace {
+
+/// Folding may add this many elements to what a node reads. A larger result, such as a broadcast
+/// mask, is cheaper to compute for each request than to keep.
+constexpr double most_growth = 1 << 16;
+
+bool changes_nothing(const Node& node) {
+  return node.op.traits().passes_through ||
+         ((node.op.is<ops::Cast>() || node.op.is<ops::CastLike>()) &&
+          node.inputs[0]->type.dtype == node.outputs[0]->type.dtype);
+}
+
+/// Exporters often write a scalar as a list of one. Later passes then need to know only one form.
+void flatten_scalars(const Node& node, Rewriter& rewriter) {
+  std::size_t varying_rank = 0;
+  for (const Edge* const input : node.inputs) {
+    if (input == nullptr || input->constant) continue;
+    varying_rank = std::max(varying_rank, input->type.shape.value_or(Shape()).rank());
+  }
+  for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+    const Constant* const value =
+        node.inputs[index] != nullptr ? node.inputs[index]->constant.get() : nullptr;
+    if (value != nullptr && value->shape().element_count() == 1 && value->shape().rank() > 0 &&
+        value->shape().rank() <= varying_rank) {
+      rewriter.set_input(index, rewriter.constant(make_constant(value->load().reshape({})),
+                                                  node.inputs[index]->name));
+    }
+  }
+}
+
+/// The result of a Shape node, if the dimensions it reports are fixed.
+Tensor known_dims(const Node& node) {
+  const std::optional<Shape>& shape = node.inputs[0]->type.shape;
+  if (!node.op.is<ops::Shape>() || !shape) return {};
+  const Shape dims = reported_dims(node.op.as<ops::Shape>(), *shape);
+  if (!dims.is_static()) return {};
+  return Tensor::of<std::int64_t>({static_cast<std::int64_t>(dims.rank())},
+                                  std::span(dims.begin(), dims.end()));
+}
+
+bool worth_evaluating(const Node& node) {
+  double growth = 0;
+  for (const Edge* const input : node.inputs) {
+    if (input == nullptr) continue;
+    if (!input->constant) return false;
+    growth -= static_cast<double>(input->constant->shape().element_count());
+  }
+  for (const Edge* const output : node.outputs) {
+    if (!output->type.shape || !output->type.shape->is_static()) return false;
+    growth += static_cast<double>(output->type.shape->element_count());
+  }
+  return !node.op.traits().effectful && growth <= most_growth;
+}
+
+/// Nothing if the node fails. It is then left to fail in the request, where the error has context.
+std::vector<Tensor> try_evaluating(const Node& node, const Evaluator& evaluate) {
+  std::vector<Tensor> inputs;
+  for (const Edge* const input : node.inputs) {
+    inputs.push_back(input != nullptr ? input->constant->load() : Tensor());
+  }
+  try {
+    return evaluate(node.op, inputs, node.outputs.size());
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+void fold_constants(Graph& graph, const Evaluator& evaluate) {
+  Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
+    if (changes_nothing(node)) {
+      rewriter.forward(node.outputs[0], node.inputs[0]);
+      return;
+    }
+    if (node.op.is<ops::CastLike>()) {
+      const auto& op = node.op.as<ops::CastLike>();
+      rewriter.replace(ops::Cast{node.inputs[1]->type.dtype, op.saturate, op.round_mode},
+                       {node.inputs[0]});
+    }
+    if (node.op.traits().elementwise) flatten_scalars(node, rewriter);
+    std::vector<Tensor> results;
+    if (Tensor dims = known_dims(node)) {
+      results.push_back(std::move(dims));
+    } else if (worth_evaluating(node)) {
+      results = try_evaluating(node, evaluate);
+    }
+    for (std::size_t index = 0; index < results.size(); ++index) {
+      Edge* const output = node.outputs[index];
+      rewriter.forward(output, rewriter.constant(make_constant(results[index]), output->name));
+    }
+  });
+}
+
+}  // namespace troupe::ir

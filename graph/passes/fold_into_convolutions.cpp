@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <cmath>
+
+#include "graph/passes/match.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/passes/rewriter.hpp"
+#include "messaging/convert.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/layers.hpp"
+
+namespace troupe::ir {
+namespace {
+
+/// Each fold wraps the weights' recipe in another, so a long chain is cut short by loading them.
+constexpr int longest_recipe = 8;
+
+/// `y = scale * x + shift`, with one of each per channel. An empty list changes nothing.
+struct ChannelAffine {
+  std::vector<double> scale{};
+  std::vector<double> shift{};
+};
+
+std::vector<double> numbers_in(const Edge* edge) { return to_doubles(edge->constant->load()); }
+
+const Node* foldable_conv(const Edge* edge) {
+  const Node* const conv = absorbable<ops::Conv>(edge);
+  const bool foldable = conv != nullptr && edge->type.dtype == DType::float32 && edge->type.shape &&
+                        conv->inputs[1]->constant &&
+                        (conv->input(2) == nullptr || conv->inputs[2]->constant);
+  return foldable ? conv : nullptr;
+}
+
+std::optional<ChannelAffine> affine_of_batch_norm(const Node& node) {
+  const auto& op = node.op.as<ops::BatchNormalization>();
+  const auto is_constant = [](const Edge* edge) { return edge->constant != nullptr; };
+  if (op.training_mode || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) {
+    return std::nullopt;
+  }
+  ChannelAffine affine{numbers_in(node.inputs[1]), numbers_in(node.inputs[2])};
+  const std::vector<double> mean = numbers_in(node.inputs[3]);
+  const std::vector<double> variance = numbers_in(node.inputs[4]);
+  for (std::size_t channel = 0; channel < mean.size(); ++channel) {
+    affine.scale[channel] /= std::sqrt(variance[channel] + op.epsilon);
+    affine.shift[channel] -= mean[channel] * affine.scale[channel];
+  }
+  return affine;
+}
+
+/// The elements of `constant`, if broadcasting it against `image` gives one to each channel.
+std::optional<std::vector<double>> per_channel(const Edge* constant, const Shape& image) {
+  if (!constant->constant) return std::nullopt;
+  const Shape& shape = constant->constant->shape();
+  if (shape.rank() > image.rank()) return std::nullopt;
+  if (shape.element_count() == 1) return std::vector(image[1], numbers_in(constant).front());
+  const bool fits =
+      shape.element_count() == image[1] && dim_from_end(*constant, image.rank() - 2) == image[1];
+  return fits ? std::optional(numbers_in(constant)) : std::nullopt;
+}
+
+ConstantPtr scaled_filters(const ConstantPtr& weights, const std::vector<double>& scale) {
+  return std::make_shared<Constant>(DType::float32, weights->shape(), [weights, scale] {
+    Tensor filters = weights->load();
+    const std::span<float> values = filters.edit<float>();
+    for (std::size_t index = 0, filter = 0; filter < scale.size(); ++filter) {
+      for (const std::size_t end = index + values.size() / scale.size(); index < end; ++index) {
+        values[index] = static_cast<float>(values[index] * scale[filter]);
+      }
+    }
+    return filters;
+  });
+}
+
+class Folder {
+ public:
+  void operator()(Node& node, Rewriter& rewriter) {
+    if (node.op.is<ops::BatchNormalization>()) {
+      const Node* const conv = foldable_conv(node.inputs[0]);
+      if (conv == nullptr) return;
+      if (const auto affine = affine_of_batch_norm(node)) fold(*conv, *affine, node, rewriter);
+    } else if (node.op.is<ops::Add>() || node.op.is<ops::Mul>()) {
+      for (const auto& [image, constant] : both_orders(node)) {
+        const Node* const conv = foldable_conv(image);
+        if (conv == nullptr) continue;
+        if (auto numbers = per_channel(constant, image->type.shape.value_or(Shape()))) {
+          ChannelAffine affine;
+          (node.op.is<ops::Mul>() ? affine.scale : affine.shift) = std::move(*numbers);
+          fold(*conv, affine, node, rewriter);
+          return;
+        }
+      }
+    }
+  }
+
+ private:
+  void fold(const Node& conv, const ChannelAffine& affine, Node& node, Rewriter& rewriter) {
+    Edge* weights = conv.inputs[1];
+    const std::int64_t channels = weights->constant->shape()[0];
+    std::vector<double> bias =
+        conv.input(2) != nullptr ? numbers_in(conv.inputs[2]) : std::vector(channels, 0.0);
+    for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+      if (!affine.scale.empty()) bias[channel] *= affine.scale[channel];
+      if (!affine.shift.empty()) bias[channel] += affine.shift[channel];
+    }
+    if (!affine.scale.empty()) {
+      ConstantPtr scaled = scaled_filters(weights->constant, affine.scale);
+      const int length = recipe_lengths_[weights] + 1;
+      if (length == longest_recipe) scaled = make_constant(scaled->load());
+      weights = rewriter.constant(std::move(scaled), weights->name);
+      recipe_lengths_[weights] = length % longest_recipe;
+    }
+    node.name = conv.name;
+    rewriter.replace(
+        conv.op.as<ops::Conv>(),
+        {conv.inputs[0], weights,
+         rewriter.constant(Tensor::of<double>({channels}, bias).cast(DType::float32))});
+  }
+
+  std::unordered_map<const Edge*, int> recipe_lengths_;
+};
+
+}  // namespace
+
+void fold_into_convolutions(Graph& graph) {
+  Folder folder;
+  Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) { folder(node, rewriter); });
+}
+
+}  // namespace troupe::ir

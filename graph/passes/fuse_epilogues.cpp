@@ -1,0 +1,123 @@
+#include <limits>
+
+#include "graph/ops/internal.hpp"
+#include "graph/passes/match.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/passes/rewriter.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe::ir {
+namespace {
+
+using ops::Activation;
+
+constexpr std::size_t bias_input = 2;
+constexpr std::size_t residual_input = 3;
+
+std::optional<Activation> clip_activation(const Node& node) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const auto low = node.input(1) != nullptr ? scalar_of(node.input(1)) : -infinity;
+  const auto high = node.input(2) != nullptr ? scalar_of(node.input(2)) : infinity;
+  if (!low || !high || !(*low <= *high)) return std::nullopt;
+  return Activation{Activation::Kind::clip, static_cast<float>(*low), static_cast<float>(*high)};
+}
+
+std::optional<Activation> activation_of(const Node& node) {
+  using enum Activation::Kind;
+  const Op& op = node.op;
+  if (op.is<ops::Relu>()) return Activation{relu};
+  if (op.is<ops::Clip>()) return clip_activation(node);
+  if (op.is<ops::LeakyRelu>()) return Activation{leaky_relu, op.as<ops::LeakyRelu>().alpha};
+  if (op.is<ops::HardSwish>()) return Activation{hard_swish};
+  if (op.is<ops::Sigmoid>()) return Activation{sigmoid};
+  if (op.is<ops::Swish>()) return Activation{swish, op.as<ops::Swish>().alpha};
+  if (op.is<ops::Tanh>()) return Activation{tanh};
+  if (op.is<ops::HardSigmoid>()) {
+    return Activation{hard_sigmoid, op.as<ops::HardSigmoid>().alpha,
+                      op.as<ops::HardSigmoid>().beta};
+  }
+  if (op.is<ops::Gelu>()) {
+    return Activation{op.as<ops::Gelu>().approximate == ops::Gelu::Approximate::tanh ? gelu_tanh
+                                                                                     : gelu};
+  }
+  return std::nullopt;
+}
+
+bool is_constant_matrix(const Edge* edge) {
+  return edge->constant && edge->constant->shape().rank() == 2;
+}
+
+/// A product that has no activation yet, in the form that can take more.
+struct OpenProduct {
+  std::variant<ops::FusedConv, ops::FusedMatMul> op;
+  Edges inputs;
+  std::string name;
+
+  /// Makes the current node compute this product.
+  void take_over(Node& node, Rewriter& rewriter, const Activation& activation = {}) {
+    node.name = name;
+    std::visit(
+        [&](auto fused) {
+          fused.activation = activation;
+          rewriter.replace(std::move(fused), inputs);
+        },
+        op);
+  }
+};
+
+std::optional<OpenProduct> open_product(const Edge* edge) {
+  const Node* const node = edge->producer;
+  if (node == nullptr || edge->uses != 1 || edge->type.dtype != DType::float32) return std::nullopt;
+  const auto opened = [&](const auto& fused) -> std::optional<OpenProduct> {
+    if (fused.activation.kind != Activation::Kind::none) return std::nullopt;
+    return OpenProduct{
+        fused, {node->input(0), node->input(1), node->input(2), node->input(3)}, node->name};
+  };
+  const Op& op = node->op;
+  if (op.is<ops::FusedConv>()) return opened(op.as<ops::FusedConv>());
+  if (op.is<ops::FusedMatMul>()) return opened(op.as<ops::FusedMatMul>());
+  if (op.is<ops::Conv>()) return opened(ops::FusedConv{op.as<ops::Conv>()});
+  if (op.is<ops::MatMul>() && is_constant_matrix(node->inputs[1]))
+    return opened(ops::FusedMatMul{});
+  if (op.is<ops::Gemm>() && is_constant_matrix(node->inputs[1])) {
+    const auto& gemm = op.as<ops::Gemm>();
+    const bool plain_bias =
+        node->input(2) == nullptr ||
+        (gemm.beta == 1 && is_constant_row(node->input(2), dim_from_end(*edge), *edge));
+    if (gemm.alpha == 1 && !gemm.trans_a && plain_bias && edge->type.shape) {
+      return opened(ops::FusedMatMul{gemm.trans_b});
+    }
+  }
+  return std::nullopt;
+}
+
+void fuse_addend(Node& node, Rewriter& rewriter) {
+  for (const auto& [term, addend] : both_orders(node)) {
+    std::optional<OpenProduct> product = open_product(term);
+    if (!product) continue;
+    const bool is_bias = std::holds_alternative<ops::FusedMatMul>(product->op) &&
+                         product->inputs[bias_input] == nullptr &&
+                         product->inputs[residual_input] == nullptr &&
+                         is_constant_row(addend, dim_from_end(*term), *term);
+    Edge*& slot = product->inputs[is_bias ? bias_input : residual_input];
+    if (slot != nullptr) continue;
+    slot = addend;
+    product->take_over(node, rewriter);
+    return;
+  }
+}
+
+}  // namespace
+
+void fuse_epilogues(Graph& graph) {
+  Rewriter::sweep(graph, [](Node& node, Rewriter& rewriter) {
+    if (node.op.is<ops::Add>() || (node.op.is<ops::Sum>() && node.inputs.size() == 2)) {
+      fuse_addend(node, rewriter);
+    } else if (const std::optional<Activation> activation = activation_of(node)) {
+      if (auto product = open_product(node.inputs[0]))
+        product->take_over(node, rewriter, *activation);
+    }
+  });
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <numbers>
+
+#include "graph/passes/match.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/passes/rewriter.hpp"
+#include "messaging/convert.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/layers.hpp"
+#include "troupe/ops/reduction.hpp"
+
+namespace troupe::ir {
+namespace {
+
+/// Whether `edge` is `scale * x ^ power`.
+bool is_power_of(Edge* edge, const Edge* x, std::size_t power, double scale) {
+  if (edge == x) return power == 1 && scale == 1;
+  const Product product = product_of(edge);
+  return nearly(product.scale, scale) && product.factors.size() == power &&
+         std::ranges::all_of(product.factors, [&](const Edge* factor) { return factor == x; });
+}
+
+/// Whether `edge` is `sqrt(2 / pi) * (x + 0.044715 * x ^ 3)`.
+bool is_gelu_cubic(Edge* edge, const Edge* x) {
+  const Product product = product_of(edge);
+  if (product.factors.size() != 1 ||
+      !nearly(product.scale, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)) {
+    return false;
+  }
+  const Node* const sum = absorbable<ops::Add>(product.factors[0]);
+  return sum != nullptr && std::ranges::any_of(both_orders(*sum), [&](const auto& terms) {
+           return terms.first == x && is_power_of(terms.second, x, 3, 0.044715);
+         });
+}
+
+/// The operator that equals `scale * x * gate`, if there is one.
+std::any gated_activation(double scale, const Edge* x, const Edge* gate) {
+  if (const Node* const sigmoid = absorbable<ops::Sigmoid>(gate);
+      sigmoid != nullptr && scale == 1) {
+    if (sigmoid->inputs[0] == x) return ops::Swish{};
+    const Product argument = product_of(sigmoid->inputs[0]);
+    if (argument.factors.size() == 1 && argument.factors[0] == x) {
+      return ops::Swish{static_cast<float>(argument.scale)};
+    }
+  }
+  if (const Node* const hard = absorbable<ops::HardSigmoid>(gate); hard != nullptr && scale == 1) {
+    const auto& op = hard->op.as<ops::HardSigmoid>();
+    if (hard->inputs[0] == x && nearly(op.alpha, 1.0 / 6) && op.beta == 0.5F)
+      return ops::HardSwish{};
+  }
+  const Edge* const curve = scale == 0.5 ? beside_scalar(absorbable<ops::Add>(gate), 1) : nullptr;
+  if (const Node* const erf = absorbable<ops::Erf>(curve)) {
+    if (is_power_of(erf->inputs[0], x, 1, 1 / std::numbers::sqrt2)) return ops::Gelu{};
+  }
+  if (const Node* const tanh = absorbable<ops::Tanh>(curve)) {
+    if (is_gelu_cubic(tanh->inputs[0], x)) return ops::Gelu{ops::Gelu::Approximate::tanh};
+  }
+  return {};
+}
+
+bool fuse_gated_activation(Node& node, Rewriter& rewriter) {
+  const Product product = product_of(node.outputs[0]);
+  if (product.factors.size() != 2) return false;
+  for (std::size_t place = 0; place < 2; ++place) {
+    Edge* const x = product.factors[place];
+    if (std::any op = gated_activation(product.scale, x, product.factors[1 - place]);
+        op.has_value()) {
+      rewriter.replace(std::move(op), {x});
+      return true;
+    }
+  }
+  return false;
+}
+
+/// If `edge` is the mean of something over its last axis, with that axis kept, the something.
+Edge* averaged_over_last_axis(const Edge* edge) {
+  const Node* const mean = made_by<ops::ReduceMean>(edge);
+  if (mean == nullptr || !mean->op.as<ops::ReduceMean>().keepdims) return nullptr;
+  const Edge* const axes = mean->input(1);
+  if (axes == nullptr || !axes->constant || axes->constant->shape().element_count() != 1)
+    return nullptr;
+  const std::int64_t axis = to_integers(axes->constant->load()).front();
+  const std::optional<Shape>& shape = mean->inputs[0]->type.shape;
+  return axis == -1 || (shape && std::cmp_equal(axis + 1, shape->rank())) ? mean->inputs[0]
+                                                                          : nullptr;
+}
+
+struct Standardised {
+  Edge* x;
+  double epsilon;
+};
+
+/// Matches `(x - mean(x)) / sqrt(mean((x - mean(x)) ^ 2) + epsilon)`.
+std::optional<Standardised> standardised(const Edge* edge) {
+  const Node* const quotient = absorbable<ops::Div>(edge);
+  if (quotient == nullptr) return std::nullopt;
+  const Edge* const centred = quotient->inputs[0];
+  const Node* const difference = made_by<ops::Sub>(centred);
+  const Node* const root = absorbable<ops::Sqrt>(quotient->inputs[1]);
+  const Node* const sum = root != nullptr ? absorbable<ops::Add>(root->inputs[0]) : nullptr;
+  if (difference == nullptr || sum == nullptr ||
+      averaged_over_last_axis(difference->inputs[1]) != difference->inputs[0]) {
+    return std::nullopt;
+  }
+  for (const auto& [variance, constant] : both_orders(*sum)) {
+    Edge* const square = averaged_over_last_axis(variance);
+    const std::optional<double> epsilon = scalar_of(constant);
+    if (epsilon && square != nullptr && is_power_of(square, centred, 2, 1)) {
+      return Standardised{difference->inputs[0], *epsilon};
+    }
+  }
+  return std::nullopt;
+}
+
+void fuse_layer_norm(Node& node, Rewriter& rewriter) {
+  for (const auto& [normal, scale] : both_orders(node)) {
+    const std::optional<Standardised> match = standardised(normal);
+    if (match && is_constant_row(scale, dim_from_end(*match->x), *match->x)) {
+      rewriter.replace(ops::LayerNormalization{.epsilon = static_cast<float>(match->epsilon)},
+                       {match->x, scale});
+      return;
+    }
+  }
+}
+
+void fuse_layer_norm_bias(Node& node, Rewriter& rewriter) {
+  for (const auto& [normal, bias] : both_orders(node)) {
+    const Node* const norm = absorbable<ops::LayerNormalization>(normal);
+    if (norm != nullptr && norm->input(2) == nullptr &&
+        is_constant_row(bias, dim_from_end(*normal), *normal)) {
+      rewriter.replace(norm->op.as<ops::LayerNormalization>(),
+                       {norm->inputs[0], norm->inputs[1], bias});
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+void fuse_formulas(Graph& graph) {
+  Rewriter::sweep(graph, [](Node& node, Rewriter& rewriter) {
+    const DType dtype = node.outputs[0]->type.dtype;
+    if (!dtypes::floats.contains(dtype)) return;
+    if (node.op.is<ops::Mul>() || node.op.is<ops::Div>()) {
+      if (fuse_gated_activation(node, rewriter)) return;
+    }
+    // A float64 epsilon would be rounded by the attribute.
+    if (node.op.is<ops::Mul>() && dtype != DType::float64) fuse_layer_norm(node, rewriter);
+    if (node.op.is<ops::Add>()) fuse_layer_norm_bias(node, rewriter);
+  });
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,84 @@
+#include "graph/passes/match.hpp"
+
+#include <cmath>
+
+#include "messaging/convert.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe::ir {
+namespace {
+
+/// No formula that we look for nests deeper, and a long chain must not cost quadratic time.
+constexpr int deepest_product = 4;
+
+void collect(Edge* edge, int depth, Product& product) {
+  const bool open = depth == 0 || (edge->uses == 1 && depth < deepest_product);
+  const Node* const node = open ? edge->producer : nullptr;
+  if (const std::optional<double> scalar = scalar_of(edge)) {
+    product.scale *= *scalar;
+  } else if (node != nullptr && node->op.is<ops::Mul>()) {
+    for (Edge* const factor : node->inputs) collect(factor, depth + 1, product);
+  } else if (node != nullptr && node->op.is<ops::Div>() && scalar_of(node->inputs[1])) {
+    product.scale /= scalar_of(node->inputs[1]).value_or(1);
+    collect(node->inputs[0], depth + 1, product);
+  } else {
+    const double power =
+        node != nullptr && node->op.is<ops::Pow>() ? scalar_of(node->inputs[1]).value_or(0) : 0;
+    if (power == 2 || power == 3) {
+      product.factors.insert(product.factors.end(), static_cast<std::size_t>(power),
+                             node->inputs[0]);
+    } else {
+      product.factors.push_back(edge);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<double> scalar_of(const Edge* edge) {
+  if (edge == nullptr || !edge->constant || edge->constant->shape().rank() != 0 ||
+      !dtypes::numbers.contains(edge->type.dtype)) {
+    return std::nullopt;
+  }
+  return to_doubles(edge->constant->load()).front();
+}
+
+bool nearly(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(b); }
+
+bool is_scalar(const Edge* edge, double value) {
+  const std::optional<double> scalar = scalar_of(edge);
+  return scalar && nearly(*scalar, value);
+}
+
+Edge* beside_scalar(const Node* node, double value) {
+  if (node == nullptr) return nullptr;
+  for (const auto& [one, other] : both_orders(*node)) {
+    if (is_scalar(one, value)) return other;
+  }
+  return nullptr;
+}
+
+std::array<std::pair<Edge*, Edge*>, 2> both_orders(const Node& node) {
+  return {{{node.inputs[0], node.inputs[1]}, {node.inputs[1], node.inputs[0]}}};
+}
+
+std::int64_t dim_from_end(const Edge& edge, std::size_t place) {
+  const std::optional<Shape>& shape = edge.type.shape;
+  return shape && place < shape->rank() ? (*shape)[shape->rank() - 1 - place] : dynamic;
+}
+
+bool is_constant_row(const Edge* edge, std::int64_t length, const Edge& added_to) {
+  if (!edge->constant) return false;
+  const Shape& shape = edge->constant->shape();
+  const std::size_t room = added_to.type.shape ? added_to.type.shape->rank() : 1;
+  return shape.rank() >= 1 && shape.rank() <= room && shape.back() == length &&
+         shape.element_count() == length;
+}
+
+Product product_of(Edge* root) {
+  Product product;
+  collect(root, 0, product);
+  return product;
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,53 @@
+#pragma once
+
+// Questions that fusions ask while they walk upstream from a node.
+
+#include <array>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "graph/ir.hpp"
+
+namespace troupe::ir {
+
+/// The node of operator `T` whose first output is `edge`, or null.
+template <class T>
+const Node* made_by(const Edge* edge) {
+  const Node* const node = edge != nullptr ? edge->producer : nullptr;
+  return node != nullptr && node->outputs[0] == edge && node->op.is<T>() ? node : nullptr;
+}
+
+/// The same, if a fusion can absorb the node because nothing else reads it.
+template <class T>
+const Node* absorbable(const Edge* edge) {
+  const Node* const node = made_by<T>(edge);
+  return node != nullptr && edge->uses == 1 && node->outputs.size() == 1 ? node : nullptr;
+}
+
+/// The value of a numeric constant that has no dimensions.
+std::optional<double> scalar_of(const Edge* edge);
+/// Whether `edge` is such a constant, and equals `value` to the digits that exporters write.
+bool is_scalar(const Edge* edge, double value);
+bool nearly(double a, double b);
+
+/// If either input of a binary node is that scalar, the other input; or else null.
+Edge* beside_scalar(const Node* node, double value);
+
+/// The two inputs of a commutative node, in both orders.
+std::array<std::pair<Edge*, Edge*>, 2> both_orders(const Node& node);
+
+/// The size of an axis, counted from the end, or `dynamic`.
+std::int64_t dim_from_end(const Edge& edge, std::size_t place = 0);
+/// Whether `edge` is a constant with one dimension of `length`, and any others of 1 before it.
+bool is_constant_row(const Edge* edge, std::int64_t length, const Edge& added_to);
+
+/// A value as `scale * factors[0] * factors[1] ...`, however its Muls, Divs and Pows were nested.
+struct Product {
+  double scale = 1;
+  Edges factors{};
+};
+/// Looks through nodes that nothing else reads, and through `root`'s own even if something does.
+Product product_of(Edge* root);
+
+}  // namespace troupe::ir

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "graph/ir.hpp"
+
+namespace troupe::ir {
+
+/// Runs one operator on known inputs, of which those left out are null. The layers above supply it.
+using Evaluator = std::function<std::vector<Tensor>(const Op& op, const std::vector<Tensor>& inputs,
+                                                    std::size_t output_count)>;
+
+/// Runs every pass below in order, and verifies the graph after each. Each also drops dead code.
+void optimize(Graph& graph, const Evaluator& evaluate);
+
+/// Removes nodes that change nothing, and computes those whose inputs are known.
+void fold_constants(Graph& graph, const Evaluator& evaluate);
+
+/// Makes one node of those with the same operator and inputs, and likewise of small constants.
+void merge_duplicates(Graph& graph);
+
+/// Recognises LayerNormalization, Gelu and Swish as exporters spell them out.
+void fuse_formulas(Graph& graph);
+
+/// Recognises scaled dot-product attention.
+void fuse_attention(Graph& graph);
+
+/// Folds BatchNormalization, and other per-channel arithmetic, into the weights of a Conv.
+void fold_into_convolutions(Graph& graph);
+
+/// Gives convolutions and matrix products the bias, residual and activation that follow them.
+void fuse_epilogues(Graph& graph);
+
+/// Follows the channels-last layout from convolutions through the operators that keep it, and
+/// converts a value once where it enters or leaves such a region, however many nodes read it.
+void propagate_channels_last(Graph& graph);
+
+}  // namespace troupe::ir

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace troupe {
+
+/// What kind of thing went wrong. Later releases may add codes.
+enum class ErrorCode : std::uint8_t {
+  invalid_argument,   ///< An input, an option or a call does not fit the model or the API.
+  invalid_model,      ///< A model file or a graph is malformed.
+  unsupported,        ///< The model is valid, but needs something Troupe lacks.
+  out_of_memory,      ///< An allocation could not be met.
+  io,                 ///< A file could not be read or written.
+  cancelled,          ///< `Pending::cancel` stopped the request.
+  deadline_exceeded,  ///< The request's deadline passed.
+  shut_down,          ///< The runtime was destroyed.
+  internal,           ///< A fault in Troupe or in a library that it uses.
+};
+
+/// The exception that Troupe throws. `what()` says where, what was found and what is accepted.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+
+  ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+}  // namespace troupe

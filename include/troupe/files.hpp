@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+
+#include "troupe/value.hpp"
+
+namespace troupe {
+
+/// Reads a NumPy `.npy` file, in either memory order and either byte order.
+Tensor read_npy(const std::filesystem::path& path);
+
+/// Writes a NumPy `.npy` file. Narrow types that NumPy lacks, such as bfloat16, are widened to
+/// one that holds them exactly. An existing file is replaced only once the new one is whole.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+/// Reads an ONNX `.pb` file. The file does not say whether it holds a tensor, a sequence or an
+/// optional, so `expected` does.
+Value read_onnx_value(const std::filesystem::path& path, const Type& expected = {});
+
+}  // namespace troupe

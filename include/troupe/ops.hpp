@@ -1,0 +1,10 @@
+#pragma once
+
+// The operators, for `Graph::add`. They have ONNX's names, attributes and newest semantics, and
+// `troupe::ops::Name{}` has ONNX's defaults. Set attributes by name: `ops::Gather{.axis = 1}`.
+
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/indexing.hpp"
+#include "troupe/ops/layers.hpp"
+#include "troupe/ops/reduction.hpp"
+#include "troupe/ops/shaping.hpp"

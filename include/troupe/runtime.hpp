@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "troupe/model.hpp"
+
+namespace troupe {
+
+namespace actors {
+class RuntimeCore;
+enum class Drive : bool;
+}  // namespace actors
+
+struct RuntimeOptions {
+  /// How many threads may compute at once, callers of `run` included; at most 1024. With 0, as
+  /// many as the process's affinity mask and its container's CPU quota allow.
+  int threads = 0;
+  /// The most bytes that tensors made by running requests may hold at once. A request that needs
+  /// more fails with `out_of_memory`. With 0, the memory of the machine or the container.
+  std::size_t memory_limit = 0;
+};
+
+/// The arithmetic that float32 matrix products and convolutions may use inside.
+enum class Precision : std::uint8_t { f32, tf32, bf16, f16 };
+
+struct CompileOptions {
+  Device device{};
+  /// Where the device has no faster unit for a precision, it computes in float32.
+  Precision precision = Precision::f32;
+  /// With false, nothing is folded or fused: there is an actor per operator as written.
+  bool optimize = true;
+};
+
+/// Owns the devices and their threads. There is no global state: a process may have several
+/// runtimes, and a CAF system of its own beside them.
+///
+///     troupe::Runtime runtime;
+///     troupe::Model model = runtime.load("encoder.onnx");
+///     troupe::Outputs out = model.run({{"input_ids", ids}});
+class Runtime {
+ public:
+  explicit Runtime(const RuntimeOptions& options = {});
+  Runtime(Runtime&&) noexcept;
+  Runtime& operator=(Runtime&&) noexcept;
+  /// Ends the requests in flight with `shut_down`, and waits for their callbacks. Called from
+  /// such a callback, it cannot wait, and the runtime winds down in the background.
+  ~Runtime();
+
+  /// Reads and compiles an ONNX model.
+  Model load(const std::filesystem::path& path, const CompileOptions& options = {}) const;
+  Model compile(const Graph& graph, const CompileOptions& options = {}) const;
+
+  /// The number of compute slots.
+  int threads() const;
+
+ private:
+  friend struct RuntimeAccess;
+  Runtime(const RuntimeOptions& options, actors::Drive drive);
+
+  std::shared_ptr<actors::RuntimeCore> core_;
+};
+
+}  // namespace troupe

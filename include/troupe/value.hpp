@@ -1,0 +1,102 @@
+#pragma once
+
+#include <any>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "troupe/tensor.hpp"
+
+namespace troupe {
+
+/// What travels along an edge of a graph. Copies share their contents.
+class Value {
+ public:
+  enum class Kind : std::uint8_t {
+    none,      ///< An optional that holds nothing.
+    tensor,    ///< A dense tensor.
+    sequence,  ///< A list of tensors.
+    object,    ///< An object of the application's.
+  };
+
+  Value() noexcept = default;
+  Value(Tensor tensor) noexcept : tensor_(std::move(tensor)) {}
+  static Value sequence_of(std::vector<Tensor> tensors);
+  static Value object_of(std::any object);
+
+  Kind kind() const noexcept;
+  bool is_tensor() const noexcept { return static_cast<bool>(tensor_); }
+
+  /// Each of these throws if the value is of another kind.
+  const Tensor& tensor() const {
+    if (!tensor_) refuse_as(Kind::tensor);
+    return tensor_;
+  }
+  const std::vector<Tensor>& sequence() const;
+  const std::any& object() const;
+
+ private:
+  struct Box;
+  [[noreturn]] void refuse_as(Kind wanted) const;
+
+  Tensor tensor_;
+  std::shared_ptr<const Box> box_;
+};
+
+/// What is known of a value before the graph runs.
+struct Type {
+  DType dtype = DType::undefined;
+  /// Empty when not even the rank is known. For a sequence, that of its tensors.
+  std::optional<Shape> shape{};
+  Value::Kind kind = Value::Kind::tensor;
+  /// Whether the value may be `none` instead.
+  bool optional = false;
+
+  static Type of(const Value& value);
+
+  friend bool operator==(const Type&, const Type&) = default;
+};
+
+/// Such as "float32[?, 384]" or "sequence of int64[...]".
+std::string to_string(const Type& type);
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+/// Values in order, each with a name: the inputs or the outputs of a request.
+class NamedValues {
+ public:
+  NamedValues() = default;
+  NamedValues(std::initializer_list<NamedValue> items) : items_(items) {}
+
+  void add(std::string name, Value value) { items_.push_back({std::move(name), std::move(value)}); }
+
+  /// These throw if there is no such value, and `[]` also if it is not a tensor.
+  const Value& value(std::size_t index) const;
+  const Value& value(std::string_view name) const;
+  const Tensor& operator[](std::size_t index) const { return value(index).tensor(); }
+  const Tensor& operator[](std::string_view name) const { return value(name).tensor(); }
+
+  bool contains(std::string_view name) const noexcept;
+  std::size_t size() const noexcept { return items_.size(); }
+  auto begin() const noexcept { return items_.begin(); }
+  auto end() const noexcept { return items_.end(); }
+  auto begin() noexcept { return items_.begin(); }
+  auto end() noexcept { return items_.end(); }
+
+ private:
+  std::vector<NamedValue> items_;
+};
+
+using Inputs = NamedValues;
+using Outputs = NamedValues;
+
+}  // namespace troupe

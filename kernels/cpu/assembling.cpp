@@ -1,0 +1,187 @@
+#include "graph/ops/assembling.hpp"
+
+#include <algorithm>
+
+#include "graph/dims.hpp"
+#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/kernel.hpp"
+#include "messaging/strides.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+Step prepare_concat(Call& call) {
+  const Shape& shape = call.output_shape();
+  const std::size_t axis = ir::checked_axis(call.op<ops::Concat>().axis, shape.rank());
+  Strides strides = row_major(shape);
+  bool all_contiguous = true;
+  for (std::size_t index = 0; index < call.input_count() && all_contiguous; ++index) {
+    all_contiguous = call.input(index).is_contiguous();
+    if (!all_contiguous) strides = layout_like(shape, call.input(index));
+  }
+
+  // Lists of dimensions are joined in every transformer layer, and need no walk.
+  if (all_contiguous && shape.rank() == 1 && call.output_dtype() != DType::string) {
+    return [](Call& each) {
+      std::byte* next = data_of(each.output());
+      for (std::size_t index = 0; index < each.input_count(); ++index) {
+        next = std::ranges::copy(each.input(index).bytes(), next).out;
+      }
+    };
+  }
+  return [axis, strides](Call& each) {
+    const Tensor& joined = each.output(0, strides);
+    std::int64_t start = 0;
+    for (std::size_t index = 0; index < each.input_count(); ++index) {
+      const std::int64_t length = each.input(index).shape()[axis];
+      copy(each.context(), each.input(index),
+           narrow(joined, axis, std::exchange(start, start + length), length));
+    }
+  };
+}
+
+/// The view of the first `shape[axis]` positions of each axis, from `starts`.
+Tensor box(const Tensor& base, const Shape& starts, const Shape& shape) {
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis)
+    offset += starts[axis] * base.strides()[axis];
+  return view(base, shape, base.strides(), offset);
+}
+
+void tile(Call& call) {
+  const Tensor& result = call.output();
+  const Shape origin = Shape::filled(result.rank(), 0);
+  Shape filled = call.input(0).shape();
+  copy(call.context(), call.input(0), box(result, origin, filled));
+  // What is filled doubles with each copy.
+  for (std::size_t axis = result.rank(); axis-- > 0;) {
+    while (filled[axis] < result.shape()[axis]) {
+      Shape piece = filled;
+      piece[axis] = std::min(filled[axis], result.shape()[axis] - filled[axis]);
+      Shape starts = origin;
+      starts[axis] = filled[axis];
+      copy(call.context(), box(result, origin, piece), box(result, starts, piece));
+      filled[axis] += piece[axis];
+    }
+  }
+}
+
+/// Which of `length` elements fills `position`, which lies outside them.
+std::int64_t pad_source(ops::Pad::Mode mode, std::int64_t position, std::int64_t length) {
+  const auto wrapped = [&](std::int64_t period) { return (position % period + period) % period; };
+  if (mode == ops::Pad::Mode::wrap) return wrapped(length);
+  if (mode == ops::Pad::Mode::edge || length == 1) return position < 0 ? 0 : length - 1;
+  const std::int64_t period = 2 * (length - 1);
+  return std::min(wrapped(period), period - wrapped(period));
+}
+
+void pad(Call& call) {
+  const Context& context = call.context();
+  const ops::Pad::Mode mode = call.op<ops::Pad>().mode;
+  const ir::Padding pads = ir::padding(call.inference()).value_or(ir::Padding{});
+  Tensor kept = call.input(0);
+  const Tensor& result = call.output(0, layout_like(call.output_shape(), kept));
+  Shape starts = pads.before;
+  for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
+    const std::int64_t cut = std::max<std::int64_t>(-pads.before[axis], 0);
+    kept = narrow(kept, axis, cut,
+                  kept.shape()[axis] - cut + std::min<std::int64_t>(pads.after[axis], 0));
+    starts[axis] += cut;
+  }
+  copy(context, kept, box(result, starts, kept.shape()));
+
+  const Tensor filler = call.has(2) ? call.input(2).reshape({}) : Tensor::zeros(result.dtype(), {});
+  // Each axis in turn extends the box that is filled.
+  Shape filled = kept.shape();
+  for (std::size_t axis = 0; axis < result.rank(); ++axis) {
+    const std::int64_t first = std::exchange(starts[axis], 0);
+    const std::int64_t length = std::exchange(filled[axis], result.shape()[axis]);
+    const Tensor slab = box(result, starts, filled);
+    for (const auto& [from, to] :
+         {std::pair<std::int64_t, std::int64_t>(0, first), {first + length, filled[axis]}}) {
+      if (mode == ops::Pad::Mode::constant) {
+        copy(context, filler, narrow(slab, axis, from, to - from));
+        continue;
+      }
+      for (std::int64_t at = from; at < to; ++at) {
+        copy(context, narrow(slab, axis, first + pad_source(mode, at - first, length), 1),
+             narrow(slab, axis, at, 1));
+      }
+    }
+  }
+}
+
+/// Splits the input's axes into `parts`, and lays those out in `order`.
+void shuffle(Call& call, const Shape& parts, const AxisOrder& order) {
+  const Tensor moved = transposed(reshaped(call.context(), call.input(0), parts), order);
+  call.set_output(0, reshaped(call.context(), moved, call.output_shape()));
+}
+
+void depth_to_space(Call& call) {
+  const auto& [block, mode] = call.op<ops::DepthToSpace>();
+  const Shape& x = call.input(0).shape();
+  const std::int64_t depth = call.output_shape()[1];
+  if (mode == ops::DepthToSpace::Mode::dcr) {
+    shuffle(call, {x[0], block, block, depth, x[2], x[3]}, {0, 3, 4, 1, 5, 2});
+  } else {
+    shuffle(call, {x[0], depth, block, block, x[2], x[3]}, {0, 1, 4, 2, 5, 3});
+  }
+}
+
+void space_to_depth(Call& call) {
+  const std::int64_t block = call.op<ops::SpaceToDepth>().blocksize;
+  const Shape& x = call.input(0).shape();
+  shuffle(call, {x[0], x[1], x[2] / block, block, x[3] / block, block}, {0, 3, 5, 1, 2, 4});
+}
+
+void trilu(Call& call) {
+  const Tensor& x = call.input(0);
+  const std::int64_t rows = x.shape()[x.rank() - 2];
+  const std::int64_t columns = x.shape().back();
+  const bool upper = call.op<ops::Trilu>().upper;
+  const std::int64_t k =
+      std::clamp(call.has(1) ? call.input(1).item<std::int64_t>() : 0, -rows, columns);
+  const Tensor& y = call.output();
+  dispatch_width(x.dtype(), [&]<class T>() {
+    for (std::int64_t line = 0; line < x.size() / columns; ++line) {
+      const std::int64_t edge =
+          std::clamp<std::int64_t>(line % rows + k + (upper ? 0 : 1), 0, columns);
+      for (std::int64_t column = 0, at = line * columns; column < columns; ++column, ++at) {
+        data_of<T>(y)[at] = (column >= edge) == upper ? data_of<T>(x)[at] : T{};
+      }
+    }
+  });
+}
+
+void constant_of_shape(Call& call) {
+  const Tensor& value = call.op<ops::ConstantOfShape>().value;
+  copy(call.context(), value ? value.reshape({}) : Tensor::scalar(0.0F), call.output());
+}
+
+void range(Call& call) {
+  const Tensor& result = call.output();
+  dispatch(NumberTypes{}, result.dtype(), [&]<class T>() {
+    using Wide = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
+    const auto start = static_cast<Wide>(+call.input(0).item<T>());
+    const auto delta = static_cast<Wide>(+call.input(2).item<T>());
+    for (std::int64_t index = 0, count = result.size(); index < count; ++index) {
+      data_of<T>(result)[index] = static_cast<T>(start + static_cast<Wide>(index) * delta);
+    }
+  });
+}
+
+}  // namespace
+
+void add_assembling_kernels(KernelRegistry& registry) {
+  registry.add_prepared<ops::Concat>(prepare_concat);
+  registry.add<ops::Tile>(tile);
+  registry.add<ops::Pad>(pad);
+  registry.add<ops::DepthToSpace>(depth_to_space);
+  registry.add<ops::SpaceToDepth>(space_to_depth);
+  registry.add<ops::Trilu>(trilu);
+  registry.add<ops::ConstantOfShape>(constant_of_shape);
+  registry.add<ops::Range>(range);
+}
+
+}  // namespace troupe::cpu

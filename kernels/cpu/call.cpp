@@ -1,0 +1,158 @@
+#include "kernels/cpu/call.hpp"
+
+#include <algorithm>
+
+#include "kernels/cpu/copy.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+bool needs_widening(const ir::Op& op, const Tensor& tensor) {
+  return !op.traits().moves_elements && (dtypes::halves | dtypes::float8s).contains(tensor.dtype());
+}
+
+bool needs_gathering(const ir::Op& op, const Tensor& tensor) {
+  return !op.traits().strided && !tensor.is_contiguous();
+}
+
+void allocate_outputs(Call& call) {
+  for (std::size_t index = 0; index < call.output_count(); ++index) call.output(index);
+}
+
+}  // namespace
+
+Call::Call(const ir::Op& op, const Kernel& kernel, const Context& context,
+           std::span<const Tensor> constants, std::size_t output_count)
+    : op_(op),
+      kernel_(kernel),
+      context_(context),
+      inputs_(constants.begin(), constants.end()),
+      outputs_(output_count),
+      expected_(constants.size()) {
+  for (std::size_t index = 0; index < constants.size(); ++index) {
+    if (!constants[index]) varying_.push_back(index);
+  }
+}
+
+void Call::run() {
+  if (op_.traits().passes_through) {  // It has no types to check, and nothing to prepare for.
+    if (!step_) step_ = kernel_(*this);
+    step_(*this);
+  } else {
+    if (!is_prepared()) {
+      prepare();
+    } else if (adapts_) {
+      adapt_inputs();
+    }
+    step_(*this);
+    for (std::size_t index = 0; index < outputs_.size(); ++index) {
+      const Tensor& result = outputs_[index].tensor();
+      if (result.dtype() != declared_dtypes_[index]) {
+        outputs_[index] = converted(context_, result, declared_dtypes_[index]);
+      }
+    }
+  }
+  release_inputs();
+}
+
+void Call::clear() {
+  release_inputs();
+  std::ranges::fill(outputs_, Value());
+  if (!step_) inference_.reset();
+}
+
+void Call::release_inputs() {
+  for (auto& [index, original] : set_aside_) inputs_[index] = std::move(original);
+  set_aside_.clear();
+  for (const std::size_t index : varying_) inputs_[index] = {};
+}
+
+bool Call::is_prepared() const {
+  return step_ && std::ranges::all_of(varying_, [&](std::size_t index) {
+           const Expectation& expected = expected_[index];
+           if (!has(index))
+             return expected.dtype == DType::undefined &&
+                    inputs_[index].kind() == Value::Kind::none;
+           const Tensor::Body& given = *TensorAccess::body(input(index));
+           return given.dtype == expected.dtype && given.shape == expected.shape &&
+                  given.strides == expected.strides &&
+                  (!expected.value || input(index) == expected.value);
+         });
+}
+
+void Call::prepare() {
+  step_ = nullptr;
+  ir::Inference& declared = inference_.emplace(op_, facts(), outputs_.size());
+  declared_dtypes_.clear();
+  std::int64_t written = 0;
+  for (const Type& type : declared.outputs()) {
+    declared_dtypes_.push_back(type.dtype);
+    written = std::max(written, type.shape.value_or(Shape()).element_count());
+  }
+
+  weight_ = written;
+  adapts_ = false;
+  for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    expected_[index] = {};
+    if (!has(index)) continue;
+    const Tensor& given = input(index);
+    expected_[index] = {given.dtype(), given.shape(), given.strides(),
+                        declared.depends_on_value(index) ? clone(given) : Tensor()};
+    adapts_ |= needs_widening(op_, given) || needs_gathering(op_, given);
+    if (!op_.traits().moves_elements) weight_ = std::max(weight_, given.size());
+  }
+  if (adapts_) {
+    adapt_inputs();
+    inference_.emplace(op_, facts(), outputs_.size());
+  }
+  inference_->detach_values();
+  step_ = written == 0 ? allocate_outputs : kernel_(*this);
+}
+
+void Call::adapt_inputs() {
+  for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    if (!has(index)) continue;
+    Tensor adapted = input(index);
+    if (needs_widening(op_, adapted)) adapted = converted(context_, adapted, DType::float32);
+    if (needs_gathering(op_, adapted)) adapted = contiguous(context_, adapted);
+    if (data_of(adapted) != data_of(input(index))) {
+      set_aside_.emplace_back(index, std::exchange(inputs_[index], std::move(adapted)));
+    }
+  }
+}
+
+std::vector<ir::Fact> Call::facts() const {
+  std::vector<ir::Fact> known;
+  known.reserve(inputs_.size());
+  for (const Value& given : inputs_) {
+    known.push_back({Type::of(given), given.is_tensor() ? given.tensor() : Tensor()});
+  }
+  return known;
+}
+
+const ir::Inference& Call::inference() const {
+  if (!inference_) fail(ErrorCode::internal, "a kernel ran before its node was prepared");
+  return *inference_;
+}
+
+const Shape& Call::output_shape(std::size_t index) const {
+  const std::optional<Shape>& shape = inference().outputs()[index].shape;
+  if (!shape) fail(ErrorCode::internal, "the shape rule left output {} open", index);
+  return *shape;
+}
+
+const Tensor& Call::output(std::size_t index) {
+  return (outputs_[index] = context_.allocate(output_dtype(index), output_shape(index))).tensor();
+}
+
+const Tensor& Call::output(std::size_t index, const Strides& strides) {
+  return (outputs_[index] = context_.allocate(output_dtype(index), output_shape(index), strides))
+      .tensor();
+}
+
+void Call::set_output(std::size_t index, Value value) {
+  if (index < outputs_.size()) outputs_[index] = std::move(value);
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "graph/inference.hpp"
+#include "kernels/cpu/context.hpp"
+
+namespace troupe::cpu {
+
+class Call;
+
+/// Computes the outputs. It belongs to one node actor, so it may keep state between calls.
+using Step = std::function<void(Call&)>;
+/// Prepares a step for the call's dtypes, shapes and strides, and for the values that its shape
+/// rule read. Every frame shares it, so it must be safe to call from several threads.
+using Kernel = std::function<Step(Call&)>;
+
+/// One node's inputs and outputs, and the step that is prepared for them. It is reused from request
+/// to request, and prepares again only when the inputs differ in a way that matters.
+///
+/// A kernel that does arithmetic never sees floats under 32 bits: they are widened for it, and its
+/// outputs are converted to the declared dtypes. No kernel runs if all its outputs are empty.
+class Call {
+ public:
+  /// `constants` has an entry for each input, which is null unless it is the same for every run.
+  Call(const ir::Op& op, const Kernel& kernel, const Context& context,
+       std::span<const Tensor> constants, std::size_t output_count);
+
+  // For the executor.
+
+  /// Binds an input for the next run.
+  void set_input(std::size_t index, Value value) { inputs_[index] = std::move(value); }
+  /// Computes the outputs and lets go of the inputs. If it throws, call `clear`.
+  void run();
+  std::span<Value> outputs() { return outputs_; }
+  void clear();
+  /// The inputs that are bound now.
+  std::vector<ir::Fact> facts() const;
+  /// The size of the largest tensor that the latest run worked on.
+  std::int64_t weight() const { return weight_; }
+
+  // For kernels.
+
+  template <class T>
+  const T& op() const {
+    return op_.as<T>();
+  }
+  const Context& context() const { return context_; }
+  /// The types that the shape rule saw, and the values that it read.
+  const ir::Inference& inference() const;
+
+  std::size_t input_count() const { return inputs_.size(); }
+  bool has(std::size_t index) const { return index < inputs_.size() && inputs_[index].is_tensor(); }
+  const Value& value(std::size_t index) const { return inputs_[index]; }
+  /// If `is_sole_owner` holds for it, the kernel may overwrite it and make it an output.
+  const Tensor& input(std::size_t index) const { return inputs_[index].tensor(); }
+
+  std::size_t output_count() const { return outputs_.size(); }
+  DType output_dtype(std::size_t index = 0) const { return inference().outputs()[index].dtype; }
+  const Shape& output_shape(std::size_t index = 0) const;
+  /// Allocates an output, contiguous or with the given dense strides.
+  const Tensor& output(std::size_t index = 0);
+  const Tensor& output(std::size_t index, const Strides& strides);
+  /// Does nothing for an optional output that the node lacks.
+  void set_output(std::size_t index, Value value);
+
+ private:
+  /// What the step was prepared for, of one input.
+  struct Expectation {
+    DType dtype = DType::undefined;
+    Shape shape{};
+    Strides strides{};
+    /// Null unless the shape rule read it.
+    Tensor value{};
+  };
+
+  bool is_prepared() const;
+  void prepare();
+  /// Brings the inputs into the dtypes and layout that the kernel accepts.
+  void adapt_inputs();
+  void release_inputs();
+
+  const ir::Op& op_;
+  const Kernel& kernel_;
+  const Context& context_;
+  std::vector<Value> inputs_;
+  std::vector<Value> outputs_;
+  /// The inputs that are not constant.
+  std::vector<std::size_t> varying_;
+  /// Inputs as they were given, while adapted copies take their places.
+  std::vector<std::pair<std::size_t, Value>> set_aside_;
+
+  std::vector<Expectation> expected_;
+  std::vector<DType> declared_dtypes_;
+  std::optional<ir::Inference> inference_;
+  Step step_;
+  bool adapts_ = false;
+  std::int64_t weight_ = 0;
+};
+
+}  // namespace troupe::cpu

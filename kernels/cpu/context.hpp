@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "messaging/function_ref.hpp"
+#include "messaging/tensor_body.hpp"
+#include "troupe/runtime.hpp"
+
+namespace troupe::cpu {
+
+/// The threads that a kernel may spread over.
+class Workers {
+ public:
+  virtual ~Workers() = default;
+
+  virtual int count() const = 0;
+  /// Runs `task(0)` to `task(tasks - 1)` and waits for them. Several callers may be inside at once,
+  /// and each finishes even if nobody helps it. If tasks throw, one of the exceptions is rethrown.
+  virtual void parallel_for(int tasks, FunctionRef<void(int)> task) = 0;
+};
+
+/// What a device lends to the kernels that run on it.
+struct Context {
+  Workers& workers;
+  BufferPool& memory;
+  Precision precision = Precision::f32;
+
+  Tensor allocate(DType dtype, const Shape& shape) const {
+    return troupe::allocate(memory, dtype, shape);
+  }
+  Tensor allocate(DType dtype, const Shape& shape, const Strides& strides) const {
+    return troupe::allocate(memory, dtype, shape, strides);
+  }
+
+  /// Calls `body(first, last)` on ranges that cover `count` items, in parallel if that pays.
+  /// `cost` is the work in one item, where adding two elements is 1.
+  void for_ranges(std::int64_t count, std::int64_t cost,
+                  FunctionRef<void(std::int64_t, std::int64_t)> body) const;
+};
+
+}  // namespace troupe::cpu

@@ -1,0 +1,221 @@
+#include "graph/dims.hpp"
+#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/epilogue.hpp"
+#include "kernels/cpu/kernel.hpp"
+#include "kernels/cpu/onednn/weights.hpp"
+#include "kernels/cpu/onednn/window.hpp"
+#include "kernels/cpu/taps.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+using onednn::Layout;
+
+/// Conv, ConvTranspose or FusedConv, in the terms that they share.
+class Convolution {
+ public:
+  explicit Convolution(const ops::FusedConv& op) : forward_(op.conv), activation_(op.activation) {}
+  explicit Convolution(const ops::Conv& op) : forward_(op) {}
+  explicit Convolution(const ops::ConvTranspose& op)
+      : forward_{op.window, op.group}, transposed_(op) {}
+
+  std::int64_t groups() const { return forward_.group; }
+  bool is_transposed() const { return transposed_.has_value(); }
+  const ops::Activation& activation() const { return activation_; }
+
+  ir::Geometry geometry(const Shape& input, const Shape& weights) const {
+    return transposed_ ? ir::conv_geometry(*transposed_, input, weights)
+                       : ir::conv_geometry(forward_, input, weights);
+  }
+
+  Shape product_shape(const Shape& input, const Shape& weights) const {
+    return Shape{input[0], transposed_ ? weights[1] * groups() : weights[0]}.concat(
+        geometry(input, weights).output);
+  }
+
+  /// ONNX's weights as oneDNN names their axes: [groups,] outputs, inputs, kernel...
+  Layout weights_layout(const Shape& weights) const {
+    Shape shape = Shape{groups(), weights[0] / groups()}.concat(weights.slice(1));
+    Strides strides = row_major(shape);
+    if (transposed_) {
+      std::swap(shape[1], shape[2]);
+      std::swap(strides[1], strides[2]);
+    }
+    const std::size_t first = groups() == 1 ? 1 : 0;
+    return onednn::layout_of(shape.slice(first), strides.slice(first));
+  }
+
+  Layout any_weights_layout(const Shape& weights) const {
+    return onednn::any_layout(Shape(weights_layout(weights).get_dims()));
+  }
+
+  /// Empty if oneDNN cannot do it.
+  dnnl::primitive_desc describe(const Context& context, const Shape& input, const Shape& weights,
+                                const Layout& packed, bool has_bias,
+                                const dnnl::primitive_attr& attributes) const {
+    using onednn::dims_of;
+    const ir::Geometry g = geometry(input, weights);
+    const Shape output = product_shape(input, weights);
+    const auto make = [&]<class Description>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
+      return Description(onednn::engine(context), dnnl::prop_kind::forward_inference, algorithm,
+                         onednn::channels_last_layout(input), packed,
+                         has_bias ? onednn::layout_of({output[1]}, {1}) : Layout(),
+                         onednn::channels_last_layout(output), dims_of(g.strides),
+                         onednn::gaps_of(g), dims_of(g.pad_before), dims_of(g.pad_after),
+                         attributes, true);
+    };
+    if (transposed_) {
+      return make.operator()<dnnl::deconvolution_forward::primitive_desc>(
+          dnnl::algorithm::deconvolution_direct);
+    }
+    return make.operator()<dnnl::convolution_forward::primitive_desc>(
+        dnnl::algorithm::convolution_direct);
+  }
+
+ private:
+  ops::Conv forward_;
+  std::optional<ops::ConvTranspose> transposed_;
+  ops::Activation activation_;
+};
+
+/// The definition, as loops in float64, for what oneDNN lacks.
+Tensor convolve_directly(const Call& call, const Convolution& conv) {
+  const Context& context = call.context();
+  const Tensor x = contiguous(context, converted(context, call.input(0), DType::float64));
+  const Tensor w = contiguous(context, converted(context, call.input(1), DType::float64));
+  const Tensor y = context.allocate(DType::float64, conv.product_shape(x.shape(), w.shape()));
+  if (call.has(bias_input)) {
+    const Shape per_channel = Shape{y.shape()[1]}.concat(Shape::filled(y.rank() - 2, 1));
+    copy(context, call.input(bias_input).cast(DType::float64).reshape(per_channel), y);
+  } else {
+    clear(context, y);
+  }
+
+  // The weights are [stop channel, covered channel, kernel...] whichever way the data flows.
+  const Tensor& stops = conv.is_transposed() ? x : y;
+  const Tensor& covered = conv.is_transposed() ? y : x;
+  const Taps taps(conv.geometry(x.shape(), w.shape()), stops.shape().slice(2),
+                  covered.shape().slice(2));
+  const std::int64_t per_group = w.shape()[0] / conv.groups();
+  for (std::int64_t plane = 0; plane < stops.shape()[0] * stops.shape()[1]; ++plane) {
+    const std::int64_t channel = plane % stops.shape()[1];
+    for (std::int64_t other = 0; other < w.shape()[1]; ++other) {
+      const double* const kernel =
+          data_of<double>(w) + channel * w.strides()[0] + other * w.strides()[1];
+      double* const space = data_of<double>(covered) +
+                            (plane / per_group * w.shape()[1] + other) * covered.strides()[1];
+      for (std::int64_t stop = 0; stop < stops.strides()[1]; ++stop) {
+        double& at_stop = data_of<double>(stops)[plane * stops.strides()[1] + stop];
+        taps.for_each(stop, [&](std::int64_t tap, std::int64_t position) {
+          if (conv.is_transposed()) {
+            space[position] += at_stop * kernel[tap];
+          } else {
+            at_stop += space[position] * kernel[tap];
+          }
+        });
+      }
+    }
+  }
+  return converted(context, y, call.output_dtype());
+}
+
+Step prepare(Call& call, const Convolution& conv, onednn::SharedWeights* constant) {
+  const Context& context = call.context();
+  const Shape& input = call.input(0).shape();
+  const Shape& weights = call.input(1).shape();
+  const Shape product = conv.product_shape(input, weights);
+  // A residual that is larger than the product has to be added afterwards.
+  const bool fuses = product == call.output_shape();
+  const auto describe = [&](const Layout& packed) {
+    return conv.describe(context, input, weights, packed, call.has(bias_input),
+                         onednn::product_attributes(context, fuses && call.has(residual_input),
+                                                    fuses ? conv.activation() : ops::Activation{}));
+  };
+
+  onednn::SharedWeights::Choice choice;
+  if (constant != nullptr) {
+    choice = constant->choose(context, describe);
+  } else if (call.output_dtype() == DType::float32 && call.input(1).size() > 0) {
+    choice.description = describe(conv.any_weights_layout(weights));
+  }
+  if (!choice.description) {
+    return [&conv](Call& each) {
+      each.set_output(0, finish_product(each, convolve_directly(each, conv), conv.activation()));
+    };
+  }
+
+  return [&conv, choice, product, fuses, primitive = onednn::Primitive(context, choice.description),
+          from = channels_last(input), to = channels_last(product)](Call& each) {
+    const Context& device = each.context();
+    const BufferRef packed = choice.weights
+                                 ? choice.weights->buffer
+                                 : onednn::Packed::from(device, device.memory,
+                                                        data_of(contiguous(device, each.input(1))),
+                                                        conv.weights_layout(each.input(1).shape()),
+                                                        choice.description.weights_desc(0))
+                                       .buffer;
+    const Tensor bias =
+        each.has(bias_input) ? contiguous(device, each.input(bias_input)) : Tensor();
+    const Tensor x = in_layout(device, each.input(0), from);
+    Tensor y = fuses ? product_destination(each, to) : device.allocate(DType::float32, product, to);
+    primitive.run({{DNNL_ARG_SRC, data_of(x)},
+                   {DNNL_ARG_WEIGHTS, packed->data()},
+                   {DNNL_ARG_BIAS, bias ? data_of(bias) : nullptr},
+                   {DNNL_ARG_DST, data_of(y)}});
+    each.set_output(0,
+                    fuses ? std::move(y) : finish_product(each, std::move(y), conv.activation()));
+  };
+}
+
+/// A shape to pack the weights for, where the graph leaves dimensions open.
+Shape typical_input(const Convolution& conv, const Type& input, const Shape& weights) {
+  constexpr std::int64_t typical_length = 56;
+  Shape shape = input.shape.value_or(Shape::filled(weights.rank(), dynamic));
+  const ir::Geometry geometry = conv.geometry(shape, weights);
+  if (shape[0] < 1) shape[0] = 1;
+  shape[1] = conv.is_transposed() ? weights[0] : weights[1] * conv.groups();
+  for (std::size_t axis = 2; axis < shape.rank(); ++axis) {
+    if (shape[axis] == dynamic) shape[axis] = std::max(typical_length, geometry.extent(axis - 2));
+  }
+  return shape;
+}
+
+std::shared_ptr<onednn::SharedWeights> pack_weights(Blueprint& blueprint, const Convolution& conv) {
+  const ir::Edge* const edge = blueprint.input(1);
+  if (edge == nullptr || !edge->constant || edge->type.dtype != DType::float32) return nullptr;
+  const Context& context = blueprint.context();
+  const Shape& weights = edge->constant->shape();
+  dnnl::primitive_desc typical;
+  try {
+    // Where the input's rank is open, nothing has checked the attributes yet.
+    ir::divide_dim(weights.rank() < 3 ? 0 : weights[0], conv.groups(), "");
+    typical =
+        conv.describe(context, typical_input(conv, blueprint.input(0)->type, weights), weights,
+                      conv.any_weights_layout(weights), blueprint.input(bias_input) != nullptr,
+                      onednn::product_attributes(
+                          context, blueprint.input(residual_input) != nullptr, conv.activation()));
+  } catch (const Error&) {
+    return nullptr;
+  }
+  if (!typical || weights.element_count() == 0) return nullptr;
+  return std::make_shared<onednn::SharedWeights>(
+      context, blueprint.absorb(1), conv.weights_layout(weights), typical.weights_desc(0));
+}
+
+template <class Op>
+Kernel build(Blueprint& blueprint) {
+  const Convolution conv(blueprint.op<Op>());
+  return [conv, weights = pack_weights(blueprint, conv)](Call& call) {
+    return prepare(call, conv, weights.get());
+  };
+}
+
+}  // namespace
+
+void add_convolution_kernels(KernelRegistry& registry) {
+  registry.add_built<ops::Conv>(build<ops::Conv>);
+  registry.add_built<ops::ConvTranspose>(build<ops::ConvTranspose>);
+  registry.add_built<ops::FusedConv>(build<ops::FusedConv>);
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "kernels/cpu/context.hpp"
+#include "messaging/minifloat.hpp"
+
+namespace troupe::cpu {
+
+/// Copies `source`, broadcast if need be, into `target`. Both may have any strides.
+void copy(const Context& context, const Tensor& source, const Tensor& target);
+
+/// Sets every element to zero, or to the empty string.
+void clear(const Context& context, const Tensor& target);
+
+/// `source` with exactly these dense strides; a copy only if its elements lie otherwise.
+Tensor in_layout(const Context& context, const Tensor& source, const Strides& strides);
+Tensor contiguous(const Context& context, const Tensor& source);
+
+/// `source` under another shape; a copy only if its strides require it.
+Tensor reshaped(const Context& context, const Tensor& source, const Shape& shape);
+
+/// `source` as another dtype, in the same layout if it is dense.
+Tensor converted(const Context& context, const Tensor& source, DType dtype, Rounding rounding = {});
+
+/// Dense strides for `shape` that order its axes in memory as `model` orders its own.
+Strides layout_like(const Shape& shape, const Tensor& model);
+
+}  // namespace troupe::cpu

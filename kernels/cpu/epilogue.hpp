@@ -1,0 +1,20 @@
+#pragma once
+
+// What follows a convolution or a matrix product: `activation(product + residual)`.
+
+#include "graph/ops/internal.hpp"
+#include "kernels/cpu/call.hpp"
+
+namespace troupe::cpu {
+
+inline constexpr std::size_t bias_input = 2;
+inline constexpr std::size_t residual_input = 3;
+
+/// Applies the call's residual, if it has one, and `activation`, as passes of their own.
+Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation);
+
+/// The tensor for a primitive to write to. If there is a residual it holds that already, and is the
+/// very same tensor where nobody else needs it.
+Tensor product_destination(const Call& call, const Strides& strides);
+
+}  // namespace troupe::cpu

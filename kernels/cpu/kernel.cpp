@@ -1,0 +1,53 @@
+#include "kernels/cpu/kernel.hpp"
+
+#include "messaging/fail.hpp"
+
+namespace troupe::cpu {
+
+const KernelRegistry& KernelRegistry::builtin() {
+  // Never destroyed, because a runtime that is a static object may outlive it.
+  static const KernelRegistry& registry = *[] {
+    auto* const fresh = new KernelRegistry;
+    for (const auto add : {add_assembling_kernels, add_attention_kernels, add_convolution_kernels,
+                           add_elementwise_kernels, add_indexing_kernels, add_matmul_kernels,
+                           add_normalization_kernels, add_pooling_kernels, add_reduction_kernels,
+                           add_resize_kernels, add_view_kernels}) {
+      add(*fresh);
+    }
+    return fresh;
+  }();
+  return registry;
+}
+
+void KernelRegistry::insert(std::type_index op, Step step) {
+  insert(op, Kernel([step = std::move(step)](Call& /*call*/) { return step; }));
+}
+
+void KernelRegistry::insert(std::type_index op, Kernel kernel) {
+  insert(op, Builder([kernel = std::move(kernel)](Blueprint& /*blueprint*/) { return kernel; }));
+}
+
+void KernelRegistry::insert(std::type_index op, Builder builder) {
+  builders_.emplace(op, std::move(builder));
+}
+
+Kernel KernelRegistry::build(const ir::OpDef& def, Blueprint& blueprint) const {
+  if (!has(def)) fail(ErrorCode::unsupported, "it has no CPU kernel");
+  return builders_.at(def.defaults.type())(blueprint);
+}
+
+std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
+                             const std::vector<Tensor>& inputs, std::size_t output_count) {
+  // The kernel is told of no constants, since packing them would not pay for one call.
+  const ir::Node node{op, {}, ir::Edges(inputs.size())};
+  Blueprint blueprint(node, context);
+  const Kernel kernel = KernelRegistry::builtin().build(op.def(), blueprint);
+
+  Call call(op, kernel, context, inputs, output_count);
+  call.run();
+  std::vector<Tensor> outputs;
+  for (const Value& output : call.outputs()) outputs.push_back(output.tensor());
+  return outputs;
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,157 @@
+#include "kernels/cpu/map.hpp"
+
+#include <cstring>
+
+#include "graph/dims.hpp"
+#include "kernels/cpu/copy.hpp"
+#include "messaging/dtypes.hpp"
+#include "messaging/strides.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+RowWalk walk_over(const Shape& shape, const Strides& strides, Map::Operands operands) {
+  std::array<Strides, RowWalk::max_operands> all{strides};
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    all[index + 1] = broadcast_strides(operands[index]->shape(), operands[index]->strides(), shape);
+  }
+  return {shape, std::span(all).first(operands.size() + 1)};
+}
+
+/// Copies `count` elements of up to 8 bytes, with steps counted in elements.
+void copy_elements(const void* source, std::int64_t source_step, void* target,
+                   std::int64_t target_step, std::int64_t count, std::int64_t width) {
+  const auto copy_as = [&]<class T>(T /*element*/) {
+    for (std::int64_t index = 0; index < count; ++index) {
+      std::memcpy(static_cast<T*>(target) + index * target_step,
+                  static_cast<const T*>(source) + index * source_step, sizeof(T));
+    }
+  };
+  switch (width) {
+    case 1: copy_as(std::uint8_t{}); break;
+    case 2: copy_as(std::uint16_t{}); break;
+    case 4: copy_as(std::uint32_t{}); break;
+    default: copy_as(std::uint64_t{});
+  }
+}
+
+}  // namespace
+
+Map::Map(RowFunction function, RowParameters parameters, DType dtype, const Shape& shape,
+         const Strides& strides, Operands operands)
+    : function_(function),
+      parameters_(parameters),
+      dtype_(dtype),
+      shape_(shape),
+      strides_(strides),
+      walk_(walk_over(shape, strides, operands)) {
+  widths_[0] = static_cast<std::int64_t>(byte_width(dtype));
+  adjacent_ = walk_.steps()[0] == 1 || walk_.row_length() == 1;
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    const Tensor& operand = *operands[index];
+    widths_[index + 1] = static_cast<std::int64_t>(byte_width(operand.dtype()));
+    can_overwrite_[index] =
+        operand.dtype() == dtype && operand.shape() == shape && operand.strides() == strides;
+    adjacent_ &= walk_.steps()[index + 1] == 0 || walk_.steps()[index + 1] == 1;
+  }
+}
+
+Strides Map::result_layout(const Shape& shape, Operands operands) {
+  for (const Tensor* const operand : operands) {
+    if (operand->shape() != shape) continue;
+    return is_dense(shape, operand->strides()) ? operand->strides() : layout_like(shape, *operand);
+  }
+  return row_major(shape);
+}
+
+Tensor Map::compute(const Context& context, Operands operands) const {
+  Tensor target;
+  for (std::size_t index = 0; index < operands.size() && !target; ++index) {
+    if (can_overwrite_[index] && is_sole_owner(*operands[index])) target = *operands[index];
+  }
+  if (!target) target = context.allocate(dtype_, shape_, strides_);
+  write(context, target, operands);
+  return target;
+}
+
+void Map::write(const Context& context, const Tensor& target, Operands operands) const {
+  const auto run_row = [&](const RowWalk::Offsets& at, std::int64_t length) {
+    Row row{data_of(target) + at[0] * widths_[0], {}, {}, length, parameters_};
+    for (std::size_t index = 0; index < operands.size(); ++index) {
+      row.in[index] = data_of(*operands[index]) + at[index + 1] * widths_[index + 1];
+      row.repeats[index] = walk_.steps()[index + 1] == 0;
+    }
+    adjacent_ ? function_(row) : run_strided(row);
+  };
+  context.for_ranges(walk_.size(), 1, [&](std::int64_t first, std::int64_t last) {
+    walk_.visit(first, last, run_row);
+  });
+}
+
+void Map::run_strided(const Row& row) const {
+  // Strings cannot be moved as bytes, so they go one at a time.
+  const bool movable = std::ranges::max(widths_) <= 8;
+  constexpr std::int64_t most = 256;
+  const std::int64_t piece = movable ? most : 1;
+  std::array<std::array<std::uint64_t, most>, RowWalk::max_operands> gathered;
+
+  for (std::int64_t done = 0; done < row.length; done += piece) {
+    Row part = row;
+    part.length = std::min(piece, row.length - done);
+    for (std::size_t index = 0; index < Row::max_inputs; ++index) {
+      if (row.in[index] == nullptr || row.repeats[index]) continue;
+      const std::int64_t step = walk_.steps()[index + 1];
+      part.in[index] =
+          static_cast<const std::byte*>(row.in[index]) + done * step * widths_[index + 1];
+      if (step == 1 || !movable) continue;
+      copy_elements(part.in[index], step, gathered[index + 1].data(), 1, part.length,
+                    widths_[index + 1]);
+      part.in[index] = gathered[index + 1].data();
+    }
+    const std::int64_t step = walk_.steps()[0];
+    void* const out = static_cast<std::byte*>(row.out) + done * step * widths_[0];
+    const bool scatters = step != 1 && movable;
+    part.out = scatters ? gathered[0].data() : out;
+    function_(part);
+    if (scatters) copy_elements(part.out, 1, out, step, part.length, widths_[0]);
+  }
+}
+
+Tensor Arithmetic::apply(Formula formula, std::initializer_list<const Tensor*> operands,
+                         RowParameters parameters) const {
+  Shape shape;
+  for (const Tensor* const operand : operands) shape = ir::broadcast(shape, operand->shape());
+  const DType dtype = (*std::prev(operands.end()))->dtype();
+  return Map(row_function(formula, dtype), parameters, dtype, shape,
+             Map::result_layout(shape, operands), operands)
+      .compute(context_, operands);
+}
+
+// NOLINTBEGIN(performance-unnecessary-value-param): a copy is what keeps an lvalue from being
+// overwritten.
+Tensor Arithmetic::operator()(Formula formula, Tensor a, RowParameters parameters) const {
+  return apply(formula, {&a}, parameters);
+}
+
+Tensor Arithmetic::operator()(Formula formula, Tensor a, Tensor b) const {
+  return apply(formula, {&a, &b}, {});
+}
+
+Tensor Arithmetic::operator()(Formula formula, Tensor a, Tensor b, Tensor c) const {
+  return apply(formula, {&a, &b, &c}, {});
+}
+
+Tensor Arithmetic::operator()(Formula formula, Tensor a, double b) const {
+  const Tensor scalar = Tensor::scalar(b).cast(a.dtype());
+  return apply(formula, {&a, &scalar}, {});
+}
+// NOLINTEND(performance-unnecessary-value-param)
+
+void Arithmetic::accumulate(Formula formula, const Tensor& target, const Tensor& operand) const {
+  const std::array operands{&target, &operand};
+  Map(row_function(formula, target.dtype()), {}, target.dtype(), target.shape(), target.strides(),
+      operands)
+      .write(context_, target, operands);
+}
+
+}  // namespace troupe::cpu

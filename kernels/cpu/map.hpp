@@ -1,0 +1,67 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+
+#include "kernels/cpu/context.hpp"
+#include "kernels/cpu/row.hpp"
+
+namespace troupe::cpu {
+
+/// A row function, planned over tensors that broadcast against each other.
+class Map {
+ public:
+  using Operands = std::span<const Tensor* const>;
+
+  /// The plan holds for any operands with the same dtypes, shapes and strides as these.
+  Map(RowFunction function, RowParameters parameters, DType dtype, const Shape& shape,
+      const Strides& strides, Operands operands);
+
+  /// `target` has the planned shape and strides, and may be one of the operands.
+  void write(const Context& context, const Tensor& target, Operands operands) const;
+  /// Overwrites an operand if it is fit and nobody else holds it, or else allocates.
+  Tensor compute(const Context& context, Operands operands) const;
+
+  /// Dense strides for the result, in the layout of the first operand that is as large.
+  static Strides result_layout(const Shape& shape, Operands operands);
+
+ private:
+  /// For rows whose elements are not adjacent: gathers a piece at a time.
+  void run_strided(const Row& row) const;
+
+  RowFunction function_;
+  RowParameters parameters_;
+  DType dtype_;
+  Shape shape_;
+  Strides strides_;
+  RowWalk walk_;
+  /// Bytes per element of the result, then of each operand.
+  std::array<std::int64_t, RowWalk::max_operands> widths_{};
+  std::array<bool, Row::max_inputs> can_overwrite_{};
+  bool adjacent_ = true;
+};
+
+/// Tensor arithmetic, for kernels that are composed of elementwise steps. A temporary that is
+/// passed as an operand is overwritten where that is possible.
+class Arithmetic {
+ public:
+  explicit Arithmetic(const Context& context) : context_(context) {}
+
+  /// The result has the dtype of the last operand.
+  Tensor operator()(Formula formula, Tensor a, RowParameters parameters = {}) const;
+  Tensor operator()(Formula formula, Tensor a, Tensor b) const;
+  Tensor operator()(Formula formula, Tensor a, Tensor b, Tensor c) const;
+  /// With a number for the second operand.
+  Tensor operator()(Formula formula, Tensor a, double b) const;
+
+  /// `target = formula(target, operand)`, where `target` may be a view.
+  void accumulate(Formula formula, const Tensor& target, const Tensor& operand) const;
+
+ private:
+  Tensor apply(Formula formula, std::initializer_list<const Tensor*> operands,
+               RowParameters parameters) const;
+
+  const Context& context_;
+};
+
+}  // namespace troupe::cpu

@@ -1,0 +1,170 @@
+// The normalisations as their definitions, for whatever oneDNN does not cover.
+
+#include "kernels/cpu/onednn/normalization.hpp"
+
+#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/kernel.hpp"
+#include "kernels/cpu/map.hpp"
+#include "kernels/cpu/reduce.hpp"
+#include "messaging/fail.hpp"
+#include "troupe/ops/layers.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+using enum Formula;
+
+Step first_of(Step fast, Step general) { return fast ? std::move(fast) : std::move(general); }
+
+struct Moments {
+  Tensor mean;
+  Tensor variance;
+};
+
+Moments moments(const Context& context, const Tensor& x, ir::AxisSet axes) {
+  const Arithmetic math(context);
+  const Tensor centre = mean(context, x, axes);
+  const Tensor centred = math(sub, x, centre);
+  return {centre, mean(context, math(mul, centred, centred), axes)};
+}
+
+Tensor inverse_deviation(const Arithmetic& math, const Tensor& variance, float epsilon) {
+  return math(reciprocal, math(sqrt, math(add, variance, epsilon)));
+}
+
+Tensor standardise(const Arithmetic& math, const Tensor& x, const Moments& of, float epsilon) {
+  return math(mul, math(sub, x, of.mean), inverse_deviation(math, of.variance, epsilon));
+}
+
+/// An input with one element per channel, in the first input's dtype and ready to broadcast over
+/// it.
+Tensor per_channel(const Call& call, std::size_t index) {
+  const Tensor& x = call.input(0);
+  return call.input(index).cast(x.dtype()).reshape(
+      Shape{x.shape()[1]}.concat(Shape::filled(x.rank() - 2, 1)));
+}
+
+void batch_norm(Call& call) {
+  const auto& op = call.op<ops::BatchNormalization>();
+  const Arithmetic math(call.context());
+  const Tensor& x = call.input(0);
+  const Moments running{per_channel(call, 3), per_channel(call, 4)};
+  const Moments used =
+      op.training_mode ? moments(call.context(), x, axes_from(0, x.rank()).reset(1)) : running;
+  call.set_output(0, math(mul_add, standardise(math, x, used, op.epsilon), per_channel(call, 1),
+                          per_channel(call, 2)));
+
+  const auto updated = [&](const Tensor& old, const Tensor& current) {
+    return math(add, math(mul, old, op.momentum), math(mul, current, 1.0 - op.momentum))
+        .reshape({x.shape()[1]});
+  };
+  if (call.output_count() > 1) call.set_output(1, updated(running.mean, used.mean));
+  if (call.output_count() > 2) call.set_output(2, updated(running.variance, used.variance));
+}
+
+Step prepare_group_norm(const Call& call, std::int64_t groups, float epsilon) {
+  return first_of(onednn::group_norm(call, groups, epsilon), [groups, epsilon](Call& each) {
+    const Context& context = each.context();
+    const Arithmetic math(context);
+    const Shape& shape = each.output_shape();
+    const Tensor x = reshaped(context, each.input(0),
+                              {shape[0] * groups, shape.slice(1).element_count() / groups});
+    Tensor normal = reshaped(
+        context, standardise(math, x, moments(context, x, axes_from(1, 2)), epsilon), shape);
+    each.set_output(0,
+                    math(mul_add, std::move(normal), per_channel(each, 1), per_channel(each, 2)));
+  });
+}
+
+void layer_norm(Call& call) {
+  const auto& op = call.op<ops::LayerNormalization>();
+  const Arithmetic math(call.context());
+  const Tensor& x = call.input(0);
+  const Moments found =
+      moments(call.context(), x, axes_from(ir::checked_axis(op.axis, x.rank()), x.rank()));
+  Tensor y = math(mul, standardise(math, x, found, op.epsilon), call.input(1));
+  call.set_output(0, call.has(2) ? math(add, std::move(y), call.input(2)) : y);
+  call.set_output(1, found.mean);
+  call.set_output(2, inverse_deviation(math, found.variance, op.epsilon));
+}
+
+void rms_norm(Call& call) {
+  const auto& op = call.op<ops::RMSNormalization>();
+  const Arithmetic math(call.context());
+  const Tensor& x = call.input(0);
+  const Tensor power = mean(call.context(), math(mul, x, x),
+                            axes_from(ir::checked_axis(op.axis, x.rank()), x.rank()));
+  call.set_output(0, math(mul, math(mul, x, inverse_deviation(math, power, op.epsilon)),
+                          call.input(1).cast(x.dtype())));
+}
+
+void lp_norm(Call& call) {
+  const auto& op = call.op<ops::LpNormalization>();
+  require(op.p == 1 || op.p == 2, "p is {}, but must be 1 or 2", op.p);
+  const Arithmetic math(call.context());
+  const Tensor& x = call.input(0);
+  const ir::AxisSet axis = ir::AxisSet().set(ir::checked_axis(op.axis, x.rank()));
+  Tensor norm = reduce(call.context(), add, op.p == 1 ? math(abs, x) : math(mul, x, x), axis);
+  if (op.p == 2) norm = math(sqrt, std::move(norm));
+  // A vector of zeros stays zeros.
+  const Tensor nonzero = norm.cast(DType::boolean);
+  call.set_output(0, math(div, x, math(where, nonzero, norm, Tensor::scalar(1.0).cast(x.dtype()))));
+}
+
+Step prepare_softmax(const Call& call, std::int64_t given_axis, bool logarithmic) {
+  const std::size_t axis = ir::checked_axis(given_axis, call.input(0).rank());
+  return first_of(onednn::softmax(call, axis, logarithmic),
+                  [axes = ir::AxisSet().set(axis), logarithmic](Call& each) {
+                    const Arithmetic math(each.context());
+                    const Tensor shifted =
+                        math(sub, each.input(0), reduce(each.context(), max, each.input(0), axes));
+                    const Tensor powers = math(exp, shifted);
+                    const Tensor total = reduce(each.context(), add, powers, axes);
+                    each.set_output(0, logarithmic ? math(sub, shifted, math(log, total))
+                                                   : math(div, powers, total));
+                  });
+}
+
+void local_response_norm(Call& call) {
+  const auto& op = call.op<ops::LRN>();
+  const Arithmetic math(call.context());
+  const Tensor& x = call.input(0);
+  const std::int64_t channels = x.shape()[1];
+  const Tensor squares = math(mul, x, x);
+  const Tensor sums = call.context().allocate(x.dtype(), x.shape());
+  clear(call.context(), sums);
+  for (std::int64_t shift = -std::min((op.size - 1) / 2, channels);
+       shift <= std::min(op.size / 2, channels); ++shift) {
+    const std::int64_t first = std::max<std::int64_t>(-shift, 0);
+    const std::int64_t count = channels - std::abs(shift);
+    math.accumulate(add, narrow(sums, 1, first, count), narrow(squares, 1, first + shift, count));
+  }
+  Tensor base = math(add, math(mul, sums, op.alpha / static_cast<double>(op.size)), op.bias);
+  call.set_output(0, math(div, x, math(pow, std::move(base), op.beta)));
+}
+
+}  // namespace
+
+void add_normalization_kernels(KernelRegistry& registry) {
+  registry.add_prepared<ops::BatchNormalization>(
+      [](Call& call) { return first_of(onednn::batch_norm(call), batch_norm); });
+  registry.add_prepared<ops::LayerNormalization>(
+      [](Call& call) { return first_of(onednn::layer_norm(call), layer_norm); });
+  registry.add_prepared<ops::GroupNormalization>([](Call& call) {
+    const auto& op = call.op<ops::GroupNormalization>();
+    return prepare_group_norm(call, op.num_groups, op.epsilon);
+  });
+  registry.add_prepared<ops::InstanceNormalization>([](Call& call) {
+    return prepare_group_norm(call, call.output_shape()[1],
+                              call.op<ops::InstanceNormalization>().epsilon);
+  });
+  registry.add<ops::RMSNormalization>(rms_norm);
+  registry.add<ops::LpNormalization>(lp_norm);
+  registry.add<ops::LRN>(local_response_norm);
+  registry.add_prepared<ops::Softmax>(
+      [](Call& call) { return prepare_softmax(call, call.op<ops::Softmax>().axis, false); });
+  registry.add_prepared<ops::LogSoftmax>(
+      [](Call& call) { return prepare_softmax(call, call.op<ops::LogSoftmax>().axis, true); });
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,107 @@
+#include "kernels/cpu/onednn/normalization.hpp"
+
+#include "graph/dims.hpp"
+#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/onednn/primitive.hpp"
+#include "messaging/strides.hpp"
+
+namespace troupe::cpu::onednn {
+namespace {
+
+using Flags = dnnl::normalization_flags;
+constexpr auto inference = dnnl::prop_kind::forward_inference;
+
+bool is_plain_float32(const Call& call) {
+  bool plain = call.output_count() == 1;
+  for (std::size_t index = 0; index < call.input_count(); ++index) {
+    plain &= call.input(index).dtype() == DType::float32 &&
+             (index == 0 || call.input(index).is_contiguous());
+  }
+  return plain;
+}
+
+/// Runs a primitive on the first input in the layout `strides`, in place if nobody else needs it.
+/// The other inputs are its scale, shift, mean and variance.
+Step normalizing(const Call& call, const dnnl::primitive_desc& description,
+                 const Strides& strides) {
+  if (!description) return nullptr;
+  return [primitive = Primitive(call.context(), description), strides](Call& each) {
+    const auto parameter = [&](std::size_t index) {
+      return each.has(index) ? data_of(each.input(index)) : nullptr;
+    };
+    const bool overwrites = is_sole_owner(each.input(0));
+    const Tensor x = in_layout(each.context(), each.input(0), strides);
+    const Tensor y = overwrites ? x : each.output(0, strides);
+    primitive.run({{DNNL_ARG_SRC, data_of(x)},
+                   {DNNL_ARG_DST, data_of(y)},
+                   {DNNL_ARG_SCALE, parameter(1)},
+                   {DNNL_ARG_SHIFT, parameter(2)},
+                   {DNNL_ARG_MEAN, parameter(3)},
+                   {DNNL_ARG_VARIANCE, parameter(4)}});
+    each.set_output(0, y);
+  };
+}
+
+Layout contiguous_layout(const Shape& shape) { return layout_of(shape, row_major(shape)); }
+
+}  // namespace
+
+Step layer_norm(const Call& call) {
+  const auto& op = call.op<ops::LayerNormalization>();
+  const Shape& shape = call.output_shape();
+  const Shape normalised = shape.slice(ir::checked_axis(op.axis, shape.rank()));
+  for (std::size_t index = 1; index < call.input_count(); ++index) {
+    if (call.input(index).shape() != normalised) return nullptr;
+  }
+  if (!is_plain_float32(call)) return nullptr;
+  const Layout rows = contiguous_layout(
+      {call.input(0).size() / normalised.element_count(), normalised.element_count()});
+  const Flags flags = call.has(2) ? Flags::use_scale | Flags::use_shift : Flags::use_scale;
+  return normalizing(
+      call,
+      dnnl::layer_normalization_forward::primitive_desc(
+          engine(call.context()), inference, rows, rows, op.epsilon, flags, attributes(), true),
+      row_major(shape));
+}
+
+Step batch_norm(const Call& call) {
+  const auto& op = call.op<ops::BatchNormalization>();
+  const Shape& shape = call.output_shape();
+  if (op.training_mode || !is_plain_float32(call) || shape.rank() > 5) return nullptr;
+  const Strides strides = call.input(0).is_contiguous() ? row_major(shape) : channels_last(shape);
+  const Layout layout = layout_of(shape, strides);
+  const Flags flags = Flags::use_global_stats | Flags::use_scale | Flags::use_shift;
+  return normalizing(
+      call,
+      dnnl::batch_normalization_forward::primitive_desc(
+          engine(call.context()), inference, layout, layout, op.epsilon, flags, attributes(), true),
+      strides);
+}
+
+Step group_norm(const Call& call, std::int64_t groups, float epsilon) {
+  const Shape& shape = call.output_shape();
+  if (!is_plain_float32(call) || shape.rank() > 5) return nullptr;
+  const Strides strides = call.input(0).is_contiguous() ? row_major(shape) : channels_last(shape);
+  const Layout layout = layout_of(shape, strides);
+  return normalizing(call,
+                     dnnl::group_normalization_forward::primitive_desc(
+                         engine(call.context()), inference, layout, layout, groups, epsilon,
+                         Flags::use_scale | Flags::use_shift, attributes(), true),
+                     strides);
+}
+
+Step softmax(const Call& call, std::size_t axis, bool logarithmic) {
+  if (!is_plain_float32(call)) return nullptr;
+  const Shape& shape = call.output_shape();
+  const Layout lines = contiguous_layout(
+      {shape.slice(0, axis).element_count(), shape[axis], shape.slice(axis + 1).element_count()});
+  const auto algorithm =
+      logarithmic ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
+  return normalizing(
+      call,
+      dnnl::softmax_forward::primitive_desc(engine(call.context()), inference, algorithm, lines,
+                                            lines, 1, attributes(), true),
+      row_major(shape));
+}
+
+}  // namespace troupe::cpu::onednn

@@ -1,0 +1,150 @@
+#include "kernels/cpu/onednn/primitive.hpp"
+
+#include <algorithm>
+#include <oneapi/dnnl/dnnl_threadpool.hpp>
+
+namespace troupe::cpu::onednn {
+namespace {
+
+/// Lends the device's threads to oneDNN, so that it starts none of its own.
+class Threadpool final : public dnnl::threadpool_interop::threadpool_iface {
+ public:
+  explicit Threadpool(Workers& workers) : workers_(workers) {}
+
+  int get_num_threads() const override { return workers_.count(); }
+  bool get_in_parallel() const override { return inside_task; }
+  std::uint64_t get_flags() const override { return 0; }
+  void wait() override {}
+
+  void parallel_for(int tasks, const std::function<void(int, int)>& task) override {
+    workers_.parallel_for(tasks, [&](int index) {
+      const bool outer = std::exchange(inside_task, true);
+      task(index, tasks);
+      inside_task = outer;
+    });
+  }
+
+ private:
+  static inline thread_local bool inside_task = false;
+
+  Workers& workers_;
+};
+
+dnnl::fpmath_mode math_mode(Precision precision) {
+  switch (precision) {
+    case Precision::tf32: return dnnl::fpmath_mode::tf32;
+    case Precision::bf16: return dnnl::fpmath_mode::bf16;
+    case Precision::f16: return dnnl::fpmath_mode::f16;
+    case Precision::f32: break;
+  }
+  return dnnl::fpmath_mode::strict;
+}
+
+void append_activation(dnnl::post_ops& steps, const ops::Activation& activation) {
+  using dnnl::algorithm;
+  const auto append = [&](algorithm kind) {
+    steps.append_eltwise(kind, activation.alpha, activation.beta);
+  };
+  switch (activation.kind) {
+    using enum ops::Activation::Kind;
+    case none: break;
+    case relu:
+    case leaky_relu: append(algorithm::eltwise_relu); break;
+    case clip: append(algorithm::eltwise_clip); break;
+    case hard_sigmoid: append(algorithm::eltwise_hardsigmoid); break;
+    case hard_swish: steps.append_eltwise(algorithm::eltwise_hardswish, 1.0F / 6, 0.5F); break;
+    case sigmoid: append(algorithm::eltwise_logistic); break;
+    case swish: append(algorithm::eltwise_swish); break;
+    case tanh: append(algorithm::eltwise_tanh); break;
+    case gelu: append(algorithm::eltwise_gelu_erf); break;
+    case gelu_tanh: append(algorithm::eltwise_gelu_tanh); break;
+  }
+}
+
+}  // namespace
+
+const dnnl::engine& engine(const Context& context) {
+  // Never destroyed, because a runtime that is a static object may outlive it.
+  static const dnnl::engine& cpu = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  dnnl_threadpool_interop_set_max_concurrency(context.workers.count());
+  return cpu;
+}
+
+dnnl::memory::dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+Layout layout_of(const Shape& shape, const Strides& strides) {
+  return {dims_of(shape), dnnl::memory::data_type::f32, dims_of(strides)};
+}
+
+Layout any_layout(const Shape& shape) {
+  return {dims_of(shape), dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+}
+
+dnnl::primitive_attr attributes() {
+  dnnl::primitive_attr result;
+  result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return result;
+}
+
+dnnl::primitive_attr product_attributes(const Context& context, bool accumulates,
+                                        const ops::Activation& activation) {
+  dnnl::post_ops steps;
+  if (accumulates) steps.append_sum();
+  append_activation(steps, activation);
+  dnnl::primitive_attr result = attributes();
+  result.set_post_ops(steps);
+  result.set_fpmath_mode(math_mode(context.precision));
+  return result;
+}
+
+struct Primitive::State {
+  State(const Context& device, const dnnl::primitive_desc_base& described)
+      : context(device),
+        description(described),
+        primitive(described.get()),
+        threads(device.workers),
+        stream(dnnl::threadpool_interop::make_stream(engine(device), &threads)),
+        scratchpad_size(described.scratchpad_desc().get_size()) {}
+
+  /// Points the argument of that role at `data`, making its memory object on first use.
+  void bind(int role, const void* data) {
+    auto found = std::ranges::find(arguments, role, &dnnl_exec_arg_t::arg);
+    if (found == arguments.end()) {
+      const Layout layout = description.query_md(dnnl::query::exec_arg_md, role);
+      memories.emplace_back(layout, engine(context), nullptr);
+      found = arguments.insert(found, {role, memories.back().get()});
+    }
+    dnnl_memory_set_data_handle(found->memory, const_cast<void*>(data));
+  }
+
+  const Context& context;
+  dnnl::primitive_desc_base description;
+  dnnl::primitive primitive;
+  Threadpool threads;
+  dnnl::stream stream;
+  std::size_t scratchpad_size;
+  std::vector<dnnl::memory> memories;
+  std::vector<dnnl_exec_arg_t> arguments;
+};
+
+Primitive::Primitive(const Context& context, const dnnl::primitive_desc_base& description)
+    : state_(std::make_shared<State>(context, description)) {}
+
+void Primitive::run(std::initializer_list<Argument> arguments) const {
+  State& state = *state_;
+  engine(state.context);
+  for (const auto& [role, data] : arguments) {
+    if (data != nullptr) state.bind(role, data);
+  }
+  BufferRef scratchpad;
+  if (state.scratchpad_size > 0) {
+    scratchpad = state.context.memory.allocate(state.scratchpad_size);
+    state.bind(DNNL_ARG_SCRATCHPAD, scratchpad->data());
+  }
+  dnnl::error::wrap_c_api(
+      dnnl_primitive_execute(state.primitive.get(), state.stream.get(),
+                             static_cast<int>(state.arguments.size()), state.arguments.data()),
+      "oneDNN could not run a primitive");
+}
+
+}  // namespace troupe::cpu::onednn

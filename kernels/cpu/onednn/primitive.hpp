@@ -1,0 +1,50 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <vector>
+
+#include "graph/ops/internal.hpp"
+#include "kernels/cpu/context.hpp"
+
+namespace troupe::cpu::onednn {
+
+using Layout = dnnl::memory::desc;
+
+/// The CPU engine. It also tells oneDNN how many threads the calling thread's primitives get, so
+/// call it for each one that is made.
+const dnnl::engine& engine(const Context& context);
+
+dnnl::memory::dims dims_of(const Shape& shape);
+/// A float32 tensor with these strides.
+Layout layout_of(const Shape& shape, const Strides& strides);
+/// A float32 tensor in whichever layout a primitive likes best.
+Layout any_layout(const Shape& shape);
+
+/// What every primitive needs: frames share compiled code, so each call brings its own scratchpad.
+dnnl::primitive_attr attributes();
+/// For a product that adds what its destination already holds, if asked, and then activates.
+dnnl::primitive_attr product_attributes(const Context& context, bool accumulates,
+                                        const ops::Activation& activation);
+
+/// A primitive that runs on the device's threads. One thread at a time may use it or its copies.
+class Primitive {
+ public:
+  struct Argument {
+    /// Such as DNNL_ARG_SRC.
+    int role;
+    /// Null if the primitive has no such argument.
+    const void* data;
+  };
+
+  Primitive(const Context& context, const dnnl::primitive_desc_base& description);
+
+  void run(std::initializer_list<Argument> arguments) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace troupe::cpu::onednn

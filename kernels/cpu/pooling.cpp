@@ -1,0 +1,131 @@
+#include <limits>
+
+#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/kernel.hpp"
+#include "kernels/cpu/onednn/window.hpp"
+#include "kernels/cpu/reduce.hpp"
+#include "kernels/cpu/taps.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+/// The padding after each axis that makes the last window whole, as `ceil_mode` may need.
+Shape padding_reached(const ir::Geometry& geometry, const Shape& input) {
+  Shape after = geometry.pad_after;
+  for (std::size_t axis = 0; axis < after.rank(); ++axis) {
+    const std::int64_t reach =
+        (geometry.output[axis] - 1) * geometry.strides[axis] + geometry.extent(axis);
+    after[axis] = std::max(after[axis], reach - geometry.pad_before[axis] - input[axis + 2]);
+  }
+  return after;
+}
+
+/// Null if oneDNN cannot do it.
+Step pool_with_onednn(const Call& call, const ir::Geometry& geometry, dnnl::algorithm algorithm) {
+  using onednn::dims_of;
+  const Shape& input = call.input(0).shape();
+  if (call.output_dtype() != DType::float32 || call.output_count() > 1) return nullptr;
+  const dnnl::pooling_forward::primitive_desc description(
+      onednn::engine(call.context()), dnnl::prop_kind::forward_inference, algorithm,
+      onednn::channels_last_layout(input), onednn::channels_last_layout(call.output_shape()),
+      dims_of(geometry.strides), dims_of(geometry.kernel), onednn::gaps_of(geometry),
+      dims_of(geometry.pad_before), dims_of(padding_reached(geometry, input)), onednn::attributes(),
+      true);
+  if (!description) return nullptr;
+  return [primitive = onednn::Primitive(call.context(), description), from = channels_last(input),
+          to = channels_last(call.output_shape())](Call& each) {
+    const Tensor x = in_layout(each.context(), each.input(0), from);
+    primitive.run({{DNNL_ARG_SRC, data_of(x)}, {DNNL_ARG_DST, data_of(each.output(0, to))}});
+  };
+}
+
+/// Sets each output element to `pool(taps, stop, its input plane, its own index)`.
+template <class Pool>
+void pool_directly(Call& call, const ir::Geometry& geometry, const Pool& pool) {
+  const Context& context = call.context();
+  const Tensor x = contiguous(context, converted(context, call.input(0), DType::float64));
+  const Tensor y = context.allocate(DType::float64, call.output_shape());
+  const Taps taps(geometry, geometry.output, x.shape().slice(2));
+  const std::int64_t stops = geometry.output.element_count();
+  const std::int64_t plane_size = x.shape().slice(2).element_count();
+  context.for_ranges(y.size(), 16, [&](std::int64_t first, std::int64_t last) {
+    for (std::int64_t index = first; index < last; ++index) {
+      data_of<double>(y)[index] =
+          pool(taps, index % stops, data_of<double>(x) + index / stops * plane_size, index);
+    }
+  });
+  call.set_output(0, y);
+}
+
+Step prepare_average_pool(Call& call) {
+  const auto& op = call.op<ops::AveragePool>();
+  const Shape& input = call.input(0).shape();
+  const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, input);
+  // oneDNN would count the padding that only `ceil_mode` adds.
+  if (!op.count_include_pad || padding_reached(geometry, input) == geometry.pad_after) {
+    using enum dnnl::algorithm;
+    if (Step step = pool_with_onednn(
+            call, geometry,
+            op.count_include_pad ? pooling_avg_include_padding : pooling_avg_exclude_padding)) {
+      return step;
+    }
+  }
+  return [geometry, &op](Call& each) {
+    pool_directly(
+        each, geometry,
+        [&](const Taps& taps, std::int64_t stop, const double* plane, std::int64_t /*index*/) {
+          double sum = 0;
+          taps.for_each(
+              stop, [&](std::int64_t /*tap*/, std::int64_t position) { sum += plane[position]; });
+          return sum / taps.count(stop, op.count_include_pad);
+        });
+  };
+}
+
+std::int64_t to_column_major(std::int64_t position, const Shape& shape) {
+  std::int64_t result = 0;
+  for (std::size_t axis = shape.rank(); axis-- > 0; position /= shape[axis]) {
+    result = result * shape[axis] + position % shape[axis];
+  }
+  return result;
+}
+
+Step prepare_max_pool(Call& call) {
+  const auto& op = call.op<ops::MaxPool>();
+  const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, call.input(0).shape());
+  if (Step step = pool_with_onednn(call, geometry, dnnl::algorithm::pooling_max)) return step;
+  return [geometry, &op](Call& each) {
+    const Shape space = each.input(0).shape().slice(2);
+    const Tensor positions = each.context().allocate(DType::int64, each.output_shape());
+    pool_directly(
+        each, geometry,
+        [&](const Taps& taps, std::int64_t stop, const double* plane, std::int64_t index) {
+          std::int64_t best = -1;
+          taps.for_each(stop, [&](std::int64_t /*tap*/, std::int64_t position) {
+            if (best < 0 || plane[position] > plane[best]) best = position;
+          });
+          const std::int64_t plane_start =
+              index / geometry.output.element_count() * space.element_count();
+          data_of<std::int64_t>(positions)[index] =
+              plane_start + (op.storage_order ? to_column_major(best, space) : best);
+          return best < 0 ? -std::numeric_limits<double>::infinity() : plane[best];
+        });
+    each.set_output(1, positions);
+  };
+}
+
+}  // namespace
+
+void add_pooling_kernels(KernelRegistry& registry) {
+  registry.add_prepared<ops::AveragePool>(prepare_average_pool);
+  registry.add_prepared<ops::MaxPool>(prepare_max_pool);
+  registry.add<ops::GlobalAveragePool>([](Call& call) {
+    call.set_output(0, mean(call.context(), call.input(0), axes_from(2, call.input(0).rank())));
+  });
+  registry.add<ops::GlobalMaxPool>([](Call& call) {
+    call.set_output(
+        0, reduce(call.context(), Formula::max, call.input(0), axes_from(2, call.input(0).rank())));
+  });
+}
+
+}  // namespace troupe::cpu

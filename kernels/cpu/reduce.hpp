@@ -1,0 +1,20 @@
+#pragma once
+
+#include "graph/dims.hpp"
+#include "kernels/cpu/context.hpp"
+#include "kernels/cpu/row.hpp"
+
+namespace troupe::cpu {
+
+/// Combines the elements along `axes` with `add`, `mul`, `max` or `min`. The axes remain, with size
+/// 1. Halves are combined pairwise, so rounding error grows only with the logarithm of the length.
+Tensor reduce(const Context& context, Formula formula, Tensor x, ir::AxisSet axes);
+
+Tensor mean(const Context& context, const Tensor& x, ir::AxisSet axes);
+
+/// The axes from `first` up to `rank`.
+inline ir::AxisSet axes_from(std::size_t first, std::size_t rank) {
+  return (1U << rank) - (1U << first);
+}
+
+}  // namespace troupe::cpu

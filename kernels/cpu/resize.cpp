@@ -1,0 +1,193 @@
+// Resize is separable: each axis in turn is replaced by weighted sums of a few of its slices.
+
+#include "graph/ops/resize.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/kernel.hpp"
+#include "kernels/cpu/map.hpp"
+#include "messaging/strides.hpp"
+#include "troupe/ops/indexing.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+using ops::Resize;
+
+struct Tap {
+  std::int64_t position;
+  double weight;
+};
+
+/// How to compute one axis. An output position with no taps lies outside the input.
+struct Filter {
+  std::size_t axis;
+  std::vector<Tap> taps{};
+  /// Where each output position's taps start, and then where the last one's end.
+  std::vector<std::size_t> starts{0};
+
+  std::int64_t length() const { return std::ssize(starts) - 1; }
+  std::span<const Tap> taps_of(std::int64_t position) const {
+    return {taps.data() + starts[position], taps.data() + starts[position + 1]};
+  }
+};
+
+double source_coordinate(Resize::Coordinates mode, double at, const ir::AxisResize& axis,
+                         double input) {
+  const double exact_length = axis.scale * input;
+  switch (mode) {
+    using enum Resize::Coordinates;
+    case asymmetric: return at / axis.scale;
+    case tf_half_pixel_for_nn: return (at + 0.5) / axis.scale;
+    case align_corners: return axis.length == 1 ? 0 : at * (input - 1) / (exact_length - 1);
+    case tf_crop_and_resize: {
+      const double fraction = axis.length == 1 ? 0.5 : at / (exact_length - 1);
+      return (axis.start + fraction * (axis.end - axis.start)) * (input - 1);
+    }
+    case half_pixel_symmetric:
+      return input / 2 * (1 - static_cast<double>(axis.length) / exact_length) +
+             (at + 0.5) / axis.scale - 0.5;
+    case pytorch_half_pixel:
+      if (axis.length == 1) return 0;
+      break;
+    case half_pixel: break;
+  }
+  return (at + 0.5) / axis.scale - 0.5;
+}
+
+double nearest(Resize::Nearest mode, double x) {
+  switch (mode) {
+    case Resize::Nearest::round_prefer_ceil: return std::floor(x + 0.5);
+    case Resize::Nearest::floor: return std::floor(x);
+    case Resize::Nearest::ceil: return std::ceil(x);
+    case Resize::Nearest::round_prefer_floor: break;
+  }
+  return std::ceil(x - 0.5);
+}
+
+double weight_at(const Resize& op, double distance) {
+  if (op.mode == Resize::Mode::linear) return std::max(1 - distance, 0.0);
+  const double a = op.cubic_coeff_a;
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+void add_taps(std::vector<Tap>& taps, const Resize& op, double x, double scale, double input) {
+  const auto inside = [&](double position) {
+    return static_cast<std::int64_t>(std::clamp(position, 0.0, input - 1));
+  };
+  if (op.mode == Resize::Mode::nearest) {
+    taps.push_back({inside(nearest(op.nearest_mode, x)), 1});
+    return;
+  }
+  const double squeeze = op.antialias ? std::min(scale, 1.0) : 1;
+  const double reach = (op.mode == Resize::Mode::linear ? 1 : 2) / squeeze;
+  const std::size_t first = taps.size();
+  double total = 0;
+  for (auto at = static_cast<std::int64_t>(std::ceil(x - reach));
+       static_cast<double>(at) <= x + reach; ++at) {
+    const auto position = static_cast<double>(at);
+    const double weight = weight_at(op, std::abs(position - x) * squeeze);
+    if (weight == 0 || (op.exclude_outside && inside(position) != at)) continue;
+    taps.push_back({inside(position), weight});
+    total += weight;
+  }
+  for (Tap& tap : std::span(taps).subspan(first)) tap.weight /= total;
+}
+
+Filter make_filter(const Resize& op, std::size_t axis, const ir::AxisResize& resize,
+                   std::int64_t length) {
+  const auto input = static_cast<double>(length);
+  Filter filter{axis};
+  for (std::int64_t at = 0; at < resize.length; ++at) {
+    const double x = source_coordinate(op.coordinate_transformation_mode, static_cast<double>(at),
+                                       resize, input);
+    const bool crops = op.coordinate_transformation_mode == Resize::Coordinates::tf_crop_and_resize;
+    if (!crops || (x >= 0 && x <= input - 1)) add_taps(filter.taps, op, x, resize.scale, input);
+    filter.starts.push_back(filter.taps.size());
+  }
+  return filter;
+}
+
+template <class T>
+void blend(const T* slices, std::span<const Tap> taps, std::int64_t inner, T* out) {
+  if (taps.size() == 1) {
+    std::copy_n(slices + taps[0].position * inner, inner, out);
+    return;
+  }
+  std::fill_n(out, inner, T{});
+  if constexpr (std::is_floating_point_v<T>) {
+    for (const Tap& tap : taps) {
+      const T* const slice = slices + tap.position * inner;
+      const auto weight = static_cast<T>(tap.weight);
+      for (std::int64_t index = 0; index < inner; ++index) out[index] += weight * slice[index];
+    }
+  }
+}
+
+/// `x` is dense, and the result has its layout.
+Tensor apply_filter(const Context& context, const Filter& filter, const Tensor& x,
+                    const AxisOrder& order) {
+  Shape shape = x.shape();
+  const std::int64_t length = std::exchange(shape[filter.axis], filter.length());
+  Tensor y = context.allocate(x.dtype(), shape, strides_in_order(shape, order));
+  const std::int64_t inner = y.strides()[filter.axis];
+  const auto run = [&]<class T>() {
+    context.for_ranges(y.size() / inner, 2 * inner, [&](std::int64_t first, std::int64_t last) {
+      for (std::int64_t slice = first; slice < last; ++slice) {
+        blend(data_of<T>(x) + slice / filter.length() * length * inner,
+              filter.taps_of(slice % filter.length()), inner, data_of<T>(y) + slice * inner);
+      }
+    });
+  };
+  if (is_floating(x.dtype())) {
+    dispatch(FloatTypes{}, x.dtype(), run);
+  } else {
+    dispatch_width(x.dtype(), run);
+  }
+  return y;
+}
+
+void resize(Call& call, const std::vector<Filter>& filters) {
+  const Context& context = call.context();
+  const auto& op = call.op<Resize>();
+  Tensor x = call.input(0);
+  const bool rounds = is_integer(x.dtype()) && op.mode != Resize::Mode::nearest;
+  if (rounds) x = converted(context, x, DType::float64);
+  const AxisOrder order = memory_order(layout_like(x.shape(), x));
+  x = in_layout(context, x, strides_in_order(x.shape(), order));
+  for (const Filter& filter : filters) x = apply_filter(context, filter, x, order);
+
+  for (const Filter& filter : filters) {
+    for (std::int64_t at = 0; at < filter.length(); ++at) {
+      if (!filter.taps_of(at).empty()) continue;
+      copy(context, Tensor::scalar(op.extrapolation_value).cast(x.dtype()),
+           narrow(x, filter.axis, at, 1));
+    }
+  }
+  call.set_output(0, rounds ? Arithmetic(context)(Formula::round, std::move(x)) : x);
+}
+
+Step prepare_resize(Call& call) {
+  // Filters take memory in proportion to the output, so a hopeless size must fail before them.
+  call.output();
+  const auto axes = ir::resizing(call.inference()).value_or(std::vector<ir::AxisResize>{});
+  std::vector<Filter> filters;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    const ir::AxisResize& change = axes[axis];
+    if (change.scale == 1 && change.start == 0 && change.end == 1) continue;
+    filters.push_back(make_filter(call.op<Resize>(), axis, change, call.input(0).shape()[axis]));
+  }
+  // Shrinking comes first, so that no step is larger than both the input and the output.
+  std::ranges::stable_sort(filters, {},
+                           [&](const Filter& filter) { return axes[filter.axis].scale; });
+  return [filters = std::move(filters)](Call& each) { resize(each, filters); };
+}
+
+}  // namespace
+
+void add_resize_kernels(KernelRegistry& registry) { registry.add_prepared<Resize>(prepare_resize); }
+
+}  // namespace troupe::cpu

@@ -1,0 +1,105 @@
+// float32 functions on vectors, accurate to a few units in the last place over the whole range.
+// Highway includes this file once for each instruction set, hence the toggling guard.
+
+#if defined(TROUPE_SIMD_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TROUPE_SIMD_MATH_INL
+#undef TROUPE_SIMD_MATH_INL
+#else
+#define TROUPE_SIMD_MATH_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <numbers>
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::cpu::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using Floats = hn::Vec<FloatTag>;
+
+HWY_INLINE Floats splat(double value) { return hn::Set(FloatTag(), static_cast<float>(value)); }
+
+/// `first + x * (second + x * (...))`
+template <class... Rest>
+HWY_INLINE Floats polynomial(Floats x, double first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0)
+    return splat(first);
+  else
+    return hn::MulAdd(polynomial(x, rest...), x, splat(first));
+}
+
+/// `2 ^ n` for a whole number from -126 to 127.
+HWY_INLINE Floats power_of_two(Floats n) {
+  // Adding 2^23 leaves the biased exponent in the low bits.
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<FloatTag>(), n + splat(0x1p23 + 127));
+  return hn::BitCast(FloatTag(), hn::ShiftLeft<23>(bits));
+}
+
+/// `exp(x) / 2 ^ n`, where `n` is `x / ln 2` rounded.
+HWY_INLINE Floats reduced_exp(Floats x, Floats n) {
+  // ln 2 in two parts, the first so short that its product with n is exact.
+  constexpr double high = 0.693359375;
+  const Floats r =
+      hn::NegMulAdd(n, splat(std::numbers::ln2 - high), hn::NegMulAdd(n, splat(high), x));
+  return polynomial(r, 1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
+}
+
+HWY_INLINE Floats exp(Floats x) {
+  const Floats bounded = hn::Clamp(x, splat(-104), splat(89));
+  const Floats n = hn::Round(bounded * splat(std::numbers::log2e));
+  // In two steps, because 2^n itself may be out of range when the result is not.
+  const Floats half = hn::Round(n * splat(0.5));
+  return hn::IfThenElse(hn::IsNaN(x), x,
+                        reduced_exp(bounded, n) * power_of_two(half) * power_of_two(n - half));
+}
+
+/// A faster `exp` for `x <= 0`. It gives 0 rather than a subnormal, which would slow what follows.
+HWY_INLINE Floats exp_of_negative(Floats x) {
+  const Floats n = hn::Round(x * splat(std::numbers::log2e));
+  return hn::IfThenZeroElse(x < splat(-87), reduced_exp(x, n) * power_of_two(n));
+}
+
+HWY_INLINE Floats sigmoid(Floats x) {
+  const Floats decay = exp_of_negative(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(x < splat(0), decay, splat(1)) / (splat(1) + decay);
+}
+
+HWY_INLINE Floats tanh(Floats x) {
+  const Floats decay = exp_of_negative(splat(-2) * hn::Abs(x));
+  const Floats far = hn::CopySign((splat(1) - decay) / (splat(1) + decay), x);
+  const Floats near =
+      x * polynomial(x * x, 1, -1.0 / 3, 2.0 / 15, -17.0 / 315, 62.0 / 2835, -1382.0 / 155925);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.35), near, far);
+}
+
+/// `1 - erf(x)` for `x >= 0`, within 1.5e-7 (Abramowitz and Stegun, 7.1.26).
+HWY_INLINE Floats erfc_of_positive(Floats x) {
+  const Floats t = splat(1) / hn::MulAdd(x, splat(0.3275911), splat(1));
+  return t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429) *
+         exp_of_negative(hn::Neg(x * x));
+}
+
+HWY_INLINE Floats erf(Floats x) {
+  const Floats far = hn::CopySign(splat(1) - erfc_of_positive(hn::Abs(x)), x);
+  const Floats near = x * splat(2 * std::numbers::inv_sqrtpi) *
+                      polynomial(x * x, 1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.5), near, far);
+}
+
+HWY_INLINE Floats gelu(Floats x) {
+  const Floats tail = splat(0.5) * erfc_of_positive(hn::Abs(x) * splat(1 / std::numbers::sqrt2));
+  return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+}
+
+HWY_INLINE Floats gelu_tanh(Floats x) {
+  constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(x * polynomial(x * x, slope, slope * 0.044715));
+}
+
+}  // namespace troupe::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

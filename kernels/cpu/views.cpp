@@ -1,0 +1,96 @@
+#include "graph/ops/views.hpp"
+
+#include "graph/dims.hpp"
+#include "graph/ops/internal.hpp"
+#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/kernel.hpp"
+#include "messaging/strides.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+/// Gives the same tensor on every call.
+Step returning(Tensor value) {
+  return [value = std::move(value)](Call& call) { call.set_output(0, value); };
+}
+
+/// Gives a view of the first input, in the shape of the output.
+Step viewing(const Strides& strides, std::int64_t offset = 0) {
+  return [strides, offset](Call& call) {
+    call.set_output(0, view(call.input(0), call.output_shape(), strides, offset));
+  };
+}
+
+Step prepare_shape(Call& call) {
+  const Shape dims = ir::reported_dims(call.op<ops::Shape>(), call.input(0).shape());
+  return returning(
+      Tensor::of<std::int64_t>(call.output_shape(), std::span(dims.begin(), dims.end())));
+}
+
+Step prepare_reshape(Call& call) {
+  const Tensor& data = call.input(0);
+  if (const auto strides = reshaped_strides(data.shape(), data.strides(), call.output_shape())) {
+    return viewing(*strides);
+  }
+  return [](Call& each) {
+    each.set_output(0, reshaped(each.context(), each.input(0), each.output_shape()));
+  };
+}
+
+Step prepare_transpose(Call& call) {
+  const Tensor& data = call.input(0);
+  return viewing(permuted(data.strides(), ir::permutation(call.op<ops::Transpose>(), data.rank())));
+}
+
+Step prepare_expand(Call& call) {
+  return viewing(
+      broadcast_strides(call.input(0).shape(), call.input(0).strides(), call.output_shape()));
+}
+
+Step prepare_slice(Call& call) {
+  const ir::Slicing slicing = ir::slicing(call.inference()).value_or(ir::Slicing{});
+  Strides strides = call.input(0).strides();
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; axis < strides.rank(); ++axis) {
+    offset += slicing.starts[axis] * strides[axis];
+    strides[axis] *= slicing.steps[axis];
+  }
+  return viewing(strides, offset);
+}
+
+void split(Call& call) {
+  const Tensor& data = call.input(0);
+  const std::size_t axis = ir::checked_axis(call.op<ops::Split>().axis, data.rank());
+  std::int64_t start = 0;
+  for (std::size_t part = 0; part < call.output_count(); ++part) {
+    const std::int64_t length = call.output_shape(part)[axis];
+    call.set_output(part, narrow(data, axis, std::exchange(start, start + length), length));
+  }
+}
+
+void relayout(Call& call) {
+  const Shape& shape = call.output_shape();
+  const Strides strides =
+      call.op<ops::Relayout>().channels_last ? channels_last(shape) : row_major(shape);
+  call.set_output(0, in_layout(call.context(), call.input(0), strides));
+}
+
+}  // namespace
+
+void add_view_kernels(KernelRegistry& registry) {
+  registry.add<ops::Identity>([](Call& call) { call.set_output(0, call.value(0)); });
+  registry.add_prepared<ops::Shape>(prepare_shape);
+  registry.add_prepared<ops::Size>(
+      [](Call& call) { return returning(Tensor::scalar(call.input(0).size())); });
+  registry.add_prepared<ops::Reshape>(prepare_reshape);
+  registry.add_prepared<ops::Flatten>(prepare_reshape);
+  registry.add_prepared<ops::Squeeze>(prepare_reshape);
+  registry.add_prepared<ops::Unsqueeze>(prepare_reshape);
+  registry.add_prepared<ops::Transpose>(prepare_transpose);
+  registry.add_prepared<ops::Expand>(prepare_expand);
+  registry.add_prepared<ops::Slice>(prepare_slice);
+  registry.add<ops::Split>(split);
+  registry.add<ops::Relayout>(relayout);
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,2 @@
+troupe_sources(sources .)
+troupe_layer(messaging SOURCES ${sources})

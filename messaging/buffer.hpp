@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "troupe/device.hpp"
+
+namespace troupe {
+
+/// A point in the work of a device that runs ahead of the host.
+class Event {
+ public:
+  virtual ~Event() = default;
+  virtual bool done() const = 0;
+  virtual void wait() const = 0;
+};
+
+using Events = std::vector<std::shared_ptr<const Event>>;
+
+/// A counted block of memory that tensors point into. Subclasses know how to give it back.
+class Buffer {
+ public:
+  /// Whether Troupe may write to the memory, or only borrows it from the application.
+  enum class Ownership : bool { borrowed, owned };
+
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  virtual ~Buffer() = default;
+
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
+  Device device() const { return device_; }
+  bool is_owned() const { return ownership_ == Ownership::owned; }
+
+  /// The event after which the contents may be read; null if they may be already.
+  const std::shared_ptr<const Event>& ready() const { return ready_; }
+  /// Only the producer calls this, before it sends the tensor.
+  void set_ready(std::shared_ptr<const Event> event) { ready_ = std::move(event); }
+  /// Keeps the memory from being reused until `event`, even if every tensor lets go of it first.
+  void add_use(std::shared_ptr<const Event> event);
+
+ protected:
+  Buffer(std::byte* data, std::size_t size, Ownership ownership, Device device = {})
+      : data_(data), size_(size), device_(device), ownership_(ownership) {}
+
+  /// For destructors: the events that the memory must outlast.
+  Events unfinished_events();
+
+ private:
+  friend class BufferRef;
+
+  std::atomic<std::size_t> references_ = 1;
+  std::byte* data_;
+  std::size_t size_;
+  Device device_;
+  Ownership ownership_;
+  std::shared_ptr<const Event> ready_;
+  std::mutex uses_mutex_;
+  Events uses_;
+};
+
+/// A counted reference. Unlike `shared_ptr::use_count`, `is_unique` also orders memory, so a sole
+/// owner may overwrite what other threads have read.
+class BufferRef {
+ public:
+  BufferRef() = default;
+  explicit BufferRef(std::unique_ptr<Buffer> fresh) : buffer_(fresh.release()) {}
+  BufferRef(const BufferRef& other) noexcept : buffer_(other.buffer_) {
+    if (buffer_ != nullptr) buffer_->references_.fetch_add(1, std::memory_order_relaxed);
+  }
+  BufferRef(BufferRef&& other) noexcept : buffer_(std::exchange(other.buffer_, nullptr)) {}
+  BufferRef& operator=(BufferRef other) noexcept {
+    std::swap(buffer_, other.buffer_);
+    return *this;
+  }
+  ~BufferRef() {
+    if (buffer_ != nullptr) release();
+  }
+
+  explicit operator bool() const { return buffer_ != nullptr; }
+  Buffer* operator->() const { return buffer_; }
+  bool is_unique() const { return buffer_->references_.load(std::memory_order_acquire) == 1; }
+
+ private:
+  void release() noexcept;
+
+  Buffer* buffer_ = nullptr;
+};
+
+/// A buffer over the application's memory, which holds `owner` while it lasts.
+BufferRef borrow_buffer(const void* data, std::shared_ptr<const void> owner);
+
+/// A buffer of `count` empty `std::string`s.
+BufferRef string_buffer(std::size_t count);
+
+}  // namespace troupe

@@ -1,0 +1,167 @@
+#include "messaging/buffer_pool.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <new>
+
+#include "messaging/fail.hpp"
+#include "messaging/machine.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr std::size_t alignment = 64;
+constexpr std::size_t page = std::size_t{4} << 10;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+/// Bounds the search for a block.
+constexpr std::size_t most_idle_blocks = 512;
+
+std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
+
+std::byte* align_up(std::byte* address, std::size_t step) {
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  return address + (round_up(number, step) - number);
+}
+
+/// Maps whole pages. Large blocks start on a huge page, which saves faults and TLB misses.
+std::byte* map_pages(std::size_t size) {
+  const std::size_t slack = size >= huge_page ? huge_page : 0;
+  void* mapping =
+      mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* const start = static_cast<std::byte*>(mapping);
+  if (slack == 0) return start;
+  std::byte* const data = align_up(start, huge_page);
+  if (data != start) munmap(start, data - start);
+  munmap(data + size, start + slack - data);
+  madvise(data, size, MADV_HUGEPAGE);
+  return data;
+}
+
+/// One allocation that holds the count and, after it, the bytes.
+class SmallBuffer final : public Buffer {
+ public:
+  struct Room {
+    std::size_t bytes;
+  };
+
+  static void* operator new(std::size_t header, Room room) {
+    return ::operator new(header + alignment + room.bytes);
+  }
+  static void operator delete(void* memory, Room /*room*/) { ::operator delete(memory); }
+  // NOLINTNEXTLINE(misc-new-delete-overloads): it frees what the placement form allocates.
+  static void operator delete(void* memory) { ::operator delete(memory); }
+
+  explicit SmallBuffer(std::size_t size)
+      : Buffer(align_up(reinterpret_cast<std::byte*>(this + 1), alignment), size,
+               Ownership::owned) {}
+
+  ~SmallBuffer() override {
+    for (const auto& event : unfinished_events()) event->wait();
+  }
+};
+
+}  // namespace
+
+class BufferPool::PooledBuffer final : public Buffer {
+ public:
+  PooledBuffer(std::shared_ptr<BufferPool> pool, const Block& block)
+      : Buffer(block.data, block.size, Ownership::owned), pool_(std::move(pool)) {}
+  PooledBuffer(BufferPool& pool, std::size_t bytes)
+      : PooledBuffer(pool.shared_from_this(), pool.take(bytes)) {}
+
+  ~PooledBuffer() override { pool_->put_back({data(), size(), unfinished_events()}); }
+
+ private:
+  std::shared_ptr<BufferPool> pool_;
+};
+
+BufferPool::~BufferPool() { shed_idle_down_to(0); }
+
+BufferPool& BufferPool::uncached() {
+  // Never destroyed, so that other static objects may make tensors in their destructors.
+  static auto& pool = *new std::shared_ptr(
+      std::make_shared<BufferPool>(Options{.limit = usable_memory(), .idle_limit = 0}));
+  return *pool;
+}
+
+BufferRef BufferPool::allocate(std::size_t bytes) {
+  if (bytes >= smallest_pooled) return BufferRef(std::make_unique<PooledBuffer>(*this, bytes));
+  return BufferRef(std::unique_ptr<Buffer>(new (SmallBuffer::Room{bytes}) SmallBuffer(bytes)));
+}
+
+BufferPool::Block BufferPool::take(std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t room = options_.limit - bytes_in_use_;
+  if (bytes > room) {
+    fail(ErrorCode::out_of_memory,
+         "cannot allocate {} bytes: the memory limit is {} bytes, and {} are in use", bytes,
+         options_.limit, bytes_in_use_);
+  }
+
+  // The smallest idle block that fits without wasting most of itself; the newest among equals.
+  auto best = idle_.end();
+  for (auto block = idle_.begin(); block != idle_.end(); ++block) {
+    const bool fits = block->size >= bytes && block->size / 4 <= bytes;
+    if (fits && (best == idle_.end() || block->size <= best->size) &&
+        std::ranges::all_of(block->users, &Event::done)) {
+      best = block;
+    }
+  }
+  Block block;
+  if (best != idle_.end()) {
+    block = std::move(*best);
+    idle_.erase(best);
+    bytes_idle_ -= block.size;
+  } else {
+    // Rounding to an eighth lets a tensor that grows a little on each call keep its block.
+    const std::size_t step = std::max(page, std::bit_floor(bytes) / 8);
+    block.size = std::min(round_up(bytes, step), room);
+    shed_idle_down_to(room - block.size);
+    idle_.reserve(most_idle_blocks + 1);
+    block.data = map_pages(round_up(block.size, page));
+    if (block.data == nullptr) {
+      fail(ErrorCode::out_of_memory, "cannot allocate {} bytes: the system refused", bytes);
+    }
+  }
+  bytes_in_use_ += block.size;
+  return block;
+}
+
+void BufferPool::put_back(Block block) noexcept {
+  const std::scoped_lock lock(mutex_);
+  bytes_in_use_ -= block.size;
+  bytes_idle_ += block.size;
+  idle_.push_back(std::move(block));
+  shed_idle_down_to(options_.idle_limit);
+}
+
+void BufferPool::shed_idle_down_to(std::size_t bytes) noexcept {
+  while (bytes_idle_ > bytes || idle_.size() > most_idle_blocks) {
+    const Block& oldest = idle_.front();
+    for (const auto& event : oldest.users) event->wait();
+    munmap(oldest.data, oldest.size);
+    bytes_idle_ -= oldest.size;
+    idle_.erase(idle_.begin());
+  }
+}
+
+void BufferPool::trim() {
+  const std::scoped_lock lock(mutex_);
+  shed_idle_down_to(0);
+}
+
+std::size_t BufferPool::bytes_in_use() const {
+  const std::scoped_lock lock(mutex_);
+  return bytes_in_use_;
+}
+
+std::size_t BufferPool::bytes_idle() const {
+  const std::scoped_lock lock(mutex_);
+  return bytes_idle_;
+}
+
+}  // namespace troupe

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <string_view>
+
+#include "troupe/error.hpp"
+#include "troupe/value.hpp"
+
+namespace troupe {
+
+// These let fmt print our types.
+inline std::string_view format_as(DType dtype) { return to_string(dtype); }
+inline std::string format_as(const Shape& shape) { return to_string(shape); }
+inline std::string format_as(const Type& type) { return to_string(type); }
+
+[[noreturn]] void throw_error(ErrorCode code, fmt::string_view format, fmt::format_args args);
+
+template <class... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+  throw_error(code, format.get(), fmt::make_format_args(args...));
+}
+
+/// Throws `invalid_argument` unless `condition` holds.
+template <class... Args>
+void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
+  if (!condition) [[unlikely]] {
+    throw_error(ErrorCode::invalid_argument, format.get(), fmt::make_format_args(args...));
+  }
+}
+
+/// The exception being handled, whatever its type, as an `Error`.
+Error current_error();
+
+/// A user's text in quotes, with control characters escaped so that it stays on one line.
+std::string in_quotes(std::string_view text);
+
+/// `show(item)` for each item, with commas between.
+template <class Range, class Show>
+std::string comma_separated(const Range& items, const Show& show) {
+  std::string text;
+  const char* separator = "";
+  for (const auto& item : items) {
+    text += std::exchange(separator, ", ");
+    text += show(item);
+  }
+  return text;
+}
+
+}  // namespace troupe

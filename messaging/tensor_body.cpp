@@ -1,0 +1,107 @@
+#include "messaging/tensor_body.hpp"
+
+#include <cstring>
+
+#include "messaging/dtypes.hpp"
+#include "messaging/fail.hpp"
+#include "messaging/machine.hpp"
+#include "messaging/strides.hpp"
+
+namespace troupe {
+namespace {
+
+BufferRef buffer_for(BufferPool& pool, DType dtype, const Shape& shape) {
+  require(dtypes::all.contains(dtype), "a tensor needs a dtype");
+  require(shape.is_static(), "a tensor cannot have the shape {}", shape);
+  const std::int64_t count = shape.element_count();
+  const std::size_t bytes = byte_size(dtype, count);
+  if (dtype != DType::string) return pool.allocate(bytes);
+  if (bytes > usable_memory()) fail(ErrorCode::out_of_memory, "cannot allocate {} strings", count);
+  return string_buffer(count);
+}
+
+Tensor over(BufferRef buffer, DType dtype, const Shape& shape, const Strides& strides) {
+  std::byte* const data = buffer->data();
+  return TensorAccess::make(dtype, shape, strides, std::move(buffer), data);
+}
+
+}  // namespace
+
+Tensor TensorAccess::make(DType dtype, const Shape& shape, const Strides& strides, BufferRef buffer,
+                          std::byte* data) {
+  const std::int64_t size = shape.element_count();
+  Tensor tensor;
+  tensor.body_ = new Tensor::Body{.dtype = dtype,
+                                  .contiguous = same_layout(shape, strides, row_major(shape)),
+                                  .size = size,
+                                  .data = data,
+                                  .buffer = std::move(buffer),
+                                  .shape = shape,
+                                  .strides = strides};
+  return tensor;
+}
+
+Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape) {
+  BufferRef buffer = buffer_for(pool, dtype, shape);
+  return over(std::move(buffer), dtype, shape, row_major(shape));
+}
+
+Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape, const Strides& strides) {
+  return over(buffer_for(pool, dtype, shape), dtype, shape, strides);
+}
+
+Tensor outline(DType dtype, const Shape& shape) {
+  return TensorAccess::make(dtype, shape, row_major(shape), {}, nullptr);
+}
+
+Tensor view(const Tensor& base, const Shape& shape, const Strides& strides, std::int64_t offset) {
+  const auto width = static_cast<std::int64_t>(byte_width(base.dtype()));
+  return TensorAccess::make(base.dtype(), shape, strides, buffer_of(base),
+                            data_of(base) + (shape.element_count() == 0 ? 0 : offset * width));
+}
+
+Tensor narrow(const Tensor& base, std::size_t axis, std::int64_t start, std::int64_t length) {
+  Shape shape = base.shape();
+  shape[axis] = length;
+  return view(base, shape, base.strides(), start * base.strides()[axis]);
+}
+
+Tensor broadcast_to(const Tensor& base, const Shape& shape) {
+  return view(base, shape, broadcast_strides(base.shape(), base.strides(), shape));
+}
+
+Tensor transposed(const Tensor& base, const Shape& order) {
+  return view(base, permuted(base.shape(), order), permuted(base.strides(), order));
+}
+
+void copy_rows(const Tensor& source, const Tensor& target, const RowWalk& walk, std::int64_t first,
+               std::int64_t last) {
+  const std::int64_t to_step = walk.steps()[0];
+  const std::int64_t from_step = walk.steps()[1];
+  dispatch_width(source.dtype(), [&]<class T>() {
+    walk.visit(first, last, [&](const RowWalk::Offsets& offsets, std::int64_t length) {
+      T* const to = data_of<T>(target) + offsets[0];
+      const T* const from = data_of<T>(source) + offsets[1];
+      if (to_step == 1 && from_step == 1) {
+        std::copy_n(from, length, to);
+      } else if (to_step == 1 && from_step == 0) {
+        std::fill_n(to, length, *from);
+      } else {
+        for (std::int64_t i = 0; i < length; ++i) to[i * to_step] = from[i * from_step];
+      }
+    });
+  });
+}
+
+Tensor clone(const Tensor& source, BufferPool& pool) {
+  Tensor copy = allocate(pool, source.dtype(), source.shape());
+  if (dtypes::packed.contains(source.dtype())) {
+    std::ranges::copy(source.bytes(), data_of(copy));
+  } else {
+    copy_rows(source, copy, RowWalk(source.shape(), {copy.strides(), source.strides()}), 0,
+              source.size());
+  }
+  return copy;
+}
+
+}  // namespace troupe

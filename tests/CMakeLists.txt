@@ -1,0 +1,31 @@
+find_package(Catch2 3 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+
+troupe_sources(sources support messaging graph kernels actors cli)
+add_executable(troupe_tests ${sources})
+troupe_target(troupe_tests)
+# The tests' own code is not hot, and compiles in half the time like this.
+target_compile_options(troupe_tests PRIVATE -O0)
+target_compile_definitions(troupe_tests PRIVATE TROUPE_COMMAND="$<TARGET_FILE:troupe_cli>")
+target_link_libraries(troupe_tests PRIVATE troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
+  nlohmann_json::nlohmann_json ONNX::onnx protobuf::libprotobuf)
+add_dependencies(troupe_tests troupe_cli)
+
+if(TROUPE_BUILD_EXAMPLES)
+  troupe_sources(sources examples)
+  target_sources(troupe_tests PRIVATE ${sources})
+  target_link_libraries(troupe_tests PRIVATE troupe_examples_common)
+endif()
+
+include(Catch)
+catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+add_test(NAME "No include points the wrong way"
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
+
+add_test(NAME "An application builds against the installed package"
+  COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
+    -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)

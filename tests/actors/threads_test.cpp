@@ -1,0 +1,224 @@
+// With real threads. Latches force the overlaps, so a fault shows as a hang and never as a fluke.
+
+#include <atomic>
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/event_based_actor.hpp>
+#include <caf/logger.hpp>
+#include <caf/scoped_actor.hpp>
+#include <latch>
+#include <thread>
+
+#include "actors/worker.hpp"
+#include "tests/actors/stepped.hpp"
+
+namespace troupe::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Task final : public actors::Job {
+ public:
+  explicit Task(std::function<void(actors::Worker&)> body) : body_(std::move(body)) {}
+  void run(actors::Worker& worker) noexcept override { body_(worker); }
+  bool is_heavy() const override { return true; }
+
+ private:
+  std::function<void(actors::Worker&)> body_;
+};
+
+actors::ThreadPool& pool_of(const Runtime& runtime) {
+  return RuntimeAccess::core(runtime)->device->threads;
+}
+
+void on_threads(int count, const std::function<void(int)>& body) {
+  std::vector<std::jthread> threads;
+  threads.reserve(count);
+  for (int index = 0; index < count; ++index) threads.emplace_back(body, index);
+}
+
+}  // namespace
+
+TEST_CASE("Heavy branches run side by side", "[threads]") {
+  std::latch both_running(2);
+  std::latch ended(2);
+  std::array<std::thread::id, 2> ran_on;
+  const auto branch = [&](std::size_t index) {
+    return [&, index](actors::Worker& /*worker*/) {
+      ran_on.at(index) = std::this_thread::get_id();
+      both_running.arrive_and_wait();
+      ended.count_down();
+    };
+  };
+  Task left(branch(0));
+  Task right(branch(1));
+  Task fork([&](actors::Worker& worker) {
+    worker.wake(left);
+    worker.wake(right);
+  });
+  const Runtime runtime({.threads = 2});
+  pool_of(runtime).post(fork);
+  ended.wait();
+  CHECK(ran_on[0] != ran_on[1]);
+}
+
+TEST_CASE("A parallel loop gets help when there is any, and finishes when there is none",
+          "[threads]") {
+  std::latch occupied(2);
+  std::latch released(1);
+  const auto occupy = [&](actors::Worker& /*worker*/) {
+    occupied.count_down();
+    released.wait();
+  };
+  Task first(occupy);
+  Task second(occupy);
+  const Runtime runtime({.threads = 2});
+  actors::ThreadPool& pool = pool_of(runtime);
+
+  std::latch together(2);
+  pool.parallel_for(2, [&](int /*task*/) { together.arrive_and_wait(); });
+
+  pool.post(first);
+  pool.post(second);
+  occupied.wait();
+  int sum = 0;
+  pool.parallel_for(5, [&](int task) { sum += task; });
+  released.count_down();
+  CHECK(sum == 10);
+}
+
+TEST_CASE("No more threads compute at once than there are slots", "[threads]") {
+  const Runtime runtime({.threads = 2});
+  std::atomic<int> computing = 0;
+  std::atomic<bool> exceeded = false;
+  on_threads(6, [&](int /*index*/) {
+    for (int round = 0; round < 200; ++round) {
+      const auto done = std::make_shared<std::atomic<bool>>(false);
+      Task task([&, done](actors::Worker& /*worker*/) {
+        if (++computing > 2) exceeded = true;
+        std::this_thread::yield();
+        --computing;
+        const auto flag =
+            done;  // NOLINT(performance-unnecessary-copy-initialization): it outlives the task.
+        *flag = true;
+        flag->notify_one();
+      });
+      pool_of(runtime).work_on(task, *done);
+      done->wait(false);
+    }
+  });
+  CHECK_FALSE(exceeded);
+}
+
+TEST_CASE("Many threads may run, submit, cancel and stream at once", "[threads]") {
+  const Runtime runtime({.threads = GENERATE(1, 4)});
+  Graph graph;
+  const Symbol x = graph.input("x", DType::float32, {dynamic, 128});
+  const auto branch = [&] {
+    return graph.add(ops::Tanh{}, graph.add(ops::MatMul{}, x, graph.constant(random({128, 300}))));
+  };
+  graph.output("y", graph.add(ops::Mul{}, branch(), branch()));
+  const Model model = runtime.compile(graph);
+  const std::vector inputs{random({1, 128}), random({30, 128}), random({200, 128})};
+  const std::vector expected{model.run({{"x", inputs[0]}})[0], model.run({{"x", inputs[1]}})[0],
+                             model.run({{"x", inputs[2]}})[0]};
+
+  std::atomic<int> right = 0;
+  const Stream stream = model.stream({.max_in_flight = 2});
+  on_threads(6, [&](int thread) {
+    for (int round = 0; round < 60; ++round) {
+      const int size = (thread + round) % 3;
+      const Inputs given{{"x", inputs[size]}};
+      const auto check = [&, size](const Result& result) {
+        right += !result.ok() || result.outputs()[0] == expected[size] ? 1 : 0;
+      };
+      check(Result(model.run(given)));
+      stream.push(given).then(check);
+      stream.push(given, {.deadline = 100us}).then(check);
+      const Pending doomed = model.submit(given);
+      doomed.cancel();
+      doomed.wait_for(1h);
+      doomed.then(check);
+    }
+  });
+  stream.drain();
+  CHECK(right == 6 * 60 * 4);
+}
+
+TEST_CASE("With one thread, a callback may run and wait for further requests", "[threads]") {
+  const Runtime runtime({.threads = 1});
+  const Model model = runtime.compile(lookup_graph());
+  std::latch ended(50);
+  std::atomic<int> total = 0;
+  for (int request = 0; request < 50; ++request) {
+    model.submit(id(0)).then([&](const Result& /*result*/) {
+      total += static_cast<int>(model.run(id(1))[0].item<float>() +
+                                model.submit(id(2)).wait()[0].item<float>());
+      ended.count_down();
+    });
+  }
+  ended.wait();
+  CHECK(total == 50 * 30);
+}
+
+TEST_CASE("A runtime may be destroyed while other threads use its models", "[threads]") {
+  for (int round = 0; round < 30; ++round) {
+    auto runtime = std::make_unique<Runtime>(RuntimeOptions{.threads = 2});
+    const Model model = runtime->compile(lookup_graph());
+    std::atomic<int> unended = 0;
+    std::latch busy(3);
+    on_threads(4, [&](int thread) {
+      if (thread == 3) {
+        busy.wait();
+        runtime.reset();
+        return;
+      }
+      busy.count_down();
+      try {
+        while (true) {
+          ++unended;
+          model.submit(id(1), {.deadline = 1h}).then([&](const Result& /*result*/) { --unended; });
+          model.run(id(2));
+        }
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::shut_down) ++unended;
+      }
+    });
+    REQUIRE(unended == 0);
+  }
+}
+
+TEST_CASE("A runtime may be destroyed from one of its own callbacks", "[threads]") {
+  auto runtime = std::make_unique<Runtime>(RuntimeOptions{.threads = 1});
+  const Model model = runtime->compile(lookup_graph());
+  std::latch attached(1);
+  Task hold([&](actors::Worker& /*worker*/) { attached.wait(); });
+  pool_of(*runtime).post(hold);
+  model.submit(id(1)).then([&](const Result& /*result*/) { runtime.reset(); });
+  const Pending later = model.submit(id(1));
+  attached.count_down();
+  CHECK_FAILS(later.wait(), shut_down, "shut down");
+}
+
+TEST_CASE("Runtimes live beside each other and the application's own CAF system", "[threads]") {
+  caf::actor_system_config config;
+  caf::actor_system system(config);
+  const caf::logger* const logger = caf::logger::current_logger();
+  auto first = std::make_unique<Runtime>();
+  const Runtime second;
+  const Model model = second.compile(lookup_graph());
+  CHECK(first->compile(lookup_graph()).run(id(1), {.deadline = 1h})[0] == floats({10}));
+  std::thread([&] { first.reset(); }).join();
+  CHECK(caf::logger::current_logger() == logger);
+
+  const caf::actor server = system.spawn([&]() -> caf::behavior {
+    return {[&](std::int64_t value) { return model.run(id(value))[0].item<float>(); }};
+  });
+  float answer = 0;
+  caf::scoped_actor(system)
+      ->request(server, caf::infinite, std::int64_t{2})
+      .receive([&](float value) { answer = value; }, [](const caf::error& /*error*/) {});
+  CHECK(answer == 20);
+}
+
+}  // namespace troupe::test

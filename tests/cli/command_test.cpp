@@ -1,0 +1,141 @@
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/support.hpp"
+
+namespace troupe::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::StartsWith;
+
+/// A model that looks up rows of a table.
+struct Lookup : Scratch {
+  std::string model = write("lookup/model.onnx", onnx_model(R"(
+    lookup (int32[n] ids) => (float[n, 2] rows) <float[3, 2] table = {1, 2, 3, 4, 5, 6}> {
+      rows = Gather(table, ids)
+    })"));
+
+  Finished run_with(const Tensor& ids, const std::string& name = "ids") const {
+    write_npy(*this / "ids.npy", ids);
+    return troupe_command({"run", model, "--input", name + "=" + (*this / "ids.npy").string(),
+                           "--output-dir", *this / "out"});
+  }
+};
+
+void check_failure(const Finished& finished, const std::string& text) {
+  CHECK(finished.status == 1);
+  CHECK(finished.out.empty());
+  CHECK_THAT(finished.err, StartsWith("error: ") && ContainsSubstring(text));
+}
+
+}  // namespace
+
+TEST_CASE("troupe run prints and writes each output", "[cli]") {
+  const Lookup lookup;
+  const Finished finished = lookup.run_with(integers({2, 0}).cast(DType::int32));
+  CHECK(finished.status == 0);
+  CHECK(finished.out == "rows: float32[2, 2] {5, 6, 1, 2}\n");
+  CHECK(finished.err.empty());
+  CHECK(read_npy(lookup / "out/output_0.npy") == floats({2, 2}, {5, 6, 1, 2}));
+}
+
+TEST_CASE("troupe run converts another dtype if the values fit", "[cli]") {
+  const Lookup lookup;
+  const Finished finished = lookup.run_with(Tensor::of<double>({1}, {1}));
+  CHECK(finished.out == "rows: float32[1, 2] {3, 4}\n");
+  CHECK(finished.err == "note: input \"ids\" was converted from float64 to int32\n");
+
+  check_failure(lookup.run_with(Tensor::of<double>({2}, {1, 0.5})),
+                "element 1 is 0.5, which does not fit");
+  check_failure(lookup.run_with(integers({1LL << 32})), "4294967296, which does not fit");
+
+  const std::string negate =
+      lookup.write("negate.onnx", onnx_model("g (float[1] x) => (float[1] y) { y = Neg(x) }"));
+  const auto run_negate = [&](double value) {
+    write_npy(lookup / "x.npy", Tensor::of<double>({1}, {value}));
+    return troupe_command({"run", negate, "--input", "x=" + (lookup / "x.npy").string()});
+  };
+  CHECK(run_negate(0.1).out == "y: float32[1] {-0.1}\n");
+  check_failure(run_negate(1e300), "does not fit the model's float32");
+}
+
+TEST_CASE("troupe run names what is wrong with an input, and exits with 1", "[cli]") {
+  const Lookup lookup;
+  const Tensor ids = Tensor::of<std::int32_t>({1}, {3});
+  check_failure(troupe_command({"run", lookup.model}),
+                R"(input "ids" is missing; expected int32[n])");
+  check_failure(lookup.run_with(ids, "id"),
+                R"(there is no input "id"; the model takes "ids" int32[n])");
+  check_failure(lookup.run_with(ids.reshape({1, 1})),
+                R"(input "ids" is int32[1, 1]; expected int32[n])");
+  check_failure(lookup.run_with(ids), "Gather \"rows\" in " + lookup.model +
+                                          ": index 3 is outside axis 0, which accepts -3 to 2");
+  check_failure(troupe_command({"run", lookup.model, "--device", "cuda:1"}), "no device cuda:1");
+}
+
+TEST_CASE("Wrong usage exits with 2", "[cli]") {
+  const Strings arguments =
+      GENERATE(Strings{}, Strings{"walk"}, Strings{"run"}, Strings{"run", "m", "--input", "x"},
+               Strings{"run", "m", "--threads", "0"}, Strings{"run", "m", "--device", "tpu"},
+               Strings{"run", "m", "--timeout", "nan"}, Strings{"bench", "m", "--runs", "-1"},
+               Strings{"bench", "m", "--precision", "f8"});
+  CAPTURE(arguments);
+  const Finished finished = troupe_command(arguments);
+  CHECK(finished.status == 2);
+  CHECK(finished.out.empty());
+  CHECK_FALSE(finished.err.empty());
+}
+
+TEST_CASE("troupe bench --json prints one object and nothing else", "[cli]") {
+  const Lookup lookup;
+  const std::string in_flight = GENERATE("1", "3");
+  const Finished finished = troupe_command({"bench", lookup.model, "--shape", "ids=8", "--runs",
+                                            "20", "--in-flight", in_flight, "--json"});
+  REQUIRE(finished.status == 0);
+  const auto figures = nlohmann::json::parse(finished.out);
+  for (const char* const key : {"p50_ms", "p99_ms", "per_second", "load_ms", "peak_rss_mb"})
+    CHECK(figures.at(key) > 0);
+  CHECK(figures.at("runs") == 20);
+}
+
+TEST_CASE("troupe verify gives a line for each folder, and a total", "[cli]") {
+  const Lookup lookup;
+  for (const std::string folder : {"lookup", "wrong"}) {
+    lookup.write(folder + "/test_data_set_0/input_0.pb",
+                 onnx_tensor(Tensor::of<std::int32_t>({1}, {1})));
+    lookup.write(folder + "/test_data_set_0/output_0.pb",
+                 onnx_tensor(floats({1, 2}, {3, folder == "wrong" ? 4.5F : 4})));
+  }
+  lookup.write("wrong/model.onnx", lookup.read("lookup/model.onnx"));
+
+  const Finished finished = troupe_command({"verify", lookup / "lookup/", lookup / "wrong"});
+  CHECK(finished.status == 1);
+  CHECK(finished.out ==
+        "PASS lookup\n"
+        "FAIL wrong: test_data_set_0: output \"rows\" has 4 at element 1, expected 4.5\n"
+        "1 passed, 1 failed\n");
+}
+
+TEST_CASE("troupe inspect describes a model, even one that cannot run", "[cli]") {
+  const Lookup lookup;
+  CHECK(troupe_command({"inspect", lookup.model}).out ==
+        "inputs:\n  ids  int32[n]\noutputs:\n  rows  float32[n, 2]\n"
+        "operators: 1\n      1  Gather\nactors on cpu: 1\n      1  Gather\n");
+
+  const Finished finished = troupe_command(
+      {"inspect", lookup.write("odd.onnx", onnx_model("g (float x) => (float y) { y = Odd(x) }"))});
+  CHECK(finished.status == 1);
+  CHECK_THAT(finished.out, ContainsSubstring("1  Odd  (unsupported)"));
+}
+
+TEST_CASE("troupe inspect --dot keeps a model's names as text", "[cli]") {
+  const Scratch folder;
+  const std::string model = folder.write(
+      "m.onnx", onnx_model(R"(g (float[1] x) => (float[1] y) { ["a\"];&\\"] y = Neg(x) })"));
+  CHECK_THAT(troupe_command({"inspect", model, "--dot"}).out,
+             StartsWith("digraph") && ContainsSubstring(R"(n1 [label="Neg\na\"];&amp;\\"];)") &&
+                 ContainsSubstring("n0 -> n1") && ContainsSubstring("n1 -> n2"));
+}
+
+}  // namespace troupe::test

@@ -1,0 +1,103 @@
+#include <sched.h>
+
+#include "messaging/buffer_pool.hpp"
+#include "messaging/machine.hpp"
+#include "tests/support/support.hpp"
+
+namespace troupe::test {
+namespace {
+
+constexpr std::size_t mebibyte = 1 << 20;
+
+std::shared_ptr<BufferPool> make_pool(std::size_t limit, std::size_t idle_limit) {
+  return std::make_shared<BufferPool>(BufferPool::Options{limit * mebibyte, idle_limit * mebibyte});
+}
+
+struct ManualEvent : Event {
+  bool done() const override { return happened; }
+  void wait() const override {}
+  bool happened = false;
+};
+
+}  // namespace
+
+TEST_CASE("A pool reuses a block once its last holder lets go", "[memory]") {
+  const auto pool = make_pool(64, 64);
+  BufferRef first = pool->allocate(mebibyte);
+  const std::byte* const address = first->data();
+  BufferRef second = first;
+  first = {};
+  CHECK(pool->allocate(mebibyte)->data() != address);
+  second = {};
+  CHECK(pool->allocate(mebibyte)->data() == address);
+  CHECK(pool->bytes_in_use() == 0);
+}
+
+TEST_CASE("A block is not reused while a device still works on it", "[memory]") {
+  const auto pool = make_pool(64, 64);
+  const auto event = std::make_shared<ManualEvent>();
+  BufferRef used = pool->allocate(mebibyte);
+  const std::byte* const address = used->data();
+  used->add_use(event);
+  used = {};
+
+  const BufferRef meanwhile = pool->allocate(mebibyte);
+  CHECK(meanwhile->data() != address);
+  event->happened = true;
+  CHECK(pool->allocate(mebibyte)->data() == address);
+}
+
+TEST_CASE("A pool keeps within its limits", "[memory]") {
+  const auto pool = make_pool(8, 2);
+  {
+    const std::vector held{pool->allocate(2 * mebibyte), pool->allocate(2 * mebibyte),
+                           pool->allocate(2 * mebibyte)};
+    CHECK_FAILS(pool->allocate(3 * mebibyte), out_of_memory,
+                "limit is 8388608 bytes, and 6291456 are in use");
+  }
+  CHECK(pool->bytes_idle() == 2 * mebibyte);
+  CHECK(pool->allocate(8 * mebibyte)->size() == 8 * mebibyte);
+  CHECK(pool->bytes_idle() == 0);
+}
+
+TEST_CASE("A buffer outlives the handle to its pool, and is aligned for any vector", "[memory]") {
+  const std::size_t size = GENERATE(0, 1, 100, 40'000, 3 * mebibyte);
+  const BufferRef buffer = make_pool(64, 64)->allocate(size);
+  std::fill_n(buffer->data(), size, std::byte{1});
+  CHECK(reinterpret_cast<std::uintptr_t>(buffer->data()) % 64 == 0);
+}
+
+TEST_CASE("The tightest quota among a process's control groups counts", "[machine]") {
+  const Scratch root;
+  SECTION("version 2") {
+    root.write("proc/self/cgroup", "0::/outer/inner\n");
+    root.write("sys/fs/cgroup/outer/cpu.max", "50000 100000\n");
+    root.write("sys/fs/cgroup/outer/memory.max", "max\n");
+    root.write("sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n");
+    root.write("sys/fs/cgroup/outer/inner/memory.max", "4096\n");
+  }
+  SECTION("version 1, mounted at the container's own group") {
+    root.write("proc/self/cgroup", "3:memory:/pods/a\n2:cpu,cpuacct:/pods/a\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "4096\n");
+  }
+  const ContainerLimits limits = ContainerLimits::read(root / "");
+  CHECK(limits.cpu_quota == 0.5);
+  CHECK(limits.memory == 4096);
+  CHECK(usable_cpus(limits) == 1);
+}
+
+TEST_CASE("The default thread count follows the affinity mask", "[machine]") {
+  cpu_set_t before;
+  cpu_set_t one;
+  REQUIRE(sched_getaffinity(0, sizeof before, &before) == 0);
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+  const int threads = Runtime().threads();
+  sched_setaffinity(0, sizeof before, &before);
+  CHECK(threads == 1);
+}
+
+}  // namespace troupe::test

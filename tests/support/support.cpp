@@ -1,0 +1,125 @@
+#include "tests/support/support.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "messaging/convert.hpp"
+
+namespace troupe::test {
+
+Tensor floats(const Shape& shape, std::initializer_list<float> values) {
+  return Tensor::of<float>(shape, values);
+}
+Tensor floats(std::initializer_list<float> values) { return floats({std::ssize(values)}, values); }
+
+Tensor integers(std::initializer_list<std::int64_t> values) {
+  return Tensor::of<std::int64_t>({std::ssize(values)}, values);
+}
+
+Tensor random(const Shape& shape) {
+  static std::mt19937 generator;  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  Tensor tensor = Tensor::uninitialized(DType::float32, shape);
+  for (float& value : tensor.edit<float>())
+    value = std::uniform_real_distribution<float>(-1, 1)(generator);
+  return tensor;
+}
+
+const Runtime& runtime() {
+  static const Runtime shared({.threads = 3});
+  return shared;
+}
+
+Tensor evaluate(std::any op, const std::vector<Tensor>& inputs) {
+  Graph graph;
+  std::vector<Symbol> symbols;
+  Inputs values;
+  for (const Tensor& input : inputs) {
+    const std::string name = "input" + std::to_string(symbols.size());
+    symbols.push_back(input ? graph.input(name, Type::of(input)) : Symbol());
+    if (input) values.add(name, input);
+  }
+  graph.output("output", graph.add_node(std::move(op), symbols).front());
+  return runtime().compile(graph, {.optimize = false}).run(values)[0];
+}
+
+Strings actor_ops(const Model& model) {
+  Strings names;
+  for (const NodeInfo& actor : model.actors()) names.push_back(actor.op);
+  return names;
+}
+
+bool Near::match(const Tensor& actual) const {
+  if (actual.shape() != expected_.shape()) return false;
+  const std::vector<double> wanted = to_doubles(expected_);
+  double largest = 0;
+  for (const double value : wanted)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return std::ranges::equal(to_doubles(actual), wanted, [&](double a, double b) {
+    return a == b || std::abs(a - b) <= tolerance_ * largest || (std::isnan(a) && std::isnan(b));
+  });
+}
+
+std::string Near::describe() const { return "is near " + to_string(expected_); }
+
+bool Is::match(const Error& error) const {
+  return error.code() == code_ &&
+         std::string_view(error.what()).find(text_) != std::string_view::npos;
+}
+
+std::string Is::describe() const {
+  return "has code " + std::to_string(static_cast<int>(code_)) + " and contains: " + text_;
+}
+
+Scratch::Scratch() {
+  std::string pattern = std::filesystem::temp_directory_path() / "troupe-test-XXXXXX";
+  REQUIRE(mkdtemp(pattern.data()) != nullptr);
+  path_ = pattern;
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path Scratch::write(const std::string& name, std::string_view contents) const {
+  std::filesystem::create_directories((path_ / name).parent_path());
+  std::ofstream(path_ / name, std::ios::binary) << contents;
+  return path_ / name;
+}
+
+std::string Scratch::read(const std::string& name) const {
+  return (std::ostringstream() << std::ifstream(path_ / name, std::ios::binary).rdbuf()).str();
+}
+
+Finished troupe_command(const Strings& arguments) {
+  Strings words{TROUPE_COMMAND};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+
+  const Scratch folder;
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, (folder / "out").c_str(),
+                                   O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, (folder / "err").c_str(),
+                                   O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, argv[0], &files, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&files);
+  REQUIRE(error == 0);
+
+  int status = 0;
+  waitpid(child, &status, 0);
+  REQUIRE(WIFEXITED(status));
+  return {WEXITSTATUS(status), folder.read("out"), folder.read("err")};
+}
+
+}  // namespace troupe::test
