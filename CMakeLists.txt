@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(Troupe VERSION 0.1.0 LANGUAGES C CXX)
 
-option(TROUPE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_BUILD_TESTS "Build the tests and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 
@@ -59,5 +59,6 @@ endif()
 if(TROUPE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()
 include(Install)

@@ -95,9 +95,9 @@ Stream Model::stream(const StreamOptions& options) const {
   return Stream(std::make_shared<actors::Sequencer>(checked(loaded_), options));
 }
 
-const std::vector<Port>& Model::inputs() const { return checked(loaded_)->plan->inputs; }
-const std::vector<Port>& Model::outputs() const { return checked(loaded_)->plan->outputs; }
-const std::vector<NodeInfo>& Model::actors() const { return checked(loaded_)->plan->description; }
+const std::vector<Port>& Model::inputs() const { return checked(loaded_)->signature.inputs; }
+const std::vector<Port>& Model::outputs() const { return checked(loaded_)->signature.outputs; }
+const std::vector<NodeInfo>& Model::actors() const { return checked(loaded_)->signature.actors; }
 const Graph& Model::graph() const { return checked(loaded_)->written; }
 Device Model::device() const { return checked(loaded_)->device; }
 

@@ -4,6 +4,8 @@
 #include <caf/actor_system.hpp>
 #include <caf/make_actor.hpp>
 
+#include "actors/branch_actor.hpp"
+#include "actors/loop_actor.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/request.hpp"
 #include "actors/thread_pool.hpp"
@@ -13,25 +15,16 @@
 namespace troupe::actors {
 namespace {
 
-/// `value` as the application gets it: contiguous, and not in memory that was only lent to us.
-Value handed_over(const cpu::Context& context, const Value& value) {
-  const auto hand_over = [&](const Tensor& tensor) {
-    return buffer_of(tensor)->is_owned() ? cpu::contiguous(context, tensor)
-                                         : clone(tensor, context.memory);
-  };
-  if (value.is_tensor()) return hand_over(value.tensor());
-  if (value.kind() != Value::Kind::sequence) return value;
-  std::vector<Tensor> tensors;
-  for (const Tensor& tensor : value.sequence()) tensors.push_back(hand_over(tensor));
-  return Value::sequence_of(std::move(tensors));
-}
+/// Made in advance, for when there is no memory left to describe a failure.
+const auto out_of_memory = std::make_shared<const Error>(ErrorCode::out_of_memory, "out of memory");
 
 }  // namespace
 
+/// The sink of a request's frame. It fires last, and ends the request.
 class Frame::Sink final : public LeanActor {
  public:
-  Sink(caf::actor_config& config, ThreadPool& pool, const Frame& frame, const Plan& plan)
-      : LeanActor(config, pool, plan.sink.ports.size()), frame_(frame), plan_(plan) {}
+  Sink(caf::actor_config& config, const Frame& frame)
+      : LeanActor(config, frame.pool_.threads(), frame.plan_.sink.ports.size()), frame_(frame) {}
 
   const char* name() const override { return "sink"; }
 
@@ -44,18 +37,14 @@ class Frame::Sink final : public LeanActor {
 
   Result gather() try {
     Payload ending;
-    std::vector<Value> values(plan_.sink.constants.begin(), plan_.sink.constants.end());
-    for (std::size_t port = 0; port < mailbox().size(); ++port) {
-      const Payload& payload = mailbox()[port].payload();
-      ending.absorb(payload);
-      if (plan_.sink.ports[port] != signal) values[plan_.sink.ports[port]] = payload.value;
-    }
+    for (Envelope& envelope : mailbox()) ending.absorb(envelope.payload());
     if (ending.failure) return Result(*ending.failure);
     if (frame_.is_stopped()) return Result(frame_.request_->why_stopped());
 
     Outputs outputs;
-    for (std::size_t index = 0; index < values.size(); ++index) {
-      outputs.add(plan_.outputs[index].name, handed_over(plan_.context, values[index]));
+    for (const ir::Terminal& output : frame_.plan_.outline->outputs) {
+      const Value& value = mailbox()[outputs.size()].payload().value;
+      outputs.add(output.port.name, cpu::for_application(frame_.plan_.context, value));
     }
     return Result(std::move(outputs));
   } catch (...) {
@@ -63,27 +52,58 @@ class Frame::Sink final : public LeanActor {
   }
 
   const Frame& frame_;
-  const Plan& plan_;
 };
 
-Frame::Frame(const Plan& plan, ThreadPool& pool) {
-  caf::actor_system& system = pool.system();
-  std::vector<LeanActor*> receivers;
+/// The sink of a body's frame. It forwards each message at once, so that a carried value can enter
+/// the next iteration while the rest of this one still runs.
+class Frame::Relay final : public Receiver {
+ public:
+  Relay(caf::actor_config& config, const Frame& frame)
+      : Receiver(config, frame.plan_.sink.ports.size()), frame_(frame) {}
+
+  const char* name() const override { return "relay"; }
+
+ private:
+  void accept(Envelope& envelope, caf::execution_unit* unit) noexcept override {
+    envelope.activation = frame_.activation_;
+    frame_.owner_->report(envelope, unit);
+  }
+
+  const Frame& frame_;
+};
+
+Frame::Frame(const Plan& plan, FramePool& pool)
+    : plan_(plan),
+      pool_(pool),
+      constant_results_(plan.constant_results),
+      destinations_(plan.outline->outputs.size()) {
+  caf::actor_system& system = pool.threads().system();
+  std::vector<Receiver*> receivers;
   const auto spawn = [&]<class Actor>(std::type_identity<Actor> /*type*/,
                                       const auto&... arguments) {
     caf::actor_config config;
     actors_.push_back(caf::make_actor<Actor, caf::strong_actor_ptr>(
-        system.next_actor_id(), system.node(), &system, config, pool, *this, arguments...));
+        system.next_actor_id(), system.node(), &system, config, *this, arguments...));
     receivers.push_back(static_cast<Actor*>(actors_.back()->get()));
   };
-  for (const PlanNode& node : plan.nodes)
-    spawn(std::type_identity<NodeActor>(), node, plan.context);
-  spawn(std::type_identity<Sink>(), plan);
+  for (const PlanNode& node : plan.nodes) {
+    if (node.op.is<ops::Loop>()) {
+      spawn(std::type_identity<LoopActor>(), node);
+    } else if (node.op.is<ops::If>()) {
+      spawn(std::type_identity<BranchActor>(), node);
+    } else {
+      spawn(std::type_identity<KernelActor>(), node);
+    }
+  }
+  plan.outline->is_body ? spawn(std::type_identity<Relay>()) : spawn(std::type_identity<Sink>());
+  sink_ = receivers.back();
 
   for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
     static_cast<NodeActor*>(receivers[node])->connect(receivers);
   }
-  entry_ = {plan.entry, receivers, nullptr};
+  for (const Routes& entry : plan.entries) entries_.emplace_back(entry, receivers, nullptr);
+  go_ = {plan.go, receivers, nullptr};
+  turn_ = {plan.turn, receivers, nullptr};
 }
 
 Frame::~Frame() {
@@ -93,31 +113,68 @@ Frame::~Frame() {
 
 void Frame::start(Request& request, std::span<Value> inputs, Worker& worker) noexcept {
   request_ = &request;
-  entry_.send(inputs, {}, worker);
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    send(input, {std::move(inputs[input])}, worker);
+  }
+  go_.send(constant_results_, {}, worker);
 }
 
-bool Frame::is_stopped() const { return request_->is_stopped(); }
+void Frame::start(ControlActor& owner, std::int64_t activation, Worker& worker) noexcept {
+  owner_ = &owner;
+  outer_ = &owner.frame();
+  request_ = outer_->request_;
+  activation_ = activation;
+  abandoned_.store(false, std::memory_order_relaxed);
+  if (!go_.empty()) go_.send(constant_results_, {}, worker);
+}
 
-std::unique_ptr<Frame> FramePool::take() {
-  std::unique_lock lock(mutex_);
-  if (idle_.empty()) {
-    idle_.reserve(++made_);  // So that putting it back cannot fail.
-    lock.unlock();
-    return std::make_unique<Frame>(*plan_, pool_);
+void Frame::send(std::size_t input, Payload payload, Worker& worker) const noexcept {
+  entries_[input].send({&payload.value, 1}, payload, worker);
+}
+
+void Frame::send_turn(const Payload& ending, Worker& worker) const noexcept {
+  if (!turn_.empty()) turn_.send({}, ending, worker);
+}
+
+bool Frame::is_stopped() const {
+  for (const Frame* frame = this; frame->outer_ != nullptr; frame = frame->outer_) {
+    if (frame->abandoned_.load(std::memory_order_relaxed)) return true;
   }
-  std::unique_ptr<Frame> frame = std::move(idle_.back());
-  idle_.pop_back();
+  return request_->is_stopped();
+}
+
+std::string Frame::path() const {
+  return outer_ == nullptr ? "" : outer_->path() + owner_->name_of(activation_) + '/';
+}
+
+Payload Frame::failure_of(const PlanNode& node, const cpu::Call* call) const noexcept try {
+  const std::vector<ir::Fact> inputs = call != nullptr ? call->facts() : std::vector<ir::Fact>();
+  return {.failure = std::make_shared<Error>(node.label.explain(current_error(), inputs, path()))};
+} catch (...) {
+  return {.failure = out_of_memory};
+}
+
+std::unique_ptr<Frame> FramePool::take(const Plan& plan) {
+  std::unique_lock lock(mutex_);
+  Shelf& shelf = shelves_[&plan];
+  if (shelf.idle.empty()) {
+    shelf.idle.reserve(++shelf.made);  // So that putting it back cannot fail.
+    lock.unlock();
+    return std::make_unique<Frame>(plan, *this);
+  }
+  std::unique_ptr<Frame> frame = std::move(shelf.idle.back());
+  shelf.idle.pop_back();
   return frame;
 }
 
 void FramePool::put_back(std::unique_ptr<Frame> frame) noexcept {
   const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(frame));
+  shelves_.find(&frame->plan())->second.idle.push_back(std::move(frame));
 }
 
 void FramePool::clear() {
   const std::scoped_lock lock(mutex_);
-  idle_.clear();
+  shelves_.clear();
 }
 
 }  // namespace troupe::actors

@@ -2,53 +2,105 @@
 
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
 #include "actors/lean_actor.hpp"
+#include "actors/spin.hpp"
 
 namespace troupe::actors {
 
+class ControlActor;
+class FramePool;
 class Request;
 
-/// The actors for one request in flight: one for each node of the plan, and a sink that gathers the
-/// outputs. The sink fires only after every node has, and then the frame can serve another request.
+/// The actors for one request, iteration or branch in flight: one for each node of the plan, and a
+/// sink. Once every port of the sink has had its message the frame is quiet, and can be reused.
 class Frame {
  public:
-  Frame(const Plan& plan, ThreadPool& pool);
+  Frame(const Plan& plan, FramePool& pool);
   Frame(const Frame&) = delete;
   Frame& operator=(const Frame&) = delete;
   ~Frame();
 
-  /// Sends the inputs in. The sink will call `request.finish`.
+  const Plan& plan() const { return plan_; }
+  FramePool& pool() const { return pool_; }
+
+  /// Sends a request's inputs in. The sink will call `request.finish`.
   void start(Request& request, std::span<Value> inputs, Worker& worker) noexcept;
+
+  // For the owner of a body's frame, who must also send every input, and the turn, once.
+
+  /// From now on the sink passes each message that it gets to `owner`, as a report.
+  void start(ControlActor& owner, std::int64_t activation, Worker& worker) noexcept;
+  bool reads(std::size_t input) const { return !entries_[input].empty(); }
+  void send(std::size_t input, Payload payload, Worker& worker) const noexcept;
+  /// Lets the effectful nodes run, or has them skipped.
+  void send_turn(const Payload& ending, Worker& worker) const noexcept;
+  /// The sink's envelopes, which the owner must empty.
+  std::span<Envelope> reports() const { return sink_->mailbox(); }
+  /// Makes the nodes that are yet to run skip their kernels, in the bodies below it too.
+  void abandon() { abandoned_.store(true, std::memory_order_relaxed); }
+
+  /// Where the producer of a result should put it. The owner sets it first, and the node takes it.
+  Tensor& destination(std::size_t result) { return destinations_[result]; }
+
+  // For its nodes.
 
   /// Whether nodes should skip their kernels.
   bool is_stopped() const;
+  /// The exception being handled, as the failure of one of its nodes.
+  Payload failure_of(const PlanNode& node, const cpu::Call* call = nullptr) const noexcept;
 
  private:
   class Sink;
+  class Relay;
+
+  /// Such as "decode[17]/".
+  std::string path() const;
+
+  const Plan& plan_;
+  FramePool& pool_;
+  std::vector<caf::strong_actor_ptr> actors_;
+  Receiver* sink_ = nullptr;
+  std::vector<Outbox> entries_;
+  Outbox go_;
+  Outbox turn_;
+  std::vector<Value> constant_results_;
+  std::vector<Tensor> destinations_;
 
   Request* request_ = nullptr;
-  std::vector<caf::strong_actor_ptr> actors_;
-  Outbox entry_;
+  /// Both are null unless it runs a body.
+  ControlActor* owner_ = nullptr;
+  const Frame* outer_ = nullptr;
+  std::int64_t activation_ = 0;
+  std::atomic<bool> abandoned_ = false;
 };
 
-/// A model's idle frames. There are never more frames than requests have run at once.
+/// A model's idle frames, for its graph and for each body in it. There are never more of a kind
+/// than have been in use at once.
 class FramePool {
  public:
-  FramePool(std::shared_ptr<const Plan> plan, ThreadPool& pool)
-      : plan_(std::move(plan)), pool_(pool) {}
+  FramePool(std::shared_ptr<const Plan> plan, ThreadPool& threads)
+      : plan_(std::move(plan)), threads_(threads) {}
 
-  std::unique_ptr<Frame> take();
+  ThreadPool& threads() const { return threads_; }
+
+  /// `plan` is the model's, or lies inside it.
+  std::unique_ptr<Frame> take(const Plan& plan);
   void put_back(std::unique_ptr<Frame> frame) noexcept;
   void clear();
 
  private:
+  struct Shelf {
+    std::vector<std::unique_ptr<Frame>> idle;
+    std::size_t made = 0;
+  };
+
   std::shared_ptr<const Plan> plan_;
-  ThreadPool& pool_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Frame>> idle_;
-  std::size_t made_ = 0;
+  ThreadPool& threads_;
+  BriefMutex mutex_;
+  std::unordered_map<const Plan*, Shelf> shelves_;
 };
 
 }  // namespace troupe::actors

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <caf/resumable.hpp>
+#include <chrono>
 
 namespace troupe::actors {
 
@@ -12,8 +13,6 @@ class Job : public caf::resumable {
  public:
   /// The job may be gone by the time this returns.
   virtual void run(Worker& worker) noexcept = 0;
-  /// Whether it costs more than waking another thread does.
-  virtual bool is_heavy() const { return false; }
 
   /// `unit` is a `Worker`.
   resume_result resume(caf::execution_unit* unit, std::size_t max_throughput) final;
@@ -22,6 +21,8 @@ class Job : public caf::resumable {
 
   /// The first job of the request that this one works for.
   const Job* origin = this;
+  /// About how long it took when it last ran.
+  std::chrono::nanoseconds cost{100};
 
  private:
   friend class JobList;
@@ -36,6 +37,8 @@ class JobList {
   bool empty() const { return first_ == nullptr; }
   int size() const { return size_; }
   Job* front() const { return first_; }
+  Job* back() const { return last_; }
+  static Job* after(const Job& job) { return job.next_; }
 
   void push_front(Job& job) { link(nullptr, job, first_); }
   void push_back(Job& job) { link(last_, job, nullptr); }

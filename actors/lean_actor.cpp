@@ -13,17 +13,30 @@ caf::message Envelope::copy_content_to_message() const {
   return caf::make_message(std::get<0>(data()));
 }
 
-LeanActor::LeanActor(caf::actor_config& config, ThreadPool& pool, std::size_t port_count)
-    : monitorable_actor(config), pool_(pool), mailbox_(port_count), awaited_(port_count) {}
+Receiver::Receiver(caf::actor_config& config, std::size_t port_count)
+    : monitorable_actor(config), mailbox_(port_count) {}
 
-void LeanActor::enqueue(caf::mailbox_element_ptr message, caf::execution_unit* unit) {
+void Receiver::enqueue(caf::mailbox_element_ptr message, caf::execution_unit* unit) {
   if (const caf::mailbox_element& element = *message; typeid(element) != typeid(Envelope)) {
     bounce(message, make_error(caf::sec::unexpected_message));
     return;
   }
-  // The envelope is this actor's own, and may be gone as soon as it has been counted.
-  std::ignore = message.release();
-  if (awaited_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  // The envelope is this actor's own, and may be gone as soon as it has been accepted.
+  accept(static_cast<Envelope&>(*message.release()), unit);
+}
+
+LeanActor::LeanActor(caf::actor_config& config, ThreadPool& pool, std::size_t port_count)
+    : Receiver(config, port_count), pool_(pool), awaited_(port_count) {}
+
+void LeanActor::accept(Envelope& /*envelope*/, caf::execution_unit* unit) noexcept {
+  // The only sender that is left need not tell the others.
+  if (awaited_.load(std::memory_order_acquire) == 1 ||
+      awaited_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    schedule(unit);
+  }
+}
+
+void LeanActor::schedule(caf::execution_unit* unit) noexcept {
   // The sender's unit may be another device's or the network's, or there may be none.
   Worker* const worker = Worker::current();
   if (worker != nullptr && worker == unit && &worker->pool() == &pool_) {
@@ -34,14 +47,14 @@ void LeanActor::enqueue(caf::mailbox_element_ptr message, caf::execution_unit* u
 }
 
 void LeanActor::run(Worker& worker) noexcept {
-  awaited_.store(mailbox_.size(), std::memory_order_relaxed);
+  awaited_.store(mailbox().size(), std::memory_order_relaxed);
   fire(worker);
 }
 
-Outbox::Outbox(std::span<const Route> routes, std::span<LeanActor* const> actors,
+Outbox::Outbox(const Routes& routes, std::span<Receiver* const> actors,
                const caf::strong_actor_ptr& sender) {
   for (const Route& route : routes) {
-    LeanActor* const receiver = actors[route.receiver];
+    Receiver* const receiver = actors[route.receiver];
     Envelope& envelope = receiver->mailbox()[route.port];
     envelope.sender = sender;
     deliveries_.push_back({receiver, &envelope, route.output, route.moves});

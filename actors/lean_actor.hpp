@@ -30,28 +30,45 @@ class Envelope final : public caf::mailbox_element,
   caf::message move_content_to_message() override;
   caf::message copy_content_to_message() const override;
   void request_deletion(bool /*decremented*/) const noexcept override {}
+
+  /// In a report from a body to its control-flow node: which iteration, or which branch, it is of.
+  std::int64_t activation = 0;
 };
 
-/// A CAF actor that fires once each of its ports has had a message. It has none of the behaviour
-/// stack, timeouts or streams of an event-based actor, and a hop costs a fifth as much.
-class LeanActor : public caf::monitorable_actor, public Job {
+/// A CAF actor with numbered ports, and an envelope for each.
+class Receiver : public caf::monitorable_actor {
  public:
-  LeanActor(caf::actor_config& config, ThreadPool& pool, std::size_t port_count);
+  Receiver(caf::actor_config& config, std::size_t port_count);
 
   void enqueue(caf::mailbox_element_ptr message, caf::execution_unit* unit) final;
 
-  /// One envelope for each port. They are full from when the actor wakes until it fires.
   std::span<Envelope> mailbox() { return mailbox_; }
 
  protected:
-  /// Called with the mailbox full. It must empty it.
-  virtual void fire(Worker& worker) noexcept = 0;
+  /// Called on the sender's thread when one of its envelopes has been filled.
+  virtual void accept(Envelope& envelope, caf::execution_unit* unit) noexcept = 0;
 
  private:
+  std::vector<Envelope> mailbox_;
+};
+
+/// An actor that fires once each of its ports has had a message. It has none of the behaviour
+/// stack, timeouts or streams of an event-based actor, and a hop costs a fifth as much.
+class LeanActor : public Receiver, public Job {
+ public:
+  LeanActor(caf::actor_config& config, ThreadPool& pool, std::size_t port_count);
+
+ protected:
+  /// Called with the mailbox full, which it must empty, and after each `schedule`.
+  virtual void fire(Worker& worker) noexcept = 0;
+  /// Has the actor run: next, if `unit` is one of its device's.
+  void schedule(caf::execution_unit* unit) noexcept;
+
+ private:
+  void accept(Envelope& envelope, caf::execution_unit* unit) noexcept final;
   void run(Worker& worker) noexcept final;
 
   ThreadPool& pool_;
-  std::vector<Envelope> mailbox_;
   std::atomic<std::size_t> awaited_;
 };
 
@@ -59,8 +76,10 @@ class LeanActor : public caf::monitorable_actor, public Job {
 class Outbox {
  public:
   Outbox() = default;
-  Outbox(std::span<const Route> routes, std::span<LeanActor* const> actors,
+  Outbox(const Routes& routes, std::span<Receiver* const> actors,
          const caf::strong_actor_ptr& sender);
+
+  bool empty() const { return deliveries_.empty(); }
 
   /// Sends each output along its routes, or `ending` in place of all of them if it has no value.
   ///
@@ -70,7 +89,7 @@ class Outbox {
 
  private:
   struct Delivery {
-    LeanActor* receiver;
+    Receiver* receiver;
     Envelope* envelope;
     std::size_t output;
     bool moves;

@@ -9,8 +9,16 @@
 namespace troupe::actors {
 namespace {
 
-std::shared_ptr<const Plan> make_plan(const ir::Graph& written, CpuDevice& device,
-                                      const CompileOptions& options) {
+int loop_window(const CompileOptions& options, int threads) {
+  constexpr int widest_default = 16;
+  require(options.loop_window >= 0 && options.loop_window <= CompileOptions::widest_loop_window,
+          "loop_window is {}, but must be from 1 to {}, or 0 for the default", options.loop_window,
+          CompileOptions::widest_loop_window);
+  if (options.loop_window > 0) return options.loop_window;
+  return threads == 1 ? 1 : std::min(2 * threads, widest_default);
+}
+
+ir::Graph compile(const ir::Graph& written, CpuDevice& device, const CompileOptions& options) {
   if (options.device != Device{}) {
     fail(ErrorCode::unsupported, "there is no device {}; this runtime has only cpu",
          to_string(options.device));
@@ -25,18 +33,26 @@ std::shared_ptr<const Plan> make_plan(const ir::Graph& written, CpuDevice& devic
                    return cpu::evaluate(folding, op, inputs, outputs);
                  });
   }
-  return std::make_shared<Plan>(std::move(graph),
-                                cpu::Context{device.threads, *device.memory, options.precision});
+  return graph;
 }
 
 }  // namespace
 
 LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph,
                          const CompileOptions& options)
+    : LoadedModel(std::move(core), std::move(graph), options,
+                  compile(GraphAccess::ir(graph), *core->device, options)) {}
+
+LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore>&& core, Graph&& graph,
+                         const CompileOptions& options, ir::Graph compiled)
     : runtime(std::move(core)),
       device(options.device),
       written(std::move(graph)),
-      plan(make_plan(GraphAccess::ir(written), *runtime->device, options)),
+      signature(compiled),
+      plan(std::make_shared<Plan>(
+          make_plan(std::move(compiled),
+                    {runtime->device->threads, *runtime->device->memory, options.precision},
+                    loop_window(options, runtime->device->threads.count())))),
       frames(std::make_shared<FramePool>(plan, runtime->device->threads)),
       supervisor(runtime->supervisor, frames) {}
 

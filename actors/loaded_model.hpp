@@ -2,6 +2,7 @@
 
 #include "actors/plan.hpp"
 #include "actors/runtime_core.hpp"
+#include "actors/signature.hpp"
 
 namespace troupe::actors {
 
@@ -17,9 +18,14 @@ class LoadedModel {
   const std::shared_ptr<RuntimeCore> runtime;
   const Device device;
   const Graph written;
+  const Signature signature;
   const std::shared_ptr<const Plan> plan;
   const std::shared_ptr<FramePool> frames;
   const ModelSupervisor supervisor;
+
+ private:
+  LoadedModel(std::shared_ptr<RuntimeCore>&& core, Graph&& graph, const CompileOptions& options,
+              ir::Graph compiled);
 };
 
 }  // namespace troupe::actors

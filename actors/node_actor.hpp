@@ -6,17 +6,34 @@ namespace troupe::actors {
 
 class Frame;
 
-/// One operator of one frame. When its inputs have come it runs its kernel, and sends the outputs
-/// on.
-class NodeActor final : public LeanActor {
+/// One node of one frame.
+class NodeActor : public LeanActor {
  public:
-  NodeActor(caf::actor_config& config, ThreadPool& pool, const Frame& frame, const PlanNode& node,
-            const cpu::Context& context);
+  NodeActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
-  void connect(std::span<LeanActor* const> actors);
+  void connect(std::span<Receiver* const> actors) { outbox_ = {node_.routes, actors, ctrl()}; }
 
-  const char* name() const override { return node_.op.def().name.data(); }
-  bool is_heavy() const override;
+  const char* name() const final { return node_.op.def().name.data(); }
+  Frame& frame() const { return frame_; }
+
+ protected:
+  const PlanNode& node() const { return node_; }
+  /// Sends the outputs on, or `ending` in their place. It must be the last thing the actor does.
+  void send(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept {
+    for (const std::size_t output : node_.unread) outputs[output] = {};
+    outbox_.send(outputs, ending, worker);
+  }
+
+ private:
+  Frame& frame_;
+  const PlanNode& node_;
+  Outbox outbox_;
+};
+
+/// When its inputs have come it runs its kernel, and sends the outputs on.
+class KernelActor final : public NodeActor {
+ public:
+  KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
  private:
   void fire(Worker& worker) noexcept override;
@@ -24,10 +41,8 @@ class NodeActor final : public LeanActor {
   Payload open_mail();
   Payload run_kernel() noexcept;
 
-  const Frame& frame_;
-  const PlanNode& node_;
   cpu::Call call_;
-  Outbox outbox_;
+  unsigned runs_ = 0;
 };
 
 }  // namespace troupe::actors

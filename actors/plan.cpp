@@ -7,128 +7,153 @@
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
+namespace {
+
+struct Sender {
+  Routes* routes;
+  std::size_t output;
+};
+
+void connect(Sender sender, Intake& intake, std::size_t receiver, std::size_t input) {
+  sender.routes->push_back({sender.output, receiver, intake.ports.size()});
+  intake.ports.push_back(input);
+}
+
+/// Also returns the outputs that no route carries.
+std::vector<std::size_t> mark_moves(Routes& routes, std::size_t output_count) {
+  std::vector<bool> sent_later(output_count);
+  for (Route& route : std::views::reverse(routes)) {
+    if (route.output == signal) continue;
+    route.moves = !sent_later[route.output];
+    sent_later[route.output] = true;
+  }
+  std::vector<std::size_t> unread;
+  for (std::size_t output = 0; output < output_count; ++output) {
+    if (!sent_later[output]) unread.push_back(output);
+  }
+  return unread;
+}
 
 class Planner {
  public:
-  Planner(Plan& plan, ir::Graph& graph)
-      : plan_(plan), graph_(graph), senders_(graph.edges.size()), loaded_(graph.edges.size()) {}
+  Planner(ir::Graph graph, const cpu::Context& context, int loop_window,
+          cpu::Derivatives& derivatives)
+      : plan_{context, loop_window},
+        graph_(std::move(graph)),
+        derivatives_(derivatives),
+        senders_(graph_.edges.size()),
+        producers_(graph_.edges.size()) {}
 
-  void run() {
-    for (const ir::Terminal& input : graph_.inputs) {
-      senders_[input.edge->id] = {&plan_.entry, plan_.input_defaults_.size()};
-      plan_.input_numbers_.emplace(input.port.name, plan_.input_defaults_.size());
-      plan_.input_defaults_.push_back(input.fallback ? input.fallback->load() : Tensor());
+  Plan run() && {
+    plan_.entries.resize(graph_.inputs.size());
+    for (std::size_t index = 0; index < graph_.inputs.size(); ++index) {
+      senders_[graph_.inputs[index].edge->id] = {&plan_.entries[index], 0};
     }
-    for (const ir::Node& node : graph_.nodes) add_node(node);
+    if (graph_.is_body) last_effect_ = &plan_.turn;
+    for (ir::Node& node : graph_.nodes) add_node(node);
+    add_sink();
 
-    const std::size_t sink = plan_.nodes.size();
-    for (const ir::Terminal& output : graph_.outputs) add_input(plan_.sink, sink, output.edge);
-    // The sink must hear from every node, directly or not, before the frame is used again.
-    for (PlanNode& node : plan_.nodes) {
-      if (node.routes.empty()) connect({&node.routes, signal}, plan_.sink, sink, signal);
-      node.unread = mark_moves(node.routes, node.output_count);
-    }
-    if (plan_.sink.ports.empty()) connect({&plan_.entry, signal}, plan_.sink, sink, signal);
-    plan_.unread_inputs = mark_moves(plan_.entry, graph_.inputs.size());
+    for (Routes& entry : plan_.entries) mark_moves(entry, 1);
+    for (PlanNode& node : plan_.nodes) node.unread = mark_moves(node.routes, node.output_count);
+    plan_.outline = std::make_shared<ir::Graph>(std::move(graph_));
+    return std::move(plan_);
   }
 
  private:
-  struct Sender {
-    std::vector<Route>* routes;
-    std::size_t output;
-  };
-
-  static void connect(Sender sender, Intake& intake, std::size_t receiver, std::size_t input) {
-    sender.routes->push_back({sender.output, receiver, intake.ports.size()});
-    intake.ports.push_back(input);
+  Tensor use_constant(ir::Edge& edge, bool absorbed) {
+    const auto keep = [](const Tensor& loaded) { return std::make_shared<Tensor>(loaded); };
+    Tensor value = absorbed ? outline(edge.type.dtype, edge.constant->shape())
+                            : *derivatives_.get<Tensor>(edge.constant, "as it is", keep);
+    // Shape rules may read a small one again.
+    if (--edge.uses == 0 && value.size() > ir::Constant::most_eager_elements) edge.constant.reset();
+    return value;
   }
 
-  /// Also returns the outputs that no route carries.
-  static std::vector<std::size_t> mark_moves(std::vector<Route>& routes, std::size_t output_count) {
-    std::vector<bool> sent_later(output_count);
-    for (Route& route : std::views::reverse(routes)) {
-      if (route.output == signal) continue;
-      route.moves = !sent_later[route.output];
-      sent_later[route.output] = true;
-    }
-    std::vector<std::size_t> unread;
-    for (std::size_t output = 0; output < output_count; ++output) {
-      if (!sent_later[output]) unread.push_back(output);
-    }
-    return unread;
-  }
-
-  void add_input(Intake& intake, std::size_t receiver, ir::Edge* edge, bool absorbed = false) {
-    const std::size_t input = intake.constants.size();
-    Tensor& constant = intake.constants.emplace_back();
-    if (edge == nullptr) return;
-    if (!edge->constant) {
-      connect(senders_[edge->id], intake, receiver, input);
-      return;
-    }
-    if (!absorbed && !loaded_[edge->id]) loaded_[edge->id] = edge->constant->load();
-    constant = absorbed ? outline(edge->type.dtype, edge->constant->shape()) : loaded_[edge->id];
-    if (--edge->uses == 0) edge->constant.reset();
-  }
-
-  void add_node(const ir::Node& node) {
-    const std::size_t number = plan_.nodes.size();
-    PlanNode& planned =
-        plan_.nodes.emplace_back(PlanNode{node.op, {graph_, node}, node.outputs.size()});
-    try {
-      cpu::Blueprint blueprint(node, plan_.context);
-      planned.kernel = cpu::KernelRegistry::builtin().build(node.op.def(), blueprint);
-      for (std::size_t index = 0; index < node.inputs.size(); ++index) {
-        add_input(planned.intake, number, node.inputs[index], blueprint.is_absorbed(index));
+  void add_inputs(const ir::Node& node, const cpu::Blueprint& blueprint, Intake& intake) {
+    const std::size_t receiver = plan_.nodes.size() - 1;
+    intake.constants.resize(node.inputs.size());
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      ir::Edge* const edge = node.inputs[input];
+      if (edge == nullptr) continue;
+      if (edge->constant) {
+        intake.constants[input] = use_constant(*edge, blueprint.is_absorbed(input));
+      } else {
+        connect(senders_[edge->id], intake, receiver, input);
       }
-    } catch (...) {
-      throw planned.label.explain(current_error(), {});
     }
-    if (planned.intake.ports.empty())
-      connect({&plan_.entry, signal}, planned.intake, number, signal);
+    if (node.op.is_effectful() && last_effect_ != nullptr) {
+      connect({last_effect_, signal}, intake, receiver, signal);
+    }
+    if (intake.ports.empty()) connect({&plan_.go, signal}, intake, receiver, signal);
+  }
+
+  /// Leaves the node with the outlines of its bodies.
+  std::vector<Plan> plan_bodies(ir::Node& node) const {
+    std::vector<Plan> plans;
+    ir::Bodies outlines;
+    for (const auto& body : node.op.bodies()) {
+      plans.push_back(Planner(body->copy(), plan_.context, plan_.loop_window, derivatives_).run());
+      outlines.push_back(plans.back().outline);
+    }
+    if (!plans.empty()) node.op = node.op.with_bodies(std::move(outlines));
+    return plans;
+  }
+
+  void add_node(ir::Node& node) {
+    std::vector<Plan> bodies = plan_bodies(node);
+    PlanNode& planned = plan_.nodes.emplace_back(
+        PlanNode{node.op, {graph_, node}, node.outputs.size(), std::move(bodies)});
+    try {
+      cpu::Blueprint blueprint(node, plan_.context, derivatives_);
+      if (planned.bodies.empty()) {
+        planned.kernel = cpu::KernelRegistry::builtin().build(node.op.def(), blueprint);
+      }
+      add_inputs(node, blueprint, planned.intake);
+    } catch (...) {
+      throw planned.label.explain(current_error());
+    }
+    if (node.op.is_effectful()) last_effect_ = &planned.routes;
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       senders_[node.outputs[index]->id] = {&planned.routes, index};
     }
+    if (!node.outputs.empty()) producers_[node.outputs[0]->id] = &planned;
   }
 
-  Plan& plan_;
-  ir::Graph& graph_;
-  /// Both by edge.
+  void add_sink() {
+    const std::size_t sink = plan_.nodes.size();
+    for (std::size_t index = 0; index < graph_.outputs.size(); ++index) {
+      ir::Edge& edge = *graph_.outputs[index].edge;
+      if (edge.constant) {
+        connect({&plan_.go, plan_.constant_results.size()}, plan_.sink, sink, index);
+        plan_.constant_results.emplace_back(use_constant(edge, false));
+      } else {
+        connect(senders_[edge.id], plan_.sink, sink, index);
+      }
+      if (producers_[edge.id] != nullptr) producers_[edge.id]->result = index;
+    }
+    for (PlanNode& node : plan_.nodes) {
+      if (node.routes.empty()) connect({&node.routes, signal}, plan_.sink, sink, signal);
+    }
+    // A request must not end while it is still sending its inputs, so it sends "go" last.
+    if (!graph_.is_body || plan_.sink.ports.empty()) {
+      connect({&plan_.go, signal}, plan_.sink, sink, signal);
+    }
+  }
+
+  Plan plan_;
+  ir::Graph graph_;
+  cpu::Derivatives& derivatives_;
+  /// Both by edge. Only a node's first output has a producer here.
   std::vector<Sender> senders_;
-  std::vector<Tensor> loaded_;
+  std::vector<PlanNode*> producers_;
+  Routes* last_effect_ = nullptr;
 };
 
-Plan::Plan(ir::Graph graph, const cpu::Context& device)
-    : context(device),
-      inputs(ir::input_ports(graph)),
-      outputs(ir::output_ports(graph)),
-      description(ir::describe_nodes(graph)) {
-  Planner(*this, graph).run();
-}
+}  // namespace
 
-std::vector<Value> Plan::arrange(Inputs given) const {
-  std::vector<Value> values(inputs.size());
-  std::vector<bool> present(inputs.size());
-  for (auto& [name, value] : given) {
-    const auto found = input_numbers_.find(name);
-    if (found == input_numbers_.end()) {
-      const auto show = [](const Port& port) {
-        return in_quotes(port.name) + " " + to_string(port);
-      };
-      fail(ErrorCode::invalid_argument, "there is no input {}; the model takes {}", in_quotes(name),
-           inputs.empty() ? "none" : comma_separated(inputs, show));
-    }
-    if (present[found->second])
-      fail(ErrorCode::invalid_argument, "input {} is given twice", in_quotes(name));
-    present[found->second] = true;
-    values[found->second] = std::move(value);
-  }
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    if (!present[index]) values[index] = input_defaults_[index];
-    const Type type = Type::of(values[index]);
-    ir::check_argument(inputs[index], &type);
-  }
-  return values;
+Plan make_plan(ir::Graph graph, const cpu::Context& context, int loop_window) {
+  cpu::Derivatives derivatives;
+  return Planner(std::move(graph), context, loop_window, derivatives).run();
 }
 
 }  // namespace troupe::actors

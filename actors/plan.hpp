@@ -2,8 +2,8 @@
 
 #include <deque>
 #include <limits>
-#include <string>
-#include <unordered_map>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "graph/describe.hpp"
@@ -12,7 +12,8 @@
 namespace troupe::actors {
 
 /// In place of an input's or an output's number: a message with no value, that only says "go" or
-/// "done". Actors that would otherwise have no message to wait for, or to send, get one.
+/// "done". Actors that would otherwise have no message to wait for, or to send, get one. Effectful
+/// nodes pass one from each to the next, which keeps them in order.
 inline constexpr std::size_t signal = std::numeric_limits<std::size_t>::max();
 
 /// One message that an actor sends each time it fires.
@@ -25,6 +26,8 @@ struct Route {
   bool moves = false;
 };
 
+using Routes = std::vector<Route>;
+
 /// How an actor gets its inputs.
 struct Intake {
   /// The input that arrives at each port.
@@ -33,45 +36,49 @@ struct Intake {
   std::vector<Tensor> constants{};
 };
 
+struct Plan;
+
 struct PlanNode {
   ir::Op op;
   ir::NodeLabel label;
   std::size_t output_count;
+  /// A control-flow node has a plan for each of its bodies, and any other has a kernel.
+  std::vector<Plan> bodies{};
   cpu::Kernel kernel{};
   Intake intake{};
-  std::vector<Route> routes{};
+  Routes routes{};
   /// Outputs that no route carries.
   std::vector<std::size_t> unread{};
+  /// The graph output that its first output is, if any.
+  std::optional<std::size_t> result{};
 };
 
-/// A graph made ready to run on a device: its kernels, weights and wiring. It never changes, and
-/// every frame shares it.
-class Plan {
- public:
-  /// Takes the graph apart as it goes, so that weights are not held both raw and packed.
-  Plan(ir::Graph graph, const cpu::Context& device);
-  Plan(const Plan&) = delete;
-  Plan& operator=(const Plan&) = delete;
+/// A graph or a body, made ready to run on a device: its kernels, weights and wiring. It never
+/// changes, and every frame shares it.
+struct Plan {
+  cpu::Context context;
+  /// For loops that set none.
+  int loop_window;
+  /// The graph without its weights.
+  std::shared_ptr<const ir::Graph> outline{};
 
-  /// Checks a request's inputs, and puts them in the graph's order.
-  std::vector<Value> arrange(Inputs given) const;
+  // What starts a frame. Each can be sent apart from the rest.
 
-  const cpu::Context context;
-  const std::vector<Port> inputs;
-  const std::vector<Port> outputs;
-  const std::vector<NodeInfo> description;
+  /// For each input of the graph, where it goes.
+  std::vector<Routes> entries{};
+  /// Signals to the nodes that have no inputs, and carries the graph's outputs that are constant.
+  Routes go{};
+  std::vector<Value> constant_results{};
+  /// In a body, lets the first effectful node run.
+  Routes turn{};
 
-  /// What a request sends to start a frame. Its outputs are the graph's inputs.
-  std::vector<Route> entry;
-  std::vector<std::size_t> unread_inputs;
-  std::deque<PlanNode> nodes;
-  Intake sink;
-
- private:
-  friend class Planner;
-
-  std::unordered_map<std::string, std::size_t> input_numbers_;
-  std::vector<Tensor> input_defaults_;
+  std::deque<PlanNode> nodes{};
+  /// The first ports take the graph's outputs, in order, and the rest take signals. When all have
+  /// had their message, so has every node.
+  Intake sink{};
 };
+
+/// Takes the graph apart as it goes, so that weights are not held both raw and packed.
+Plan make_plan(ir::Graph graph, const cpu::Context& context, int loop_window);
 
 }  // namespace troupe::actors

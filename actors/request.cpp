@@ -41,7 +41,7 @@ bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline) {
   pass_ = gate_.enter();
   try {
     if (!pass_) throw why_stopped();
-    inputs_ = model_->plan->arrange(std::move(inputs));
+    inputs_ = model_->signature.arrange(std::move(inputs));
     if (deadline && *deadline <= runtime_->host.now()) {
       stop_reason_ = ErrorCode::deadline_exceeded;
       throw why_stopped();
@@ -68,18 +68,18 @@ void Request::run(Worker& worker) noexcept {
   if (result_) return conclude();
   try {
     if (is_stopped()) throw why_stopped();
-    frame_ = model_->frames->take();
+    frame_ = model_->frames->take(*model_->plan);
   } catch (...) {
     return finish(Result(current_error()));
   }
-  // An input that no node reads is let go first. After the last message, the request may be over.
-  for (const std::size_t input : model_->plan->unread_inputs) inputs_[input] = {};
   frame_->start(*this, inputs_, worker);
 }
 
 void Request::stop(ErrorCode reason) {
   if (ErrorCode none = not_stopped; !stop_reason_.compare_exchange_strong(none, reason)) return;
-  if (!threads_.withdraw(*this)) return;
+  if (is_done()) return;
+  // A loop that has yielded may be far back in the queue, and has only to notice.
+  if (!threads_.withdraw(*this)) return threads_.hurry(*this);
   // It never started, so waiters need not wait for a slot. Callbacks do, as they may take long.
   inputs_.clear();
   result_.emplace(why_stopped());

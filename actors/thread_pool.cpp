@@ -67,6 +67,7 @@ int ThreadPool::open_tasks() const {
 }
 
 void ThreadPool::announce() {
+  note_queue();
   if (reclaiming_ > 0 && free_slots_ > 0) slot_freed_.notify_all();
   const int open = open_tasks();
   if (open == 0 || is_stepped() || stopping_) return;
@@ -118,6 +119,7 @@ bool ThreadPool::do_some_work(Lock& lock, Worker& worker, const Job* origin) {
   // A whole job needs no coordination, so it is a better use of a thread than part of a loop.
   if (!queue_.empty() && (origin == nullptr || queue_.front()->origin == origin)) {
     Job& job = queue_.pop_front();
+    note_queue();
     lock.unlock();
     worker.run(job);
     lock.lock();
@@ -177,7 +179,16 @@ bool ThreadPool::withdraw(Job& job) {
   const Lock lock(mutex_);
   if (!queue_.contains(job)) return false;
   queue_.remove(job);
+  note_queue();
   return true;
+}
+
+void ThreadPool::hurry(const Job& origin) {
+  const Lock lock(mutex_);
+  for (Job* next = queue_.front(); next != nullptr;) {
+    Job& job = *std::exchange(next, JobList::after(*next));
+    if (job.origin == &origin) queue_.push_front(queue_.remove(job));
+  }
 }
 
 void ThreadPool::work_on(Job& job, const std::atomic<bool>& done) {

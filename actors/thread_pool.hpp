@@ -39,6 +39,10 @@ class ThreadPool final : public cpu::Workers {
   void share(JobList& jobs);
   /// Takes back a posted job, unless a thread has already taken it.
   bool withdraw(Job& job);
+  /// Moves the jobs of a request to the head of the queue.
+  void hurry(const Job& origin);
+  /// Whether jobs wait for a thread. The answer may be out of date.
+  bool has_queue() const { return has_queue_.load(std::memory_order_relaxed); }
 
   /// Runs `job` and what follows from it on the calling thread, if a slot is free, and posts it if
   /// not. Returns when `done` is set or there is nothing left to help with.
@@ -74,6 +78,8 @@ class ThreadPool final : public cpu::Workers {
   void help_until(Lock& lock, Worker& worker, const Job& origin, const std::atomic<bool>& done);
   /// Call after changing the work or the slots. Wakes or starts as many threads as can be used.
   void announce();
+  /// Call after taking a job from the queue.
+  void note_queue() { has_queue_.store(!queue_.empty(), std::memory_order_relaxed); }
   int spare_slots() const { return free_slots_ - reclaiming_; }
   int open_tasks() const;
 
@@ -99,6 +105,7 @@ class ThreadPool final : public cpu::Workers {
 
   /// What spinning threads watch, on a cache line of its own. It changes when there is work.
   alignas(64) std::atomic<unsigned> news_ = 0;
+  std::atomic<bool> has_queue_ = false;
 };
 
 }  // namespace troupe::actors

@@ -10,6 +10,13 @@ namespace {
 
 thread_local Worker* innermost = nullptr;
 
+/// A job that costs this much is worth waking another thread for.
+constexpr std::chrono::microseconds heavy_cost(10);
+/// So is one that has waited for this much work.
+constexpr std::chrono::microseconds longest_local_wait(25);
+/// How long a loop may keep a thread while jobs wait in the pool's queue.
+constexpr std::chrono::milliseconds time_slice(2);
+
 }  // namespace
 
 caf::resumable::resume_result Job::resume(caf::execution_unit* unit,
@@ -30,7 +37,11 @@ void Worker::run(Job& first) {
   first.resume(this, 1);
   while (true) {
     // Light jobs come first, because they may uncover heavy ones that can run side by side.
-    while (!light_.empty()) light_.pop_front().resume(this, 1);
+    while (!light_.empty()) {
+      Job& next = light_.pop_front();
+      share_if_overdue(next);
+      next.resume(this, 1);
+    }
     if (heavy_.empty()) return;
     Job& next = heavy_.pop_front();
     if (!heavy_.empty() && pool_.count() > 1) pool_.share(heavy_);
@@ -43,8 +54,28 @@ void Worker::wake(Job& job) {
   if (pool_.is_stepped()) {
     pool_.post(job);
   } else {
-    (job.is_heavy() ? heavy_ : light_).push_front(job);
+    (job.cost >= heavy_cost ? heavy_ : light_).push_front(job);
   }
+}
+
+void Worker::share_if_overdue(const Job& next) {
+  JobList& jobs = heavy_.empty() ? light_ : heavy_;
+  if (std::exchange(eldest_, jobs.back()) != jobs.back()) eldest_wait_ = {};
+  if (jobs.empty() || (eldest_wait_ += next.cost) < longest_local_wait) return;
+  eldest_ = nullptr;
+  pool_.post_urgently(jobs.remove(*jobs.back()));
+}
+
+bool Worker::owes_a_turn() {
+  if (!pool_.has_queue() || pool_.is_stepped()) {
+    others_waiting_since_.reset();
+    return false;
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (!others_waiting_since_) others_waiting_since_ = now;
+  if (now - *others_waiting_since_ < time_slice) return false;
+  others_waiting_since_.reset();
+  return true;
 }
 
 void Worker::exec_later(caf::resumable* actor) { system().scheduler().enqueue(actor); }

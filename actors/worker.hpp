@@ -1,6 +1,7 @@
 #pragma once
 
 #include <caf/execution_unit.hpp>
+#include <optional>
 
 #include "actors/job.hpp"
 
@@ -26,16 +27,25 @@ class Worker final : public caf::execution_unit {
   void run(Job& first);
   /// Called by the job that is running.
   void wake(Job& job);
+  /// Whether a job that could go on for ever should now go to the back of the pool's queue.
+  bool owes_a_turn();
 
   /// Ordinary actors belong to the control thread, so this sends them there.
   void exec_later(caf::resumable* actor) override;
 
  private:
+  /// Call before running a light job. Hands on another that has waited long for a run of them.
+  void share_if_overdue(const Job& next);
+
   ThreadPool& pool_;
   Worker* outer_;
   const Job* origin_ = nullptr;
   JobList light_;
   JobList heavy_;
+  /// The job that has waited longest, and for how much work.
+  const Job* eldest_ = nullptr;
+  std::chrono::nanoseconds eldest_wait_{};
+  std::optional<std::chrono::steady_clock::time_point> others_waiting_since_;
 };
 
 }  // namespace troupe::actors

@@ -7,18 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
-from numpy.typing import NDArray
 
-Feeds = dict[str, NDArray[np.generic]]
+import synthetic
+from running import Array, Feeds
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "troupe" / "bench"
-CHAIN_LENGTH = 1000
+
+
+def cached(name: str, write: Callable[[Path], None]) -> Path:
+    """A file that is made on first use."""
+    path = CACHE / name
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        write(partial)
+        partial.rename(path)
+    return path
 
 
 @dataclass(frozen=True)
 class Model:
-    """A model, and inputs of any size for it. A size is (batch, sequence length or image side)."""
+    """A model, and inputs of any size for it. A size is (batch, length or image side)."""
 
     name: str
     write: Callable[[Path], None]
@@ -28,14 +37,11 @@ class Model:
     optimize: bool = True
 
     def path(self) -> Path:
-        """The ONNX file, which is made on first use."""
-        path = CACHE / f"{self.name}.onnx"
-        if not path.exists():
-            CACHE.mkdir(parents=True, exist_ok=True)
-            partial = path.with_suffix(".partial")
-            self.write(partial)
-            partial.rename(path)
-        return path
+        return cached(f"{self.name}.onnx", self.write)
+
+
+def normal(*shape: int) -> Array:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
 def _tokens(batch: int, length: int) -> Feeds:
@@ -53,11 +59,24 @@ def _typed_tokens(batch: int, length: int) -> Feeds:
 
 
 def _images(batch: int, side: int) -> Feeds:
-    return {"images": np.random.default_rng(0).standard_normal((batch, 3, side, side), np.float32)}
+    return {"images": normal(batch, 3, side, side)}
 
 
 def _vector(_batch: int, length: int) -> Feeds:
-    return {"x0": np.random.default_rng(0).standard_normal(length, np.float32)}
+    return {"x0": normal(length)}
+
+
+def counted(_batch: int, iterations: int) -> Feeds:
+    return {"count": np.array(iterations), "x": normal(16)}
+
+
+def _sequences(batch: int, steps: int) -> Feeds:
+    return {"x": normal(steps, batch, synthetic.LSTM_WIDTH)}
+
+
+def _sequences_and_states(batch: int, steps: int) -> Feeds:
+    state = normal(batch, synthetic.LSTM_WIDTH)
+    return _sequences(batch, steps) | {"h": state, "c": state}
 
 
 def _fetch_minilm(path: Path) -> None:
@@ -75,30 +94,9 @@ def _exporter(name: str) -> Callable[[Path], None]:
     return write
 
 
-def _write_chain(path: Path) -> None:
-    """Cheap operators in a row, so that the time is the executor's own."""
-    helper = onnx.helper
-    steps = [("Add", ["one"]), ("Relu", []), ("Mul", ["half"]), ("Neg", [])]
-    nodes = []
-    for index in range(CHAIN_LENGTH):
-        op, constants = steps[index % len(steps)]
-        nodes.append(helper.make_node(op, [f"x{index}", *constants], [f"x{index + 1}"]))
-    graph = helper.make_graph(
-        nodes,
-        "chain",
-        [helper.make_tensor_value_info("x0", onnx.TensorProto.FLOAT, [16])],
-        [helper.make_tensor_value_info(f"x{CHAIN_LENGTH}", onnx.TensorProto.FLOAT, [16])],
-        [
-            onnx.numpy_helper.from_array(np.full(16, value, np.float32), name)
-            for name, value in (("one", 1), ("half", 0.5))
-        ],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    path.write_bytes(model.SerializeToString())
-
-
 _TEXT_SIZES = ((1, 1), (1, 7), (1, 128), (3, 33), (5, 200))
 _IMAGE_SIZES = ((1, 224), (2, 160), (5, 97))
+_LSTM_SIZE = (1, synthetic.LSTM_STEPS)
 
 MODELS = {
     model.name: model
@@ -107,6 +105,9 @@ MODELS = {
         Model("distilbert", _exporter("distilbert"), _tokens, (1, 128), _TEXT_SIZES),
         Model("resnet50", _exporter("resnet50"), _images, (1, 224), _IMAGE_SIZES),
         Model("mobilenetv2", _exporter("mobilenetv2"), _images, (1, 224), _IMAGE_SIZES),
-        Model("chain", _write_chain, _vector, (1, 16), ((1, 16),), optimize=False),
+        Model("chain", synthetic.chain, _vector, (1, 16), ((1, 16),), optimize=False),
+        Model("one-op-loop", synthetic.one_op_loop, counted, (1, 10000), ((1, 0), (1, 1000))),
+        Model("lstm-loop", synthetic.lstm_loop, _sequences_and_states, _LSTM_SIZE, (_LSTM_SIZE,)),
+        Model("recurrent", synthetic.recurrent_layers, _sequences, _LSTM_SIZE, ((1, 1), (5, 40))),
     )
 }

@@ -41,6 +41,11 @@ void add_settings(CLI::App& command, Settings& settings) {
       "--no-optimize", [&settings] { settings.compile.optimize = false; },
       "Keep an actor per operator as written");
 
+  command
+      .add_option("--loop-window", settings.compile.loop_window,
+                  "Iterations of a loop in flight at once (default: by the threads)")
+      ->check(CLI::Range(1, CompileOptions::widest_loop_window));
+
   const auto set_timeout = [&settings](double seconds) {
     if (!(seconds > 0 && seconds <= 1e9))
       throw CLI::ValidationError("--timeout", "expected 0 < SECONDS <= 1e9");

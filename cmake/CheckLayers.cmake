@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.22)
 
 # What each folder may include, besides the standard library, the system and the public API.
 # A file goes by the first folder here that holds it.
-set(folders include messaging graph/onnx graph kernels actors cli examples)
+set(folders include messaging graph/onnx graph kernels actors cli examples bench)
 set(may_include_include "")
 set(may_include_messaging messaging fmt)
 set(may_include_graph graph ${may_include_messaging})
@@ -12,7 +12,8 @@ set(may_include_graph/onnx ${may_include_graph} onnx google)
 set(may_include_kernels kernels ${may_include_graph} hwy oneapi)
 set(may_include_actors actors kernels ${may_include_graph} caf)
 set(may_include_cli cli fmt CLI nlohmann)
-set(may_include_examples examples fmt curl indicators)
+set(may_include_examples examples fmt CLI curl indicators nlohmann)
+set(may_include_bench fmt)
 
 set(checked "")
 foreach(folder IN LISTS folders)

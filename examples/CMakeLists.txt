@@ -1,14 +1,21 @@
+find_package(CLI11 2.4 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
 find_package(indicators CONFIG REQUIRED)
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(utf8proc CONFIG REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
 troupe_sources(sources common)
 add_library(troupe_examples_common STATIC ${sources})
 troupe_target(troupe_examples_common)
 target_link_libraries(troupe_examples_common
-  PRIVATE CURL::libcurl fmt::fmt indicators::indicators utf8proc::utf8proc)
+  PUBLIC Troupe::troupe fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE CURL::libcurl indicators::indicators utf8proc::utf8proc ${PCRE2_LIBRARY})
 
-add_executable(semantic_search semantic_search/main.cpp)
-troupe_target(semantic_search)
-target_link_libraries(semantic_search PRIVATE Troupe::troupe troupe_examples_common fmt::fmt)
-add_dependencies(semantic_search troupe_onnx)
+foreach(example IN ITEMS semantic_search text_generation)
+  troupe_sources(sources ${example})
+  add_executable(${example} ${sources})
+  troupe_target(${example})
+  target_link_libraries(${example} PRIVATE troupe_examples_common CLI11::CLI11)
+  add_dependencies(${example} troupe_onnx)
+endforeach()

@@ -1,41 +1,55 @@
 #include "graph/builder.hpp"
 
+#include <algorithm>
 #include <atomic>
-#include <unordered_set>
 
 #include "graph/describe.hpp"
 #include "graph/importer.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe {
-namespace {
 
-std::uint64_t next_serial() {
+std::uint64_t Graph::State::next_serial() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
 }
 
-ir::Edge& present_edge(const Graph& graph, Symbol symbol) {
-  ir::Edge* const edge = GraphAccess::edge(graph, symbol);
-  if (edge == nullptr) fail(ErrorCode::invalid_argument, "the symbol is null");
-  return *edge;
+Symbols Graph::State::symbols(const ir::Edges& edges) const {
+  Symbols list;
+  for (const ir::Edge* const edge : edges) {
+    list.push_back(GraphAccess::symbol(open.empty() ? serial : open.back().serial, edge->id));
+  }
+  return list;
 }
 
-std::vector<Symbol> symbols_of(const Graph& graph, const ir::Edges& edges) {
-  std::vector<Symbol> symbols;
-  for (const ir::Edge* const edge : edges) symbols.push_back(GraphAccess::symbol(graph, *edge));
-  return symbols;
+ir::Edge* Graph::State::reach(Symbol symbol, std::string_view reader) {
+  if (!symbol) return nullptr;
+  const auto [scope, id] = GraphAccess::scope_and_edge(symbol);
+  auto inner = open.begin();
+  ir::Graph* home = &ir;
+  if (scope != serial) {
+    const auto owner = body_owners.find(scope);
+    require(owner != body_owners.end(), "the symbol belongs to another graph");
+    inner = std::ranges::find(open, scope, &OpenBody::serial);
+    require(inner != open.end(),
+            "{} uses a value from inside a body of {}, which only that body can use; return it "
+            "from there",
+            reader, in_quotes(owner->second));
+    home = &inner++->body->graph();
+  }
+  ir::Edge* edge = &home->edges[id];
+  for (; inner != open.end(); ++inner) edge = inner->body->capture(edge);
+  return edge;
 }
 
-}  // namespace
-
-struct Graph::State {
-  ir::Graph ir;
-  /// Tells this graph's symbols from those of others.
-  std::uint64_t serial = next_serial();
-  std::unordered_set<std::string> input_names{};
-  std::unordered_set<std::string> output_names{};
-};
+ir::Edges Graph::State::reach_all(const Symbols& symbols, std::string_view reader) {
+  ir::Edges edges;
+  for (const Symbol symbol : symbols) {
+    if (!symbol) fail(ErrorCode::invalid_argument, "{}: the symbol is null", reader);
+    edges.push_back(reach(symbol, reader));
+  }
+  return edges;
+}
 
 Graph::State& GraphAccess::state(const Graph& graph) {
   require(graph.state_ != nullptr, "the graph has been moved from");
@@ -52,17 +66,15 @@ Graph GraphAccess::wrap(ir::Graph ir) {
   return graph;
 }
 
-Symbol GraphAccess::symbol(const Graph& graph, const ir::Edge& edge) {
+Symbol GraphAccess::symbol(std::uint64_t scope, std::size_t edge) {
   Symbol symbol;
-  symbol.graph_ = state(graph).serial;
-  symbol.edge_ = edge.id;
+  symbol.scope_ = scope;
+  symbol.edge_ = edge;
   return symbol;
 }
 
-ir::Edge* GraphAccess::edge(const Graph& graph, Symbol symbol) {
-  if (!symbol) return nullptr;
-  require(symbol.graph_ == state(graph).serial, "the symbol belongs to another graph");
-  return &state(graph).ir.edges[symbol.edge_];
+std::pair<std::uint64_t, std::size_t> GraphAccess::scope_and_edge(Symbol symbol) {
+  return {symbol.scope_, symbol.edge_};
 }
 
 Graph::Graph(std::string name) : state_(new State{ir::Graph(std::move(name))}) {}
@@ -87,56 +99,61 @@ Symbol Graph::input(std::string name, const Type& type) {
     require(dim >= dynamic, "input {} cannot have a dimension of {}", in_quotes(name), dim);
   }
   require(state.input_names.insert(name).second, "there is already an input {}", in_quotes(name));
-  return GraphAccess::symbol(*this, *state.ir.add_input({std::move(name), type}));
+  return GraphAccess::symbol(state.serial, state.ir.add_input({std::move(name), type})->id);
 }
 
 Symbol Graph::constant(const Tensor& value, std::string name) {
-  ir::Graph& ir = GraphAccess::state(*this).ir;
-  return GraphAccess::symbol(*this, *ir.add_constant(ir::make_constant(value), std::move(name)));
+  State& state = GraphAccess::state(*this);
+  return GraphAccess::symbol(state.serial,
+                             state.ir.add_constant(ir::make_constant(value), std::move(name))->id);
 }
 
 void Graph::output(std::string name, Symbol value) {
   State& state = GraphAccess::state(*this);
-  ir::Edge& edge = present_edge(*this, value);
-  require(state.output_names.insert(name).second, "there is already an output {}", in_quotes(name));
-  state.ir.add_output({std::move(name), edge.type}, &edge);
+  const std::string reader = "output " + in_quotes(name);
+  require(state.open.empty(), "{} cannot be added from inside a body", reader);
+  ir::Edge* const edge = state.reach_all({value}, reader).front();
+  require(state.output_names.insert(name).second, "there is already an {}", reader);
+  state.ir.add_output({std::move(name), edge->type}, edge);
 }
 
-std::vector<Symbol> Graph::add_node(std::any op, const std::vector<Symbol>& inputs,
-                                    NodeOptions options) {
+Symbols Graph::add_node(std::any op, const Symbols& inputs, NodeOptions options) {
+  State& state = GraphAccess::state(*this);
+  ir::Op added(std::move(op));
+  std::string reader(added.def().name);
+  if (!options.name.empty()) reader += ' ' + in_quotes(options.name);
   ir::Edges operands;
-  for (const Symbol input : inputs) operands.push_back(GraphAccess::edge(*this, input));
-  const ir::Node& node = GraphAccess::state(*this).ir.add_node(
-      ir::Op(std::move(op)), std::move(options.name), std::move(operands), options.outputs);
-  return symbols_of(*this, node.outputs);
+  for (const Symbol input : inputs) operands.push_back(state.reach(input, reader));
+  return state.symbols(
+      state.innermost()
+          .add_node(std::move(added), std::move(options.name), std::move(operands), options.outputs)
+          .outputs);
 }
 
-std::vector<Symbol> Graph::call(const Graph& callee, const std::vector<Symbol>& inputs) {
-  ir::Graph& ir = GraphAccess::state(*this).ir;
+Symbols Graph::call(const Graph& callee, const Symbols& inputs) {
+  State& state = GraphAccess::state(*this);
+  ir::Graph& ir = state.innermost();
   const ir::Graph& body = GraphAccess::ir(callee);
-  require(&body != &ir, "a graph cannot call itself");
+  require(&body != &state.ir, "a graph cannot call itself");
   require(inputs.size() <= body.inputs.size(), "the called graph takes {} inputs, but got {}",
           body.inputs.size(), inputs.size());
 
   ir::Edges arguments;
   for (const ir::Terminal& input : body.inputs) {
     const std::size_t index = arguments.size();
-    ir::Edge* edge = index < inputs.size() ? GraphAccess::edge(*this, inputs[index]) : nullptr;
+    ir::Edge* edge = index < inputs.size() ? state.reach(inputs[index], "a call") : nullptr;
     if (edge == nullptr && input.fallback) edge = ir.add_constant(input.fallback, input.port.name);
     ir::check_argument(input.port, edge != nullptr ? &edge->type : nullptr);
     arguments.push_back(edge);
   }
-  const std::size_t count_before = ir.nodes.size();
-  try {
-    return symbols_of(*this, ir.splice(body, arguments));
-  } catch (...) {
-    ir.truncate(count_before);
-    throw;
-  }
+  return all_or_nothing(ir, [&] { return state.symbols(ir.splice(body, arguments)); });
+}
+
+Type Graph::type(Symbol symbol) const {
+  return GraphAccess::state(*this).reach_all({symbol}, "type()").front()->type;
 }
 
 const std::string& Graph::name() const { return GraphAccess::ir(*this).name; }
-Type Graph::type(Symbol symbol) const { return present_edge(*this, symbol).type; }
 std::vector<Port> Graph::inputs() const { return ir::input_ports(GraphAccess::ir(*this)); }
 std::vector<Port> Graph::outputs() const { return ir::output_ports(GraphAccess::ir(*this)); }
 std::vector<NodeInfo> Graph::nodes() const { return ir::describe_nodes(GraphAccess::ir(*this)); }

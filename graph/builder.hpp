@@ -1,19 +1,66 @@
 #pragma once
 
-#include "graph/ir.hpp"
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/body.hpp"
 #include "troupe/graph.hpp"
 
 namespace troupe {
 
 /// Crosses between the public builder and the graph inside it.
 struct GraphAccess {
+  using State = Graph::State;
+
   static const ir::Graph& ir(const Graph& graph);
   static Graph wrap(ir::Graph ir);
+  static State& state(const Graph& graph);
 
-  static Symbol symbol(const Graph& graph, const ir::Edge& edge);
-  /// Null for a default symbol. Throws for one of another graph.
-  static ir::Edge* edge(const Graph& graph, Symbol symbol);
-  static Graph::State& state(const Graph& graph);
+  static Symbol symbol(std::uint64_t scope, std::size_t edge);
+  static std::pair<std::uint64_t, std::size_t> scope_and_edge(Symbol symbol);
 };
+
+/// The graph, and the bodies inside it whose lambdas are running. Each of those is a scope, with a
+/// serial number that no other in the process has.
+struct Graph::State {
+  struct OpenBody {
+    std::uint64_t serial;
+    ir::Body* body;
+  };
+
+  static std::uint64_t next_serial();
+
+  /// Where new nodes go.
+  ir::Graph& innermost() { return open.empty() ? ir : open.back().body->graph(); }
+  /// For edges of `innermost`.
+  Symbols symbols(const ir::Edges& edges) const;
+
+  /// The symbol's edge in `innermost`, captured if it is from further out, or null for a default
+  /// symbol. Errors name `reader`.
+  ir::Edge* reach(Symbol symbol, std::string_view reader);
+  /// The same for symbols of which none may be left out.
+  ir::Edges reach_all(const Symbols& symbols, std::string_view reader);
+
+  ir::Graph ir;
+  std::uint64_t serial = next_serial();
+  std::unordered_set<std::string> input_names{};
+  std::unordered_set<std::string> output_names{};
+  /// Outermost first.
+  std::vector<OpenBody> open{};
+  /// For every body that has been opened, the name of its node.
+  std::unordered_map<std::uint64_t, std::string> body_owners{};
+};
+
+/// Runs `add`, and if it throws, takes back the nodes that it added to `graph`.
+template <class Add>
+auto all_or_nothing(ir::Graph& graph, const Add& add) {
+  const std::size_t count_before = graph.nodes.size();
+  try {
+    return add();
+  } catch (...) {
+    graph.truncate(count_before);
+    throw;
+  }
+}
 
 }  // namespace troupe

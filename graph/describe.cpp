@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "graph/ops/control.hpp"
 #include "graph/ops/internal.hpp"
 #include "messaging/fail.hpp"
 
@@ -28,11 +29,12 @@ namespace {
 /// More inputs than this are not listed in an error.
 constexpr std::size_t most_listed_inputs = 16;
 
-std::string origin_of(const Edge& edge) {
+std::string origin_of(const Graph& graph, const Edge& edge) {
   if (edge.producer != nullptr) {
     return fmt::format("{} {}", edge.producer->op.def().name, in_quotes(edge.producer->name));
   }
-  if (!edge.constant) return "graph input " + in_quotes(edge.name);
+  if (!edge.constant)
+    return (graph.is_body ? "body input " : "graph input ") + in_quotes(edge.name);
   return edge.name.empty() ? "a constant" : "initializer " + in_quotes(edge.name);
 }
 
@@ -68,18 +70,36 @@ std::vector<Port> ports_of(const Graph& graph, const std::vector<Terminal>& term
   return ports;
 }
 
-}  // namespace
+struct Occurrences {
+  std::string first;
+  std::size_t count = 0;
+};
+/// By operator and reason.
+using UnsupportedNodes = std::map<std::pair<std::string, std::string>, Occurrences>;
 
-NodeLabel::NodeLabel(const Graph& graph, const Node& node)
-    : def_(&node.op.def()),
-      title_(fmt::format("{} {}{}", def_->name, in_quotes(node.name), in_graph(graph))) {
-  for (const Edge* const input : node.inputs) {
-    if (origins_.size() == most_listed_inputs) break;
-    origins_.push_back(input == nullptr ? "" : origin_of(*input));
+void find_unsupported(const Graph& graph, const std::string& path, UnsupportedNodes& kinds) {
+  for (const Node& node : graph.nodes) {
+    for (const auto& body : node.op.bodies())
+      find_unsupported(*body, path + node.name + '/', kinds);
+    if (!node.op.is<ops::Unsupported>()) continue;
+    const auto& unsupported = node.op.as<ops::Unsupported>();
+    Occurrences& nodes = kinds[{unsupported.op, unsupported.reason}];
+    if (nodes.count++ == 0) nodes.first = path + node.name;
   }
 }
 
-Error NodeLabel::explain(const Error& cause, std::span<const Fact> inputs) const {
+}  // namespace
+
+NodeLabel::NodeLabel(const Graph& graph, const Node& node)
+    : def_(&node.op.def()), name_(node.name), place_(in_graph(graph)) {
+  for (const Edge* const input : node.inputs) {
+    if (origins_.size() == most_listed_inputs) break;
+    origins_.push_back(input == nullptr ? "" : origin_of(graph, *input));
+  }
+}
+
+Error NodeLabel::explain(const Error& cause, std::span<const Fact> inputs,
+                         std::string_view path) const {
   const std::size_t listed = std::min(inputs.size(), origins_.size());
   std::size_t name_width = 0;
   std::size_t type_width = 0;
@@ -87,13 +107,19 @@ Error NodeLabel::explain(const Error& cause, std::span<const Fact> inputs) const
     name_width = std::max(name_width, def_->input(index).name.size());
     type_width = std::max(type_width, to_string(inputs[index].type).size());
   }
-  std::string text = fmt::format("{}: {}", title_, cause.what());
+  std::string text = fmt::format("{} {}{}: {}", def_->name, in_quotes(std::string(path) + name_),
+                                 place_, cause.what());
   for (std::size_t index = 0; index < listed; ++index) {
     if (origins_[index].empty()) continue;
     text += fmt::format("\n  {:{}}  {:{}}  from {}", def_->input(index).name, name_width,
                         to_string(inputs[index].type), type_width, origins_[index]);
   }
   return {cause.code(), text};
+}
+
+std::string_view role_of_body(const Op& op, std::size_t index) {
+  if (!op.is<ops::If>()) return "body";
+  return index == 0 ? "then" : "else";
 }
 
 std::vector<NodeInfo> describe_nodes(const Graph& graph) {
@@ -119,6 +145,10 @@ std::vector<NodeInfo> describe_nodes(const Graph& graph) {
       info.op = node.op.as<ops::Unsupported>().op;
       info.unsupported = node.op.as<ops::Unsupported>().reason;
     }
+    for (const auto& body : node.op.bodies()) {
+      info.bodies.push_back({std::string(role_of_body(node.op, info.bodies.size())),
+                             input_ports(*body), output_ports(*body), describe_nodes(*body)});
+    }
   }
   return infos;
 }
@@ -127,18 +157,14 @@ std::vector<Port> input_ports(const Graph& graph) { return ports_of(graph, graph
 std::vector<Port> output_ports(const Graph& graph) { return ports_of(graph, graph.outputs); }
 
 void refuse_unsupported(const Graph& graph) {
-  std::map<std::pair<std::string, std::string>, std::vector<const Node*>> kinds;
-  for (const Node& node : graph.nodes) {
-    if (!node.op.is<ops::Unsupported>()) continue;
-    const auto& unsupported = node.op.as<ops::Unsupported>();
-    kinds[{unsupported.op, unsupported.reason}].push_back(&node);
-  }
+  UnsupportedNodes kinds;
+  find_unsupported(graph, "", kinds);
   if (kinds.empty()) return;
 
   std::string text = fmt::format("unsupported operators{}:", in_graph(graph));
   for (const auto& [kind, nodes] : kinds) {
-    text += fmt::format("\n  {} at node {}{}: {}", in_quotes(kind.first), in_quotes(nodes[0]->name),
-                        nodes.size() == 1 ? "" : fmt::format(" and {} more", nodes.size() - 1),
+    text += fmt::format("\n  {} at node {}{}: {}", in_quotes(kind.first), in_quotes(nodes.first),
+                        nodes.count == 1 ? "" : fmt::format(" and {} more", nodes.count - 1),
                         kind.second);
   }
   throw Error(ErrorCode::unsupported, text);

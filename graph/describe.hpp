@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "graph/inference.hpp"
 #include "graph/ir.hpp"
 #include "troupe/error.hpp"
 
@@ -18,13 +17,21 @@ class NodeLabel {
   NodeLabel(const Graph& graph, const Node& node);
 
   /// `cause` with the node in front, and a line for each input: its type, and where it came from.
-  Error explain(const Error& cause, std::span<const Fact> inputs) const;
+  /// `path` leads to the node's body, as "decode[17]/" does.
+  Error explain(const Error& cause, std::span<const Fact> inputs = {},
+                std::string_view path = {}) const;
+
+  const std::string& name() const { return name_; }
 
  private:
   const OpDef* def_;
-  std::string title_;
+  std::string name_;
+  std::string place_;
   std::vector<std::string> origins_;
 };
+
+/// What a node calls one of its bodies.
+std::string_view role_of_body(const Op& op, std::size_t index);
 
 std::vector<NodeInfo> describe_nodes(const Graph& graph);
 std::vector<Port> input_ports(const Graph& graph);

@@ -10,9 +10,11 @@ namespace troupe::ir {
 namespace {
 
 void check_count(std::string_view side, const std::vector<Operand>& operands, std::size_t count) {
-  const std::size_t least = std::ranges::count_if(
-      operands, [](const Operand& operand) { return operand.arity != Operand::Arity::optional; });
-  if (operands.back().arity == Operand::Arity::variadic) {
+  using enum Operand::Arity;
+  const std::size_t least = std::ranges::count_if(operands, [](const Operand& operand) {
+    return operand.arity == required || operand.arity == variadic;
+  });
+  if (!operands.empty() && (operands.back().arity == variadic || operands.back().arity == rest)) {
     require(count >= least, "it has {} {}, but needs at least {}", count, side, least);
   } else if (least == operands.size()) {
     require(count == least, "it has {} {}, but needs {}", count, side, least);
@@ -24,39 +26,58 @@ void check_count(std::string_view side, const std::vector<Operand>& operands, st
 
 }  // namespace
 
-Inference::Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_count)
+Inference::Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_count, bool lenient)
     : op_(&op), inputs_(std::move(inputs)), values_read_(inputs_.size()) {
   const OpDef& def = op.def();
-  if (def.outputs.empty()) {  // Nothing is known of an operator that Troupe lacks.
-    outputs_.resize(output_count);
-    return;
-  }
   check_count("inputs", def.inputs, inputs_.size());
   check_count("outputs", def.outputs, output_count);
-  if (def.traits.passes_through) {
-    outputs_ = {inputs_.front().type};
-    return;
-  }
-
-  bool ranks_known = true;
   for (std::size_t input = 0; input < inputs_.size(); ++input) {
-    check_input(input);
-    ranks_known &= !has(input) || inputs_[input].type.shape.has_value();
+    const Operand& operand = def.input(input);
+    require(has(input) || operand.arity == Operand::Arity::optional ||
+                operand.arity == Operand::Arity::rest,
+            "input {} is missing", operand.name);
   }
-  for (std::size_t output = 0; output < output_count; ++output) {
-    outputs_.push_back({output_dtype(output)});
+  outputs_.resize(output_count);
+  if (def.types != nullptr) {
+    def.types(*this);
+    if (def.shapes != nullptr) apply_shape_rule(lenient);
+  } else if (apply_dtype_rules()) {
+    apply_shape_rule(lenient);
   }
-  if (ranks_known) def.shapes(*this);
 }
 
-void Inference::check_input(std::size_t input) const {
+bool Inference::apply_dtype_rules() {
+  bool ranks_known = true;
+  for (std::size_t input = 0; input < inputs_.size(); ++input) {
+    require_tensor(input);
+    ranks_known &= !has(input) || inputs_[input].type.shape.has_value();
+  }
+  for (std::size_t output = 0; output < outputs_.size(); ++output) {
+    outputs_[output].dtype = output_dtype(output);
+  }
+  return ranks_known;
+}
+
+void Inference::apply_shape_rule(bool lenient) {
+  try {
+    op_->def().shapes(*this);
+  } catch (const Error&) {
+    if (!lenient) throw;
+    fits_ = false;
+    for (Type& output : outputs_) output.shape.reset();
+  }
+}
+
+void Inference::require_sequence(std::size_t input) const {
+  require(type(input).kind == Value::Kind::sequence || is_unknown(type(input)),
+          "input {} is {}, but must be a sequence", op_->def().input(input).name, type(input));
+}
+
+void Inference::require_tensor(std::size_t input) const {
+  if (!has(input)) return;
   const OpDef& def = op_->def();
   const Operand& operand = def.input(input);
   const Type& type = inputs_[input].type;
-  if (!has(input)) {
-    require(operand.arity == Operand::Arity::optional, "input {} is missing", operand.name);
-    return;
-  }
   require(type.kind == Value::Kind::tensor, "input {} is {}, but must be a tensor", operand.name,
           type);
   if (type.dtype == DType::undefined) return;
@@ -123,7 +144,7 @@ void Inference::require_rank(std::size_t input, std::size_t least, std::size_t m
 }
 
 void Inference::require_scalar(std::size_t input) const {
-  if (!has(input)) return;
+  if (!has(input) || !type(input).shape) return;
   const std::int64_t count = shape(input).element_count();
   require(count == 1 || count == dynamic, "input {} has {} elements, but needs one",
           op_->def().input(input).name, count);

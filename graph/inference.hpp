@@ -20,19 +20,27 @@ struct Fact {
 };
 
 /// Checks a node against its operator's declaration, and works out its output types. A shape rule
-/// sees this object only when the rank of every input is known; dimensions may still be `dynamic`.
+/// on tensors sees this object only when the rank of every input is known; dimensions may still be
+/// `dynamic`.
 class Inference {
  public:
-  /// Throws if the inputs do not fit.
-  Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_count);
+  /// Throws if the inputs do not fit. If `lenient`, shapes that do not fit only leave the output
+  /// shapes open.
+  Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_count, bool lenient = false);
+
+  /// False if leniency has hidden an error.
+  bool fits() const { return fits_; }
 
   template <class T>
   const T& op() const {
     return op_->as<T>();
   }
 
+  const Graph& body(std::size_t index) const { return *op_->bodies()[index]; }
+
   std::size_t input_count() const { return inputs_.size(); }
   bool has(std::size_t input) const;
+  const Type& type(std::size_t input) const { return inputs_[input].type; }
   DType dtype(std::size_t input) const { return inputs_[input].type.dtype; }
   const Shape& shape(std::size_t input) const;
   std::size_t rank(std::size_t input) const { return shape(input).rank(); }
@@ -50,21 +58,34 @@ class Inference {
   /// Throws unless an input has this rank, or has one element.
   void require_rank(std::size_t input, std::size_t least, std::size_t most) const;
   void require_scalar(std::size_t input) const;
+  /// For a rule of types: throws unless an input that is given is a tensor of a dtype that its
+  /// declaration accepts, or is a sequence.
+  void require_tensor(std::size_t input) const;
+  void require_sequence(std::size_t input) const;
 
   std::size_t output_count() const { return outputs_.size(); }
   /// Does nothing for an optional output that the node lacks.
   void set_shape(std::size_t output, const Shape& shape);
+  void set_type(std::size_t output, const Type& type) { outputs_[output] = type; }
   const std::vector<Type>& outputs() const { return outputs_; }
 
  private:
-  void check_input(std::size_t input) const;
+  /// Returns whether every rank is known.
+  bool apply_dtype_rules();
+  void apply_shape_rule(bool lenient);
   DType output_dtype(std::size_t output) const;
 
   const Op* op_;
   std::vector<Fact> inputs_;
   std::vector<Type> outputs_;
   mutable std::vector<bool> values_read_;
+  bool fits_ = true;
 };
+
+/// Whether nothing is known of a value, as of those downstream of an operator that Troupe lacks.
+inline bool is_unknown(const Type& type) {
+  return type.kind == Value::Kind::tensor && type.dtype == DType::undefined;
+}
 
 /// The commonest shape rule: the first output is shaped like the first input.
 void same_shape(Inference& node);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/describe.hpp"
-#include "graph/inference.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::ir {
@@ -40,7 +39,7 @@ Node& Graph::insert_node(std::list<Node>::iterator before, Op op, std::string no
   if (node_name.empty()) node_name = fmt::format("{}_{}", op.def().name, nodes.size());
   while (!operands.empty() && operands.back() == nullptr) operands.pop_back();
   Node draft{std::move(op), std::move(node_name), std::move(operands)};
-  const std::vector<Type> types = infer(draft, output_count);
+  const std::vector<Type> types = infer(draft, output_count).outputs();
 
   Node& node = *nodes.insert(before, std::move(draft));
   for (Edge* const input : node.inputs) {
@@ -52,21 +51,45 @@ Node& Graph::insert_node(std::list<Node>::iterator before, Op op, std::string no
   return node;
 }
 
-std::vector<Type> Graph::infer(const Node& node, std::size_t output_count) const {
+Inference Graph::infer(const Node& node, std::size_t output_count,
+                       std::span<const Type> assumed) const {
   std::vector<Fact> facts(node.inputs.size());
   for (std::size_t index = 0; index < facts.size(); ++index) {
     if (const Edge* const input = node.inputs[index]) {
-      facts[index] = {input->type, input->constant ? input->constant->resident() : Tensor()};
+      facts[index] = {assumed.empty() ? input->type : assumed[input->id],
+                      input->constant ? input->constant->resident() : Tensor()};
     }
   }
   try {
-    return Inference(node.op, facts, output_count).outputs();
+    return {node.op, facts, output_count, is_lenient};
   } catch (const Error& error) {
     throw NodeLabel(*this, node).explain(error, facts);
   }
 }
 
-Edges Graph::splice(const Graph& callee, std::span<Edge* const> arguments) {
+std::vector<Type> Graph::types_given(std::span<const Type> input_types) const {
+  std::vector<Type> types;
+  types.reserve(edges.size());
+  for (const Edge& edge : edges) types.push_back(edge.type);
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    types[inputs[index].edge->id] = input_types[index];
+  }
+  for (const Node& node : nodes) {
+    const Inference inference = infer(node, node.outputs.size(), types);
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      types[node.outputs[index]->id] = inference.outputs()[index];
+    }
+  }
+  return types;
+}
+
+Edges Graph::splice(const Graph& callee, std::span<Edge* const> arguments,
+                    std::string_view prefix) {
+  return splice(nodes.end(), callee, arguments, prefix);
+}
+
+Edges Graph::splice(std::list<Node>::iterator before, const Graph& callee,
+                    std::span<Edge* const> arguments, std::string_view prefix) {
   Edges counterparts(callee.edges.size());
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     counterparts[callee.inputs[index].edge->id] = arguments[index];
@@ -81,7 +104,8 @@ Edges Graph::splice(const Graph& callee, std::span<Edge* const> arguments) {
   for (const Node& node : callee.nodes) {
     Edges operands(node.inputs.size());
     std::ranges::transform(node.inputs, operands.begin(), counterpart);
-    const Node& twin = add_node(node.op, node.name, std::move(operands), node.outputs.size());
+    const Node& twin = insert_node(before, node.op, std::string(prefix) + node.name,
+                                   std::move(operands), node.outputs.size());
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       twin.outputs[index]->name = node.outputs[index]->name;
       counterparts[node.outputs[index]->id] = twin.outputs[index];
@@ -103,6 +127,8 @@ void Graph::truncate(std::size_t count) {
 
 Graph Graph::copy() const {
   Graph twin(name);
+  twin.is_body = is_body;
+  twin.is_lenient = is_lenient;
   Edges arguments;
   for (const Terminal& input : inputs)
     arguments.push_back(twin.add_input(input.port, input.fallback));

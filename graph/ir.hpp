@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/constant.hpp"
-#include "graph/op_def.hpp"
+#include "graph/inference.hpp"
 #include "troupe/graph.hpp"
 
 namespace troupe::ir {
@@ -65,19 +65,30 @@ class Graph {
   Node& insert_node(std::list<Node>::iterator before, Op op, std::string node_name, Edges operands,
                     std::size_t output_count = 1);
 
-  /// Copies the nodes of `callee`, reading `arguments`, and returns what its outputs became.
-  Edges splice(const Graph& callee, std::span<Edge* const> arguments);
+  /// Copies the nodes of `callee`, reading `arguments`, and returns what its outputs became. Their
+  /// names get `prefix`.
+  Edges splice(const Graph& callee, std::span<Edge* const> arguments, std::string_view prefix = {});
+  Edges splice(std::list<Node>::iterator before, const Graph& callee,
+               std::span<Edge* const> arguments, std::string_view prefix);
 
   /// Takes back every node after the first `count`.
   void truncate(std::size_t count);
 
-  /// The types of the outputs that `node` would have. Errors name the node and its inputs.
-  std::vector<Type> infer(const Node& node, std::size_t output_count) const;
+  /// Works out the types of the outputs of `node`. Errors name the node and its inputs. `assumed`,
+  /// if it is given, has a type for each edge, in place of the edge's own.
+  Inference infer(const Node& node, std::size_t output_count,
+                  std::span<const Type> assumed = {}) const;
+  /// The type that each edge would have if the inputs had these.
+  std::vector<Type> types_given(std::span<const Type> input_types) const;
 
   /// Throws `internal` if order, producers or use counts are inconsistent.
   void verify() const;
 
   std::string name;
+  /// Whether it is the body of a control-flow node.
+  bool is_body = false;
+  /// Whether a node whose shapes do not fit is left to fail when it runs, since it may never run.
+  bool is_lenient = false;
   std::list<Node> nodes;
   std::deque<Edge> edges;
   std::vector<Terminal> inputs;

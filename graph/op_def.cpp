@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ir.hpp"
 #include "graph/op_registry.hpp"
 #include "messaging/fail.hpp"
 
@@ -9,6 +10,8 @@ namespace troupe::ir {
 namespace {
 
 using Integers = std::vector<std::int64_t>;
+using Reals = std::vector<float>;
+using Texts = std::vector<std::string>;
 
 template <class T>
 const T& expect(const Attribute& attribute, const AttributeValue& value, std::string_view kind) {
@@ -53,8 +56,19 @@ const Operand& OpDef::output(std::size_t index) const {
   return outputs[std::min(index, outputs.size() - 1)];
 }
 
-Op::Op(std::any attributes)
-    : def_(&OpRegistry::builtin().at(attributes.type())), attributes_(std::move(attributes)) {}
+Op::Op(std::any attributes, Bodies bodies)
+    : def_(&OpRegistry::builtin().at(attributes.type())),
+      attributes_(std::move(attributes)),
+      bodies_(std::move(bodies)),
+      effectful_(def_->traits.effectful),
+      depth_(bodies_.empty() ? 0 : 1) {
+  for (const auto& body : bodies_) {
+    for (const Node& node : body->nodes) {
+      effectful_ |= node.op.effectful_;
+      depth_ = std::max(depth_, node.op.depth_ + 1);
+    }
+  }
+}
 
 const std::byte* Op::member(const Attribute& attribute) const {
   return static_cast<const std::byte*>(def_->address(attributes_)) + attribute.offset;
@@ -68,6 +82,9 @@ AttributeValue Op::get(const Attribute& attribute) const {
     case integers: return read<Integers>(field);
     case flag: return std::int64_t{read<bool>(field)};
     case real: return read<float>(field);
+    case reals: return read<Reals>(field);
+    case texts:
+      return Tensor::of<std::string>({std::ssize(read<Texts>(field))}, read<Texts>(field));
     case dtype: return static_cast<std::int64_t>(read<DType>(field));
     case choice: return std::string(attribute.choices.at(read<std::uint8_t>(field)));
     case tensor: return read<Tensor>(field);
@@ -87,6 +104,12 @@ void Op::set(const Attribute& attribute, const AttributeValue& value) {
     case integers: write(field, expect<Integers>(attribute, value, "a list of integers")); break;
     case flag: write(field, number() != 0); break;
     case real: write(field, expect<float>(attribute, value, "a float")); break;
+    case reals: write(field, expect<Reals>(attribute, value, "a list of floats")); break;
+    case texts: {
+      const auto list = expect<Tensor>(attribute, value, "a list of strings").values<std::string>();
+      write(field, Texts(list.begin(), list.end()));
+      break;
+    }
     case dtype: write(field, dtype_numbered(attribute, number())); break;
     case tensor: write(field, expect<Tensor>(attribute, value, "a tensor")); break;
     case choice:

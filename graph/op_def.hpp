@@ -3,6 +3,7 @@
 #include <any>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,7 +15,11 @@
 
 namespace troupe::ir {
 
+class Graph;
 class Inference;
+
+/// How deep the bodies of control-flow nodes may lie inside each other.
+inline constexpr int deepest_nesting = 32;
 
 /// An attribute as a file gives it. `monostate` is an optional one that is not set.
 using AttributeValue = std::variant<std::monostate, std::int64_t, float, std::string,
@@ -28,6 +33,8 @@ struct Attribute {
     integers,
     flag,
     real,
+    reals,
+    texts,
     dtype,
     choice,
     tensor,
@@ -63,8 +70,9 @@ inline DTypeRule like(std::size_t input) {
 }
 
 struct Operand {
-  /// A variadic operand comes last, and stands for one or more of one dtype.
-  enum class Arity : std::uint8_t { required, optional, variadic };
+  /// The last two come last in a list. `variadic` stands for one or more tensors of one dtype, and
+  /// `rest` for any number of values of any kind.
+  enum class Arity : std::uint8_t { required, optional, variadic, rest };
 
   std::string_view name;
   DTypeRule dtype;
@@ -73,7 +81,7 @@ struct Operand {
 
 /// What passes and the executor may assume, so that they need no lists of names.
 struct Traits {
-  /// It does something besides computing its outputs: never folded, merged or dropped.
+  /// It does something besides computing its outputs: never folded, merged, moved or dropped.
   bool effectful = false;
   /// It broadcasts its inputs against each other, and computes each element on its own.
   bool elementwise = false;
@@ -85,7 +93,7 @@ struct Traits {
   bool channels_last = false;
   /// It only moves elements, so it need not understand their dtype.
   bool moves_elements = false;
-  /// Its output is its input, which may be a value of any kind.
+  /// Its output is its input.
   bool passes_through = false;
   /// Only passes and importers make it.
   bool internal = false;
@@ -107,20 +115,32 @@ struct OpDef {
   std::vector<Operand> outputs{};
   std::vector<Attribute> attributes{};
   ShapeRule shapes = nullptr;
+  /// For an operator on values of any kind, sets the output types in place of the dtype rules. Both
+  /// rules then run only while the graph is built, and the kernel checks what it is given.
+  ShapeRule types = nullptr;
   Traits traits{};
 
   const Operand& input(std::size_t index) const;
   const Operand& output(std::size_t index) const;
 };
 
-/// An operator and its attributes.
+using Bodies = std::vector<std::shared_ptr<const Graph>>;
+
+/// An operator and its attributes, with its bodies if it is one of control flow.
 class Op {
  public:
   /// `attributes` holds a struct from `troupe::ops`.
-  explicit Op(std::any attributes);
+  explicit Op(std::any attributes, Bodies bodies = {});
 
   const OpDef& def() const { return *def_; }
   const Traits& traits() const { return def_->traits; }
+
+  const Bodies& bodies() const { return bodies_; }
+  Op with_bodies(Bodies bodies) const { return Op(attributes_, std::move(bodies)); }
+  /// Whether it has the trait, or anything in its bodies does.
+  bool is_effectful() const { return effectful_; }
+  /// How many levels of bodies lie inside it.
+  int depth() const { return depth_; }
 
   template <class T>
   bool is() const {
@@ -140,6 +160,9 @@ class Op {
 
   const OpDef* def_;
   std::any attributes_;
+  Bodies bodies_;
+  bool effectful_;
+  int depth_;
 };
 
 }  // namespace troupe::ir

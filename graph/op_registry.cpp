@@ -21,6 +21,11 @@ Declaration& Declaration::variadic_input(std::string_view name, const DTypeRule&
   return *this;
 }
 
+Declaration& Declaration::remaining_inputs(std::string_view name) {
+  def_->inputs.push_back({name, dtypes::all, rest});
+  return *this;
+}
+
 Declaration& Declaration::output(std::string_view name, const DTypeRule& dtype) {
   def_->outputs.push_back({name, dtype, Operand::Arity::required});
   return *this;
@@ -33,6 +38,16 @@ Declaration& Declaration::optional_output(std::string_view name, const DTypeRule
 
 Declaration& Declaration::variadic_output(std::string_view name, const DTypeRule& dtype) {
   def_->outputs.push_back({name, dtype, variadic});
+  return *this;
+}
+
+Declaration& Declaration::remaining_outputs(std::string_view name) {
+  def_->outputs.push_back({name, dtypes::all, rest});
+  return *this;
+}
+
+Declaration& Declaration::types(ShapeRule rule) {
+  def_->types = rule;
   return *this;
 }
 
@@ -63,9 +78,10 @@ const OpRegistry& OpRegistry::builtin() {
   // Never destroyed, because a runtime that is a static object may outlive it.
   static const OpRegistry& registry = *[] {
     auto* const fresh = new OpRegistry;
-    for (const auto define : {define_assembling, define_elementwise, define_indexing,
-                              define_internal, define_normalization, define_products,
-                              define_reductions, define_resize, define_views, define_windows}) {
+    for (const auto define :
+         {define_assembling, define_control, define_elementwise, define_indexing, define_internal,
+          define_normalization, define_products, define_recurrent, define_reductions, define_resize,
+          define_sequences, define_views, define_windows}) {
       define(*fresh);
     }
     return fresh;

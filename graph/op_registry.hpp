@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <initializer_list>
+#include <stdexcept>
 #include <type_traits>
 #include <typeindex>
 #include <unordered_map>
@@ -20,10 +21,13 @@ class Declaration {
   Declaration& input(std::string_view name, const DTypeRule& dtype);
   Declaration& optional_input(std::string_view name, const DTypeRule& dtype);
   Declaration& variadic_input(std::string_view name, const DTypeRule& dtype);
+  Declaration& remaining_inputs(std::string_view name);
   Declaration& output(std::string_view name, const DTypeRule& dtype = like(0));
   Declaration& optional_output(std::string_view name, const DTypeRule& dtype);
   Declaration& variadic_output(std::string_view name, const DTypeRule& dtype);
+  Declaration& remaining_outputs(std::string_view name);
   Declaration& shapes(ShapeRule rule);
+  Declaration& types(ShapeRule rule);
   Declaration& traits(const Traits& traits);
 
   /// For an enum, `choices` names each enumerator in order.
@@ -51,26 +55,19 @@ class Declaration {
 
  private:
   template <class T>
-  static constexpr Attribute::Kind kind_of() {
+  static consteval Attribute::Kind kind_of() {
     using enum Attribute::Kind;
-    if constexpr (std::is_same_v<T, std::int64_t>)
-      return integer;
-    else if constexpr (std::is_same_v<T, std::optional<std::int64_t>>)
-      return optional_integer;
-    else if constexpr (std::is_same_v<T, std::vector<std::int64_t>>)
-      return integers;
-    else if constexpr (std::is_same_v<T, bool>)
-      return flag;
-    else if constexpr (std::is_same_v<T, float>)
-      return real;
-    else if constexpr (std::is_same_v<T, DType>)
-      return dtype;
-    else if constexpr (std::is_same_v<T, Tensor>)
-      return tensor;
-    else {
-      static_assert(std::is_enum_v<T> && sizeof(T) == 1, "attributes cannot have this type");
-      return choice;
-    }
+    if (std::is_same_v<T, std::int64_t>) return integer;
+    if (std::is_same_v<T, std::optional<std::int64_t>>) return optional_integer;
+    if (std::is_same_v<T, std::vector<std::int64_t>>) return integers;
+    if (std::is_same_v<T, bool>) return flag;
+    if (std::is_same_v<T, float>) return real;
+    if (std::is_same_v<T, std::vector<float>>) return reals;
+    if (std::is_same_v<T, std::vector<std::string>>) return texts;
+    if (std::is_same_v<T, DType>) return dtype;
+    if (std::is_same_v<T, Tensor>) return tensor;
+    if (std::is_enum_v<T> && sizeof(T) == 1) return choice;
+    throw std::logic_error("attributes cannot have this type");  // Fails to compile.
   }
 
   Declaration& add_attribute(std::string_view name, Attribute::Kind kind, const void* field,
@@ -106,14 +103,17 @@ class OpRegistry {
 };
 
 // One for each file in graph/ops.
+void define_assembling(OpRegistry& registry);
+void define_control(OpRegistry& registry);
 void define_elementwise(OpRegistry& registry);
 void define_indexing(OpRegistry& registry);
 void define_internal(OpRegistry& registry);
 void define_normalization(OpRegistry& registry);
 void define_products(OpRegistry& registry);
+void define_recurrent(OpRegistry& registry);
 void define_reductions(OpRegistry& registry);
 void define_resize(OpRegistry& registry);
-void define_assembling(OpRegistry& registry);
+void define_sequences(OpRegistry& registry);
 void define_views(OpRegistry& registry);
 void define_windows(OpRegistry& registry);
 

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "messaging/fail.hpp"
+#include "messaging/value_access.hpp"
 
 namespace troupe {
 
@@ -40,6 +41,13 @@ Value::Kind Value::kind() const noexcept {
 const std::vector<Tensor>& Value::sequence() const {
   if (kind() != Kind::sequence) refuse_as(Kind::sequence);
   return std::get<std::vector<Tensor>>(box_->contents);
+}
+
+std::vector<Tensor>& ValueAccess::edit_sequence(Value& value) {
+  if (value.box_.use_count() != 1) value = Value::sequence_of(value.sequence());
+  // Reading the count orders nothing. Changing it does, so earlier holders are then done reading.
+  const std::shared_ptr<Value::Box> box = value.box_;
+  return std::get<std::vector<Tensor>>(box->contents);
 }
 
 const std::any& Value::object() const {

@@ -13,28 +13,63 @@ namespace {
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+/// Reads one graph of a model: the main one, or a body, which can see the values of those around
+/// it.
 class GraphImporter {
  public:
-  explicit GraphImporter(const std::filesystem::path& path)
-      : model_(path), proto_(model_.proto().graph()), graph_(path.string()) {}
+  GraphImporter(ModelFile& model, ir::Graph& graph)
+      : model_(model), proto_(model.proto().graph()), graph_(graph) {}
 
-  ir::Graph run() && {
-    std::vector<const onnx::NodeProto*> nodes;
-    within("", [&] {
-      read_opset();
-      nodes = in_dependency_order(proto_);
-    });
+  void import_model() {
+    within("", [&] { read_opset(); });
     add_initializers_and_inputs();
-    for (const onnx::NodeProto* const node : nodes) {
-      within(fmt::format("node {}", in_quotes(name_of(*node))), [&] { add_node(*node); });
-    }
+    add_nodes();
     for (const onnx::ValueInfoProto& output : proto_.output()) {
       within("output " + in_quotes(output.name()), [&] { add_output(output); });
     }
-    return std::move(graph_);
   }
 
  private:
+  GraphImporter(const GraphImporter& outer, const onnx::GraphProto& proto, ir::Body& body)
+      : model_(outer.model_),
+        proto_(proto),
+        graph_(body.graph()),
+        outer_(&outer),
+        body_(&body),
+        opset_(outer.opset_) {}
+
+  ir::Edges import_body(const ir::Edges& arguments) {
+    require(std::cmp_equal(proto_.input_size(), arguments.size()),
+            "its body takes {} inputs, but needs {}", proto_.input_size(), arguments.size());
+    for (int index = 0; const onnx::ValueInfoProto& input : proto_.input()) {
+      define(input.name(), arguments[index++]);
+    }
+    for (const onnx::TensorProto& tensor : proto_.initializer()) {
+      if (edges_.contains(tensor.name())) continue;
+      within("initializer " + in_quotes(tensor.name()),
+             [&] { define(tensor.name(), graph_.add_constant(constant_from(tensor, model_))); });
+    }
+    add_nodes();
+    ir::Edges results;
+    for (const onnx::ValueInfoProto& output : proto_.output()) {
+      results.push_back(lookup(output.name()));
+    }
+    return results;
+  }
+
+  void add_nodes() {
+    std::vector<const onnx::NodeProto*> nodes;
+    within("", [&] {
+      if (proto_.sparse_initializer_size() > 0) {
+        fail(ErrorCode::unsupported, "sparse initializers are not supported");
+      }
+      nodes = in_dependency_order(proto_);
+    });
+    for (const onnx::NodeProto* const node : nodes) {
+      within(fmt::format("node {}", in_quotes(name_of(*node))), [&] { add_node(*node); });
+    }
+  }
+
   /// Runs `step`, and makes its errors name the file and `part`, unless they already do.
   template <class Step>
   void within(const std::string& part, const Step& step) const {
@@ -44,6 +79,7 @@ class GraphImporter {
       const ErrorCode code =
           error.code() == ErrorCode::invalid_argument ? ErrorCode::invalid_model : error.code();
       const std::string place = fmt::format("{}{}: ", part.empty() ? "" : " in ", graph_.name);
+      if (outer_ != nullptr && part.empty()) throw;
       if (!part.empty() && std::string_view(error.what()).find(place) != std::string_view::npos) {
         throw Error(code, error.what());
       }
@@ -59,9 +95,6 @@ class GraphImporter {
       fail(ErrorCode::unsupported, "it uses opset {}, and opsets 1 to {} are supported", opset_,
            newest_opset);
     }
-    if (proto_.sparse_initializer_size() > 0) {
-      fail(ErrorCode::unsupported, "sparse initializers are not supported");
-    }
   }
 
   void define(const std::string& name, ir::Edge* edge) {
@@ -70,11 +103,9 @@ class GraphImporter {
   }
 
   ir::Edge* lookup(const std::string& name) const {
-    const auto found = edges_.find(name);
-    if (found == edges_.end()) {
-      fail(ErrorCode::invalid_model, "nothing defines the value {}", in_quotes(name));
-    }
-    return found->second;
+    if (const auto found = edges_.find(name); found != edges_.end()) return found->second;
+    if (outer_ != nullptr) return body_->capture(outer_->lookup(name));
+    fail(ErrorCode::invalid_model, "nothing defines the value {}", in_quotes(name));
   }
 
   void add_initializers_and_inputs() {
@@ -139,8 +170,17 @@ class GraphImporter {
   void add_node(const onnx::NodeProto& proto) {
     int output_count = proto.output_size();
     while (output_count > 1 && proto.output(output_count - 1).empty()) --output_count;
-    NodeDraft draft{graph_,         opset_, proto.op_type(),
-                    name_of(proto), {},     static_cast<std::size_t>(output_count)};
+    const auto import_nested = [this](const onnx::GraphProto& nested, ir::Body& body,
+                                      const ir::Edges& arguments) {
+      return GraphImporter(*this, nested, body).import_body(arguments);
+    };
+    NodeDraft draft{.graph = graph_,
+                    .proto = proto,
+                    .opset = opset_,
+                    .op = proto.op_type(),
+                    .name = name_of(proto),
+                    .output_count = static_cast<std::size_t>(output_count),
+                    .import_body = import_nested};
     if (!is_default_domain(proto.domain())) draft.op = proto.domain() + "." + draft.op;
     for (const std::string& input : proto.input()) {
       draft.inputs.push_back(input.empty() ? nullptr : lookup(input));
@@ -157,22 +197,31 @@ class GraphImporter {
       const ir::Op placeholder(ops::Unsupported{draft.op, error.what()});
       outputs = graph_.add_node(placeholder, draft.name, draft.inputs, draft.output_count).outputs;
     }
-    require(outputs.size() == draft.output_count, "it has {} outputs, but needs {}",
-            draft.output_count, outputs.size());
+    require(outputs.size() >= draft.output_count &&
+                std::cmp_less_equal(outputs.size(), proto.output_size()),
+            "it has {} outputs, but needs {}", draft.output_count, outputs.size());
     for (int index = 0; index < output_count; ++index) {
       if (!proto.output(index).empty()) define(proto.output(index), outputs[index]);
     }
   }
 
-  ModelFile model_;
+  ModelFile& model_;
   const onnx::GraphProto& proto_;
-  ir::Graph graph_;
+  ir::Graph& graph_;
+  /// Both are null for the main graph.
+  const GraphImporter* outer_ = nullptr;
+  ir::Body* body_ = nullptr;
   /// A model that names no default opset uses no operator from it.
   std::int64_t opset_ = newest_opset;
   std::unordered_map<std::string, ir::Edge*> edges_;
 };
 
-ir::Graph load_model(const std::filesystem::path& path) { return GraphImporter(path).run(); }
+ir::Graph load_model(const std::filesystem::path& path) {
+  ModelFile model(path);
+  ir::Graph graph(path.string());
+  GraphImporter(model, graph).import_model();
+  return graph;
+}
 
 }  // namespace
 }  // namespace troupe::onnx_import

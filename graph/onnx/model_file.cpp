@@ -7,6 +7,8 @@
 #include <charconv>
 #include <limits>
 
+#include "graph/body.hpp"
+#include "graph/onnx/node_order.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
 
@@ -16,15 +18,20 @@ namespace {
 namespace fs = std::filesystem;
 namespace protobuf = google::protobuf;
 
-/// Parses a message with protobuf, except for one field, which the caller handles where it lies.
+/// Parses a message with protobuf, except for some fields, which the caller handles where they lie.
 class Scanner {
  public:
+  struct Field {
+    int number;
+    /// Gets the end of each occurrence, with the scanner at its start.
+    FunctionRef<void(int)> read;
+  };
+
   explicit Scanner(const InputFile& file)
       : file_(file), stream_(file.descriptor()), in_(&stream_) {}
 
-  /// Reads `message` up to `end`. `on_field` gets the end of each `field`, with the scanner at its
-  /// start.
-  void scan(protobuf::MessageLite& message, int end, int field, FunctionRef<void(int)> on_field) {
+  /// Reads `message` up to `end`.
+  void scan(protobuf::MessageLite& message, int end, std::initializer_list<Field> fields) {
     int unparsed = position();
     while (position() < end) {
       const int start = position();
@@ -33,9 +40,10 @@ class Scanner {
       if (length > end - position())
         refuse(std::cmp_equal(end, file_.size()) ? "truncated" : "damaged");
       const int field_end = position() + length;
-      if (tag == (static_cast<std::uint32_t>(field) << 3 | length_delimited)) {
+      for (const Field& field : fields) {
+        if (tag != (static_cast<std::uint32_t>(field.number) << 3 | length_delimited)) continue;
         merge(message, unparsed, start);
-        on_field(field_end);
+        field.read(field_end);
         unparsed = field_end;
       }
       if (!in_.Skip(field_end - position())) refuse("truncated");
@@ -80,6 +88,49 @@ class Scanner {
   protobuf::io::CodedInputStream in_;
 };
 
+/// Reads a graph, and the bodies in it, and leaves the bytes of their tensors on disk. Protobuf
+/// would call a file with very deep bodies damaged, so those are found here too.
+class GraphReader {
+ public:
+  using Skipped = std::unordered_map<const onnx::TensorProto*, Extent>;
+
+  GraphReader(Scanner& scanner, std::shared_ptr<const InputFile> file, Skipped& skipped)
+      : scanner_(scanner), file_(std::move(file)), skipped_(skipped) {}
+
+  void read(onnx::GraphProto& graph, int end, int depth) {
+    scanner_.scan(graph, end,
+                  {{onnx::GraphProto::kInitializerFieldNumber,
+                    [&](int inner) { read(*graph.add_initializer(), inner); }},
+                   {onnx::GraphProto::kNodeFieldNumber,
+                    [&](int inner) { read(*graph.add_node(), inner, depth); }}});
+  }
+
+ private:
+  void read(onnx::NodeProto& node, int end, int depth) {
+    const auto read_attribute = [&](int attribute_end) {
+      onnx::AttributeProto& attribute = *node.add_attribute();
+      const auto read_body = [&](int body_end) {
+        ir::check_nesting(depth + 1, name_of(node));
+        read(*attribute.mutable_g(), body_end, depth + 1);
+      };
+      scanner_.scan(attribute, attribute_end, {{onnx::AttributeProto::kGFieldNumber, read_body}});
+    };
+    scanner_.scan(node, end, {{onnx::NodeProto::kAttributeFieldNumber, read_attribute}});
+  }
+
+  void read(onnx::TensorProto& tensor, int end) {
+    const auto skip = [&](int data_end) {
+      const auto start = static_cast<std::uint64_t>(scanner_.position());
+      skipped_.insert_or_assign(&tensor, Extent{file_, start, data_end - start});
+    };
+    scanner_.scan(tensor, end, {{onnx::TensorProto::kRawDataFieldNumber, skip}});
+  }
+
+  Scanner& scanner_;
+  std::shared_ptr<const InputFile> file_;
+  Skipped& skipped_;
+};
+
 bool is_inside(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
@@ -99,6 +150,9 @@ ModelFile::ModelFile(const fs::path& path) : file_(std::make_shared<InputFile>(p
   try {
     parse();
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::unsupported) {
+      fail(error.code(), "{}: {}", path.string(), error.what());
+    }
     const std::string impostor = file_->recognise_impostor();
     fail(ErrorCode::invalid_model, "{} is not an ONNX model: {}", path.string(),
          impostor.empty() ? error.what() : "it is " + impostor);
@@ -109,19 +163,11 @@ void ModelFile::parse() {
   require(file_->size() <= std::numeric_limits<int>::max(),
           "it is over 2 GiB, beyond which a model must keep its weights as external data");
   Scanner scanner(*file_);
-  const auto scan_initializer = [&](int end) {
-    onnx::TensorProto& tensor = *proto_.mutable_graph()->add_initializer();
-    scanner.scan(tensor, end, onnx::TensorProto::kRawDataFieldNumber, [&](int data_end) {
-      const auto start = static_cast<std::uint64_t>(scanner.position());
-      skipped_.insert_or_assign(&tensor, Extent{file_, start, data_end - start});
-    });
+  const auto read_graph = [&](int end) {
+    GraphReader(scanner, file_, skipped_).read(*proto_.mutable_graph(), end, 0);
   };
-  const auto scan_graph = [&](int end) {
-    scanner.scan(*proto_.mutable_graph(), end, onnx::GraphProto::kInitializerFieldNumber,
-                 scan_initializer);
-  };
-  scanner.scan(proto_, static_cast<int>(file_->size()), onnx::ModelProto::kGraphFieldNumber,
-               scan_graph);
+  scanner.scan(proto_, static_cast<int>(file_->size()),
+               {{onnx::ModelProto::kGraphFieldNumber, read_graph}});
   require(proto_.has_graph(), "it holds no graph, so it is truncated or of another format");
   require(proto_.opset_import_size() > 0, "it names no operator set, so it may be truncated");
 }

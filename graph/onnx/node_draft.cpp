@@ -1,8 +1,25 @@
 #include "graph/onnx/node_draft.hpp"
 
+#include <algorithm>
+
 #include "graph/op_registry.hpp"
 
 namespace troupe::onnx_import {
+
+const onnx::AttributeProto& NodeDraft::take_message(std::string_view key,
+                                                    onnx::AttributeProto::AttributeType type) {
+  const auto found = std::ranges::find(proto.attribute(), key, &onnx::AttributeProto::name);
+  require(found != proto.attribute().end(), "attribute {} is missing", key);
+  require(found->type() == type, "attribute {} is of the wrong type", key);
+  attributes.erase(std::string(key));
+  return *found;
+}
+
+void NodeDraft::refuse_other_attributes() const {
+  if (attributes.empty()) return;
+  fail(ErrorCode::unsupported, "its attribute {} is not known",
+       in_quotes(attributes.begin()->first));
+}
 
 void NodeDraft::set(const std::string& key, const ir::AttributeValue& value) {
   attributes.insert_or_assign(key, value);
@@ -38,10 +55,7 @@ ir::Op NodeDraft::to_op() {
             attribute.name);
     if (given != attributes.end()) result.set(attribute, attributes.extract(given).mapped());
   }
-  if (!attributes.empty()) {
-    fail(ErrorCode::unsupported, "its attribute {} is not known",
-         in_quotes(attributes.begin()->first));
-  }
+  refuse_other_attributes();
   return result;
 }
 

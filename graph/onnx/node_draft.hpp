@@ -1,22 +1,30 @@
 #pragma once
 
+#include <onnx/onnx_pb.h>
+
 #include <map>
 #include <optional>
 #include <string>
 
-#include "graph/ir.hpp"
+#include "graph/body.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/function_ref.hpp"
 
 namespace troupe::onnx_import {
 
 /// A node on its way from the file to the graph.
 struct NodeDraft {
   ir::Graph& graph;
+  const onnx::NodeProto& proto;
   std::int64_t opset;
   std::string op;
   std::string name;
-  ir::Edges inputs;
+  ir::Edges inputs{};
   std::size_t output_count;
+  /// Adds the nodes of a graph in one of its attributes to a body, and returns that graph's
+  /// results.
+  FunctionRef<ir::Edges(const onnx::GraphProto&, ir::Body&, const ir::Edges& arguments)>
+      import_body;
   /// Those that nothing has read yet.
   std::map<std::string, ir::AttributeValue, std::less<>> attributes{};
 
@@ -30,6 +38,12 @@ struct NodeDraft {
     attributes.erase(found);
     return value;
   }
+
+  /// Removes an attribute that must be there and of that type, and returns it as the file has it.
+  const onnx::AttributeProto& take_message(std::string_view key,
+                                           onnx::AttributeProto::AttributeType type);
+  /// Throws `unsupported` if any attribute is left unread.
+  void refuse_other_attributes() const;
 
   void set(const std::string& key, const ir::AttributeValue& value);
 

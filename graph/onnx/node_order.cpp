@@ -2,15 +2,45 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "messaging/fail.hpp"
 
 namespace troupe::onnx_import {
 namespace {
 
+using Names = std::vector<std::string_view>;
+
+Names values_read_by(const onnx::NodeProto& node);
+
+/// The values that a body takes from the graphs around it.
+Names captures_of(const onnx::GraphProto& body) {
+  std::unordered_set<std::string_view> seen;
+  for (const auto& input : body.input()) seen.insert(input.name());
+  for (const auto& initializer : body.initializer()) seen.insert(initializer.name());
+  for (const auto& node : body.node()) seen.insert(node.output().begin(), node.output().end());
+
+  Names captures;
+  const auto read = [&](std::string_view name) {
+    if (seen.insert(name).second) captures.push_back(name);
+  };
+  for (const auto& node : body.node()) std::ranges::for_each(values_read_by(node), read);
+  for (const auto& output : body.output()) read(output.name());
+  return captures;
+}
+
+Names values_read_by(const onnx::NodeProto& node) {
+  Names names(node.input().begin(), node.input().end());
+  for (const auto& attribute : node.attribute()) {
+    if (attribute.has_g()) std::ranges::copy(captures_of(attribute.g()), std::back_inserter(names));
+  }
+  return names;
+}
+
 struct Visit {
   const onnx::NodeProto* node;
-  int next_input = 0;
+  Names inputs = values_read_by(*node);
+  std::size_t next_input = 0;
 };
 
 /// `path` leads from readers to producers, and its last node reads from `first`.
@@ -55,8 +85,8 @@ std::vector<const onnx::NodeProto*> in_dependency_order(const onnx::GraphProto& 
     enter(&root);
     while (!path.empty()) {
       Visit& visit = path.back();
-      if (visit.next_input < visit.node->input_size()) {
-        const auto producer = producers.find(visit.node->input(visit.next_input++));
+      if (visit.next_input < visit.inputs.size()) {
+        const auto producer = producers.find(visit.inputs[visit.next_input++]);
         if (producer != producers.end()) enter(producer->second);
       } else {
         states[visit.node] = State::placed;

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "graph/dims.hpp"
+#include "graph/onnx/control_flow.hpp"
+#include "graph/onnx/values.hpp"
 #include "messaging/convert.hpp"
 #include "troupe/ops.hpp"
 
@@ -149,6 +151,22 @@ Tensor constant_value(NodeDraft& node) {
 
 ir::Edges constant(NodeDraft& node) { return {node.constant(constant_value(node))}; }
 
+ir::Edges optional(NodeDraft& node) {
+  if (node.attributes.contains("type")) {
+    const Type held = type_from(node.take_message("type", onnx::AttributeProto::TYPE_PROTO).tp());
+    if (held.dtype == DType::undefined) fail(ErrorCode::unsupported, "it holds no tensors");
+    node.set("dtype", static_cast<std::int64_t>(held.dtype));
+    node.set("sequence", std::int64_t{held.kind == Value::Kind::sequence});
+  }
+  return node.finish();
+}
+
+/// `output_sequence` said whether Y was wanted, which the list of outputs says too.
+ir::Edges old_recurrent(NodeDraft& node) {
+  node.take<std::int64_t>("output_sequence");
+  return node.finish();
+}
+
 /// Other operators from before opset 7 either mean what they do now, or have attributes that are
 /// refused by name.
 ir::Edges too_old(NodeDraft& /*node*/) {
@@ -176,12 +194,20 @@ constexpr auto translations = std::to_array<Translation>({
     {"Constant", always, constant},
     {"Dropout", always, dropout},
     {"GroupNormalization", 21, old_group_norm},
+    {"GRU", 7, old_recurrent},
+    {"If", always, translate_if},
     {"LogSoftmax", 13, old_softmax},
+    {"Loop", always, translate_loop},
+    {"LSTM", 7, old_recurrent},
+    {"Optional", always, optional},
     {"Pad", 11, old_pad},
     {"PRelu", 7, too_old},
     {"ReduceSum", 13, axes_were_attribute},
     {"Reduce*", 18, axes_were_attribute},
     {"Resize", 11, old_resize},
+    {"RNN", 7, old_recurrent},
+    {"Scan", always, translate_scan},
+    {"SequenceMap", always, translate_sequence_map},
     {"Slice", 10, old_slice},
     {"Softmax", 13, old_softmax},
     {"Split", 13, old_split},

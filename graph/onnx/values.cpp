@@ -103,28 +103,9 @@ Value value_in(const InputFile& file, const Type& expected) {
   return tensor_from(parsed<onnx::TensorProto>(file));
 }
 
-}  // namespace
-
-ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model) {
-  const std::optional<Extent> extent = model.extent_of(proto);
-  if (!extent) return ir::make_constant(tensor_from(proto));
-  const DType dtype = dtype_from(proto.data_type());
-  const Shape shape = shape_from(proto);
-  // External data may omit its length, and then run on into other tensors' bytes.
-  const bool open_ended = proto.data_location() == onnx::TensorProto::EXTERNAL &&
-                          extent->offset + extent->length == extent->file->size();
-  require_bytes(dtype, shape,
-                open_ended ? std::min(extent->length, byte_size(dtype, shape.element_count()))
-                           : extent->length);
-  return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, place = *extent] {
-    return filled(dtype, shape,
-                  [&](std::span<std::byte> bytes) { place.file->read(place.offset, bytes); });
-  });
-}
-
-Port port_from(const onnx::ValueInfoProto& proto) {
-  Port port{proto.name(), {}};
-  const onnx::TypeProto* type = &proto.type();
+Port port_from(const std::string& name, const onnx::TypeProto& proto) {
+  Port port{name, {}};
+  const onnx::TypeProto* type = &proto;
   if (type->has_optional_type()) {
     port.type.optional = true;
     type = &type->optional_type().elem_type();
@@ -144,6 +125,29 @@ Port port_from(const onnx::ValueInfoProto& proto) {
   }
   return port;
 }
+
+}  // namespace
+
+ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model) {
+  const std::optional<Extent> extent = model.extent_of(proto);
+  if (!extent) return ir::make_constant(tensor_from(proto));
+  const DType dtype = dtype_from(proto.data_type());
+  const Shape shape = shape_from(proto);
+  // External data may omit its length, and then run on into other tensors' bytes.
+  const bool open_ended = proto.data_location() == onnx::TensorProto::EXTERNAL &&
+                          extent->offset + extent->length == extent->file->size();
+  require_bytes(dtype, shape,
+                open_ended ? std::min(extent->length, byte_size(dtype, shape.element_count()))
+                           : extent->length);
+  return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, place = *extent] {
+    return filled(dtype, shape,
+                  [&](std::span<std::byte> bytes) { place.file->read(place.offset, bytes); });
+  });
+}
+
+Type type_from(const onnx::TypeProto& proto) { return port_from("", proto).type; }
+
+Port port_from(const onnx::ValueInfoProto& proto) { return port_from(proto.name(), proto.type()); }
 
 Value read_value(const std::filesystem::path& path, const Type& expected) {
   const InputFile file(path);

@@ -11,6 +11,7 @@ namespace troupe::onnx_import {
 /// A constant that reads its elements from the file when they are needed.
 ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model);
 
+Type type_from(const onnx::TypeProto& proto);
 Port port_from(const onnx::ValueInfoProto& proto);
 
 /// Reads a file that holds one tensor, sequence or optional.

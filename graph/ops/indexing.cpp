@@ -56,6 +56,17 @@ void scatter_nd_shape(Inference& node) {
   same_shape(node);
 }
 
+void reverse_sequence_shape(Inference& node) {
+  const auto [batch_axis, time_axis] = node.op<ops::ReverseSequence>();
+  require(std::min(batch_axis, time_axis) == 0 && std::max(batch_axis, time_axis) == 1,
+          "batch_axis and time_axis are {} and {}, but one must be 0 and the other 1", batch_axis,
+          time_axis);
+  node.require_rank(0, 2, Shape::max_rank);
+  node.require_rank(1, 1, 1);
+  unify(node.shape(0)[batch_axis], node.shape(1)[0], "the batch size and the number of lengths");
+  same_shape(node);
+}
+
 }  // namespace
 
 void define_indexing(OpRegistry& registry) {
@@ -85,6 +96,15 @@ void define_indexing(OpRegistry& registry) {
       .output("output")
       .shapes(gather_nd_shape)
       .traits(picks);
+
+  registry.define<ops::ReverseSequence>("ReverseSequence", "Reverses the start of each sequence.")
+      .input("input", dtypes::addressable)
+      .input("sequence_lens", dtypes::int64)
+      .attribute("batch_axis", &ops::ReverseSequence::batch_axis, "The axis of the sequences.")
+      .attribute("time_axis", &ops::ReverseSequence::time_axis, "The axis to reverse along.")
+      .output("Y")
+      .shapes(reverse_sequence_shape)
+      .traits({.strided = true, .moves_elements = true});
 
   registry
       .define<ops::ScatterND>("ScatterND", "`data` with a slice updated for each tuple of indices.")

@@ -66,6 +66,9 @@ void define_internal(OpRegistry& registry) {
       .traits({.strided = true, .moves_elements = true, .internal = true});
 
   registry.define<ops::Unsupported>("Unsupported", "A node that Troupe cannot run.")
+      .remaining_inputs("inputs")
+      .remaining_outputs("outputs")
+      .types([](Inference& /*node*/) {})
       .traits({.effectful = true, .internal = true});
 }
 

@@ -219,6 +219,7 @@ void define_views(OpRegistry& registry) {
   using dtypes::all;
 
   view_of(registry.define<ops::Identity>("Identity", "Its input, of any kind."), all)
+      .types([](Inference& node) { node.set_type(0, node.type(0)); })
       .traits(
           {.strided = true, .keeps_layout = true, .moves_elements = true, .passes_through = true});
 

@@ -2,7 +2,7 @@
 
 #include "graph/ops/views.hpp"
 #include "graph/passes/passes.hpp"
-#include "graph/passes/rewriter.hpp"
+#include "graph/passes/simplify_control_flow.hpp"
 #include "troupe/error.hpp"
 #include "troupe/ops/elementwise.hpp"
 
@@ -39,8 +39,9 @@ void flatten_scalars(const Node& node, Rewriter& rewriter) {
 
 /// The result of a Shape node, if the dimensions it reports are fixed.
 Tensor known_dims(const Node& node) {
+  if (!node.op.is<ops::Shape>()) return {};
   const std::optional<Shape>& shape = node.inputs[0]->type.shape;
-  if (!node.op.is<ops::Shape>() || !shape) return {};
+  if (!shape) return {};
   const Shape dims = reported_dims(node.op.as<ops::Shape>(), *shape);
   if (!dims.is_static()) return {};
   return Tensor::of<std::int64_t>({static_cast<std::int64_t>(dims.rank())},
@@ -55,10 +56,11 @@ bool worth_evaluating(const Node& node) {
     growth -= static_cast<double>(input->constant->shape().element_count());
   }
   for (const Edge* const output : node.outputs) {
-    if (!output->type.shape || !output->type.shape->is_static()) return false;
+    if (output->type.optional || !output->type.shape || !output->type.shape->is_static())
+      return false;
     growth += static_cast<double>(output->type.shape->element_count());
   }
-  return !node.op.traits().effectful && growth <= most_growth;
+  return !node.op.is_effectful() && growth <= most_growth;
 }
 
 /// Nothing if the node fails. It is then left to fail in the request, where the error has context.
@@ -78,6 +80,10 @@ std::vector<Tensor> try_evaluating(const Node& node, const Evaluator& evaluate) 
 
 void fold_constants(Graph& graph, const Evaluator& evaluate) {
   Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
+    if (!node.op.bodies().empty()) {
+      simplify_control_flow(node, rewriter, [&](Graph& body) { fold_constants(body, evaluate); });
+      return;
+    }
     if (changes_nothing(node)) {
       rewriter.forward(node.outputs[0], node.inputs[0]);
       return;

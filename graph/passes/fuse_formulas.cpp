@@ -139,6 +139,7 @@ void fuse_layer_norm_bias(Node& node, Rewriter& rewriter) {
 
 void fuse_formulas(Graph& graph) {
   Rewriter::sweep(graph, [](Node& node, Rewriter& rewriter) {
+    if (node.outputs.empty()) return;
     const DType dtype = node.outputs[0]->type.dtype;
     if (!dtypes::floats.contains(dtype)) return;
     if (node.op.is<ops::Mul>() || node.op.is<ops::Div>()) {

@@ -72,7 +72,7 @@ void merge_duplicates(Graph& graph) {
                          constants.try_emplace(key.take(), node.inputs[index]).first->second);
     }
     // Internal operators do not declare their attributes, so they cannot be compared.
-    if (node.op.traits().effectful || node.op.traits().internal) return;
+    if (node.op.is_effectful() || node.op.traits().internal) return;
     const auto [first, is_new] = nodes.try_emplace(key_of(node), &node);
     for (std::size_t index = 0; !is_new && index < node.outputs.size(); ++index) {
       rewriter.forward(node.outputs[index], first->second->outputs[index]);

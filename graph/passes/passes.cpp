@@ -4,23 +4,42 @@
 #include "messaging/function_ref.hpp"
 
 namespace troupe::ir {
+namespace {
+
+void run(Graph& graph, std::string_view name, FunctionRef<void(Graph&)> pass) {
+  pass(graph);
+  try {
+    graph.verify();
+  } catch (const Error& error) {
+    fail(error.code(), "the pass that {} broke the graph: {}", name, error.what());
+  }
+}
+
+void fuse(Graph& graph) {
+  run(graph, "merges duplicates", &merge_duplicates);
+  run(graph, "fuses formulas", &fuse_formulas);
+  run(graph, "fuses attention", &fuse_attention);
+  run(graph, "folds into convolutions", &fold_into_convolutions);
+  run(graph, "fuses epilogues", &fuse_epilogues);
+  run(graph, "propagates channels-last", &propagate_channels_last);
+  for (Node& node : graph.nodes) {
+    Bodies bodies = node.op.bodies();
+    for (auto& body : bodies) {
+      auto fused = std::make_shared<Graph>(body->copy());
+      fuse(*fused);
+      body = std::move(fused);
+    }
+    if (!bodies.empty()) node.op = node.op.with_bodies(std::move(bodies));
+  }
+}
+
+}  // namespace
 
 void optimize(Graph& graph, const Evaluator& evaluate) {
-  const auto run = [&](std::string_view name, FunctionRef<void(Graph&)> pass) {
-    pass(graph);
-    try {
-      graph.verify();
-    } catch (const Error& error) {
-      fail(error.code(), "the pass that {} broke the graph: {}", name, error.what());
-    }
-  };
-  run("folds constants", [&](Graph& target) { fold_constants(target, evaluate); });
-  run("merges duplicates", &merge_duplicates);
-  run("fuses formulas", &fuse_formulas);
-  run("fuses attention", &fuse_attention);
-  run("folds into convolutions", &fold_into_convolutions);
-  run("fuses epilogues", &fuse_epilogues);
-  run("propagates channels-last", &propagate_channels_last);
+  // Work that is hoisted out of a loop must not fail a request in which the loop does not run.
+  graph.is_lenient = true;
+  run(graph, "folds constants", [&](Graph& target) { fold_constants(target, evaluate); });
+  fuse(graph);
 }
 
 }  // namespace troupe::ir

@@ -11,10 +11,12 @@ namespace troupe::ir {
 using Evaluator = std::function<std::vector<Tensor>(const Op& op, const std::vector<Tensor>& inputs,
                                                     std::size_t output_count)>;
 
-/// Runs every pass below in order, and verifies the graph after each. Each also drops dead code.
+/// Runs every pass below in order, on the graph and on the bodies in it, and verifies the result of
+/// each. Each also drops dead code.
 void optimize(Graph& graph, const Evaluator& evaluate);
 
-/// Removes nodes that change nothing, and computes those whose inputs are known.
+/// Removes nodes that change nothing, and computes those whose inputs are known. It simplifies
+/// control flow as it goes, since either can make room for the other.
 void fold_constants(Graph& graph, const Evaluator& evaluate);
 
 /// Makes one node of those with the same operator and inputs, and likewise of small constants.

@@ -12,12 +12,12 @@ void Rewriter::sweep(Graph& graph, Rule rule) {
   for (auto node = graph.nodes.begin(); node != graph.nodes.end(); ++node) {
     if (rewriter.dropped_.contains(&*node)) continue;
     for (Edge*& input : node->inputs) rewriter.follow_forwarding(input);
-    const std::vector<Type> types = graph.infer(*node, node->outputs.size());
-    for (std::size_t index = 0; index < types.size(); ++index) {
-      node->outputs[index]->type = types[index];
+    const Inference inference = graph.infer(*node, node->outputs.size());
+    for (std::size_t index = 0; index < node->outputs.size(); ++index) {
+      node->outputs[index]->type = inference.outputs()[index];
     }
     rewriter.current_ = node;
-    rule(*node, rewriter);
+    if (inference.fits()) rule(*node, rewriter);
   }
   for (Terminal& output : graph.outputs) rewriter.follow_forwarding(output.edge);
   rewriter.erase_dropped();
@@ -28,8 +28,18 @@ Edge* Rewriter::constant(ConstantPtr value, std::string name) {
 }
 
 Edge* Rewriter::insert(std::any op, Edges inputs, std::string name) {
-  return graph_.insert_node(current_, Op(std::move(op)), std::move(name), std::move(inputs))
-      .outputs[0];
+  return insert(Op(std::move(op)), std::move(inputs), std::move(name), 1)[0];
+}
+
+Edges Rewriter::insert(Op op, Edges inputs, std::string name, std::size_t output_count) {
+  return graph_
+      .insert_node(current_, std::move(op), std::move(name), std::move(inputs), output_count)
+      .outputs;
+}
+
+Edges Rewriter::splice(const Graph& callee, std::span<Edge* const> arguments,
+                       std::string_view prefix) {
+  return graph_.splice(current_, callee, arguments, prefix);
 }
 
 void Rewriter::replace(std::any op, Edges inputs) {
@@ -52,6 +62,19 @@ void Rewriter::forward(Edge* output, Edge* replacement) {
   if (drop_if_unused(*current_)) release(current_->inputs);
 }
 
+void Rewriter::supersede(const Edges& replacements) {
+  for (std::size_t index = 0; index < replacements.size(); ++index) {
+    Edge* const output = current_->outputs[index];
+    Edge* const replacement = replacements[index];
+    if (output->uses == 0) continue;
+    if (replacement->name.empty()) replacement->name = output->name;
+    replacement->uses += std::exchange(output->uses, 0);
+    forwarded_[output] = replacement;
+  }
+  dropped_.insert(&*current_);
+  release(current_->inputs);
+}
+
 void Rewriter::follow_forwarding(Edge*& edge) const {
   if (const auto found = forwarded_.find(edge); found != forwarded_.end()) edge = found->second;
 }
@@ -69,7 +92,7 @@ void Rewriter::release(Edges edges) {
 
 bool Rewriter::drop_if_unused(const Node& node) {
   const bool needed =
-      node.op.traits().effectful ||
+      node.op.is_effectful() ||
       std::ranges::any_of(node.outputs, [](const Edge* edge) { return edge->uses > 0; });
   return !needed && dropped_.insert(&node).second;
 }

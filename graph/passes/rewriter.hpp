@@ -14,19 +14,28 @@ class Rewriter {
  public:
   using Rule = FunctionRef<void(Node&, Rewriter&)>;
 
-  /// Each node's types are inferred afresh before the rule sees it.
+  /// Each node's types are inferred afresh before the rule sees it. It sees none that is bound to
+  /// fail for its shapes.
   static void sweep(Graph& graph, Rule rule);
+
+  const Graph& graph() const { return graph_; }
 
   Edge* constant(ConstantPtr value, std::string name = {});
   Edge* constant(const Tensor& value) { return constant(make_constant(value)); }
 
   /// Adds a node ahead of the current one, and returns its output.
   Edge* insert(std::any op, Edges inputs, std::string name = {});
+  Edges insert(Op op, Edges inputs, std::string name, std::size_t output_count);
+  /// The same for all the nodes of `callee`, whose names get `prefix`.
+  Edges splice(const Graph& callee, std::span<Edge* const> arguments, std::string_view prefix);
   /// Makes the current node compute the same outputs in another way.
   void replace(std::any op, Edges inputs);
   void set_input(std::size_t index, Edge* edge);
   /// Makes every reader of `output`, which is the current node's, read `replacement`.
   void forward(Edge* output, Edge* replacement);
+  /// Drops the current node, effects and all, in favour of a replacement for each of its outputs.
+  /// Those of outputs that nothing reads may be null.
+  void supersede(const Edges& replacements);
 
  private:
   explicit Rewriter(Graph& graph) : graph_(graph) {}

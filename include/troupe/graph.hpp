@@ -5,11 +5,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "troupe/value.hpp"
+
+// Qt defines a macro of this name. With it, write `(graph.foreach)(...)`.
+#pragma push_macro("foreach")
+#undef foreach
 
 namespace troupe {
 
@@ -18,14 +23,16 @@ class Symbol {
  public:
   Symbol() = default;
 
-  explicit operator bool() const noexcept { return graph_ != 0; }
+  explicit operator bool() const noexcept { return scope_ != 0; }
 
  private:
   friend struct GraphAccess;
 
-  std::uint64_t graph_ = 0;
+  std::uint64_t scope_ = 0;
   std::size_t edge_ = 0;
 };
+
+using Symbols = std::vector<Symbol>;
 
 /// An input or an output of a graph.
 struct Port {
@@ -52,12 +59,22 @@ struct NodeInfo {
     bool is_constant = false;
   };
 
+  /// A graph inside a control-flow node. Its values have names of their own.
+  struct Body {
+    /// "body", "then" or "else".
+    std::string role;
+    std::vector<Port> inputs;
+    std::vector<Port> outputs;
+    std::vector<NodeInfo> nodes;
+  };
+
   std::string name;
   std::string op;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   /// Why Troupe cannot run the node, or "" if it can.
   std::string unsupported;
+  std::vector<Body> bodies{};
 };
 
 struct NodeOptions {
@@ -65,6 +82,32 @@ struct NodeOptions {
   std::string name{};
   /// How many outputs to produce, for operators that have optional or variadic ones.
   std::size_t outputs = 1;
+};
+
+/// What one iteration of a loop gives, and what the whole loop does.
+struct LoopValues {
+  /// Of an iteration, tensors of the same shape each time. Of the loop, their stacks.
+  Symbols outputs{};
+  /// What the next iteration starts from. Of the loop, what the last one gave.
+  Symbols states{};
+};
+
+struct ForeachOptions {
+  /// Shown in errors. One is made up if this is empty.
+  std::string name{};
+  /// The most iterations in flight at once. With 0, `CompileOptions::loop_window`.
+  int window = 0;
+};
+
+struct WhileOptions {
+  /// At least 1. Reaching it is no error.
+  std::int64_t max_iterations = 0;
+  /// As for `ForeachOptions`.
+  std::string name{};
+  int window = 0;
+  /// Whether a stack has `max_iterations` rows, with zeros after those of the iterations that ran.
+  /// With false, it has only those.
+  bool pad = true;
 };
 
 /// What to compute. Every call checks its arguments, and leaves the graph as it was if it throws.
@@ -75,6 +118,12 @@ struct NodeOptions {
 ///     graph.output("y", graph.add(ops::Relu{}, y));
 class Graph {
  public:
+  using ForeachBody = std::function<LoopValues(const Symbols& slices, const Symbols& states)>;
+  using WhileBody = std::function<LoopValues(const Symbols& states)>;
+  using LoopCondition = std::function<Symbol(const Symbols& states)>;
+  using Branch = std::function<Symbols()>;
+  using Callback = std::function<void(const std::vector<Value>& inputs)>;
+
   /// `name` is shown in errors.
   explicit Graph(std::string name = {});
 
@@ -92,17 +141,44 @@ class Graph {
   void output(std::string name, Symbol value);
 
   /// Adds a node and returns its first output. `op` is a struct from "troupe/ops.hpp".
-  template <class Op, std::same_as<Symbol>... Symbols>
-  Symbol add(Op op, Symbols... inputs) {
+  template <class Op, std::same_as<Symbol>... Operands>
+  Symbol add(Op op, Operands... inputs) {
     return add_node(std::move(op), {inputs...}).front();
   }
   /// Adds a node and returns all of its outputs.
-  std::vector<Symbol> add_node(std::any op, const std::vector<Symbol>& inputs,
-                               NodeOptions options = {});
+  Symbols add_node(std::any op, const Symbols& inputs, NodeOptions options = {});
 
   /// Applies another graph to `inputs`, in the order of its `inputs()`, and returns its outputs.
   /// The two graphs share their weights.
-  std::vector<Symbol> call(const Graph& callee, const std::vector<Symbol>& inputs);
+  Symbols call(const Graph& callee, const Symbols& inputs);
+
+  // Control flow. Each lambda is called once, before these return, and the nodes that it adds to
+  // this graph make up a body. It may use any symbol from outside. A condition is a tensor of one
+  // element, and is true if that is not zero.
+
+  /// Runs `body` on each slice of `data` along the first axis, which must be equally long in all of
+  /// them. A slice of a vector has the shape [1]. Each state must keep its shape.
+  ///
+  ///     auto [sums, total] = graph.foreach({rows}, {zero}, [&](Symbols row, Symbols sum) {
+  ///       Symbol next = graph.add(ops::Add{}, sum[0], row[0]);
+  ///       return LoopValues{.outputs = {next}, .states = {next}};
+  ///     });
+  LoopValues foreach (const Symbols& data, const Symbols& states, const ForeachBody& body,
+                      ForeachOptions options = {});
+
+  /// Runs `body` for as long as `condition` is true of the states. They may change shape, so inside
+  /// the lambdas `type` gives them none.
+  LoopValues while_loop(const Symbols& states, const LoopCondition& condition,
+                        const WhileBody& body, WhileOptions options);
+
+  /// Runs only one of the branches. They must give as many values, of the same dtypes.
+  Symbols cond(Symbol condition, const Branch& then, const Branch& otherwise,
+               std::string name = {});
+
+  /// Adds a node that calls `function` on a compute thread. Within a request, callbacks run one at
+  /// a time, in the order in which they were added, iteration by iteration. What one throws fails
+  /// the request.
+  void callback(Callback function, const Symbols& inputs, std::string name = {});
 
   const std::string& name() const;
   Type type(Symbol symbol) const;
@@ -119,3 +195,5 @@ class Graph {
 };
 
 }  // namespace troupe
+
+#pragma pop_macro("foreach")

@@ -6,5 +6,7 @@
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/indexing.hpp"
 #include "troupe/ops/layers.hpp"
+#include "troupe/ops/recurrent.hpp"
 #include "troupe/ops/reduction.hpp"
+#include "troupe/ops/sequence.hpp"
 #include "troupe/ops/shaping.hpp"

@@ -27,11 +27,16 @@ struct RuntimeOptions {
 enum class Precision : std::uint8_t { f32, tf32, bf16, f16 };
 
 struct CompileOptions {
+  static constexpr int widest_loop_window = 1024;
+
   Device device{};
   /// Where the device has no faster unit for a precision, it computes in float32.
   Precision precision = Precision::f32;
   /// With false, nothing is folded or fused: there is an actor per operator as written.
   bool optimize = true;
+  /// The most iterations in flight at once, for a loop that sets no window of its own. With 0, one
+  /// on a single thread, or else twice the threads, up to 16. Results do not depend on it.
+  int loop_window = 0;
 };
 
 /// Owns the devices and their threads. There is no global state: a process may have several

@@ -42,11 +42,12 @@ class Value {
   const std::any& object() const;
 
  private:
+  friend struct ValueAccess;
   struct Box;
   [[noreturn]] void refuse_as(Kind wanted) const;
 
   Tensor tensor_;
-  std::shared_ptr<const Box> box_;
+  std::shared_ptr<Box> box_;
 };
 
 /// What is known of a value before the graph runs.

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/copy.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/strides.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -35,22 +36,25 @@ Call::Call(const ir::Op& op, const Kernel& kernel, const Context& context,
   }
 }
 
-void Call::run() {
-  if (op_.traits().passes_through) {  // It has no types to check, and nothing to prepare for.
-    if (!step_) step_ = kernel_(*this);
-    step_(*this);
+bool Call::prepare() {
+  if (op_.def().types != nullptr) {
+    if (step_) return false;
+    step_ = kernel_(*this);
+  } else if (is_prepared()) {
+    if (adapts_) adapt_inputs();
+    return false;
   } else {
-    if (!is_prepared()) {
-      prepare();
-    } else if (adapts_) {
-      adapt_inputs();
-    }
-    step_(*this);
-    for (std::size_t index = 0; index < outputs_.size(); ++index) {
-      const Tensor& result = outputs_[index].tensor();
-      if (result.dtype() != declared_dtypes_[index]) {
-        outputs_[index] = converted(context_, result, declared_dtypes_[index]);
-      }
+    make_step();
+  }
+  return true;
+}
+
+void Call::run() {
+  step_(*this);
+  for (std::size_t index = 0; index < declared_dtypes_.size(); ++index) {
+    const Tensor& result = outputs_[index].tensor();
+    if (result.dtype() != declared_dtypes_[index]) {
+      outputs_[index] = converted(context_, result, declared_dtypes_[index]);
     }
   }
   release_inputs();
@@ -65,6 +69,7 @@ void Call::clear() {
 void Call::release_inputs() {
   for (auto& [index, original] : set_aside_) inputs_[index] = std::move(original);
   set_aside_.clear();
+  if (destination_) destination_ = {};
   for (const std::size_t index : varying_) inputs_[index] = {};
 }
 
@@ -81,7 +86,7 @@ bool Call::is_prepared() const {
          });
 }
 
-void Call::prepare() {
+void Call::make_step() {
   step_ = nullptr;
   ir::Inference& declared = inference_.emplace(op_, facts(), outputs_.size());
   declared_dtypes_.clear();
@@ -91,7 +96,6 @@ void Call::prepare() {
     written = std::max(written, type.shape.value_or(Shape()).element_count());
   }
 
-  weight_ = written;
   adapts_ = false;
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     expected_[index] = {};
@@ -100,7 +104,6 @@ void Call::prepare() {
     expected_[index] = {given.dtype(), given.shape(), given.strides(),
                         declared.depends_on_value(index) ? clone(given) : Tensor()};
     adapts_ |= needs_widening(op_, given) || needs_gathering(op_, given);
-    if (!op_.traits().moves_elements) weight_ = std::max(weight_, given.size());
   }
   if (adapts_) {
     adapt_inputs();
@@ -143,12 +146,20 @@ const Shape& Call::output_shape(std::size_t index) const {
 }
 
 const Tensor& Call::output(std::size_t index) {
+  if (destination_) return output(index, row_major(output_shape(index)));
   return (outputs_[index] = context_.allocate(output_dtype(index), output_shape(index))).tensor();
 }
 
 const Tensor& Call::output(std::size_t index, const Strides& strides) {
-  return (outputs_[index] = context_.allocate(output_dtype(index), output_shape(index), strides))
-      .tensor();
+  outputs_[index] = index == 0 && has_destination(strides)
+                        ? std::move(destination_)
+                        : context_.allocate(output_dtype(index), output_shape(index), strides);
+  return outputs_[index].tensor();
+}
+
+bool Call::has_destination(const Strides& strides) const {
+  return destination_ && destination_.dtype() == output_dtype() &&
+         destination_.shape() == output_shape() && destination_.strides() == strides;
 }
 
 void Call::set_output(std::size_t index, Value value) {

@@ -22,6 +22,7 @@ using Kernel = std::function<Step(Call&)>;
 ///
 /// A kernel that does arithmetic never sees floats under 32 bits: they are widened for it, and its
 /// outputs are converted to the declared dtypes. No kernel runs if all its outputs are empty.
+/// None of this applies to an operator on values of any kind, whose kernel gets them as they are.
 class Call {
  public:
   /// `constants` has an entry for each input, which is null unless it is the same for every run.
@@ -32,14 +33,16 @@ class Call {
 
   /// Binds an input for the next run.
   void set_input(std::size_t index, Value value) { inputs_[index] = std::move(value); }
-  /// Computes the outputs and lets go of the inputs. If it throws, call `clear`.
+  /// Offers memory for the first output of the next run. A kernel takes it if it fits.
+  void set_destination(Tensor destination) { destination_ = std::move(destination); }
+  /// Gets ready to run on the bound inputs, and says whether that took a new step.
+  bool prepare();
+  /// Computes the outputs and lets go of the inputs. If this or `prepare` throws, call `clear`.
   void run();
   std::span<Value> outputs() { return outputs_; }
   void clear();
   /// The inputs that are bound now.
   std::vector<ir::Fact> facts() const;
-  /// The size of the largest tensor that the latest run worked on.
-  std::int64_t weight() const { return weight_; }
 
   // For kernels.
 
@@ -56,6 +59,8 @@ class Call {
   const Value& value(std::size_t index) const { return inputs_[index]; }
   /// If `is_sole_owner` holds for it, the kernel may overwrite it and make it an output.
   const Tensor& input(std::size_t index) const { return inputs_[index].tensor(); }
+  /// Moves out an input that is not a constant.
+  Value take(std::size_t index) { return std::exchange(inputs_[index], {}); }
 
   std::size_t output_count() const { return outputs_.size(); }
   DType output_dtype(std::size_t index = 0) const { return inference().outputs()[index].dtype; }
@@ -63,6 +68,9 @@ class Call {
   /// Allocates an output, contiguous or with the given dense strides.
   const Tensor& output(std::size_t index = 0);
   const Tensor& output(std::size_t index, const Strides& strides);
+  /// Whether `output(0, strides)` would give memory that the executor has offered. The result then
+  /// need not be copied there later, which beats overwriting an input.
+  bool has_destination(const Strides& strides) const;
   /// Does nothing for an optional output that the node lacks.
   void set_output(std::size_t index, Value value);
 
@@ -77,7 +85,7 @@ class Call {
   };
 
   bool is_prepared() const;
-  void prepare();
+  void make_step();
   /// Brings the inputs into the dtypes and layout that the kernel accepts.
   void adapt_inputs();
   void release_inputs();
@@ -87,6 +95,7 @@ class Call {
   const Context& context_;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
+  Tensor destination_;
   /// The inputs that are not constant.
   std::vector<std::size_t> varying_;
   /// Inputs as they were given, while adapted copies take their places.
@@ -97,7 +106,6 @@ class Call {
   std::optional<ir::Inference> inference_;
   Step step_;
   bool adapts_ = false;
-  std::int64_t weight_ = 0;
 };
 
 }  // namespace troupe::cpu

@@ -89,6 +89,18 @@ Tensor converted(const Context& context, const Tensor& source, DType dtype, Roun
   return result;
 }
 
+Value for_application(const Context& context, const Value& value) {
+  const auto hand_over = [&](const Tensor& tensor) {
+    return buffer_of(tensor)->is_owned() ? contiguous(context, tensor)
+                                         : clone(tensor, context.memory);
+  };
+  if (value.is_tensor()) return hand_over(value.tensor());
+  if (value.kind() != Value::Kind::sequence) return value;
+  std::vector<Tensor> tensors;
+  for (const Tensor& tensor : value.sequence()) tensors.push_back(hand_over(tensor));
+  return Value::sequence_of(std::move(tensors));
+}
+
 Strides layout_like(const Shape& shape, const Tensor& model) {
   bool repeats = false;
   for (std::size_t axis = 0; axis < model.rank(); ++axis) {

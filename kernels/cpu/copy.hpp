@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/context.hpp"
 #include "messaging/minifloat.hpp"
+#include "troupe/value.hpp"
 
 namespace troupe::cpu {
 
@@ -20,6 +21,9 @@ Tensor reshaped(const Context& context, const Tensor& source, const Shape& shape
 
 /// `source` as another dtype, in the same layout if it is dense.
 Tensor converted(const Context& context, const Tensor& source, DType dtype, Rounding rounding = {});
+
+/// `value` as the application gets it: contiguous, and not in memory that was only lent to us.
+Value for_application(const Context& context, const Value& value);
 
 /// Dense strides for `shape` that order its axes in memory as `model` orders its own.
 Strides layout_like(const Shape& shape, const Tensor& model);

@@ -25,7 +25,12 @@ Step mapping(Call& call, Formula formula, RowParameters parameters = {}) {
                 call.output_shape(), Map::result_layout(call.output_shape(), operands), operands);
   return [map, operands_of](Call& each) {
     const auto current = operands_of(each);
-    each.set_output(0, map.compute(each.context(), std::span(current).first(each.input_count())));
+    const auto given = std::span(current).first(each.input_count());
+    if (each.has_destination(map.strides())) {
+      map.write(each.context(), each.output(0, map.strides()), given);
+    } else {
+      each.set_output(0, map.compute(each.context(), given));
+    }
   };
 }
 

@@ -32,15 +32,15 @@ Tensor finish_product(const Call& call, Tensor product, const ops::Activation& a
   return product;
 }
 
-Tensor product_destination(const Call& call, const Strides& strides) {
+Tensor product_destination(Call& call, const Strides& strides) {
+  if (!call.has(residual_input)) return call.output(0, strides);
   const Shape& shape = call.output_shape();
-  if (!call.has(residual_input)) return call.context().allocate(DType::float32, shape, strides);
   const Tensor& residual = call.input(residual_input);
-  if (is_sole_owner(residual) && residual.shape() == shape &&
+  if (!call.has_destination(strides) && is_sole_owner(residual) && residual.shape() == shape &&
       same_layout(shape, residual.strides(), strides)) {
     return in_layout(call.context(), residual, strides);
   }
-  Tensor destination = call.context().allocate(DType::float32, shape, strides);
+  Tensor destination = call.output(0, strides);
   copy(call.context(), residual, destination);
   return destination;
 }

@@ -15,6 +15,6 @@ Tensor finish_product(const Call& call, Tensor product, const ops::Activation& a
 
 /// The tensor for a primitive to write to. If there is a residual it holds that already, and is the
 /// very same tensor where nobody else needs it.
-Tensor product_destination(const Call& call, const Strides& strides);
+Tensor product_destination(Call& call, const Strides& strides);
 
 }  // namespace troupe::cpu

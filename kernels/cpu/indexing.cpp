@@ -6,6 +6,7 @@
 #include "kernels/cpu/copy.hpp"
 #include "kernels/cpu/kernel.hpp"
 #include "kernels/cpu/map.hpp"
+#include "messaging/convert.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/strides.hpp"
 
@@ -131,12 +132,34 @@ void scatter_nd(Call& call) {
   call.set_output(0, result);
 }
 
+void reverse_sequence(Call& call) {
+  const auto [batch_axis, time_axis] = call.op<ops::ReverseSequence>();
+  const Tensor& x = call.input(0);
+  const Tensor& y = call.output();
+  const std::int64_t longest = x.shape()[time_axis];
+  for (std::int64_t item = 0; const std::int64_t length : to_integers(call.input(1))) {
+    require(length >= 0 && length <= longest, "a length is {}, but must be from 0 to {}", length,
+            longest);
+    const auto part = [&](const Tensor& of, std::int64_t start, std::int64_t count) {
+      return narrow(narrow(of, batch_axis, item, 1), time_axis, start, count);
+    };
+    const Tensor head = part(x, 0, length);
+    Strides backwards = head.strides();
+    backwards[time_axis] *= -1;
+    copy(call.context(), view(head, head.shape(), backwards, (length - 1) * x.strides()[time_axis]),
+         part(y, 0, length));
+    copy(call.context(), part(x, length, longest - length), part(y, length, longest - length));
+    ++item;
+  }
+}
+
 }  // namespace
 
 void add_indexing_kernels(KernelRegistry& registry) {
   registry.add<ops::Gather>(gather);
   registry.add<ops::GatherElements>(gather_elements);
   registry.add<ops::GatherND>(gather_nd);
+  registry.add<ops::ReverseSequence>(reverse_sequence);
   registry.add<ops::ScatterND>(scatter_nd);
 }
 

@@ -22,6 +22,8 @@ class Map {
   /// Overwrites an operand if it is fit and nobody else holds it, or else allocates.
   Tensor compute(const Context& context, Operands operands) const;
 
+  const Strides& strides() const { return strides_; }
+
   /// Dense strides for the result, in the layout of the first operand that is as large.
   static Strides result_layout(const Shape& shape, Operands operands);
 

@@ -62,7 +62,7 @@ TEST_CASE("Every node of a run is a CAF actor that gets its inputs as messages",
   CHECK(mail.at("Mul").senders == Strings{"Neg", "Abs"});
   CHECK(mail.at("Mul").payloads[0].value.tensor() == floats({2, -3}));
   CHECK(mail.at("Mul").payloads[1].value.tensor() == floats({2, 3}));
-  CHECK(mail.at("sink").senders == Strings{"Mul"});
+  CHECK(mail.at("sink").senders == Strings{"Mul", "request"});
 
   // Nothing is copied on the way in or out.
   CHECK(data_of(mail.at("Neg").payloads[0].value.tensor()) == data_of(x));

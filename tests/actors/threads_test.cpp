@@ -19,9 +19,8 @@ using namespace std::chrono_literals;
 
 class Task final : public actors::Job {
  public:
-  explicit Task(std::function<void(actors::Worker&)> body) : body_(std::move(body)) {}
+  explicit Task(std::function<void(actors::Worker&)> body) : body_(std::move(body)) { cost = 1s; }
   void run(actors::Worker& worker) noexcept override { body_(worker); }
-  bool is_heavy() const override { return true; }
 
  private:
   std::function<void(actors::Worker&)> body_;

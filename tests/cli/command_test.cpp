@@ -138,4 +138,26 @@ TEST_CASE("troupe inspect --dot keeps a model's names as text", "[cli]") {
                  ContainsSubstring("n0 -> n1") && ContainsSubstring("n1 -> n2"));
 }
 
+TEST_CASE("troupe draws bodies as nested boxes, and --timeout ends an endless loop", "[cli]") {
+  const Scratch folder;
+  const std::string model = folder.write("m.onnx", onnx_model(R"(
+      g () => (bool y) <bool yes = {1}> {
+        [spin] y = Loop(, yes, yes) <body = b (int64 i, bool c, bool flag) => (bool d, bool next) {
+          d = Identity(c)
+          next = If(flag) <then_branch = t () => (bool a) { [flip] a = Not(flag) },
+                           else_branch = e () => (bool b) { b = Identity(yes) }>
+        }>
+      })"));
+  const std::string drawing = troupe_command({"inspect", model, "--dot"}).out;
+  const std::string_view before = std::string_view(drawing).substr(0, drawing.find("Not\\nflip"));
+  // The drawing, the device, the loop, its body, the If and its branch.
+  CHECK(std::ranges::count(before, '{') - std::ranges::count(before, '}') == 6);
+  CHECK_THAT(troupe_command({"inspect", model}).out, ContainsSubstring("1  Not"));
+
+  const Finished stopped =
+      troupe_command({"run", model, "--timeout", "0.02", "--loop-window", "3"});
+  CHECK(stopped.status == 1);
+  CHECK_THAT(stopped.err, ContainsSubstring("deadline"));
+}
+
 }  // namespace troupe::test

@@ -6,8 +6,24 @@
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
+namespace {
 
-TEST_CASE("ONNX's node cases pass for every operator that Troupe has", "[conformance]") {
+/// Adds the operators of `nodes` and of their bodies to `ops`, and says whether Troupe has them
+/// all.
+bool has_all(const std::vector<NodeInfo>& nodes, std::set<std::string>& ops) {
+  return std::ranges::all_of(nodes, [&](const NodeInfo& node) {
+    ops.insert(node.op);
+    const bool is_declared =
+        std::ranges::count(ir::OpRegistry::builtin().all(), node.op, &ir::OpDef::name) > 0;
+    return is_declared && std::ranges::all_of(node.bodies, [&](const NodeInfo::Body& body) {
+             return has_all(body.nodes, ops);
+           });
+  });
+}
+
+}  // namespace
+
+TEST_CASE("ONNX's cases pass for every operator that Troupe has", "[conformance]") {
   const char* const data = std::getenv("TROUPE_ONNX_CASES");
   if (data == nullptr)
     SKIP("TROUPE_ONNX_CASES does not name onnx/backend/test/data; ./dev test sets it");
@@ -16,16 +32,15 @@ TEST_CASE("ONNX's node cases pass for every operator that Troupe has", "[conform
   if (GENERATE(false, true)) arguments.emplace_back("--no-optimize");
   std::size_t cases = 0;
   std::set<std::string> covered;
-  for (const auto& folder :
-       std::filesystem::directory_iterator(std::filesystem::path(data) / "node")) {
-    const std::vector<NodeInfo> nodes = Graph::load(folder.path() / "model.onnx").nodes();
-    const auto is_foreign = [](const NodeInfo& node) {
-      return ir::OpRegistry::builtin().find(node.op) == nullptr;
-    };
-    if (std::ranges::any_of(nodes, is_foreign)) continue;
-    for (const NodeInfo& node : nodes) covered.insert(node.op);
-    arguments.push_back(folder.path());
-    ++cases;
+  for (const char* const suite : {"node", "simple"}) {
+    for (const auto& folder :
+         std::filesystem::directory_iterator(std::filesystem::path(data) / suite)) {
+      std::set<std::string> ops;
+      if (!has_all(Graph::load(folder.path() / "model.onnx").nodes(), ops)) continue;
+      covered.merge(ops);
+      arguments.push_back(folder.path());
+      ++cases;
+    }
   }
 
   const Finished verified = troupe_command(arguments);
@@ -36,6 +51,7 @@ TEST_CASE("ONNX's node cases pass for every operator that Troupe has", "[conform
   }
   CHECK(not_passes == std::to_string(cases) + " passed, 0 failed\n");
   CHECK(verified.status == 0);
+  CHECK((covered.contains("Loop") && covered.contains("If")));
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
     CHECK((def.traits.internal || covered.contains(std::string(def.name))));

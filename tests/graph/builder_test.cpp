@@ -75,12 +75,12 @@ TEST_CASE("A constant is safe from later changes to the memory it came from", "[
   CHECK(runtime().compile(graph).run({})["c"] == floats({1, 2}));
 }
 
-TEST_CASE("Every declared operator has a shape rule and a CPU kernel", "[builder]") {
+TEST_CASE("Every declared operator has a shape rule and a CPU kernel or an actor", "[builder]") {
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     if (def.name == "Unsupported") continue;
     CAPTURE(def.name);
-    CHECK((def.shapes != nullptr || def.traits.passes_through));
-    CHECK(cpu::KernelRegistry::builtin().has(def));
+    CHECK((def.shapes != nullptr || def.types != nullptr));
+    CHECK((cpu::KernelRegistry::builtin().has(def) || def.name == "Loop" || def.name == "If"));
   }
 }
 

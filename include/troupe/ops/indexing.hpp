@@ -15,6 +15,10 @@ struct GatherElements {
 struct GatherND {
   std::int64_t batch_dims = 0;
 };
+struct ReverseSequence {
+  std::int64_t batch_axis = 1;
+  std::int64_t time_axis = 0;
+};
 struct ScatterND {
   enum class Reduction : std::uint8_t { none, add, mul, max, min };
   Reduction reduction = Reduction::none;

@@ -1,0 +1,47 @@
+#include "actors/branch_actor.hpp"
+
+#include <algorithm>
+
+#include "actors/frame.hpp"
+#include "graph/ops/control.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+
+BranchActor::BranchActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
+    : ControlActor(config, frame, node, ir::first_captured_input(node.op, 0)) {}
+
+BranchActor::~BranchActor() = default;
+
+std::string BranchActor::name_of(std::int64_t activation) const {
+  return fmt::format("{}[{}]", node().label.name(), ir::role_of_body(node().op, activation));
+}
+
+void BranchActor::begin(Worker& worker) {
+  const std::size_t branch = is_true(inputs[0].value) ? 0 : 1;
+  body_ = frame().pool().take(node().bodies[branch]);
+  awaited_reports_ = body_->reports().size();
+  body_->start(*this, static_cast<std::int64_t>(branch), worker);
+  const std::size_t first = ir::first_captured_input(node().op, branch);
+  for (std::size_t input = 0; input < body_->plan().entries.size(); ++input) {
+    body_->send(input, std::move(inputs[first + input]), worker);
+  }
+  body_->send_turn({}, worker);
+  // What only the other branch captures need not be kept, and would stop this one overwriting it.
+  std::ranges::fill(inputs, Payload());
+}
+
+void BranchActor::receive(Envelope& /*report*/, Worker& /*worker*/) noexcept { --awaited_reports_; }
+
+BranchActor::Progress BranchActor::advance(Worker& /*worker*/) noexcept {
+  if (awaited_reports_ > 0) return Progress::waiting;
+  for (std::size_t port = 0; port < body_->reports().size(); ++port) {
+    Payload payload = std::exchange(body_->reports()[port].payload(), {});
+    ending.absorb(payload);
+    if (port < outputs.size()) outputs[port] = std::move(payload.value);
+  }
+  frame().pool().put_back(std::move(body_));
+  return Progress::finished;
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "actors/control_actor.hpp"
+
+namespace troupe::actors {
+
+/// An If. It runs the chosen body in a frame; the other never has one.
+class BranchActor final : public ControlActor {
+ public:
+  BranchActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
+  ~BranchActor() override;
+
+  std::string name_of(std::int64_t activation) const override;
+
+ private:
+  void begin(Worker& worker) override;
+  void receive(Envelope& report, Worker& worker) noexcept override;
+  Progress advance(Worker& worker) noexcept override;
+
+  std::unique_ptr<Frame> body_;
+  std::size_t awaited_reports_ = 0;
+};
+
+}  // namespace troupe::actors

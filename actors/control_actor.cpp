@@ -1,0 +1,75 @@
+#include "actors/control_actor.hpp"
+
+#include <algorithm>
+
+#include "actors/frame.hpp"
+#include "actors/thread_pool.hpp"
+#include "actors/worker.hpp"
+#include "graph/ops/control.hpp"
+#include "messaging/convert.hpp"
+
+namespace troupe::actors {
+
+ControlActor::ControlActor(caf::actor_config& config, Frame& frame, const PlanNode& node,
+                           std::size_t first_captured_input)
+    : NodeActor(config, frame, node),
+      inputs(std::max(node.intake.constants.size(), first_captured_input)),
+      outputs(node.output_count),
+      first_captured_input_(first_captured_input) {}
+
+void ControlActor::report(Envelope& envelope, caf::execution_unit* unit) noexcept {
+  if (reports_.push_front(&envelope) == caf::intrusive::inbox_result::unblocked_reader) {
+    schedule(unit);
+  }
+}
+
+bool ControlActor::is_true(const Value& condition) {
+  const Tensor& tensor = condition.tensor();
+  if (tensor.size() != 1) ir::require_condition(tensor.shape());
+  return tensor.dtype() == DType::boolean ? *data_of<bool>(tensor)
+                                          : to_doubles(tensor).front() != 0;
+}
+
+void ControlActor::fire(Worker& worker) noexcept {
+  if (!std::exchange(running_, true) && !start(worker)) return finish(worker);
+  do {
+    for (caf::mailbox_element* next = reports_.take_head(); next != nullptr;) {
+      auto& report = static_cast<Envelope&>(*next);
+      next = static_cast<caf::mailbox_element*>(report.next);
+      receive(report, worker);
+    }
+    const Progress progress = advance(worker);
+    if (progress == Progress::finished) return finish(worker);
+    if (progress == Progress::yielding) return worker.pool().post(*this);
+  } while (!reports_.try_block());
+}
+
+bool ControlActor::start(Worker& worker) noexcept {
+  const Intake& intake = node().intake;
+  for (std::size_t input = 0; input < intake.constants.size(); ++input) {
+    inputs[input].value = intake.constants[input];
+  }
+  for (std::size_t port = 0; port < intake.ports.size(); ++port) {
+    Payload payload = std::exchange(mailbox()[port].payload(), {});
+    const std::size_t input = intake.ports[port];
+    if (input == signal || input < first_captured_input_) ending.absorb(payload);
+    if (input != signal) inputs[input] = std::move(payload);
+  }
+  ending.skipped |= frame().is_stopped();
+  try {
+    if (ending.has_value()) begin(worker);
+  } catch (...) {
+    ending = frame().failure_of(node());
+  }
+  return ending.has_value();
+}
+
+void ControlActor::finish(Worker& worker) noexcept {
+  running_ = false;
+  std::ranges::fill(inputs, Payload());
+  if (!ending.has_value()) std::ranges::fill(outputs, Value());
+  if (const std::optional<std::size_t>& result = node().result) frame().destination(*result) = {};
+  send(outputs, std::exchange(ending, {}), worker);
+}
+
+}  // namespace troupe::actors

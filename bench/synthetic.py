@@ -1,0 +1,110 @@
+"""Small graphs that show the executor's own costs, in ONNX's text syntax."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+CHAIN_LENGTH = 1000
+LSTM_WIDTH = 128
+LSTM_STEPS = 100
+STAGE_WIDTH = 4096
+STAGE_LENGTH = 8
+
+
+def _save(path: Path, text: str, **shapes: tuple[int, ...]) -> None:
+    """Each keyword is a weight, which gets small seeded values."""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {text}')
+    generator = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        values = generator.uniform(-0.1, 0.1, shape).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    path.write_bytes(model.SerializeToString())
+
+
+def chain(path: Path) -> None:
+    steps = ["Add(x{}, a)", "Relu(x{})", "Mul(x{}, b)", "Neg(x{})"]
+    nodes = " ".join(f"x{at + 1} = {steps[at % 4].format(at)}" for at in range(CHAIN_LENGTH))
+    text = f"chain (float[16] x0) => (float[16] x{CHAIN_LENGTH}) {{ {nodes} }}"
+    _save(path, text, a=(16,), b=(16,))
+
+
+def one_op_loop(path: Path) -> None:
+    text = """loop (int64 count, float[16] x) => (float[16] y) <bool yes = {1}> {
+      y = Loop(count, yes, x) <body = b (int64 i, bool go, float[16] s) => (bool go, float[16] t) {
+        t = Add(s, a)
+      }>
+    }"""
+    _save(path, text, a=(16,))
+
+
+def two_stages(path: Path) -> None:
+    """Each stage is a row of operators on tensors too small to be split between threads."""
+
+    def stage(name: str, source: str) -> str:
+        row = (f"{name}{at + 1} = Tanh({name}{at})" for at in range(STAGE_LENGTH))
+        return f"{name}0 = Add({name}, {source}) {' '.join(row)}"
+
+    state, last = f"float[{STAGE_WIDTH}]", STAGE_LENGTH
+    text = f"""stages (int64 count, {state} x) => ({state} y, {state} z) <bool yes = {{1}}> {{
+      y, z = Loop(count, yes, x, x) <body = b (int64 i, bool go, {state} p, {state} q)
+          => (bool go, {state} p{last}, {state} q{last}) {{
+        {stage("p", "x")} {stage("q", f"p{last}")}
+      }}>
+    }}"""
+    _save(path, text)
+
+
+def _lstm_step(x: str, h: str, c: str, tag: str) -> str:
+    """Its results are h<tag> and c<tag>."""
+    return f"""xw@ = MatMul({x}, W)  hr@ = MatMul({h}, R)  sum@ = Add(xw@, hr@)  gates@ = Add(sum@, B)
+      i@, o@, f@, g@ = Split <axis = 1> (gates@)
+      si@ = Sigmoid(i@)  so@ = Sigmoid(o@)  sf@ = Sigmoid(f@)  tg@ = Tanh(g@)
+      kept@ = Mul(sf@, {c})  added@ = Mul(si@, tg@)  c@ = Add(kept@, added@)
+      tc@ = Tanh(c@)  h@ = Mul(so@, tc@)
+    """.replace("@", tag)
+
+
+_ROW = f"float[1, {LSTM_WIDTH}]"
+_ROWS = f"float[{LSTM_STEPS}, 1, {LSTM_WIDTH}]"
+
+
+def _save_lstm(path: Path, nodes: str) -> None:
+    constants = (
+        f"bool yes = {{1}}, int64 count = {{{LSTM_STEPS}}}, int64[3] rows = {{-1, 1, {LSTM_WIDTH}}}"
+    )
+    text = f"lstm ({_ROWS} x, {_ROW} h, {_ROW} c) => ({_ROWS} y) <{constants}> {{ {nodes} }}"
+    matrix = (LSTM_WIDTH, 4 * LSTM_WIDTH)
+    _save(path, text, W=matrix, R=matrix, B=matrix[1:])
+
+
+def lstm_loop(path: Path) -> None:
+    body = f"""b (int64 t, bool go, {_ROW} h0, {_ROW} c0) => (bool go, {_ROW} h1, {_ROW} c1, {_ROW} s) {{
+      row = Gather(x, t)  {_lstm_step("row", "h0", "c0", "1")}  s = Identity(h1)
+    }}"""
+    _save_lstm(path, f"last_h, last_c, y = Loop(count, yes, h, c) <body = {body}>")
+
+
+def lstm_unrolled(path: Path) -> None:
+    nodes, before = "", ""
+    for tag in map(str, range(LSTM_STEPS)):
+        nodes += f"t{tag} = Constant <value_int = {tag}> ()  row{tag} = Gather(x, t{tag}) "
+        nodes += _lstm_step(f"row{tag}", f"h{before}", f"c{before}", tag)
+        before = tag
+    steps = ", ".join(f"h{step}" for step in range(LSTM_STEPS))
+    _save_lstm(path, f"{nodes} all = Concat <axis = 0> ({steps})  y = Reshape(all, rows)")
+
+
+def recurrent_layers(path: Path) -> None:
+    """A bidirectional LSTM, and two kinds of GRU and an RNN beside it."""
+    layers = {"LSTM": 4, "GRU": 3, "GRU, linear_before_reset = 1": 3, "RNN": 1}
+    nodes = ""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for at, (layer, gates) in enumerate(layers.items()):
+        op, comma, more = layer.partition(",")
+        attributes = f'hidden_size = {LSTM_WIDTH}, direction = "bidirectional"{comma}{more}'
+        nodes += f"y{at} = {op} <{attributes}> (x, W{at}, R{at}, B{at}) "
+        shapes[f"W{at}"] = shapes[f"R{at}"] = (2, gates * LSTM_WIDTH, LSTM_WIDTH)
+        shapes[f"B{at}"] = (2, 2 * gates * LSTM_WIDTH)
+    outputs = ", ".join(f"float[?, 2, ?, {LSTM_WIDTH}] y{at}" for at in range(len(layers)))
+    _save(path, f"layers (float[?, ?, {LSTM_WIDTH}] x) => ({outputs}) {{ {nodes} }}", **shapes)

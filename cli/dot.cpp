@@ -1,0 +1,117 @@
+#include "cli/dot.hpp"
+
+#include <unordered_map>
+
+#include "cli/console.hpp"
+
+namespace troupe::cli {
+namespace {
+
+/// A DOT string that shows both lines as they are.
+std::string label(std::string_view first, std::string_view second = {}) {
+  std::string text = "\"";
+  for (const char c : second.empty() ? std::string(first) : fmt::format("{}\n{}", first, second)) {
+    if (c == '"' || c == '\\') text += '\\';
+    if (c == '\n') {
+      text += "\\n";
+    } else if (c == '&') {
+      text += "&amp;";
+    } else {
+      text += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+    }
+  }
+  return text + '"';
+}
+
+/// Shapes and boxes are numbered, so that only labels hold the model's own text.
+class Drawing {
+ public:
+  void draw(const Model& model) {
+    open("digraph actors");
+    line("node [shape=box, style=rounded, fontname=Helvetica];");
+    line("edge [fontname=Helvetica, fontsize=10];");
+    Senders senders = draw_inputs(model.inputs());
+    open_box(to_string(model.device()), "solid");
+    draw_nodes(model.actors(), senders);
+    close();
+    draw_outputs(model.outputs(), senders);
+    // Graphviz pulls a shape into every box that mentions it, so arrows come outside them all.
+    for (const std::string& arrow : arrows_) line(arrow);
+    close();
+  }
+
+ private:
+  /// The shape that each value of one graph or body comes from.
+  using Senders = std::unordered_map<std::string, std::size_t>;
+
+  void line(std::string_view text) const { print_line("{:{}}{}", "", 2 * depth_, text); }
+
+  void open(std::string_view heading) {
+    line(fmt::format("{} {{", heading));
+    ++depth_;
+  }
+  void open_box(std::string_view title, std::string_view style) {
+    open(fmt::format("subgraph cluster_{}", boxes_++));
+    line(fmt::format("label={}; style={};", label(title), style));
+  }
+  void close() {
+    --depth_;
+    line("}");
+  }
+
+  std::size_t add_shape(std::string_view attributes) {
+    line(fmt::format("n{} [{}];", shapes_, attributes));
+    return shapes_++;
+  }
+  std::size_t add_port(const Port& port) {
+    return add_shape("shape=ellipse, label=" + label(port.name, to_string(port)));
+  }
+  void add_arrow(const Senders& senders, const std::string& value, std::string_view title,
+                 std::size_t receiver) {
+    if (const auto sender = senders.find(value); sender != senders.end()) {
+      arrows_.push_back(
+          fmt::format("n{} -> n{} [label={}];", sender->second, receiver, label(title)));
+    }
+  }
+
+  Senders draw_inputs(const std::vector<Port>& inputs) {
+    Senders senders;
+    for (const Port& input : inputs) senders[input.value_name] = add_port(input);
+    return senders;
+  }
+  void draw_outputs(const std::vector<Port>& outputs, const Senders& senders) {
+    for (const Port& output : outputs) add_arrow(senders, output.value_name, "", add_port(output));
+  }
+
+  void draw_nodes(const std::vector<NodeInfo>& nodes, Senders& senders) {
+    for (const NodeInfo& node : nodes) {
+      if (!node.bodies.empty()) open_box(node.name, "rounded");
+      const std::size_t shape = add_shape("label=" + label(node.op, node.name));
+      for (const NodeInfo::Operand& input : node.inputs) {
+        add_arrow(senders, input.name, to_string(input.type), shape);
+      }
+      for (const NodeInfo::Operand& output : node.outputs) senders[output.name] = shape;
+      for (const NodeInfo::Body& body : node.bodies) draw_body(body);
+      if (!node.bodies.empty()) close();
+    }
+  }
+
+  void draw_body(const NodeInfo::Body& body) {
+    open_box(body.role, "dashed");
+    Senders senders = draw_inputs(body.inputs);
+    draw_nodes(body.nodes, senders);
+    draw_outputs(body.outputs, senders);
+    close();
+  }
+
+  std::size_t depth_ = 0;
+  std::size_t shapes_ = 0;
+  std::size_t boxes_ = 0;
+  std::vector<std::string> arrows_;
+};
+
+}  // namespace
+
+void print_dot(const Model& model) { Drawing().draw(model); }
+
+}  // namespace troupe::cli

@@ -1,0 +1,190 @@
+#include "graph/onnx/control_flow.hpp"
+
+#include "troupe/ops.hpp"
+
+namespace troupe::onnx_import {
+namespace {
+
+using ir::Body;
+using ir::Edge;
+using ir::Edges;
+using ir::Integers;
+using ops::Loop;
+
+const onnx::GraphProto& take_graph(NodeDraft& node, std::string_view key) {
+  return node.take_message(key, onnx::AttributeProto::GRAPH).g();
+}
+
+/// Adds a node that a body needs besides those in the file.
+Edge* add(Body& body, std::any op, Edges inputs) {
+  return body.graph().add_node(ir::Op(std::move(op)), {}, std::move(inputs)).outputs[0];
+}
+
+Edge* constant(Body& body, const Tensor& value) {
+  return body.graph().add_constant(ir::make_constant(value));
+}
+
+Edge* list_of_one(Body& body, std::int64_t value) {
+  return constant(body, Tensor::of<std::int64_t>({1}, {value}));
+}
+
+/// The inputs of a Loop node: these two, and then the inputs of `node` from `first` on.
+Edges loop_inputs(Edge* limit, Edge* condition, const NodeDraft& node, std::size_t first) {
+  Edges inputs{limit, condition};
+  for (std::size_t index = first; index < node.inputs.size(); ++index) {
+    inputs.push_back(node.input(index));
+  }
+  return inputs;
+}
+
+/// A scalar for the body's input of that number, which some exporters declare as a list of one.
+Edge* as_declared(Body& body, Edge* scalar, const onnx::GraphProto& proto, int input) {
+  const bool is_list =
+      input < proto.input_size() && proto.input(input).type().tensor_type().shape().dim_size() == 1;
+  return is_list ? add(body, ops::Unsqueeze{}, {scalar, list_of_one(body, 0)}) : scalar;
+}
+
+std::vector<Loop::Direction> take_directions(NodeDraft& node, std::string_view axes_key,
+                                             std::string_view directions_key, std::size_t count) {
+  const auto take = [&](std::string_view key) {
+    Integers list = node.take<Integers>(key).value_or(Integers(count));
+    require(list.size() == count, "{} has {} entries, but needs {}", key, list.size(), count);
+    return list;
+  };
+  const Integers axes = take(axes_key);
+  const Integers reversed = take(directions_key);
+  std::vector<Loop::Direction> directions;
+  for (std::size_t index = 0; index < count; ++index) {
+    directions.push_back({axes[index], reversed[index] != 0});
+  }
+  return directions;
+}
+
+/// Before opset 9, a Scan's inputs and outputs had the batch for their first axis, and each of its
+/// sequences could have a length of its own. That is a loop over the batch around the usual one.
+Edges scan_batch(NodeDraft& node, const onnx::GraphProto& proto, const Loop& loop) {
+  Edges inputs = loop_inputs(nullptr, nullptr, node, 1);
+  Edge* const lengths = node.inputs[0];
+  if (lengths != nullptr) inputs.push_back(lengths);
+  const Loop over_batch{.scanned = std::vector<Loop::Direction>(inputs.size() - 2),
+                        .stacked = std::vector<Loop::Direction>(loop.output_count())};
+  Body item(node.graph, over_batch, inputs);
+
+  Edges sequences{nullptr, nullptr};
+  sequences.insert(sequences.end(), item.parameters().begin() + 1, item.parameters().end());
+  Edge* padding = nullptr;
+  if (lengths != nullptr) {
+    Edge* const zero = list_of_one(item, 0);
+    Edge* const length = add(item, ops::Unsqueeze{}, {sequences.back(), zero});
+    sequences.pop_back();
+    Edge* const longest = add(item, ops::Shape{.end = 1}, {sequences.back()});
+    padding = add(item, ops::Concat{}, {zero, add(item, ops::Sub{}, {longest, length})});
+    for (Edge*& data : std::span(sequences).subspan(loop.first_scanned_input())) {
+      data = add(item, ops::Slice{}, {data, zero, length});
+    }
+  }
+
+  Body step(item, loop, sequences);
+  const Edges arguments(step.parameters().begin() + 1, step.parameters().end());
+  for (Edge* const result : node.import_body(proto, step, arguments)) step.add_output(result);
+  const Edges results = std::move(step).to_loop(loop, sequences).add_to(item.graph(), "steps");
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const bool pads = padding != nullptr && index >= loop.carried;
+    item.add_output(
+        pads ? add(item, ops::Pad{}, {results[index], padding, nullptr, list_of_one(item, 0)})
+             : results[index]);
+  }
+  return std::move(item).to_loop(over_batch, inputs).add_to(node.graph, node.name);
+}
+
+}  // namespace
+
+Edges translate_if(NodeDraft& node) {
+  const auto branch = [&](std::string_view key) {
+    Body body(node.graph);
+    for (Edge* const result : node.import_body(take_graph(node, key), body, {})) {
+      body.add_output(result);
+    }
+    return body;
+  };
+  Body then = branch("then_branch");
+  Body otherwise = branch("else_branch");
+  node.refuse_other_attributes();
+  return Body::to_if(node.input(0), std::move(then), std::move(otherwise))
+      .add_to(node.graph, node.name);
+}
+
+Edges translate_loop(NodeDraft& node) {
+  const onnx::GraphProto& proto = take_graph(node, "body");
+  node.refuse_other_attributes();
+  node.inputs.resize(std::max(node.inputs.size(), Loop::first_carried_input));
+  const Edges inputs = loop_inputs(node.inputs[0], node.inputs[1], node, Loop::first_carried_input);
+  Loop loop{.carried = inputs.size() - Loop::first_carried_input, .body_decides = true};
+  require(std::cmp_greater(proto.output_size(), loop.carried),
+          "its body gives {} values, but needs at least {}", proto.output_size(), loop.carried + 1);
+  loop.stacked.resize(proto.output_size() - 1 - loop.carried);
+
+  Body body(node.graph, loop, inputs);
+  Edges arguments = body.parameters();
+  arguments[0] = as_declared(body, arguments[0], proto, 0);
+  // An iteration runs only if its condition was true.
+  arguments.insert(arguments.begin() + 1,
+                   as_declared(body, constant(body, Tensor::scalar(true)), proto, 1));
+  const Edges results = node.import_body(proto, body, arguments);
+  for (Edge* const result : std::span(results).subspan(1)) body.add_output(result);
+  body.add_output(results[0]);
+  return std::move(body).to_loop(loop, inputs).add_to(node.graph, node.name);
+}
+
+Edges translate_scan(NodeDraft& node) {
+  const onnx::GraphProto& proto = take_graph(node, "body");
+  const bool has_batch = node.opset < 9;
+  const std::int64_t given = std::ssize(node.inputs) - (has_batch ? 1 : 0);
+  const std::int64_t scanned = node.take<std::int64_t>("num_scan_inputs").value_or(0);
+  require(scanned >= 1 && scanned <= given, "num_scan_inputs is {}, but must be from 1 to {}",
+          scanned, given);
+  Loop loop{.carried = static_cast<std::size_t>(given - scanned), .keeps_shapes = true};
+  require(std::cmp_greater_equal(proto.output_size(), loop.carried),
+          "its body gives {} values, but needs at least {}", proto.output_size(), loop.carried);
+  loop.scanned = take_directions(node, "scan_input_axes",
+                                 has_batch ? "directions" : "scan_input_directions", scanned);
+  loop.stacked = take_directions(node, "scan_output_axes", "scan_output_directions",
+                                 proto.output_size() - loop.carried);
+  node.refuse_other_attributes();
+  if (has_batch) return scan_batch(node, proto, loop);
+
+  const Edges inputs = loop_inputs(nullptr, nullptr, node, 0);
+  Body body(node.graph, loop, inputs);
+  const Edges arguments(body.parameters().begin() + 1, body.parameters().end());
+  for (Edge* const result : node.import_body(proto, body, arguments)) body.add_output(result);
+  return std::move(body).to_loop(loop, inputs).add_to(node.graph, node.name);
+}
+
+Edges translate_sequence_map(NodeDraft& node) {
+  const onnx::GraphProto& proto = take_graph(node, "body");
+  node.refuse_other_attributes();
+  const Loop loop{.carried = static_cast<std::size_t>(proto.output_size())};
+  // The loop carries a sequence for each output, whose dtype only the body can tell.
+  Edge open_sequence{0, {}, {.kind = Value::Kind::sequence}};
+  Edges inputs{node.add(ops::SequenceLength{}, {node.input(0)}), nullptr};
+  inputs.resize(inputs.size() + loop.carried, &open_sequence);
+
+  Body body(node.graph, loop, inputs);
+  Edges arguments;
+  for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+    Edge* const input = body.capture(node.input(index));
+    const bool is_sequence = input->type.kind == Value::Kind::sequence;
+    arguments.push_back(is_sequence ? add(body, ops::SequenceAt{}, {input, body.parameters()[0]})
+                                    : input);
+  }
+  const Edges results = node.import_body(proto, body, arguments);
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    inputs[Loop::first_carried_input + index] =
+        node.add(ops::SequenceEmpty{results[index]->type.dtype}, {});
+    body.add_output(
+        add(body, ops::SequenceInsert{}, {body.parameters()[1 + index], results[index]}));
+  }
+  return std::move(body).to_loop(loop, inputs).add_to(node.graph, node.name);
+}
+
+}  // namespace troupe::onnx_import

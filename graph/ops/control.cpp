@@ -1,0 +1,191 @@
+#include "graph/ops/control.hpp"
+
+#include "graph/ops/family.hpp"
+
+namespace troupe::ir {
+namespace {
+
+using ops::Loop;
+
+constexpr DTypeSet truth_values = dtypes::numbers | dtypes::boolean;
+
+const Type& result_type(const Graph& body, std::size_t index) {
+  return body.outputs[index].edge->type;
+}
+
+bool same_but_for_shape(const Type& a, const Type& b) {
+  const bool dtype_is_open = a.dtype == DType::undefined || b.dtype == DType::undefined;
+  return is_unknown(a) || is_unknown(b) ||
+         (a.kind == b.kind && (a.dtype == b.dtype || dtype_is_open));
+}
+
+bool is_tensor_of(const Type& type, DTypeSet accepted) {
+  return is_unknown(type) || (type.kind == Value::Kind::tensor && accepted.contains(type.dtype));
+}
+
+void loop_types(Inference& node) {
+  const auto& loop = node.op<Loop>();
+  const Graph& body = node.body(0);
+  node.require_tensor(Loop::limit_input);
+  node.require_tensor(Loop::condition_input);
+  for (std::size_t index = 0; index < loop.carried; ++index) {
+    const Type& first = node.type(Loop::first_carried_input + index);
+    const Type& next = result_type(body, index);
+    require_same_state(index, first, next);
+    node.set_type(index, loop.keeps_shapes ? first : join(first, next));
+  }
+  for (std::size_t index = 0; index < loop.scanned.size(); ++index) {
+    const Type& data = node.type(loop.first_scanned_input() + index);
+    require(is_tensor_of(data, dtypes::addressable), "data {} is {}, which cannot be sliced", index,
+            data);
+  }
+  for (std::size_t index = 0; index < loop.stacked.size(); ++index) {
+    const Type& step = result_type(body, loop.carried + index);
+    require(is_tensor_of(step, dtypes::addressable),
+            "step output {} is {}, which cannot be stacked", index, step);
+    node.set_type(loop.carried + index, {step.dtype});
+  }
+  if (loop.body_decides) {
+    const Type& condition = result_type(body, loop.output_count());
+    require(is_tensor_of(condition, truth_values),
+            "the condition is {}, but must be a tensor of numbers or booleans", condition);
+  }
+}
+
+/// How many rows the stacks will have, if that is known.
+std::int64_t stack_rows(const Inference& node) {
+  const auto& loop = node.op<Loop>();
+  std::vector<Type> inputs;
+  for (std::size_t input = 0; input < node.input_count(); ++input) {
+    inputs.push_back(node.type(input));
+  }
+  const std::int64_t length = scanned_length(loop, inputs);
+  if (!loop.pads && (loop.body_decides || node.has(Loop::condition_input))) return dynamic;
+  if (!node.has(Loop::limit_input)) return length;
+  const std::optional<std::int64_t> limit = node.integer(Loop::limit_input);
+  return limit && loop.scanned.empty() ? std::max<std::int64_t>(*limit, 0) : dynamic;
+}
+
+void loop_shapes(Inference& node) {
+  const auto& loop = node.op<Loop>();
+  node.require_scalar(Loop::limit_input);
+  if (node.has(Loop::condition_input) && node.type(Loop::condition_input).shape) {
+    require_condition(node.shape(Loop::condition_input));
+  }
+  const std::int64_t rows = stack_rows(node);
+  for (std::size_t index = 0; index < loop.stacked.size(); ++index) {
+    if (const std::optional<Shape>& step = result_type(node.body(0), loop.carried + index).shape) {
+      node.set_shape(loop.carried + index, stack_shape(loop.stacked[index], rows, *step));
+    }
+  }
+}
+
+void if_types(Inference& node) {
+  node.require_tensor(0);
+  const Graph& then = node.body(0);
+  const Graph& otherwise = node.body(1);
+  require(then.outputs.size() == otherwise.outputs.size(), "its branches give {} and {} values",
+          then.outputs.size(), otherwise.outputs.size());
+  for (std::size_t index = 0; index < node.output_count(); ++index) {
+    const Type& a = result_type(then, index);
+    const Type& b = result_type(otherwise, index);
+    require(same_but_for_shape(a, b), "value {} is {} in one branch, but {} in the other", index, a,
+            b);
+    node.set_type(index, join(a, b));
+  }
+}
+
+void if_shapes(Inference& node) {
+  if (node.type(0).shape) require_condition(node.shape(0));
+}
+
+}  // namespace
+
+Type join(const Type& a, const Type& b) {
+  Type both{a.dtype != DType::undefined ? a.dtype : b.dtype, std::nullopt,
+            is_unknown(a) ? b.kind : a.kind, a.optional || b.optional};
+  if (!a.shape || !b.shape || a.shape->rank() != b.shape->rank()) return both;
+  Shape& shape = both.shape.emplace(*a.shape);
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != (*b.shape)[axis]) shape[axis] = dynamic;
+  }
+  return both;
+}
+
+void require_same_state(std::size_t carried, const Type& first, const Type& next) {
+  require(same_but_for_shape(first, next), "state {} starts as {}, but the body makes it {}",
+          carried, first, next);
+}
+
+void require_condition(const Shape& shape) {
+  const std::int64_t count = shape.element_count();
+  require(count == 1 || count == dynamic, "the condition has {} elements, but needs one", count);
+}
+
+void require_kept_shape(std::size_t carried, const Shape& before, const Shape& after) {
+  require(before == after, "state {} has the shape {}, but the body makes it {}", carried, before,
+          after);
+}
+
+std::int64_t scanned_length(const Loop& loop, std::span<const Type> inputs) {
+  std::int64_t length = dynamic;
+  for (std::size_t index = 0; index < loop.scanned.size(); ++index) {
+    if (const std::optional<Shape>& data = inputs[loop.first_scanned_input() + index].shape) {
+      length = unify(length, (*data)[checked_axis(loop.scanned[index].axis, data->rank())],
+                     "the lengths of the data inputs");
+    }
+  }
+  return length;
+}
+
+Shape slice_shape(const Loop& loop, std::size_t scanned, const Shape& data) {
+  const std::size_t axis = checked_axis(loop.scanned[scanned].axis, data.rank());
+  if (data.rank() == 1 && loop.slices_keep_a_dimension) return {1};
+  return data.slice(0, axis).concat(data.slice(axis + 1));
+}
+
+Shape stack_shape(const Loop::Direction& direction, std::int64_t rows, const Shape& step) {
+  const std::size_t axis = checked_axis(direction.axis, step.rank() + 1);
+  return step.slice(0, axis).concat({rows}).concat(step.slice(axis));
+}
+
+std::vector<Type> first_iteration_types(const Loop& loop, std::span<const Type> inputs) {
+  std::vector<Type> types{{DType::int64, Shape()}};
+  for (std::size_t input = Loop::first_carried_input; input < inputs.size(); ++input) {
+    Type& type = types.emplace_back(inputs[input]);
+    if (input < loop.first_scanned_input() || input >= loop.first_captured_input()) continue;
+    const std::size_t scanned = input - loop.first_scanned_input();
+    try {
+      if (type.shape) type.shape = slice_shape(loop, scanned, *type.shape);
+    } catch (const Error&) {
+      type.shape.reset();  // The node's own rule says what is wrong.
+    }
+  }
+  return types;
+}
+
+void define_control(OpRegistry& registry) {
+  registry.define<Loop>("Loop", "Runs a body again and again.")
+      .optional_input("limit", dtypes::int64)
+      .optional_input("condition", truth_values)
+      .remaining_inputs("value")
+      .remaining_outputs("results")
+      .types(loop_types)
+      .shapes(loop_shapes)
+      .traits({.strided = true, .internal = true});
+
+  registry.define<ops::If>("If", "Runs one of two bodies.")
+      .input("condition", truth_values)
+      .remaining_inputs("value")
+      .remaining_outputs("results")
+      .types(if_types)
+      .shapes(if_shapes)
+      .traits({.strided = true, .internal = true});
+
+  registry.define<ops::Callback>("Callback", "Calls a function of the application's.")
+      .remaining_inputs("value")
+      .types([](Inference& /*node*/) {})
+      .traits({.effectful = true, .internal = true});
+}
+
+}  // namespace troupe::ir

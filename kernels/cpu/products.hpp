@@ -1,0 +1,68 @@
+#pragma once
+
+// Matrix products, for the kernels that are made of them.
+
+#include <optional>
+
+#include "kernels/cpu/onednn/weights.hpp"
+
+namespace troupe::cpu {
+
+/// NumPy's `a @ b`, for operands whose elements change from call to call but whose shapes and
+/// strides do not.
+class Multiplier {
+ public:
+  Tensor operator()(const Context& context, Tensor a, Tensor b);
+
+ private:
+  void with_onednn(const Context& context, const Tensor& a, const Tensor& b, const Tensor& c);
+
+  std::optional<onednn::Primitive> primitive_;
+};
+
+/// A constant float32 matrix that has been packed to be the right-hand side of products.
+class PackedMatrix {
+ public:
+  /// What happens to `x @ matrix` on its way to `y`, in this order.
+  struct Epilogue {
+    bool adds_bias = false;
+    /// Whether it adds what `y` holds.
+    bool accumulates = false;
+    ops::Activation activation{};
+  };
+
+  /// The product for some number of rows. One thread at a time may use it or its copies.
+  class Product {
+   public:
+    /// All three are contiguous. `bias` is null unless the epilogue adds one.
+    void run(const float* x, const float* bias, float* y) const;
+
+   private:
+    friend class PackedMatrix;
+    struct Tile {
+      onednn::Primitive primitive;
+      std::shared_ptr<const onednn::Packed> weights;
+    };
+
+    Shape matrix_;
+    std::int64_t rows_ = 0;
+    /// The first serves every tile but the last.
+    std::vector<Tile> tiles_;
+  };
+
+  static bool is_worth_packing(DType dtype, const Shape& shape);
+
+  PackedMatrix(const Context& context, const Tensor& matrix);
+
+  const Shape& shape() const { return shape_; }
+  Product prepare(const Context& context, std::int64_t rows, const Epilogue& epilogue);
+
+ private:
+  dnnl::primitive_desc describe(const Context& context, std::int64_t rows,
+                                const onednn::Layout& packed, const Epilogue& epilogue) const;
+
+  Shape shape_;
+  onednn::SharedWeights weights_;
+};
+
+}  // namespace troupe::cpu

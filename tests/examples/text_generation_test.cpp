@@ -1,0 +1,39 @@
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "examples/common/byte_pairs.hpp"
+#include "examples/common/safetensors.hpp"
+#include "tests/support/support.hpp"
+
+namespace troupe::test {
+
+using Catch::Matchers::ContainsSubstring;
+
+TEST_CASE("Byte pairs merge by rank, within words", "[examples]") {
+  const Scratch folder;
+  const examples::BytePairs tokeniser(
+      folder.write("vocab.json",
+                   R"({"a": 0, "b": 1, "Ġ": 2, "ab": 3, "bb": 4, "Ġa": 5, "Ã": 6, "©": 7})"),
+      folder.write("merges.txt", "#version: 0.2\r\nb b\r\na b\r\nĠ a\r\n"));
+  using Ids = std::vector<std::int64_t>;
+  CHECK(tokeniser.encode("abb ab  a") == Ids{0, 4, 2, 3, 2, 5});
+  CHECK(tokeniser.encode("bbbé") == Ids{4, 1, 6, 7});
+  CHECK(tokeniser.encode("").empty());
+  CHECK(tokeniser.decode(5) + tokeniser.decode(6) + tokeniser.decode(7) == " aé");
+  CHECK_THROWS_WITH(tokeniser.encode("a\xFF"), "the text is not valid UTF-8");
+}
+
+TEST_CASE("Safetensors are read as float32, and a damaged file is named", "[examples]") {
+  const Scratch folder;
+  const std::string header =
+      R"({"__metadata__": {}, "w": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]}})";
+  const std::string bytes =
+      static_cast<char>(header.size()) + std::string(7, '\0') + header + "\x80\x3F\x20\xC0";
+  CHECK(examples::read_safetensors(folder.write("whole", bytes)).at("w") == floats({1, -2.5}));
+  CHECK_THROWS_WITH(
+      examples::read_safetensors(folder.write("cut", bytes.substr(0, bytes.size() - 1))),
+      ContainsSubstring("cut: it ends too soon"));
+  CHECK_THROWS_WITH(examples::read_safetensors(folder.write("page", "<!DOCTYPE html>")),
+                    ContainsSubstring("page: it is not a safetensors file"));
+}
+
+}  // namespace troupe::test
