@@ -23,6 +23,8 @@ class Job : public caf::resumable {
   const Job* origin = this;
   /// About how long it took when it last ran.
   std::chrono::nanoseconds cost{100};
+  /// The same for the jobs that it then woke, and for theirs. A row of light ones adds up here.
+  std::chrono::nanoseconds cost_after{0};
 
  private:
   friend class JobList;

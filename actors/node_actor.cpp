@@ -1,6 +1,7 @@
 #include "actors/node_actor.hpp"
 
 #include "actors/frame.hpp"
+#include "actors/worker.hpp"
 
 namespace troupe::actors {
 
@@ -20,6 +21,7 @@ void KernelActor::fire(Worker& worker) noexcept {
   }
   if (ending.has_value()) ending = frame().is_stopped() ? Payload{.skipped = true} : run_kernel();
   if (!ending.has_value()) call_.clear();
+  worker.charge_wakes_to(*this);
   send(call_.outputs(), ending, worker);
 }
 

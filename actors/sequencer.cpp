@@ -25,10 +25,10 @@ std::shared_ptr<Request> Sequencer::push(Inputs inputs, const RequestOptions& op
       if (!may_wait) return nullptr;
       refuse_own_callback("wait for room in");
       slot.emplace();
-      // One whose deadline has passed takes its place without credit, as it will do no work.
       const auto turn = waiting_.insert(waiting_.end(), std::this_thread::get_id());
       const auto admitted = [&] { return has_credit() && turn == waiting_.begin(); };
       if (deadline) {
+        // One whose deadline has passed takes its place without credit, as it will do no work.
         changed_.wait_until(lock, *deadline, admitted);
       } else {
         changed_.wait(lock, admitted);

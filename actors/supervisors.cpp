@@ -144,10 +144,17 @@ void send_to(caf::actor_system& system, caf::actor_id id, Content&&... content) 
   caf::anon_send(system.registry().get<caf::actor>(id), std::forward<Content>(content)...);
 }
 
-void stop_actor(caf::actor_system& system, caf::actor_id id) {
-  if (const auto actor = system.registry().get<caf::actor>(id)) {
-    caf::anon_send_exit(actor, caf::exit_reason::user_shutdown);
-  }
+/// For a message that only frees memory sooner. If there is no memory to send it, it is dropped.
+template <class Content>
+bool try_send_to(caf::actor_system& system, caf::actor_id id, Content&& content) noexcept try {
+  send_to(system, id, std::forward<Content>(content));
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+void stop_actor(caf::actor_system& system, caf::actor_id id) noexcept {
+  try_send_to(system, id, caf::exit_msg{nullptr, caf::exit_reason::user_shutdown});
 }
 
 }  // namespace
@@ -157,13 +164,13 @@ DeviceSupervisor::DeviceSupervisor(caf::actor_system& system, std::shared_ptr<Cp
       device_(std::move(device)),
       id_(spawn_registered<DeviceActor>(system, device_)) {}
 
-void DeviceSupervisor::note_activity() const {
-  if (device_->activity.exchange(CpuDevice::Activity::busy) == CpuDevice::Activity::asleep) {
-    send_to(system_, id_, caf::tick_atom::value);
-  }
+void DeviceSupervisor::note_activity() const noexcept {
+  using enum CpuDevice::Activity;
+  if (device_->activity.exchange(busy) != asleep) return;
+  if (!try_send_to(system_, id_, caf::tick_atom::value)) device_->activity = asleep;
 }
 
-void DeviceSupervisor::stop() const { stop_actor(system_, id_); }
+void DeviceSupervisor::stop() const noexcept { stop_actor(system_, id_); }
 
 ModelSupervisor::ModelSupervisor(const DeviceSupervisor& device, std::shared_ptr<FramePool> frames)
     : system_(device.system_), id_(spawn_registered<ModelActor>(system_, std::move(frames))) {
@@ -174,10 +181,10 @@ void ModelSupervisor::watch(const std::shared_ptr<Request>& request, TimePoint d
   send_to(system_, id_, Watch{{deadline, request.get()}, request});
 }
 
-void ModelSupervisor::forget(const Request& request, TimePoint deadline) const {
-  send_to(system_, id_, Forget{{deadline, &request}});
+void ModelSupervisor::forget(const Request& request, TimePoint deadline) const noexcept {
+  try_send_to(system_, id_, Forget{{deadline, &request}});
 }
 
-void ModelSupervisor::stop() const { stop_actor(system_, id_); }
+void ModelSupervisor::stop() const noexcept { stop_actor(system_, id_); }
 
 }  // namespace troupe::actors

@@ -22,9 +22,9 @@ class DeviceSupervisor {
   DeviceSupervisor(caf::actor_system& system, std::shared_ptr<CpuDevice> device);
 
   /// Says that a request has ended. Nearly always it sends no message.
-  void note_activity() const;
+  void note_activity() const noexcept;
   /// Stops the models too.
-  void stop() const;
+  void stop() const noexcept;
 
  private:
   friend class ModelSupervisor;
@@ -42,9 +42,9 @@ class ModelSupervisor {
 
   /// Stops `request` at `deadline`, unless it is forgotten first.
   void watch(const std::shared_ptr<Request>& request, TimePoint deadline) const;
-  void forget(const Request& request, TimePoint deadline) const;
+  void forget(const Request& request, TimePoint deadline) const noexcept;
   /// Destroys the frames, none of which may be in use.
-  void stop() const;
+  void stop() const noexcept;
 
  private:
   caf::actor_system& system_;

@@ -10,7 +10,7 @@ namespace {
 
 thread_local Worker* innermost = nullptr;
 
-/// A job that costs this much is worth waking another thread for.
+/// A job that costs this much, with those that follow from it, is worth waking another thread for.
 constexpr std::chrono::microseconds heavy_cost(10);
 /// So is one that has waited for this much work.
 constexpr std::chrono::microseconds longest_local_wait(25);
@@ -34,28 +34,32 @@ Worker* Worker::current() { return innermost; }
 
 void Worker::run(Job& first) {
   origin_ = first.origin;
-  first.resume(this, 1);
+  resume(first);
   while (true) {
     // Light jobs come first, because they may uncover heavy ones that can run side by side.
     while (!light_.empty()) {
       Job& next = light_.pop_front();
       share_if_overdue(next);
-      next.resume(this, 1);
+      resume(next);
     }
     if (heavy_.empty()) return;
     Job& next = heavy_.pop_front();
     if (!heavy_.empty() && pool_.count() > 1) pool_.share(heavy_);
-    next.resume(this, 1);
+    resume(next);
   }
+}
+
+void Worker::resume(Job& job) {
+  charged_ = nullptr;
+  job.resume(this, 1);
 }
 
 void Worker::wake(Job& job) {
   job.origin = origin_;
-  if (pool_.is_stepped()) {
-    pool_.post(job);
-  } else {
-    (job.cost >= heavy_cost ? heavy_ : light_).push_front(job);
-  }
+  if (pool_.is_stepped()) return pool_.post(job);
+  const auto outlook = std::min<std::chrono::nanoseconds>(job.cost + job.cost_after, heavy_cost);
+  if (charged_ != nullptr) charged_->cost_after += outlook;
+  (outlook == heavy_cost ? heavy_ : light_).push_front(job);
 }
 
 void Worker::share_if_overdue(const Job& next) {

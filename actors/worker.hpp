@@ -27,6 +27,8 @@ class Worker final : public caf::execution_unit {
   void run(Job& first);
   /// Called by the job that is running.
   void wake(Job& job);
+  /// Has the jobs that the running one wakes from now on count in its `cost_after`.
+  void charge_wakes_to(Job& running) { (charged_ = &running)->cost_after = {}; }
   /// Whether a job that could go on for ever should now go to the back of the pool's queue.
   bool owes_a_turn();
 
@@ -34,12 +36,14 @@ class Worker final : public caf::execution_unit {
   void exec_later(caf::resumable* actor) override;
 
  private:
+  void resume(Job& job);
   /// Call before running a light job. Hands on another that has waited long for a run of them.
   void share_if_overdue(const Job& next);
 
   ThreadPool& pool_;
   Worker* outer_;
   const Job* origin_ = nullptr;
+  Job* charged_ = nullptr;
   JobList light_;
   JobList heavy_;
   /// The job that has waited longest, and for how much work.

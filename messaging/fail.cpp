@@ -8,20 +8,29 @@ void throw_error(ErrorCode code, fmt::string_view format, fmt::format_args args)
   throw Error(code, fmt::vformat(format, args));
 }
 
-Error current_error() {
+namespace {
+
+/// Made in advance, for when there is no memory left for a message. Copies share its text.
+const Error out_of_memory(ErrorCode::out_of_memory, "out of memory");
+
+}  // namespace
+
+Error current_error() noexcept try {
   try {
     throw;
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
-    return {ErrorCode::out_of_memory, "out of memory"};
+    return out_of_memory;
   } catch (const std::length_error&) {
-    return {ErrorCode::out_of_memory, "out of memory"};
+    return out_of_memory;
   } catch (const std::exception& error) {
     return {ErrorCode::internal, error.what()};
   } catch (...) {
     return {ErrorCode::internal, "an exception of unknown type was thrown"};
   }
+} catch (...) {
+  return out_of_memory;
 }
 
 std::string in_quotes(std::string_view text) { return fmt::format("{:?}", text); }

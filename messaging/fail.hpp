@@ -31,7 +31,7 @@ void require(bool condition, fmt::format_string<Args...> format, Args&&... args)
 }
 
 /// The exception being handled, whatever its type, as an `Error`.
-Error current_error();
+Error current_error() noexcept;
 
 /// A user's text in quotes, with control characters escaped so that it stays on one line.
 std::string in_quotes(std::string_view text);

@@ -5,31 +5,50 @@
 #include "messaging/strides.hpp"
 
 namespace troupe::cpu {
+namespace {
+
+using Kind = ops::Activation::Kind;
+
+Formula formula_of(Kind kind) {
+  switch (kind) {
+    case Kind::relu: return Formula::relu;
+    case Kind::leaky_relu: return Formula::leaky_relu;
+    case Kind::hard_sigmoid: return Formula::hard_sigmoid;
+    case Kind::hard_swish: return Formula::hard_swish;
+    case Kind::sigmoid: return Formula::sigmoid;
+    case Kind::swish: return Formula::swish;
+    case Kind::tanh: return Formula::tanh;
+    case Kind::gelu: return Formula::gelu;
+    case Kind::gelu_tanh: return Formula::gelu_tanh;
+    case Kind::clip:
+    case Kind::none: break;
+  }
+  return Formula::clip;
+}
+
+}  // namespace
+
+void activate(const ops::Activation& activation, std::span<float> values) {
+  const auto& [kind, alpha, beta] = activation;
+  if (kind == Kind::none) return;
+  row_function(formula_of(kind), DType::float32)({values.data(),
+                                                  {values.data(), &alpha, &beta},
+                                                  {false, true, true},
+                                                  std::ssize(values),
+                                                  {alpha, beta}});
+}
 
 Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation) {
   const Arithmetic math(call.context());
-  if (call.has(residual_input))
+  if (call.has(residual_input)) {
     product = math(Formula::add, std::move(product), call.input(residual_input));
-  const auto apply = [&](Formula formula) {
-    return math(formula, std::move(product), RowParameters{activation.alpha, activation.beta});
-  };
-  switch (activation.kind) {
-    using enum ops::Activation::Kind;
-    case relu: return apply(Formula::relu);
-    case leaky_relu: return apply(Formula::leaky_relu);
-    case hard_sigmoid: return apply(Formula::hard_sigmoid);
-    case hard_swish: return apply(Formula::hard_swish);
-    case sigmoid: return apply(Formula::sigmoid);
-    case swish: return apply(Formula::swish);
-    case tanh: return apply(Formula::tanh);
-    case gelu: return apply(Formula::gelu);
-    case gelu_tanh: return apply(Formula::gelu_tanh);
-    case clip:
-      return math(Formula::clip, std::move(product), Tensor::scalar(activation.alpha),
-                  Tensor::scalar(activation.beta));
-    case none: break;
   }
-  return product;
+  const auto& [kind, alpha, beta] = activation;
+  if (kind == Kind::none) return product;
+  if (kind == Kind::clip) {
+    return math(Formula::clip, std::move(product), Tensor::scalar(alpha), Tensor::scalar(beta));
+  }
+  return math(formula_of(kind), std::move(product), RowParameters{alpha, beta});
 }
 
 Tensor product_destination(Call& call, const Strides& strides) {

@@ -17,4 +17,7 @@ Tensor finish_product(const Call& call, Tensor product, const ops::Activation& a
 /// very same tensor where nobody else needs it.
 Tensor product_destination(Call& call, const Strides& strides);
 
+/// Applies an activation in place.
+void activate(const ops::Activation& activation, std::span<float> values);
+
 }  // namespace troupe::cpu

@@ -4,6 +4,7 @@
 
 #include "graph/ops/products.hpp"
 #include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/simd/simd.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/strides.hpp"
@@ -18,12 +19,14 @@ using onednn::Layout;
 constexpr std::int64_t most_small_elements = 64 * 64;
 
 /// Products of so few rows are bound by memory, so compiling code for them would gain nothing.
-constexpr std::int64_t most_skinny_rows = 4;
+constexpr std::int64_t most_skinny_rows = simd::PanelProduct::most_rows;
 
 /// oneDNN compiles code for each number of rows. Longer inputs are cut into tiles of this many and
 /// a remainder, which bounds how many versions there can be.
 constexpr std::int64_t tile_rows = 512;
-constexpr std::int64_t typical_rows = 128;
+
+/// Panels of 64 columns, whose rows are padded to a multiple of 16.
+constexpr auto panels = dnnl::memory::format_tag::BA16a64b;
 
 template <class T>
 void multiply_plainly(const T* a, const Strides& a_strides, const T* b, T* c, std::int64_t rows,
@@ -128,7 +131,7 @@ bool PackedMatrix::is_worth_packing(DType dtype, const Shape& shape) {
 PackedMatrix::PackedMatrix(const Context& context, const Tensor& matrix)
     : shape_(matrix.shape()),
       weights_(context, matrix, onednn::layout_of(shape_, matrix.strides()),
-               describe(context, typical_rows, onednn::any_layout(shape_), {}).weights_desc(0)) {}
+               {onednn::dims_of(shape_), dnnl::memory::data_type::f32, panels}) {}
 
 dnnl::primitive_desc PackedMatrix::describe(const Context& context, std::int64_t rows,
                                             const Layout& packed, const Epilogue& epilogue) const {
@@ -143,9 +146,8 @@ dnnl::primitive_desc PackedMatrix::describe(const Context& context, std::int64_t
 
 PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t rows,
                                             const Epilogue& epilogue) {
-  Product product;
-  product.matrix_ = shape_;
-  product.rows_ = rows;
+  Product product(context, *this, rows, epilogue);
+  if (rows <= most_skinny_rows) return product;
   for (const std::int64_t count : {rows < tile_rows ? 0 : tile_rows, rows % tile_rows}) {
     if (count == 0) continue;
     const auto choice = weights_.choose(
@@ -156,13 +158,33 @@ PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t
 }
 
 void PackedMatrix::Product::run(const float* x, const float* bias, float* y) const {
+  if (rows_ > 0 && tiles_.empty()) return run_skinny(x, bias, y);
+  const Shape& shape = matrix_->shape_;
   for (std::int64_t row = 0; row < rows_; row += tile_rows) {
     const Tile& tile = row + tile_rows < rows_ ? tiles_.front() : tiles_.back();
-    tile.primitive.run({{DNNL_ARG_SRC, x + row * matrix_[0]},
+    tile.primitive.run({{DNNL_ARG_SRC, x + row * shape[0]},
                         {DNNL_ARG_WEIGHTS, tile.weights->buffer->data()},
                         {DNNL_ARG_BIAS, bias},
-                        {DNNL_ARG_DST, y + row * matrix_[1]}});
+                        {DNNL_ARG_DST, y + row * shape[1]}});
   }
+}
+
+void PackedMatrix::Product::run_skinny(const float* x, const float* bias, float* y) const {
+  constexpr std::int64_t width = simd::PanelProduct::width;
+  const std::int64_t depth = matrix_->shape_[0];
+  const std::int64_t columns = matrix_->shape_[1];
+  const std::int64_t padded_depth = (depth + 15) / 16 * 16;
+  const auto* const packed =
+      reinterpret_cast<const float*>(matrix_->weights_.first()->buffer->data());
+  const auto multiply_panels = [&](std::int64_t first, std::int64_t last) {
+    for (std::int64_t column = first * width; column < last * width; column += width) {
+      simd::multiply_panel({x, packed + column * padded_depth,
+                            bias != nullptr ? bias + column : nullptr, y + column, columns, rows_,
+                            depth, std::min(width, columns - column), epilogue_.accumulates});
+    }
+  };
+  context_->for_ranges((columns + width - 1) / width, depth * width / 6, multiply_panels);
+  activate(epilogue_.activation, {y, static_cast<std::size_t>(rows_ * columns)});
 }
 
 }  // namespace troupe::cpu

@@ -20,7 +20,8 @@ class Multiplier {
   std::optional<onednn::Primitive> primitive_;
 };
 
-/// A constant float32 matrix that has been packed to be the right-hand side of products.
+/// A constant float32 matrix that has been packed to be the right-hand side of products. It lies in
+/// panels of columns, which both oneDNN and our own code for a few rows can read.
 class PackedMatrix {
  public:
   /// What happens to `x @ matrix` on its way to `y`, in this order.
@@ -31,7 +32,8 @@ class PackedMatrix {
     ops::Activation activation{};
   };
 
-  /// The product for some number of rows. One thread at a time may use it or its copies.
+  /// The product for some number of rows. One thread at a time may use it or its copies, while the
+  /// matrix lasts.
   class Product {
    public:
     /// All three are contiguous. `bias` is null unless the epilogue adds one.
@@ -44,9 +46,17 @@ class PackedMatrix {
       std::shared_ptr<const onednn::Packed> weights;
     };
 
-    Shape matrix_;
-    std::int64_t rows_ = 0;
-    /// The first serves every tile but the last.
+    Product(const Context& context, const PackedMatrix& matrix, std::int64_t rows,
+            const Epilogue& epilogue)
+        : context_(&context), matrix_(&matrix), rows_(rows), epilogue_(epilogue) {}
+
+    void run_skinny(const float* x, const float* bias, float* y) const;
+
+    const Context* context_;
+    const PackedMatrix* matrix_;
+    std::int64_t rows_;
+    Epilogue epilogue_;
+    /// The first serves every tile but the last. A skinny product has none.
     std::vector<Tile> tiles_;
   };
 

@@ -41,7 +41,8 @@ TEST_CASE("The plain products are right by hand", "[products]") {
 }
 
 TEST_CASE("One packing of a matrix serves any number of rows", "[products]") {
-  const std::vector<Shape> shapes{{1, 100}, {7, 100}, {512, 100}, {1100, 100}, {0, 100}};
+  std::vector<Shape> shapes;
+  for (const std::int64_t rows : {1, 2, 3, 4, 5, 7, 512, 1100, 0}) shapes.push_back({rows, 100});
   check_against_float64(ops::Gemm{.trans_b = true}, {random({75, 100}), random({75})}, shapes);
   check_against_float64(ops::Gemm{.alpha = 2, .beta = 3}, {random({100, 75}), random({1, 75})},
                         shapes);

@@ -30,6 +30,9 @@ class SharedWeights {
   SharedWeights(const Context& context, const Tensor& weights, const Layout& from,
                 const Layout& to);
 
+  /// The weights in the layout that the constructor was given.
+  const std::shared_ptr<const Packed>& first() const { return first_; }
+
   /// The primitive for some shape, and the weights for it. If the first packing would force oneDNN
   /// to a slower implementation, they are packed a second way, which lasts while a step uses it.
   Choice choose(const Context& context, Describe describe);
