@@ -1,2 +1,2 @@
-troupe_sources(sources .)
+troupe_sources(sources . offload)
 troupe_layer(actors SOURCES ${sources} USES CAF::core Threads::Threads)

@@ -78,6 +78,17 @@ Model Runtime::compile(const Graph& graph, const CompileOptions& options) const 
       [&] { return compile_on(*this, GraphAccess::wrap(GraphAccess::ir(graph).copy()), options); });
 }
 
+Tensor Runtime::transfer(const Tensor& tensor, Device device) const {
+  if (tensor.device() == device) return tensor;
+  const bool arrives = device != Device();
+  if (arrives) require_accelerated(tensor.dtype(), device);
+  Graph graph;
+  graph.output("result", graph.input("tensor", Type::of(tensor)));
+  const Model mover =
+      compile(graph, {.device = arrives ? device : tensor.device(), .outputs_stay_on_device = arrives});
+  return mover.run({{"tensor", arrives ? transfer(tensor, Device()) : tensor}})[0];
+}
+
 int Runtime::threads() const { return checked(core_)->device->threads.count(); }
 
 Outputs Model::run(Inputs inputs, const RequestOptions& options) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/frame.hpp"
+#include "actors/offload/backlog.hpp"
 #include "graph/ops/control.hpp"
 #include "messaging/fail.hpp"
 
@@ -17,8 +18,9 @@ std::string BranchActor::name_of(std::int64_t activation) const {
   return fmt::format("{}[{}]", node().label.name(), ir::role_of_body(node().op, activation));
 }
 
-void BranchActor::begin(Worker& worker) {
-  const std::size_t branch = is_true(inputs[0].value) ? 0 : 1;
+void BranchActor::begin(Worker& worker) { enter(is_true(inputs[0].value) ? 0 : 1, worker); }
+
+void BranchActor::enter(std::size_t branch, Worker& worker) {
   body_ = frame().pool().take(node().bodies[branch]);
   awaited_reports_ = body_->reports().size();
   body_->start(*this, static_cast<std::int64_t>(branch), worker);
@@ -35,12 +37,17 @@ void BranchActor::receive(Envelope& /*report*/, Worker& /*worker*/) noexcept { -
 
 BranchActor::Progress BranchActor::advance(Worker& /*worker*/) noexcept {
   if (awaited_reports_ > 0) return Progress::waiting;
+  if (!body_) return Progress::finished;
   for (std::size_t port = 0; port < body_->reports().size(); ++port) {
     Payload payload = std::exchange(body_->reports()[port].payload(), {});
     ending.absorb(payload);
     if (port < outputs.size()) outputs[port] = std::move(payload.value);
   }
-  frame().pool().put_back(std::move(body_));
+  if (Backlog* const backlog = frame().backlog()) {
+    backlog->adopt(std::move(body_));
+  } else {
+    frame().pool().put_back(std::move(body_));
+  }
   return Progress::finished;
 }
 

@@ -5,12 +5,16 @@
 namespace troupe::actors {
 
 /// An If. It runs the chosen body in a frame; the other never has one.
-class BranchActor final : public ControlActor {
+class BranchActor : public ControlActor {
  public:
   BranchActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
   ~BranchActor() override;
 
   std::string name_of(std::int64_t activation) const override;
+
+ protected:
+  /// Starts a frame for one of the bodies. If `begin` does not call it, it has set the outputs.
+  void enter(std::size_t branch, Worker& worker);
 
  private:
   void begin(Worker& worker) override;

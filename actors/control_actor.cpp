@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/frame.hpp"
+#include "actors/offload/offload_device.hpp"
 #include "actors/thread_pool.hpp"
 #include "actors/worker.hpp"
 #include "graph/ops/control.hpp"
@@ -23,7 +24,12 @@ void ControlActor::report(Envelope& envelope, caf::execution_unit* unit) noexcep
   }
 }
 
-bool ControlActor::is_true(const Value& condition) {
+bool ControlActor::is_done(const WorkPtr& work) noexcept {
+  if (!awaits_work_ && work) awaits_work_ = frame().plan().device->watcher().listen(*work, *this);
+  return !awaits_work_;
+}
+
+bool is_true(const Value& condition) {
   const Tensor& tensor = condition.tensor();
   if (tensor.size() != 1) ir::require_condition(tensor.shape());
   return tensor.dtype() == DType::boolean ? *data_of<bool>(tensor)
@@ -36,7 +42,11 @@ void ControlActor::fire(Worker& worker) noexcept {
     for (caf::mailbox_element* next = reports_.take_head(); next != nullptr;) {
       auto& report = static_cast<Envelope&>(*next);
       next = static_cast<caf::mailbox_element*>(report.next);
-      receive(report, worker);
+      if (&report == &alarm_) {
+        awaits_work_ = false;
+      } else {
+        receive(report, worker);
+      }
     }
     const Progress progress = advance(worker);
     if (progress == Progress::finished) return finish(worker);

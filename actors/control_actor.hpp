@@ -3,15 +3,19 @@
 #include <caf/intrusive/lifo_inbox.hpp>
 
 #include "actors/node_actor.hpp"
+#include "actors/offload/work.hpp"
 
 namespace troupe::actors {
+
+/// Whether a tensor of one element is not zero.
+bool is_true(const Value& condition);
 
 /// A node that runs its bodies in frames of their own. It starts when its inputs have come, like
 /// any other, and then wakes for each report from those frames until they are all quiet.
 ///
 /// A captured input that is a failure goes into the body like a value. It thus matters only if a
 /// node that runs reads it, which is what lets work be hoisted out of a loop that may not run.
-class ControlActor : public NodeActor {
+class ControlActor : public NodeActor, private Listener {
  public:
   ControlActor(caf::actor_config& config, Frame& frame, const PlanNode& node,
                std::size_t first_captured_input);
@@ -32,8 +36,9 @@ class ControlActor : public NodeActor {
   /// use, and it has set either the outputs or the ending.
   virtual Progress advance(Worker& worker) noexcept = 0;
 
-  /// Whether a tensor of one element is not zero.
-  static bool is_true(const Value& condition);
+  /// Whether `work`, which may be null, is done. If not, `advance` will be called when it is. One
+  /// piece of work can be awaited at a time, and the actor must not finish meanwhile.
+  bool is_done(const WorkPtr& work) noexcept;
 
   std::vector<Payload> inputs;
   std::vector<Value> outputs;
@@ -48,9 +53,13 @@ class ControlActor : public NodeActor {
   void fire(Worker& worker) noexcept final;
   bool start(Worker& worker) noexcept;
   void finish(Worker& worker) noexcept;
+  void wake() noexcept final { report(alarm_, nullptr); }
 
   std::size_t first_captured_input_;
   bool running_ = false;
+  /// The report that says that awaited work is done.
+  Envelope alarm_;
+  bool awaits_work_ = false;
   /// Blocked while the actor waits. Whoever unblocks it schedules the actor.
   caf::intrusive::lifo_inbox<Reports> reports_;
 };

@@ -7,52 +7,17 @@
 #include "actors/branch_actor.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/node_actor.hpp"
+#include "actors/offload/backlog.hpp"
+#include "actors/offload/recorded_loop_actor.hpp"
+#include "actors/offload/region_actor.hpp"
+#include "actors/offload/transfer_actor.hpp"
 #include "actors/request.hpp"
+#include "actors/sink.hpp"
 #include "actors/thread_pool.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "graph/ops/internal.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
-namespace {
-
-/// Made in advance, for when there is no memory left to describe a failure.
-const auto out_of_memory = std::make_shared<const Error>(ErrorCode::out_of_memory, "out of memory");
-
-}  // namespace
-
-/// The sink of a request's frame. It fires last, and ends the request.
-class Frame::Sink final : public LeanActor {
- public:
-  Sink(caf::actor_config& config, const Frame& frame)
-      : LeanActor(config, frame.pool_.threads(), frame.plan_.sink.ports.size()), frame_(frame) {}
-
-  const char* name() const override { return "sink"; }
-
- private:
-  void fire(Worker& /*worker*/) noexcept override {
-    Result result = gather();
-    for (Envelope& envelope : mailbox()) envelope.payload() = {};
-    frame_.request_->finish(std::move(result));
-  }
-
-  Result gather() try {
-    Payload ending;
-    for (Envelope& envelope : mailbox()) ending.absorb(envelope.payload());
-    if (ending.failure) return Result(*ending.failure);
-    if (frame_.is_stopped()) return Result(frame_.request_->why_stopped());
-
-    Outputs outputs;
-    for (const ir::Terminal& output : frame_.plan_.outline->outputs) {
-      const Value& value = mailbox()[outputs.size()].payload().value;
-      outputs.add(output.port.name, cpu::for_application(frame_.plan_.context, value));
-    }
-    return Result(std::move(outputs));
-  } catch (...) {
-    return Result(current_error());
-  }
-
-  const Frame& frame_;
-};
 
 /// The sink of a body's frame. It forwards each message at once, so that a carried value can enter
 /// the next iteration while the rest of this one still runs.
@@ -75,6 +40,7 @@ class Frame::Relay final : public Receiver {
 Frame::Frame(const Plan& plan, FramePool& pool)
     : plan_(plan),
       pool_(pool),
+      backlog_(plan.device ? std::make_unique<Backlog>() : nullptr),
       constant_results_(plan.constant_results),
       destinations_(plan.outline->outputs.size()) {
   caf::actor_system& system = pool.threads().system();
@@ -87,10 +53,16 @@ Frame::Frame(const Plan& plan, FramePool& pool)
     receivers.push_back(static_cast<Actor*>(actors_.back()->get()));
   };
   for (const PlanNode& node : plan.nodes) {
-    if (node.op.is<ops::Loop>()) {
+    if (node.op.is<ops::Loop>() && node.site == ir::Site::accelerator) {
+      spawn(std::type_identity<RecordedLoopActor>(), node);
+    } else if (node.op.is<ops::Loop>()) {
       spawn(std::type_identity<LoopActor>(), node);
     } else if (node.op.is<ops::If>()) {
       spawn(std::type_identity<BranchActor>(), node);
+    } else if (node.op.is<ops::Region>()) {
+      spawn(std::type_identity<RegionActor>(), node);
+    } else if (node.op.is<ops::Transfer>()) {
+      spawn(std::type_identity<TransferActor>(), node);
     } else {
       spawn(std::type_identity<KernelActor>(), node);
     }
@@ -144,14 +116,21 @@ bool Frame::is_stopped() const {
 }
 
 std::string Frame::path() const {
-  return outer_ == nullptr ? "" : outer_->path() + owner_->name_of(activation_) + '/';
+  if (outer_ == nullptr) return "";
+  const std::string name = owner_->name_of(activation_);
+  return outer_->path() + name + (name.empty() ? "" : "/");
 }
 
-Payload Frame::failure_of(const PlanNode& node, const cpu::Call* call) const noexcept try {
+std::unique_ptr<Submission> Frame::make_submission() const {
+  if (!plan_.device) return nullptr;
+  return std::make_unique<Submission>(*plan_.device, plan_.context, backlog());
+}
+
+Payload Frame::failure_of(const PlanNode& node, const kernels::Call* call) const noexcept try {
   const std::vector<ir::Fact> inputs = call != nullptr ? call->facts() : std::vector<ir::Fact>();
   return {.failure = std::make_shared<Error>(node.label.explain(current_error(), inputs, path()))};
 } catch (...) {
-  return {.failure = out_of_memory};
+  return {.failure = current_failure()};
 }
 
 std::unique_ptr<Frame> FramePool::take(const Plan& plan) {

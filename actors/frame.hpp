@@ -10,12 +10,15 @@
 
 namespace troupe::actors {
 
+class Backlog;
 class ControlActor;
 class FramePool;
 class Request;
+class Submission;
 
 /// The actors for one request, iteration or branch in flight: one for each node of the plan, and a
-/// sink. Once every port of the sink has had its message the frame is quiet, and can be reused.
+/// sink. Once every port of the sink has had its message the frame is quiet. It can then be reused,
+/// as soon as an accelerator has finished what the nodes gave it.
 class Frame {
  public:
   Frame(const Plan& plan, FramePool& pool);
@@ -47,20 +50,24 @@ class Frame {
 
   // For its nodes.
 
+  Request& request() const { return *request_; }
   /// Whether nodes should skip their kernels.
   bool is_stopped() const;
   /// The exception being handled, as the failure of one of its nodes.
-  Payload failure_of(const PlanNode& node, const cpu::Call* call = nullptr) const noexcept;
-
- private:
-  class Sink;
-  class Relay;
-
+  Payload failure_of(const PlanNode& node, const kernels::Call* call = nullptr) const noexcept;
   /// Such as "decode[17]/".
   std::string path() const;
 
+  /// Both are null unless the model has an accelerator.
+  Backlog* backlog() const { return backlog_.get(); }
+  std::unique_ptr<Submission> make_submission() const;
+
+ private:
+  class Relay;
+
   const Plan& plan_;
   FramePool& pool_;
+  const std::unique_ptr<Backlog> backlog_;
   std::vector<caf::strong_actor_ptr> actors_;
   Receiver* sink_ = nullptr;
   std::vector<Outbox> entries_;

@@ -1,9 +1,11 @@
 #include "actors/loaded_model.hpp"
 
 #include "actors/frame.hpp"
+#include "actors/offload/offload_device.hpp"
 #include "graph/builder.hpp"
+#include "graph/offload/offload.hpp"
 #include "graph/passes/passes.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
@@ -15,25 +17,32 @@ int loop_window(const CompileOptions& options, int threads) {
           "loop_window is {}, but must be from 1 to {}, or 0 for the default", options.loop_window,
           CompileOptions::widest_loop_window);
   if (options.loop_window > 0) return options.loop_window;
+  // The host has to run some iterations ahead to keep a GPU busy.
+  if (options.device != Device()) return 4;
   return threads == 1 ? 1 : std::min(2 * threads, widest_default);
 }
 
-ir::Graph compile(const ir::Graph& written, CpuDevice& device, const CompileOptions& options) {
-  if (options.device != Device{}) {
-    fail(ErrorCode::unsupported, "there is no device {}; this runtime has only cpu",
-         to_string(options.device));
-  }
+DType halves_for(Precision precision) {
+  return precision == Precision::f16    ? DType::float16
+         : precision == Precision::bf16 ? DType::bfloat16
+                                        : DType::undefined;
+}
+
+ir::Graph compile(const ir::Graph& written, RuntimeCore& core, const CompileOptions& options) {
+  const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
   if (options.optimize) {
     // Folded constants last as long as the model, so they do not come from the device's pool.
-    const cpu::Context folding{device.threads, BufferPool::uncached()};
+    const kernels::Context folding{core.device->threads, BufferPool::uncached()};
     ir::optimize(graph,
                  [&](const ir::Op& op, const std::vector<Tensor>& inputs, std::size_t outputs) {
-                   return cpu::evaluate(folding, op, inputs, outputs);
+                   return kernels::cpu::evaluate(folding, op, inputs, outputs);
                  });
   }
-  return graph;
+  if (gpu == nullptr) return graph;
+  return ir::offload(graph, gpu->device->accelerator().kernels(),
+                     {halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
 }
 
 }  // namespace
@@ -41,20 +50,22 @@ ir::Graph compile(const ir::Graph& written, CpuDevice& device, const CompileOpti
 LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph,
                          const CompileOptions& options)
     : LoadedModel(std::move(core), std::move(graph), options,
-                  compile(GraphAccess::ir(graph), *core->device, options)) {}
+                  compile(GraphAccess::ir(graph), *core, options)) {}
 
 LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore>&& core, Graph&& graph,
                          const CompileOptions& options, ir::Graph compiled)
     : runtime(std::move(core)),
       device(options.device),
+      gpu(runtime->gpu(device)),
       written(std::move(graph)),
-      signature(compiled),
+      signature(compiled, device),
       plan(std::make_shared<Plan>(
           make_plan(std::move(compiled),
-                    {runtime->device->threads, *runtime->device->memory, options.precision},
-                    loop_window(options, runtime->device->threads.count())))),
+                    {gpu != nullptr ? gpu->device : nullptr,
+                     {runtime->device->threads, *runtime->device->memory, options.precision},
+                     loop_window(options, runtime->device->threads.count())}))),
       frames(std::make_shared<FramePool>(plan, runtime->device->threads)),
-      supervisor(runtime->supervisor, frames) {}
+      supervisor(gpu != nullptr ? gpu->supervisor : runtime->supervisor, frames) {}
 
 LoadedModel::~LoadedModel() {
   // Once the gate is closed, the device stops its models itself.

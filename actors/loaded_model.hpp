@@ -17,6 +17,8 @@ class LoadedModel {
 
   const std::shared_ptr<RuntimeCore> runtime;
   const Device device;
+  /// Null on the CPU.
+  const RuntimeCore::Gpu* const gpu;
   const Graph written;
   const Signature signature;
   const std::shared_ptr<const Plan> plan;

@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "actors/frame.hpp"
+#include "actors/offload/backlog.hpp"
+#include "actors/offload/device_buffer.hpp"
+#include "actors/offload/submission.hpp"
 #include "actors/worker.hpp"
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
@@ -22,8 +25,9 @@ LoopActor::LoopActor(caf::actor_config& config, Frame& frame, const PlanNode& no
     : ControlActor(config, frame, node, node.op.as<Loop>().first_captured_input()),
       loop_(node.op.as<Loop>()),
       body_(node.bodies.front()),
-      window_(loop_.window > 0 ? loop_.window : body_.loop_window),
+      submission_(frame.make_submission()),
       carried_(loop_.carried),
+      window_(loop_.window > 0 ? loop_.window : body_.loop_window),
       slices_(loop_.scanned.size()) {
   idle_.reserve(window_);
 }
@@ -46,12 +50,7 @@ void LoopActor::begin(Worker& /*worker*/) {
   const Value& condition = inputs[Loop::condition_input].value;
   verdict_ = !condition.is_tensor() || is_true(condition) ? Verdict::go_on : Verdict::stop;
 
-  stacks_.clear();
-  const bool length_is_known = loop_.pads || !loop_.body_decides;
-  for (std::size_t index = loop_.carried; index < loop_.output_count(); ++index) {
-    stacks_.emplace_back(body_.context, limit_, length_is_known,
-                         body_.outline->outputs[index].edge->type);
-  }
+  begin_stacks();
   kept_shapes_.resize(loop_.keeps_shapes ? loop_.carried : 0);
   for (std::size_t index = 0; index < loop_.carried; ++index) {
     Payload& first = inputs[Loop::first_carried_input + index];
@@ -62,6 +61,26 @@ void LoopActor::begin(Worker& /*worker*/) {
   }
   started_ = retired_ = 0;
   given_up_ = false;
+}
+
+void LoopActor::begin_stacks() {
+  stacks_.clear();
+  const bool length_is_known = loop_.pads || !loop_.body_decides;
+  for (std::size_t stack = 0; stack < loop_.stacked.size(); ++stack) {
+    stacks_.emplace_back(context_of(stack), limit_, length_is_known,
+                         body_.outline->outputs[loop_.carried + stack].edge->type);
+  }
+}
+
+const kernels::Context& LoopActor::context_of(std::size_t stack) const {
+  const DType dtype = body_.outline->outputs[loop_.carried + stack].edge->type.dtype;
+  return submission_ && dtypes::accelerated.contains(dtype) ? submission_->context() : body_.context;
+}
+
+void LoopActor::conclude(std::int64_t iterations, std::span<const Tensor> carried) {
+  for (std::size_t index = 0; index < carried.size(); ++index) carried_[index] = Payload{carried[index]};
+  started_ = retired_ = iterations;
+  verdict_ = Verdict::stop;
 }
 
 std::int64_t LoopActor::begin_scans() {
@@ -86,7 +105,10 @@ std::int64_t LoopActor::begin_scans() {
 }
 
 LoopActor::Progress LoopActor::advance(Worker& worker) noexcept {
-  while (!in_flight_.empty() && in_flight_.front().awaited_reports == 0) retire_oldest(worker);
+  while (!in_flight_.empty() && in_flight_.front().awaited_reports == 0 &&
+         (!submission_ || has_settled(*in_flight_.front().frame))) {
+    retire_oldest(worker);
+  }
 
   Payload fault;
   while (verdict_ == Verdict::go_on && started_ < limit_ && in_flight_.size() < window_ &&
@@ -112,6 +134,7 @@ LoopActor::Progress LoopActor::advance(Worker& worker) noexcept {
   } catch (...) {
     ending = frame().failure_of(node());
   }
+  if (submission_) submission_->finish();
   stacks_.clear();
   std::ranges::fill(carried_, std::nullopt);
   std::ranges::fill(slices_, Tensor());
@@ -124,12 +147,16 @@ void LoopActor::start_iteration(Worker& worker) {
   if (idle_.empty()) idle_.push_back(frame().pool().take(body_));
   Frame& body = *idle_.back();
   Tensor index = body.reads(0) ? Tensor::scalar(started_) : Tensor();
-  for (std::size_t scan = 0; scan < slicers_.size(); ++scan) {
-    const auto& [shape, strides, first_offset, step] = slicers_[scan];
-    slices_[scan] = view(inputs[loop_.first_scanned_input() + scan].value.tensor(), shape, strides,
-                         first_offset + started_ * step);
+  if (index && node().site == ir::Site::accelerator) {
+    const Submission::Piece piece(*submission_);
+    index = submission_->upload(index);
   }
-  for (std::size_t stack = 0; stack < stacks_.size(); ++stack) {
+  for (std::size_t scan = 0; scan < slicers_.size(); ++scan) {
+    const Tensor& data = inputs[loop_.first_scanned_input() + scan].value.tensor();
+    slices_[scan] = slicers_[scan].at(data, started_);
+  }
+  // A block of a stack on an accelerator has one ready event, so iterations cannot share it.
+  for (std::size_t stack = 0; stack < stacks_.size() && !submission_; ++stack) {
     body.destination(loop_.carried + stack) = stacks_[stack].place_of(started_);
   }
   in_flight_.emplace_back() = {std::move(idle_.back()), body.reports().size()};
@@ -157,9 +184,14 @@ void LoopActor::receive(Envelope& report, Worker& worker) noexcept {
   Payload& payload = report.payload();
   --iteration.awaited_reports;
 
+  const WorkPtr writer = submission_ ? writer_of(payload.value, submission_->device()) : nullptr;
+  if (writer) iteration.frame->backlog()->add(writer);
+
   if (port < loop_.carried) {
     if (loop_.keeps_shapes) check_carried(port, payload);
-    Payload next{.value = std::move(payload.value), .skipped = !payload.has_value()};
+    // The report keeps a value whose writer may yet fail.
+    Payload next{.value = writer ? payload.value : std::move(payload.value),
+                 .skipped = !payload.has_value()};
     if (place + 1 < in_flight_.size()) {
       in_flight_[place + 1].frame->send(in_body(Loop::first_carried_input + port), std::move(next),
                                         worker);
@@ -197,6 +229,23 @@ void LoopActor::give_up_after(std::int64_t iteration) noexcept {
   }
 }
 
+bool LoopActor::has_settled(Frame& body) noexcept {
+  for (bool is_empty = false; !is_empty;) {
+    const WorkPtr work = body.backlog()->unfinished();
+    if (!is_done(work)) return false;
+    is_empty = !work;
+  }
+  body.backlog()->clear();
+  for (Envelope& report : body.reports()) {
+    Payload& payload = report.payload();
+    if (const WorkPtr writer = writer_of(payload.value, submission_->device())) {
+      payload.failure = writer->failure();
+    }
+    if (payload.failure) give_up_after(retired_);
+  }
+  return true;
+}
+
 void LoopActor::retire_oldest(Worker& worker) noexcept {
   Frame& body = *in_flight_.front().frame;
   const std::span<Envelope> reports = body.reports();
@@ -213,6 +262,7 @@ void LoopActor::retire_oldest(Worker& worker) noexcept {
       give_up_after(retired_);
     }
   }
+  if (submission_) submission_->finish();
   for (Envelope& report : reports) report.payload() = {};
 
   idle_.push_back(std::move(in_flight_.front().frame));
@@ -260,8 +310,8 @@ void LoopActor::set_empty_stacks() {
     for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
       shape[axis] = std::max<std::int64_t>(shape[axis], 0);
     }
-    const Tensor stack = body_.context.allocate(step.dtype, shape);
-    cpu::clear(body_.context, stack);
+    const Tensor stack = context_of(index).allocate(step.dtype, shape);
+    kernels::clear(context_of(index), stack);
     outputs[loop_.carried + index] = stack;
   }
 }

@@ -1,6 +1,7 @@
 #include "actors/node_actor.hpp"
 
 #include "actors/frame.hpp"
+#include "actors/offload/submission.hpp"
 #include "actors/worker.hpp"
 
 namespace troupe::actors {
@@ -12,7 +13,13 @@ NodeActor::NodeActor(caf::actor_config& config, Frame& frame, const PlanNode& no
 
 KernelActor::KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : NodeActor(config, frame, node),
-      call_(node.op, node.kernel, frame.plan().context, node.intake.constants, node.output_count) {}
+      submission_(node.site == ir::Site::accelerator ? frame.make_submission() : nullptr),
+      call_(node.op, node.kernel, submission_ ? submission_->context() : frame.plan().context,
+            node.intake.constants, node.output_count) {
+  if (submission_) submission_->culprit = {.frame = &frame, .node = &node, .call = &call_};
+}
+
+KernelActor::~KernelActor() = default;
 
 void KernelActor::fire(Worker& worker) noexcept {
   Payload ending = open_mail();
@@ -20,6 +27,7 @@ void KernelActor::fire(Worker& worker) noexcept {
     call_.set_destination(std::move(frame().destination(*result)));
   }
   if (ending.has_value()) ending = frame().is_stopped() ? Payload{.skipped = true} : run_kernel();
+  if (submission_) submission_->finish();
   if (!ending.has_value()) call_.clear();
   worker.charge_wakes_to(*this);
   send(call_.outputs(), ending, worker);
@@ -41,6 +49,9 @@ Payload KernelActor::open_mail() {
 }
 
 Payload KernelActor::run_kernel() noexcept try {
+  for (std::size_t input = 0; submission_ && input < call_.input_count(); ++input) {
+    submission_->read(call_.value(input));
+  }
   // Reading the clock would double the cost of the cheapest kernels, so those are only sampled.
   constexpr unsigned runs_per_sample = 64;
   constexpr std::chrono::microseconds worth_timing(2);

@@ -5,6 +5,7 @@
 namespace troupe::actors {
 
 class Frame;
+class Submission;
 
 /// One node of one frame.
 class NodeActor : public LeanActor {
@@ -30,10 +31,12 @@ class NodeActor : public LeanActor {
   Outbox outbox_;
 };
 
-/// When its inputs have come it runs its kernel, and sends the outputs on.
+/// When its inputs have come it runs its kernel, and sends the outputs on. A kernel on an accelerator
+/// has only been enqueued by then.
 class KernelActor final : public NodeActor {
  public:
   KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
+  ~KernelActor() override;
 
  private:
   void fire(Worker& worker) noexcept override;
@@ -41,7 +44,9 @@ class KernelActor final : public NodeActor {
   Payload open_mail();
   Payload run_kernel() noexcept;
 
-  cpu::Call call_;
+  /// Null on the CPU.
+  const std::unique_ptr<Submission> submission_;
+  kernels::Call call_;
   unsigned runs_ = 0;
 };
 

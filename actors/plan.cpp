@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <ranges>
 
-#include "kernels/cpu/kernel.hpp"
+#include "actors/offload/submission.hpp"
+#include "graph/ops/internal.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/strides.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -36,11 +39,13 @@ std::vector<std::size_t> mark_moves(Routes& routes, std::size_t output_count) {
 
 class Planner {
  public:
-  Planner(ir::Graph graph, const cpu::Context& context, int loop_window,
-          cpu::Derivatives& derivatives)
-      : plan_{context, loop_window},
+  /// `uploads` is null unless there is an accelerator.
+  Planner(ir::Graph graph, const Setting& setting, kernels::Derivatives& derivatives,
+          Submission* uploads)
+      : plan_{setting},
         graph_(std::move(graph)),
         derivatives_(derivatives),
+        uploads_(uploads),
         senders_(graph_.edges.size()),
         producers_(graph_.edges.size()) {}
 
@@ -60,23 +65,50 @@ class Planner {
   }
 
  private:
-  Tensor use_constant(ir::Edge& edge, bool absorbed) {
-    const auto keep = [](const Tensor& loaded) { return std::make_shared<Tensor>(loaded); };
-    Tensor value = absorbed ? outline(edge.type.dtype, edge.constant->shape())
-                            : *derivatives_.get<Tensor>(edge.constant, "as it is", keep);
+  /// How a node wants a constant.
+  enum class Form : std::uint8_t { as_it_is, absorbed, on_device, channels_last_on_device };
+
+  static Form form_for(const ir::Node& node, std::size_t input, const kernels::Blueprint& blueprint) {
+    if (blueprint.is_absorbed(input)) return Form::absorbed;
+    if (node.site != ir::Site::accelerator || !node.op.bodies().empty() ||
+        input >= node.op.def().first_setting) {
+      return Form::as_it_is;
+    }
+    const bool is_filter = node.op.traits().channels_last && input == 1;
+    return is_filter ? Form::channels_last_on_device : Form::on_device;
+  }
+
+  Tensor convert(const Tensor& loaded, Form form) const {
+    if (form == Form::as_it_is) return loaded;
+    const Shape& shape = loaded.shape();
+    const Submission::Piece piece(*uploads_);
+    const bool is_filter = form == Form::channels_last_on_device && shape.rank() >= 3;
+    Tensor uploaded = uploads_->context().allocate(
+        loaded.dtype(), shape, is_filter ? channels_last(shape) : row_major(shape));
+    uploads_->upload(loaded, uploaded);
+    return uploaded;
+  }
+
+  Tensor use_constant(ir::Edge& edge, Form form) {
+    const auto make = [&](const Tensor& loaded) {
+      return std::make_shared<Tensor>(convert(loaded, form));
+    };
+    const std::string name = fmt::format("tensor in form {}", static_cast<int>(form));
+    Tensor value = form == Form::absorbed ? outline(edge.type.dtype, edge.constant->shape())
+                                          : *derivatives_.get<Tensor>(edge.constant, name, make);
     // Shape rules may read a small one again.
     if (--edge.uses == 0 && value.size() > ir::Constant::most_eager_elements) edge.constant.reset();
     return value;
   }
 
-  void add_inputs(const ir::Node& node, const cpu::Blueprint& blueprint, Intake& intake) {
+  void add_inputs(const ir::Node& node, const kernels::Blueprint& blueprint, Intake& intake) {
     const std::size_t receiver = plan_.nodes.size() - 1;
     intake.constants.resize(node.inputs.size());
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
       ir::Edge* const edge = node.inputs[input];
       if (edge == nullptr) continue;
       if (edge->constant) {
-        intake.constants[input] = use_constant(*edge, blueprint.is_absorbed(input));
+        intake.constants[input] = use_constant(*edge, form_for(node, input, blueprint));
       } else {
         connect(senders_[edge->id], intake, receiver, input);
       }
@@ -92,7 +124,7 @@ class Planner {
     std::vector<Plan> plans;
     ir::Bodies outlines;
     for (const auto& body : node.op.bodies()) {
-      plans.push_back(Planner(body->copy(), plan_.context, plan_.loop_window, derivatives_).run());
+      plans.push_back(Planner(body->copy(), plan_, derivatives_, uploads_).run());
       outlines.push_back(plans.back().outline);
     }
     if (!plans.empty()) node.op = node.op.with_bodies(std::move(outlines));
@@ -102,11 +134,15 @@ class Planner {
   void add_node(ir::Node& node) {
     std::vector<Plan> bodies = plan_bodies(node);
     PlanNode& planned = plan_.nodes.emplace_back(
-        PlanNode{node.op, {graph_, node}, node.outputs.size(), std::move(bodies)});
+        PlanNode{node.op, {graph_, node}, node.outputs.size(), node.site, std::move(bodies)});
     try {
-      cpu::Blueprint blueprint(node, plan_.context, derivatives_);
-      if (planned.bodies.empty()) {
-        planned.kernel = cpu::KernelRegistry::builtin().build(node.op.def(), blueprint);
+      const bool is_offloaded = node.site == ir::Site::accelerator;
+      kernels::Blueprint blueprint(node, is_offloaded ? uploads_->context() : plan_.context,
+                                   derivatives_);
+      if (planned.bodies.empty() && !node.op.is<ops::Transfer>()) {
+        const kernels::KernelRegistry& registry =
+            is_offloaded ? plan_.device->accelerator().kernels() : kernels::cpu::registry();
+        planned.kernel = registry.build(node.op.def(), blueprint);
       }
       add_inputs(node, blueprint, planned.intake);
     } catch (...) {
@@ -125,7 +161,7 @@ class Planner {
       ir::Edge& edge = *graph_.outputs[index].edge;
       if (edge.constant) {
         connect({&plan_.go, plan_.constant_results.size()}, plan_.sink, sink, index);
-        plan_.constant_results.emplace_back(use_constant(edge, false));
+        plan_.constant_results.emplace_back(use_constant(edge, Form::as_it_is));
       } else {
         connect(senders_[edge.id], plan_.sink, sink, index);
       }
@@ -142,7 +178,8 @@ class Planner {
 
   Plan plan_;
   ir::Graph graph_;
-  cpu::Derivatives& derivatives_;
+  kernels::Derivatives& derivatives_;
+  Submission* uploads_;
   /// Both by edge. Only a node's first output has a producer here.
   std::vector<Sender> senders_;
   std::vector<PlanNode*> producers_;
@@ -151,9 +188,12 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(ir::Graph graph, const cpu::Context& context, int loop_window) {
-  cpu::Derivatives derivatives;
-  return Planner(std::move(graph), context, loop_window, derivatives).run();
+Plan make_plan(ir::Graph graph, const Setting& setting) {
+  kernels::Derivatives derivatives;
+  const auto uploads =
+      setting.device ? std::make_unique<Submission>(*setting.device, setting.context, nullptr)
+                     : nullptr;
+  return Planner(std::move(graph), setting, derivatives, uploads.get()).run();
 }
 
 }  // namespace troupe::actors

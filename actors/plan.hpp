@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/describe.hpp"
-#include "kernels/cpu/call.hpp"
+#include "kernels/call.hpp"
 
 namespace troupe::actors {
 
@@ -36,15 +36,17 @@ struct Intake {
   std::vector<Tensor> constants{};
 };
 
+class OffloadDevice;
 struct Plan;
 
 struct PlanNode {
   ir::Op op;
   ir::NodeLabel label;
   std::size_t output_count;
-  /// A control-flow node has a plan for each of its bodies, and any other has a kernel.
+  ir::Site site;
+  /// A control-flow node has a plan for each of its bodies. Any other but a Transfer has a kernel.
   std::vector<Plan> bodies{};
-  cpu::Kernel kernel{};
+  kernels::Kernel kernel{};
   Intake intake{};
   Routes routes{};
   /// Outputs that no route carries.
@@ -53,12 +55,19 @@ struct PlanNode {
   std::optional<std::size_t> result{};
 };
 
-/// A graph or a body, made ready to run on a device: its kernels, weights and wiring. It never
-/// changes, and every frame shares it.
-struct Plan {
-  cpu::Context context;
+/// What a model's graph and all its bodies have in common.
+struct Setting {
+  /// Null unless the model has an accelerator.
+  std::shared_ptr<OffloadDevice> device;
+  /// The host's.
+  kernels::Context context;
   /// For loops that set none.
   int loop_window;
+};
+
+/// A graph or a body, made ready to run: its kernels, weights and wiring. It never changes, and
+/// every frame shares it.
+struct Plan : Setting {
   /// The graph without its weights.
   std::shared_ptr<const ir::Graph> outline{};
 
@@ -79,6 +88,6 @@ struct Plan {
 };
 
 /// Takes the graph apart as it goes, so that weights are not held both raw and packed.
-Plan make_plan(ir::Graph graph, const cpu::Context& context, int loop_window);
+Plan make_plan(ir::Graph graph, const Setting& setting);
 
 }  // namespace troupe::actors

@@ -106,6 +106,7 @@ void Request::finish(Result result) noexcept {
 void Request::conclude() noexcept {
   if (deadline_) model_->supervisor.forget(*this, *deadline_);
   if (pass_) runtime_->supervisor.note_activity();
+  if (pass_ && model_->gpu != nullptr) model_->gpu->supervisor.note_activity();
   model_.reset();
   if (sequencer_) {
     // The last request that it delivers may be what keeps it alive.

@@ -1,5 +1,8 @@
 #include "actors/runtime_core.hpp"
 
+#include <algorithm>
+
+#include "actors/offload/offload_device.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/machine.hpp"
 
@@ -20,19 +23,40 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
       device(std::make_shared<CpuDevice>(
           host.system(), slots_for(options),
           options.memory_limit > 0 ? options.memory_limit : usable_memory(), drive)),
-      supervisor(host.system(), device) {}
+      supervisor(host.system(), device),
+      open_gpu(open_cuda),
+      drive_(drive) {}
+
+const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
+  if (name == Device()) return nullptr;
+  if (name.kind != Device::Kind::cuda || name.index < 0) {
+    fail(ErrorCode::no_device, "there is no {} device number {}",
+         name.kind == Device::Kind::cpu ? "cpu" : "cuda", name.index);
+  }
+  const std::scoped_lock lock(gpus_mutex_);
+  if (!gpus_.contains(name.index)) {
+    const auto opened = std::make_shared<OffloadDevice>(name, open_gpu(name.index), drive_);
+    gpus_.emplace(name.index, Gpu{opened, {host.system(), opened}});
+  }
+  return &gpus_.at(name.index);
+}
 
 void RuntimeCore::shut_down() {
   gate.close();
   if (device->threads.is_stepped()) settle();
   gate.wait_until_empty();
+  for (const auto& [index, gpu] : gpus_) {
+    gpu.device->watcher().stop();
+    gpu.supervisor.stop();
+  }
   device->threads.stop();
   supervisor.stop();
   host.stop();
 }
 
 void RuntimeCore::settle() {
-  while (host.step() || device->threads.step()) {
+  const auto poll = [](const auto& entry) { return entry.second.device->watcher().poll(); };
+  while (host.step() || device->threads.step() || std::ranges::any_of(gpus_, poll)) {
   }
 }
 

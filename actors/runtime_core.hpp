@@ -1,29 +1,53 @@
 #pragma once
 
+#include <functional>
+#include <map>
+
 #include "actors/cpu_device.hpp"
 #include "actors/gate.hpp"
 #include "actors/host.hpp"
 #include "actors/supervisors.hpp"
 #include "troupe/runtime.hpp"
 
+namespace troupe::kernels {
+class Accelerator;
+}
+
 namespace troupe::actors {
+
+class OffloadDevice;
 
 /// What a `Runtime` is a handle to. Models share it, so it can outlast `shut_down`, but from then
 /// on its gate admits nobody.
 class RuntimeCore {
  public:
+  struct Gpu {
+    std::shared_ptr<OffloadDevice> device;
+    DeviceSupervisor supervisor;
+  };
+
   RuntimeCore(const RuntimeOptions& options, Drive drive);
+
+  /// Opens it on first use. Null for the CPU. The caller holds a pass of the gate.
+  const Gpu* gpu(Device name);
 
   /// Stops the requests in flight, waits for them, and then stops every thread.
   void shut_down();
 
-  /// For a stepped runtime: runs jobs and supervisors until none has anything to do.
+  /// For a stepped runtime: runs jobs, supervisors and GPUs until none has anything to do.
   void settle();
 
   Gate gate;
   Host host;
   const std::shared_ptr<CpuDevice> device;
   const DeviceSupervisor supervisor;
+  /// Tests put a simulation here.
+  std::function<std::unique_ptr<kernels::Accelerator>(int index)> open_gpu;
+
+ private:
+  const Drive drive_;
+  std::mutex gpus_mutex_;
+  std::map<int, Gpu> gpus_;
 };
 
 }  // namespace troupe::actors

@@ -11,7 +11,7 @@ namespace troupe::actors {
 /// A compiled graph as its callers see it.
 class Signature {
  public:
-  explicit Signature(const ir::Graph& graph);
+  Signature(const ir::Graph& graph, Device device);
 
   /// Checks a request's inputs, and puts them in the graph's order.
   std::vector<Value> arrange(Inputs given) const;
@@ -21,6 +21,9 @@ class Signature {
   std::vector<NodeInfo> actors;
 
  private:
+  void check_device(const Port& port, const Value& value) const;
+
+  Device device_;
   std::unordered_map<std::string, std::size_t> input_numbers_;
   std::vector<Tensor> input_defaults_;
 };

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "actors/cpu_device.hpp"
+#include "actors/supervised_device.hpp"
 #include "actors/frame.hpp"
 #include "actors/request.hpp"
 
@@ -47,7 +47,7 @@ class QuietActor : public caf::event_based_actor {
 
 class DeviceActor final : public QuietActor {
  public:
-  DeviceActor(caf::actor_config& config, std::shared_ptr<CpuDevice> device)
+  DeviceActor(caf::actor_config& config, std::shared_ptr<SupervisedDevice> device)
       : QuietActor(config), device_(std::move(device)) {}
 
   caf::behavior make_behavior() override {
@@ -63,22 +63,22 @@ class DeviceActor final : public QuietActor {
 
   void on_exit() override {
     for (const caf::actor_addr& model : models_) send_exit(model, caf::exit_reason::user_shutdown);
-    device_->memory->trim();
+    device_->trim();
   }
 
  private:
   /// The timer runs only while requests do, so an idle runtime never wakes.
   void look_for_activity() {
-    auto quiet = CpuDevice::Activity::quiet;
-    if (device_->activity.compare_exchange_strong(quiet, CpuDevice::Activity::asleep)) {
-      device_->memory->trim();
+    auto quiet = SupervisedDevice::Activity::quiet;
+    if (device_->activity.compare_exchange_strong(quiet, SupervisedDevice::Activity::asleep)) {
+      device_->trim();
     } else {
-      device_->activity = CpuDevice::Activity::quiet;
+      device_->activity = SupervisedDevice::Activity::quiet;
       delayed_send(this, DeviceSupervisor::idle_time, caf::tick_atom::value);
     }
   }
 
-  std::shared_ptr<CpuDevice> device_;
+  std::shared_ptr<SupervisedDevice> device_;
   std::set<caf::actor_addr> models_;
 };
 
@@ -159,13 +159,13 @@ void stop_actor(caf::actor_system& system, caf::actor_id id) noexcept {
 
 }  // namespace
 
-DeviceSupervisor::DeviceSupervisor(caf::actor_system& system, std::shared_ptr<CpuDevice> device)
+DeviceSupervisor::DeviceSupervisor(caf::actor_system& system, std::shared_ptr<SupervisedDevice> device)
     : system_(system),
       device_(std::move(device)),
       id_(spawn_registered<DeviceActor>(system, device_)) {}
 
 void DeviceSupervisor::note_activity() const noexcept {
-  using enum CpuDevice::Activity;
+  using enum SupervisedDevice::Activity;
   if (device_->activity.exchange(busy) != asleep) return;
   if (!try_send_to(system_, id_, caf::tick_atom::value)) device_->activity = asleep;
 }

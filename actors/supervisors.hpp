@@ -10,7 +10,7 @@
 
 namespace troupe::actors {
 
-struct CpuDevice;
+class SupervisedDevice;
 class FramePool;
 class Request;
 
@@ -19,7 +19,7 @@ class DeviceSupervisor {
   /// After this long without a request, a device gives its idle memory back to the system.
   static constexpr std::chrono::seconds idle_time{5};
 
-  DeviceSupervisor(caf::actor_system& system, std::shared_ptr<CpuDevice> device);
+  DeviceSupervisor(caf::actor_system& system, std::shared_ptr<SupervisedDevice> device);
 
   /// Says that a request has ended. Nearly always it sends no message.
   void note_activity() const noexcept;
@@ -30,7 +30,7 @@ class DeviceSupervisor {
   friend class ModelSupervisor;
 
   caf::actor_system& system_;
-  std::shared_ptr<CpuDevice> device_;
+  std::shared_ptr<SupervisedDevice> device_;
   caf::actor_id id_;
 };
 

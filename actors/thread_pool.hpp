@@ -9,7 +9,7 @@
 #include "actors/drive.hpp"
 #include "actors/job.hpp"
 #include "actors/spin.hpp"
-#include "kernels/cpu/context.hpp"
+#include "kernels/context.hpp"
 
 namespace troupe::actors {
 
@@ -18,7 +18,7 @@ namespace troupe::actors {
 ///
 /// What is counted is slots, not threads. A thread computes only while it holds one: a caller of
 /// `run` borrows one, and a thread that has to block gives its own back.
-class ThreadPool final : public cpu::Workers {
+class ThreadPool final : public kernels::Workers {
  public:
   ThreadPool(caf::actor_system& system, int slots, Drive drive);
   ThreadPool(const ThreadPool&) = delete;

@@ -64,13 +64,24 @@ double percentile(const std::vector<double>& sorted, double fraction) {
 void bench(const Settings& settings, const BenchArguments& arguments) {
   const Clock::time_point launch = Clock::now();
   const Runtime runtime(settings.runtime);
-  const Model model = runtime.load(arguments.model, settings.compile);
+  CompileOptions options = settings.compile;
+  options.outputs_stay_on_device = arguments.resident;
+  const Model model = runtime.load(arguments.model, options);
   const double load_ms = milliseconds_since(launch);
   Inputs inputs = read_inputs(model, arguments.inputs);
   add_random_inputs(model, arguments.shapes, inputs);
+  for (auto& [name, value] : inputs) {
+    if (arguments.resident && value.is_tensor()) {
+      value = runtime.transfer(value.tensor(), model.device());
+    }
+  }
 
-  const std::size_t warm_up = std::max<std::size_t>(
-      3 * std::min<std::size_t>(arguments.in_flight, runtime.threads()), arguments.runs / 10);
+  // Each request that runs at once has a frame to warm up. On a GPU they all do, and a frame's third
+  // run records it.
+  const std::size_t warm_up = std::max(
+      model.device() == Device() ? 3 * std::min<std::size_t>(arguments.in_flight, runtime.threads())
+                                 : 5 * arguments.in_flight,
+      arguments.runs / 10);
   time_requests(model, inputs, settings.request, warm_up, arguments.in_flight);
   const Clock::time_point start = Clock::now();
   std::vector<double> latencies =

@@ -31,6 +31,7 @@ struct BenchArguments {
   Assignments shapes;
   std::size_t runs = 100;
   std::size_t in_flight = 1;
+  bool resident = false;
   bool json = false;
 };
 

@@ -27,6 +27,7 @@ std::string label(std::string_view first, std::string_view second = {}) {
 class Drawing {
  public:
   void draw(const Model& model) {
+    device_ = model.device();
     open("digraph actors");
     line("node [shape=box, style=rounded, fontname=Helvetica];");
     line("edge [fontname=Helvetica, fontsize=10];");
@@ -86,7 +87,10 @@ class Drawing {
   void draw_nodes(const std::vector<NodeInfo>& nodes, Senders& senders) {
     for (const NodeInfo& node : nodes) {
       if (!node.bodies.empty()) open_box(node.name, "rounded");
-      const std::size_t shape = add_shape("label=" + label(node.op, node.name));
+      const bool is_elsewhere = node.device != device_ && node.op != "Transfer";
+      const std::size_t shape =
+          add_shape("label=" + label(node.op + (is_elsewhere ? " on cpu" : ""), node.name) +
+                    (node.falls_back ? ", color=red" : ""));
       for (const NodeInfo::Operand& input : node.inputs) {
         add_arrow(senders, input.name, to_string(input.type), shape);
       }
@@ -104,6 +108,7 @@ class Drawing {
     close();
   }
 
+  Device device_;
   std::size_t depth_ = 0;
   std::size_t shapes_ = 0;
   std::size_t boxes_ = 0;

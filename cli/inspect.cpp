@@ -18,19 +18,25 @@ void print_ports(std::string_view heading, const std::vector<Port>& ports) {
 /// How many nodes have each operator.
 using Census = std::map<std::string, std::size_t>;
 
+std::string remark_on(const NodeInfo& node, Device device) {
+  if (!node.unsupported.empty()) return "  (unsupported)";
+  if (node.falls_back) return fmt::format("  (on cpu: {} has no kernel for it)", to_string(device));
+  return node.device == device || node.op == "Transfer" ? "" : "  (on cpu)";
+}
+
 /// Counts those inside bodies too, and returns the total.
-std::size_t count_nodes(const std::vector<NodeInfo>& nodes, Census& census) {
+std::size_t count_nodes(const std::vector<NodeInfo>& nodes, Device device, Census& census) {
   std::size_t total = nodes.size();
   for (const NodeInfo& node : nodes) {
-    ++census[printable(node.op) + (node.unsupported.empty() ? "" : "  (unsupported)")];
-    for (const NodeInfo::Body& body : node.bodies) total += count_nodes(body.nodes, census);
+    ++census[printable(node.op) + remark_on(node, device)];
+    for (const NodeInfo::Body& body : node.bodies) total += count_nodes(body.nodes, device, census);
   }
   return total;
 }
 
-void print_census(std::string_view heading, const std::vector<NodeInfo>& nodes) {
+void print_census(std::string_view heading, const std::vector<NodeInfo>& nodes, Device device = {}) {
   Census census;
-  print_line("{}: {}", heading, count_nodes(nodes, census));
+  print_line("{}: {}", heading, count_nodes(nodes, device, census));
   for (const auto& [op, count] : census) print_line("  {:5}  {}", count, op);
 }
 
@@ -48,7 +54,7 @@ void inspect(const Settings& settings, const InspectArguments& arguments) {
   if (arguments.dot) {
     print_dot(model);
   } else {
-    print_census("actors on " + to_string(model.device()), model.actors());
+    print_census("actors on " + to_string(model.device()), model.actors(), model.device());
   }
 }
 

@@ -35,7 +35,7 @@ void add_settings(CLI::App& command, Settings& settings) {
   };
   command
       .add_option_function<std::string>("--precision", set_precision,
-                                        "Arithmetic inside products (default: f32)")
+                                        "Arithmetic of float32 models (default: f32)")
       ->check(CLI::IsMember(precisions));
   command.add_flag_callback(
       "--no-optimize", [&settings] { settings.compile.optimize = false; },
@@ -105,6 +105,8 @@ int execute(int argc, char** argv) {
   bench_command.add_option("--in-flight", bench_arguments.in_flight, "Requests at once")
       ->check(CLI::Range(1, 100'000))
       ->capture_default_str();
+  bench_command.add_flag("--resident", bench_arguments.resident,
+                         "Keep inputs and outputs on the device");
   bench_command.add_flag("--json", bench_arguments.json, "Print one JSON object");
 
   std::vector<std::filesystem::path> folders;

@@ -1,5 +1,5 @@
-troupe_sources(sources . ops passes)
-troupe_layer(graph SOURCES ${sources} USES ${CMAKE_DL_LIBS})
+troupe_sources(sources . offload ops passes)
+troupe_layer(graph SOURCES ${sources})
 
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX 1.22 CONFIG REQUIRED)

@@ -8,7 +8,9 @@ namespace troupe::ir {
 Constant::Constant(const Tensor& value)
     : dtype_(value.dtype()),
       shape_(value.shape()),
-      resident_(buffer_of(value)->is_owned() ? value.contiguous() : clone(value)) {}
+      resident_(buffer_of(value)->is_owned() ? value.contiguous() : clone(value)) {
+  require_on_host(value);
+}
 
 Constant::Constant(DType dtype, const Shape& shape, std::function<Tensor()> recipe)
     : dtype_(dtype), shape_(shape) {

@@ -122,7 +122,7 @@ std::string_view role_of_body(const Op& op, std::size_t index) {
   return index == 0 ? "then" : "else";
 }
 
-std::vector<NodeInfo> describe_nodes(const Graph& graph) {
+std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator) {
   EdgeNames names(graph);
   const auto describe = [&](const Edges& edges) {
     std::vector<NodeInfo::Operand> operands(edges.size());
@@ -141,13 +141,15 @@ std::vector<NodeInfo> describe_nodes(const Graph& graph) {
                                                  describe(node.inputs),
                                                  describe(node.outputs),
                                                  {}});
+    if (node.site == Site::accelerator || node.op.is<ops::Transfer>()) info.device = accelerator;
+    info.falls_back = node.site == Site::fallback;
     if (node.op.is<ops::Unsupported>()) {
       info.op = node.op.as<ops::Unsupported>().op;
       info.unsupported = node.op.as<ops::Unsupported>().reason;
     }
     for (const auto& body : node.op.bodies()) {
       info.bodies.push_back({std::string(role_of_body(node.op, info.bodies.size())),
-                             input_ports(*body), output_ports(*body), describe_nodes(*body)});
+                             input_ports(*body), output_ports(*body), describe_nodes(*body, accelerator)});
     }
   }
   return infos;

@@ -33,7 +33,8 @@ class NodeLabel {
 /// What a node calls one of its bodies.
 std::string_view role_of_body(const Op& op, std::size_t index);
 
-std::vector<NodeInfo> describe_nodes(const Graph& graph);
+/// `accelerator` is the device of the nodes that are placed on one.
+std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator = {});
 std::vector<Port> input_ports(const Graph& graph);
 std::vector<Port> output_ports(const Graph& graph);
 

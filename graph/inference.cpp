@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/dims.hpp"
 #include "messaging/convert.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/tensor_body.hpp"
@@ -80,7 +81,7 @@ void Inference::require_tensor(std::size_t input) const {
   const Type& type = inputs_[input].type;
   require(type.kind == Value::Kind::tensor, "input {} is {}, but must be a tensor", operand.name,
           type);
-  if (type.dtype == DType::undefined) return;
+  if (type.dtype == DType::undefined || operand.arity == Operand::Arity::rest) return;
 
   const std::optional<std::size_t> peer =
       input >= def.inputs.size() ? def.inputs.size() - 1 : operand.dtype.like_input;
@@ -155,5 +156,13 @@ void Inference::set_shape(std::size_t output, const Shape& shape) {
 }
 
 void same_shape(Inference& node) { node.set_shape(0, node.shape(0)); }
+
+void broadcast_shape(Inference& node) {
+  Shape shape = node.shape(0);
+  for (std::size_t input = 1; input < node.input_count(); ++input) {
+    shape = broadcast(shape, node.shape(input));
+  }
+  node.set_shape(0, shape);
+}
 
 }  // namespace troupe::ir

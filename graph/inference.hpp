@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "graph/op_def.hpp"
@@ -39,6 +40,7 @@ class Inference {
   const Graph& body(std::size_t index) const { return *op_->bodies()[index]; }
 
   std::size_t input_count() const { return inputs_.size(); }
+  std::span<const Fact> inputs() const { return inputs_; }
   bool has(std::size_t input) const;
   const Type& type(std::size_t input) const { return inputs_[input].type; }
   DType dtype(std::size_t input) const { return inputs_[input].type.dtype; }
@@ -89,5 +91,7 @@ inline bool is_unknown(const Type& type) {
 
 /// The commonest shape rule: the first output is shaped like the first input.
 void same_shape(Inference& node);
+/// The first output has the shape that all the inputs broadcast to.
+void broadcast_shape(Inference& node);
 
 }  // namespace troupe::ir

@@ -28,12 +28,25 @@ struct Edge {
 
 using Edges = std::vector<Edge*>;
 
+/// Where a node runs.
+enum class Site : std::uint8_t {
+  host,
+  /// On the host, because the model's accelerator has no kernel for it.
+  fallback,
+  /// On the host, where it works on shapes and constants alone. It thus gives the same results
+  /// whenever the shapes are the same, and a recording can hold them.
+  sizes,
+  /// For control flow and transfers: it can be recorded, and needs nothing of the host then.
+  accelerator,
+};
+
 struct Node {
   Op op;
   std::string name;
   /// Null for an optional input that is left out.
   Edges inputs;
   Edges outputs{};
+  Site site = Site::host;
 
   Edge* input(std::size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
 };

@@ -3,6 +3,7 @@
 #include <any>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -95,6 +96,8 @@ struct Traits {
   bool moves_elements = false;
   /// Its output is its input.
   bool passes_through = false;
+  /// It reads its input's shape, and none of its elements.
+  bool reads_only_shape = false;
   /// Only passes and importers make it.
   bool internal = false;
 };
@@ -119,6 +122,9 @@ struct OpDef {
   /// rules then run only while the graph is built, and the kernel checks what it is given.
   ShapeRule types = nullptr;
   Traits traits{};
+  /// The inputs from this one on are settings, such as shapes and axes. They are on the host even
+  /// for a kernel on an accelerator, where they may have any strides.
+  std::size_t first_setting = std::numeric_limits<std::size_t>::max();
 
   const Operand& input(std::size_t index) const;
   const Operand& output(std::size_t index) const;

@@ -26,6 +26,11 @@ Declaration& Declaration::remaining_inputs(std::string_view name) {
   return *this;
 }
 
+Declaration& Declaration::settings() {
+  def_->first_setting = def_->inputs.size();
+  return *this;
+}
+
 Declaration& Declaration::output(std::string_view name, const DTypeRule& dtype) {
   def_->outputs.push_back({name, dtype, Operand::Arity::required});
   return *this;

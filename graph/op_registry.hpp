@@ -22,6 +22,8 @@ class Declaration {
   Declaration& optional_input(std::string_view name, const DTypeRule& dtype);
   Declaration& variadic_input(std::string_view name, const DTypeRule& dtype);
   Declaration& remaining_inputs(std::string_view name);
+  /// Makes the inputs that are declared after this settings.
+  Declaration& settings();
   Declaration& output(std::string_view name, const DTypeRule& dtype = like(0));
   Declaration& optional_output(std::string_view name, const DTypeRule& dtype);
   Declaration& variadic_output(std::string_view name, const DTypeRule& dtype);

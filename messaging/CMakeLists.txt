@@ -1,2 +1,2 @@
 troupe_sources(sources .)
-troupe_layer(messaging SOURCES ${sources})
+troupe_layer(messaging SOURCES ${sources} USES ${CMAKE_DL_LIBS})

@@ -3,23 +3,11 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <utility>
-#include <vector>
 
 #include "troupe/device.hpp"
 
 namespace troupe {
-
-/// A point in the work of a device that runs ahead of the host.
-class Event {
- public:
-  virtual ~Event() = default;
-  virtual bool done() const = 0;
-  virtual void wait() const = 0;
-};
-
-using Events = std::vector<std::shared_ptr<const Event>>;
 
 /// A counted block of memory that tensors point into. Subclasses know how to give it back.
 class Buffer {
@@ -36,19 +24,9 @@ class Buffer {
   Device device() const { return device_; }
   bool is_owned() const { return ownership_ == Ownership::owned; }
 
-  /// The event after which the contents may be read; null if they may be already.
-  const std::shared_ptr<const Event>& ready() const { return ready_; }
-  /// Only the producer calls this, before it sends the tensor.
-  void set_ready(std::shared_ptr<const Event> event) { ready_ = std::move(event); }
-  /// Keeps the memory from being reused until `event`, even if every tensor lets go of it first.
-  void add_use(std::shared_ptr<const Event> event);
-
  protected:
   Buffer(std::byte* data, std::size_t size, Ownership ownership, Device device = {})
       : data_(data), size_(size), device_(device), ownership_(ownership) {}
-
-  /// For destructors: the events that the memory must outlast.
-  Events unfinished_events();
 
  private:
   friend class BufferRef;
@@ -58,9 +36,6 @@ class Buffer {
   std::size_t size_;
   Device device_;
   Ownership ownership_;
-  std::shared_ptr<const Event> ready_;
-  std::mutex uses_mutex_;
-  Events uses_;
 };
 
 /// A counted reference. Unlike `shared_ptr::use_count`, `is_unique` also orders memory, so a sole
@@ -83,6 +58,7 @@ class BufferRef {
 
   explicit operator bool() const { return buffer_ != nullptr; }
   Buffer* operator->() const { return buffer_; }
+  Buffer* get() const { return buffer_; }
   bool is_unique() const { return buffer_->references_.load(std::memory_order_acquire) == 1; }
 
  private:
@@ -92,7 +68,7 @@ class BufferRef {
 };
 
 /// A buffer over the application's memory, which holds `owner` while it lasts.
-BufferRef borrow_buffer(const void* data, std::shared_ptr<const void> owner);
+BufferRef borrow_buffer(const void* data, std::shared_ptr<const void> owner, Device device = {});
 
 /// A buffer of `count` empty `std::string`s.
 BufferRef string_buffer(std::size_t count);

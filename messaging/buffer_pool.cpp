@@ -58,10 +58,6 @@ class SmallBuffer final : public Buffer {
   explicit SmallBuffer(std::size_t size)
       : Buffer(align_up(reinterpret_cast<std::byte*>(this + 1), alignment), size,
                Ownership::owned) {}
-
-  ~SmallBuffer() override {
-    for (const auto& event : unfinished_events()) event->wait();
-  }
 };
 
 }  // namespace
@@ -73,7 +69,7 @@ class BufferPool::PooledBuffer final : public Buffer {
   PooledBuffer(BufferPool& pool, std::size_t bytes)
       : PooledBuffer(pool.shared_from_this(), pool.take(bytes)) {}
 
-  ~PooledBuffer() override { pool_->put_back({data(), size(), unfinished_events()}); }
+  ~PooledBuffer() override { pool_->put_back({data(), size()}); }
 
  private:
   std::shared_ptr<BufferPool> pool_;
@@ -106,14 +102,11 @@ BufferPool::Block BufferPool::take(std::size_t bytes) {
   auto best = idle_.end();
   for (auto block = idle_.begin(); block != idle_.end(); ++block) {
     const bool fits = block->size >= bytes && block->size / 4 <= bytes;
-    if (fits && (best == idle_.end() || block->size <= best->size) &&
-        std::ranges::all_of(block->users, &Event::done)) {
-      best = block;
-    }
+    if (fits && (best == idle_.end() || block->size <= best->size)) best = block;
   }
   Block block;
   if (best != idle_.end()) {
-    block = std::move(*best);
+    block = *best;
     idle_.erase(best);
     bytes_idle_ -= block.size;
   } else {
@@ -135,14 +128,13 @@ void BufferPool::put_back(Block block) noexcept {
   const std::scoped_lock lock(mutex_);
   bytes_in_use_ -= block.size;
   bytes_idle_ += block.size;
-  idle_.push_back(std::move(block));
+  idle_.push_back(block);
   shed_idle_down_to(options_.idle_limit);
 }
 
 void BufferPool::shed_idle_down_to(std::size_t bytes) noexcept {
   while (bytes_idle_ > bytes || idle_.size() > most_idle_blocks) {
     const Block& oldest = idle_.front();
-    for (const auto& event : oldest.users) event->wait();
     munmap(oldest.data, oldest.size);
     bytes_idle_ -= oldest.size;
     idle_.erase(idle_.begin());

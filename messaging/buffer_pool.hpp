@@ -46,8 +46,6 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   struct Block {
     std::byte* data = nullptr;
     std::size_t size = 0;
-    /// Work on a device that still touches the block.
-    Events users{};
   };
 
   Block take(std::size_t bytes);

@@ -74,6 +74,11 @@ std::size_t byte_size(DType dtype, std::int64_t count) {
   return (static_cast<std::size_t>(bits) + 7) / 8;
 }
 
+void require_accelerated(DType dtype, Device device) {
+  require(dtypes::accelerated.contains(dtype), "{} cannot hold tensors of {}", to_string(device),
+          dtype);
+}
+
 void refuse_dtype(DType dtype) { fail(ErrorCode::unsupported, "{} is not supported here", dtype); }
 
 }  // namespace troupe

@@ -6,6 +6,7 @@
 #include <string>
 #include <type_traits>
 
+#include "troupe/device.hpp"
 #include "troupe/dtype.hpp"
 
 namespace troupe {
@@ -57,6 +58,8 @@ inline constexpr DTypeSet packed{DType::uint4, DType::int4, DType::float4_e2m1, 
                                  DType::int2};
 /// Each element has an address of its own.
 inline constexpr DTypeSet addressable = numbers | boolean | string | complex | float8s;
+/// What an accelerator holds. Any other value stays on the host, with the nodes that touch it.
+inline constexpr DTypeSet accelerated = numbers | boolean;
 inline constexpr DTypeSet all = addressable | packed;
 
 }  // namespace dtypes
@@ -79,6 +82,8 @@ using NumberTypes = TypeList<float, double, std::int8_t, std::int16_t, std::int3
                              std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
 
 [[noreturn]] void refuse_dtype(DType dtype);
+/// Throws unless an accelerator can hold tensors of this dtype.
+void require_accelerated(DType dtype, Device device);
 
 /// Calls `body.operator()<T>()` with the type in the list that `dtype` names.
 template <class First, class... Rest, class Body>

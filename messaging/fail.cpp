@@ -33,6 +33,12 @@ Error current_error() noexcept try {
   return out_of_memory;
 }
 
+std::shared_ptr<const Error> current_failure() noexcept try {
+  return std::make_shared<Error>(current_error());
+} catch (...) {
+  return {std::shared_ptr<void>(), &out_of_memory};
+}
+
 std::string in_quotes(std::string_view text) { return fmt::format("{:?}", text); }
 
 }  // namespace troupe

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -32,6 +33,8 @@ void require(bool condition, fmt::format_string<Args...> format, Args&&... args)
 
 /// The exception being handled, whatever its type, as an `Error`.
 Error current_error() noexcept;
+/// The same, in the form in which failures travel.
+std::shared_ptr<const Error> current_failure() noexcept;
 
 /// A user's text in quotes, with control characters escaped so that it stays on one line.
 std::string in_quotes(std::string_view text);

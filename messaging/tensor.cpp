@@ -52,6 +52,12 @@ Tensor Tensor::wrap(DType dtype, const Shape& shape, const void* data,
 
 Tensor Tensor::wrap(DType dtype, const Shape& shape, const Strides& strides, const void* data,
                     std::shared_ptr<const void> owner) {
+  return wrap(Device(), dtype, shape, strides, data, std::move(owner));
+}
+
+Tensor Tensor::wrap(Device device, DType dtype, const Shape& shape, const Strides& strides,
+                    const void* data, std::shared_ptr<const void> owner) {
+  if (device != Device()) require_accelerated(dtype, device);
   require(dtypes::all.contains(dtype), "a tensor needs a dtype");
   require(shape.is_static(), "a tensor cannot have the shape {}", shape);
   require(strides.rank() == shape.rank(), "the shape {} needs {} strides, but got {}", shape,
@@ -62,7 +68,7 @@ Tensor Tensor::wrap(DType dtype, const Shape& shape, const Strides& strides, con
   require(reinterpret_cast<std::uintptr_t>(data) % alignment == 0,
           "memory for {} must be aligned to {} bytes", dtype, alignment);
 
-  BufferRef buffer = borrow_buffer(data, std::move(owner));
+  BufferRef buffer = borrow_buffer(data, std::move(owner), device);
   std::byte* const first = buffer->data();
   Tensor tensor = TensorAccess::make(dtype, shape, strides, std::move(buffer), first);
   require(tensor.is_contiguous() || !dtypes::packed.contains(dtype),
@@ -88,14 +94,18 @@ std::int64_t Tensor::size() const { return checked(body_).size; }
 bool Tensor::is_contiguous() const { return checked(body_).contiguous; }
 Device Tensor::device() const { return checked(body_).buffer ? body_->buffer->device() : Device{}; }
 
+const void* Tensor::address() const { return checked(body_).data; }
+
 const void* Tensor::readable(DType wanted) const {
   require_dtype(*this, wanted);
+  require_on_host(*this);
   require(body_->contiguous, "the tensor's elements are strided; read its contiguous() instead");
   return body_->data;
 }
 
 void* Tensor::writable(DType wanted) {
   require_dtype(*this, wanted);
+  require_on_host(*this);
   if (!body_->contiguous || !is_sole_owner(*this)) *this = clone(*this);
   return body_->data;
 }
@@ -122,6 +132,7 @@ Tensor Tensor::reshape(const Shape& target) const {
 
 Tensor Tensor::cast(DType target) const {
   if (target == dtype()) return *this;
+  require_on_host(*this);
   const Tensor source = contiguous();
   Tensor result = uninitialized(target, shape());
   convert(source, result, 0, size());
@@ -142,6 +153,7 @@ bool operator==(const Tensor& a, const Tensor& b) {
 std::string to_string(const Tensor& tensor) {
   if (!tensor) return "null";
   const Type type = Type::of(tensor);
+  if (!is_on_host(tensor)) return fmt::format("{} on {}", type, to_string(tensor.device()));
   if (dtypes::complex.contains(tensor.dtype())) return to_string(type);
 
   const Shape shown{std::min<std::int64_t>(tensor.size(), 8)};

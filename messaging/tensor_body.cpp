@@ -20,11 +20,6 @@ BufferRef buffer_for(BufferPool& pool, DType dtype, const Shape& shape) {
   return string_buffer(count);
 }
 
-Tensor over(BufferRef buffer, DType dtype, const Shape& shape, const Strides& strides) {
-  std::byte* const data = buffer->data();
-  return TensorAccess::make(dtype, shape, strides, std::move(buffer), data);
-}
-
 }  // namespace
 
 Tensor TensorAccess::make(DType dtype, const Shape& shape, const Strides& strides, BufferRef buffer,
@@ -41,13 +36,18 @@ Tensor TensorAccess::make(DType dtype, const Shape& shape, const Strides& stride
   return tensor;
 }
 
+Tensor tensor_over(BufferRef buffer, DType dtype, const Shape& shape, const Strides& strides) {
+  std::byte* const data = buffer->data();
+  return TensorAccess::make(dtype, shape, strides, std::move(buffer), data);
+}
+
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape) {
   BufferRef buffer = buffer_for(pool, dtype, shape);
-  return over(std::move(buffer), dtype, shape, row_major(shape));
+  return tensor_over(std::move(buffer), dtype, shape, row_major(shape));
 }
 
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape, const Strides& strides) {
-  return over(buffer_for(pool, dtype, shape), dtype, shape, strides);
+  return tensor_over(buffer_for(pool, dtype, shape), dtype, shape, strides);
 }
 
 Tensor outline(DType dtype, const Shape& shape) {
@@ -93,7 +93,13 @@ void copy_rows(const Tensor& source, const Tensor& target, const RowWalk& walk, 
   });
 }
 
+void require_on_host(const Tensor& tensor) {
+  require(is_on_host(tensor), "the tensor is on {}; Runtime::transfer brings it to the cpu",
+          to_string(tensor.device()));
+}
+
 Tensor clone(const Tensor& source, BufferPool& pool) {
+  require_on_host(source);
   Tensor copy = allocate(pool, source.dtype(), source.shape());
   if (dtypes::packed.contains(source.dtype())) {
     std::ranges::copy(source.bytes(), data_of(copy));

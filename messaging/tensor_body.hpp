@@ -45,6 +45,14 @@ inline bool is_sole_owner(const Tensor& tensor) {
          body.buffer.is_unique() && body.buffer->is_owned();
 }
 
+inline bool is_on_host(const Tensor& tensor) {
+  return !buffer_of(tensor) || buffer_of(tensor)->device().kind == Device::Kind::cpu;
+}
+void require_on_host(const Tensor& tensor);
+
+/// A tensor that starts where `buffer` does.
+Tensor tensor_over(BufferRef buffer, DType dtype, const Shape& shape, const Strides& strides);
+
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape);
 /// `strides` must be dense.
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape, const Strides& strides);

@@ -19,6 +19,7 @@ namespace ops = troupe::ops;
 struct Options {
   std::string prompt = "The best way to learn a language is";
   std::string model = "distilbert/distilgpt2";
+  std::string device = "cpu";
   std::int64_t tokens = 40;
   bool ids = false;
 };
@@ -75,7 +76,7 @@ void generate(const Options& options) {
     std::cout.flush();
   };
   const troupe::Runtime runtime;
-  const troupe::Model model = runtime.compile(greedy_decoder(gpt2, options.tokens, print));
+  const troupe::Model model = runtime.compile(greedy_decoder(gpt2, options.tokens, print), {.device = troupe::Device::parse(options.device)});
   std::ranges::for_each(prompt, print);
   model.run({{"prompt", Tensor::of<std::int64_t>({std::ssize(prompt)}, prompt)}});
   std::cout << '\n';
@@ -89,6 +90,7 @@ int main(int argc, char** argv) try {
   app.option_defaults()->always_capture_default();
   app.add_option("PROMPT", options.prompt, "The text to continue");
   app.add_option("--model", options.model, "A GPT-2 model on Hugging Face, or a folder with one");
+  app.add_option("--device", options.device, "Where to run: cpu, cuda or cuda:N");
   app.add_option("--tokens", options.tokens, "The most tokens to add")->check(CLI::PositiveNumber);
   app.add_flag("--ids", options.ids, "Print the tokens' numbers instead of their text");
   try {

@@ -162,6 +162,7 @@ void define_assembling(OpRegistry& registry) {
 
   registry.define<ops::Tile>("Tile", "Repeats `input` along each axis.")
       .input("input", addressable)
+      .settings()
       .input("repeats", dtypes::int64)
       .output("output")
       .shapes(tile_shape)
@@ -170,6 +171,7 @@ void define_assembling(OpRegistry& registry) {
   registry
       .define<ops::Pad>("Pad", "Extends `axes` by `pads`: all the befores, then all the afters.")
       .input("data", addressable)
+      .settings()
       .input("pads", dtypes::int64)
       .optional_input("constant_value", like(0))
       .optional_input("axes", dtypes::indices)
@@ -199,6 +201,7 @@ void define_assembling(OpRegistry& registry) {
 
   registry.define<ops::Trilu>("Trilu", "Zeroes each matrix on one side of diagonal `k`.")
       .input("input", addressable)
+      .settings()
       .optional_input("k", dtypes::int64)
       .attribute("upper", &ops::Trilu::upper, "Whether the upper triangle is the one kept.")
       .output("output")
@@ -208,6 +211,7 @@ void define_assembling(OpRegistry& registry) {
   registry
       .define<ops::ConstantOfShape>("ConstantOfShape",
                                     "A tensor of `shape`, filled with one value.")
+      .settings()
       .input("shape", dtypes::int64)
       .attribute("value", &ops::ConstantOfShape::value, "The value, as a tensor of one element.")
       .output("output", fill_dtype)
@@ -215,6 +219,7 @@ void define_assembling(OpRegistry& registry) {
       .traits({.moves_elements = true});
 
   registry.define<ops::Range>("Range", "Counts from `start` towards `limit` in steps of `delta`.")
+      .settings()
       .input("start", dtypes::numbers)
       .input("limit", like(0))
       .input("delta", like(0))

@@ -99,6 +99,12 @@ void if_shapes(Inference& node) {
   if (node.type(0).shape) require_condition(node.shape(0));
 }
 
+void region_types(Inference& node) {
+  for (std::size_t index = 0; index < node.output_count(); ++index) {
+    node.set_type(index, result_type(node.body(0), index));
+  }
+}
+
 }  // namespace
 
 Type join(const Type& a, const Type& b) {
@@ -153,7 +159,7 @@ std::vector<Type> first_iteration_types(const Loop& loop, std::span<const Type> 
   std::vector<Type> types{{DType::int64, Shape()}};
   for (std::size_t input = Loop::first_carried_input; input < inputs.size(); ++input) {
     Type& type = types.emplace_back(inputs[input]);
-    if (input < loop.first_scanned_input() || input >= loop.first_captured_input()) continue;
+    if (!loop.is_scanned(input)) continue;
     const std::size_t scanned = input - loop.first_scanned_input();
     try {
       if (type.shape) type.shape = slice_shape(loop, scanned, *type.shape);
@@ -180,6 +186,12 @@ void define_control(OpRegistry& registry) {
       .remaining_outputs("results")
       .types(if_types)
       .shapes(if_shapes)
+      .traits({.strided = true, .internal = true});
+
+  registry.define<ops::Region>("Region", "Nodes that an accelerator can launch as one.")
+      .remaining_inputs("value")
+      .remaining_outputs("results")
+      .types(region_types)
       .traits({.strided = true, .internal = true});
 
   registry.define<ops::Callback>("Callback", "Calls a function of the application's.")

@@ -47,12 +47,19 @@ struct Loop {
 
   std::size_t first_scanned_input() const { return first_carried_input + carried; }
   std::size_t first_captured_input() const { return first_scanned_input() + scanned.size(); }
+  bool is_scanned(std::size_t input) const {
+    return input >= first_scanned_input() && input < first_captured_input();
+  }
   std::size_t output_count() const { return carried + stacked.size(); }
 };
 
 /// Runs its first body if the condition is true, or else its second. The node's inputs are the
 /// condition, what the first body captures, and what the second does.
 struct If {};
+
+/// Runs its body once. Its nodes are all on an accelerator or work on sizes, so for inputs of the
+/// same shapes they can be recorded and launched as one. The node's inputs are the body's.
+struct Region {};
 
 /// Calls a function of the application's with its inputs.
 struct Callback {
@@ -63,9 +70,10 @@ struct Callback {
 
 namespace troupe::ir {
 
-/// Among the inputs of an If, the first that one of its bodies captures.
-inline std::size_t first_captured_input(const Op& branching, std::size_t branch) {
-  return branch == 0 ? 1 : 1 + branching.bodies()[0]->inputs.size();
+/// Among the inputs of an If or a Region, the first that one of its bodies captures.
+inline std::size_t first_captured_input(const Op& op, std::size_t body) {
+  if (op.is<ops::Region>()) return 0;
+  return body == 0 ? 1 : 1 + op.bodies()[0]->inputs.size();
 }
 
 /// The narrowest type that both are of.

@@ -14,14 +14,6 @@ constexpr Traits elementwise{.elementwise = true, .strided = true, .keeps_layout
 constexpr Traits elementwise_move{
     .elementwise = true, .strided = true, .keeps_layout = true, .moves_elements = true};
 
-void broadcast_shape(Inference& node) {
-  Shape shape = node.shape(0);
-  for (std::size_t input = 1; input < node.input_count(); ++input) {
-    shape = broadcast(shape, node.shape(input));
-  }
-  node.set_shape(0, shape);
-}
-
 /// For a tensor followed by two optional scalars.
 void shape_with_scalars(Inference& node) {
   node.require_scalar(1);

@@ -30,8 +30,12 @@ void attention_shape(Inference& node) {
   node.set_shape(0, matmul_shape(scores, node.shape(2)));
 }
 
+DType last_step_dtype(const Inference& node) {
+  return node.op<ops::FusedElementwise>().steps.back().dtype;
+}
+
 void declare_fused_product(Declaration op) {
-  op.input("X", DType::float32)
+  op.input("X", dtypes::floats)
       .input("W", like(0))
       .optional_input("bias", like(0))
       .optional_input("residual", like(0))
@@ -51,7 +55,7 @@ void define_internal(OpRegistry& registry) {
           .traits({.internal = true}));
 
   registry.define<ops::FusedAttention>("FusedAttention", "Scaled dot-product attention.")
-      .input("query", DType::float32)
+      .input("query", dtypes::floats)
       .input("key", like(0))
       .input("value", like(0))
       .optional_input("mask", like(0))
@@ -59,11 +63,23 @@ void define_internal(OpRegistry& registry) {
       .shapes(attention_shape)
       .traits({.strided = true, .internal = true});
 
+  registry.define<ops::FusedElementwise>("FusedElementwise", "A chain of elementwise operators.")
+      .remaining_inputs("operand")
+      .output("Y", DTypeRule(last_step_dtype))
+      .shapes(broadcast_shape)
+      .traits({.strided = true, .keeps_layout = true, .internal = true});
+
   registry.define<ops::Relayout>("Relayout", "Moves the channels innermost in memory, or back.")
       .input("X", dtypes::addressable)
       .output("Y")
       .shapes(same_shape)
       .traits({.strided = true, .moves_elements = true, .internal = true});
+
+  registry.define<ops::Transfer>("Transfer", "Copies between the host and an accelerator.")
+      .input("X", dtypes::all)
+      .output("Y")
+      .types([](Inference& node) { node.set_type(0, node.type(0)); })
+      .traits({.strided = true, .internal = true});
 
   registry.define<ops::Unsupported>("Unsupported", "A node that Troupe cannot run.")
       .remaining_inputs("inputs")

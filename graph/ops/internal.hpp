@@ -3,8 +3,11 @@
 // Operators that only passes and importers make.
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
+#include "graph/op_def.hpp"
 #include "troupe/ops/layers.hpp"
 
 namespace troupe::ops {
@@ -36,7 +39,8 @@ struct FusedConv {
   Activation activation{};
 };
 
-/// `activation(x @ weights + bias + residual)`, where the weights are a constant matrix.
+/// `activation(x @ weights + bias + residual)`, where the weights are a constant matrix, and the
+/// bias has an element for each column.
 struct FusedMatMul {
   bool weights_transposed = false;
   Activation activation{};
@@ -49,9 +53,34 @@ struct FusedAttention {
   bool nan_as_zero = false;
 };
 
+/// Elementwise operators and Casts in one pass over their inputs, which broadcast against each
+/// other. No step can fail, and the last gives the output. Only accelerators have it.
+struct FusedElementwise {
+  struct Step {
+    ir::Op op;
+    /// Each numbers one of the node's inputs, or counts on from there through the earlier steps.
+    std::vector<std::optional<std::size_t>> operands;
+    DType dtype;
+  };
+
+  static constexpr std::size_t most_inputs = 7;
+  static constexpr std::size_t most_steps = 32;
+
+  std::vector<Step> steps{};
+};
+
 /// The same elements in another order in memory.
 struct Relayout {
   bool channels_last = false;
+};
+
+/// Brings a tensor to the host, or to the model's accelerator. Any other value, and a tensor that is
+/// there already, passes as it is.
+struct Transfer {
+  bool to_host = false;
+  /// Whether it is the condition of a control-flow node, and nothing else reads it. In a recording
+  /// it stays where it is, since the accelerator decides.
+  bool decides = false;
 };
 
 /// Holds the place of a node that Troupe cannot run.

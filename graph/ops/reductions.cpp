@@ -27,6 +27,7 @@ void define_reduce(OpRegistry& registry, std::string_view name, std::string_view
                    DTypeSet accepted = dtypes::numbers) {
   registry.define<Op>(name, summary)
       .input("data", accepted)
+      .settings()
       .optional_input("axes", dtypes::int64)
       .attribute("keepdims", &Op::keepdims, "Whether the reduced axes remain, with size 1.")
       .attribute("noop_with_empty_axes", &Op::noop_with_empty_axes,
@@ -102,6 +103,7 @@ void define_reductions(OpRegistry& registry) {
 
   registry.define<ops::CumSum>("CumSum", "The running sum along `axis`.")
       .input("x", dtypes::numbers)
+      .settings()
       .input("axis", dtypes::indices)
       .attribute("exclusive", &ops::CumSum::exclusive,
                  "Whether each sum leaves out its own element.")
@@ -111,6 +113,7 @@ void define_reductions(OpRegistry& registry) {
 
   registry.define<ops::TopK>("TopK", "The `K` largest elements along an axis, and their positions.")
       .input("X", dtypes::numbers)
+      .settings()
       .input("K", dtypes::int64)
       .attribute("axis", &ops::TopK::axis, "The axis to search.")
       .attribute("largest", &ops::TopK::largest, "If false, the smallest instead.")

@@ -104,6 +104,7 @@ std::optional<std::vector<AxisResize>> resizing(const Inference& node) {
 void define_resize(OpRegistry& registry) {
   registry.define<Resize>("Resize", "Resamples `X` by `scales`, or to `sizes`.")
       .input("X", dtypes::numbers)
+      .settings()
       .optional_input("roi", dtypes::floats)
       .optional_input("scales", DType::float32)
       .optional_input("sizes", dtypes::int64)

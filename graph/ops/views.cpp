@@ -217,6 +217,7 @@ std::optional<Slicing> slicing(const Inference& node) {
 void define_views(OpRegistry& registry) {
   using dtypes::addressable;
   using dtypes::all;
+  constexpr Traits measures{.strided = true, .moves_elements = true, .reads_only_shape = true};
 
   view_of(registry.define<ops::Identity>("Identity", "Its input, of any kind."), all)
       .types([](Inference& node) { node.set_type(0, node.type(0)); })
@@ -226,14 +227,17 @@ void define_views(OpRegistry& registry) {
   view_of(registry.define<ops::Shape>("Shape", "The dimensions of `data`."), all, DType::int64)
       .attribute("start", &ops::Shape::start, "The first axis to report.")
       .attribute("end", &ops::Shape::end, "The axis to stop before.")
-      .shapes(shape_shape);
+      .shapes(shape_shape)
+      .traits(measures);
 
   view_of(registry.define<ops::Size>("Size", "The number of elements."), all, DType::int64)
-      .shapes([](Inference& node) { node.set_shape(0, {}); });
+      .shapes([](Inference& node) { node.set_shape(0, {}); })
+      .traits(measures);
 
   view_of(
       registry.define<ops::Reshape>("Reshape", "`data` as `shape`, in which a -1 is worked out."),
       all)
+      .settings()
       .input("shape", dtypes::int64)
       .attribute("allowzero", &ops::Reshape::allowzero, "If false, a 0 keeps the old dimension.")
       .shapes(reshape_shape);
@@ -243,10 +247,12 @@ void define_views(OpRegistry& registry) {
       .shapes(flatten_shape);
 
   view_of(registry.define<ops::Squeeze>("Squeeze", "Removes `axes`, or every axis of size 1."), all)
+      .settings()
       .optional_input("axes", dtypes::int64)
       .shapes(squeeze_shape);
 
   view_of(registry.define<ops::Unsqueeze>("Unsqueeze", "Adds `axes` of size 1."), all)
+      .settings()
       .input("axes", dtypes::int64)
       .shapes(unsqueeze_shape);
 
@@ -255,11 +261,13 @@ void define_views(OpRegistry& registry) {
       .shapes(transpose_shape);
 
   view_of(registry.define<ops::Expand>("Expand", "Broadcasts `data` against `shape`."), addressable)
+      .settings()
       .input("shape", dtypes::int64)
       .shapes(expand_shape);
 
   view_of(registry.define<ops::Slice>("Slice", "NumPy's `start:end:step` on each of `axes`."),
           addressable)
+      .settings()
       .input("starts", dtypes::indices)
       .input("ends", dtypes::indices)
       .optional_input("axes", dtypes::indices)
@@ -270,6 +278,7 @@ void define_views(OpRegistry& registry) {
       .define<ops::Split>("Split",
                           "Cuts an axis into parts of the sizes in `split`, or equal ones.")
       .input("input", addressable)
+      .settings()
       .optional_input("split", dtypes::int64)
       .attribute("axis", &ops::Split::axis, "The axis to cut.")
       .attribute("num_outputs", &ops::Split::num_outputs, "The number of parts.")

@@ -1,5 +1,6 @@
 #include "graph/passes/passes.hpp"
 
+#include "graph/passes/rewriter.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
 
@@ -22,15 +23,7 @@ void fuse(Graph& graph) {
   run(graph, "folds into convolutions", &fold_into_convolutions);
   run(graph, "fuses epilogues", &fuse_epilogues);
   run(graph, "propagates channels-last", &propagate_channels_last);
-  for (Node& node : graph.nodes) {
-    Bodies bodies = node.op.bodies();
-    for (auto& body : bodies) {
-      auto fused = std::make_shared<Graph>(body->copy());
-      fuse(*fused);
-      body = std::move(fused);
-    }
-    if (!bodies.empty()) node.op = node.op.with_bodies(std::move(bodies));
-  }
+  rewrite_bodies(graph, &fuse);
 }
 
 }  // namespace

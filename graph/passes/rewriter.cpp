@@ -105,4 +105,16 @@ void Rewriter::erase_dropped() {
   graph_.nodes.remove_if([&](const Node& node) { return dropped_.contains(&node); });
 }
 
+void rewrite_bodies(Graph& graph, FunctionRef<void(Graph&)> pass) {
+  for (Node& node : graph.nodes) {
+    Bodies bodies = node.op.bodies();
+    for (auto& body : bodies) {
+      auto rewritten = std::make_shared<Graph>(body->copy());
+      pass(*rewritten);
+      body = std::move(rewritten);
+    }
+    if (!bodies.empty()) node.op = node.op.with_bodies(std::move(bodies));
+  }
+}
+
 }  // namespace troupe::ir

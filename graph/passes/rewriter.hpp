@@ -53,4 +53,7 @@ class Rewriter {
   std::unordered_set<const Node*> dropped_;
 };
 
+/// Gives each control-flow node copies of its bodies, as `pass` leaves them.
+void rewrite_bodies(Graph& graph, FunctionRef<void(Graph&)> pass);
+
 }  // namespace troupe::ir

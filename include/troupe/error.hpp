@@ -17,6 +17,8 @@ enum class ErrorCode : std::uint8_t {
   deadline_exceeded,  ///< The request's deadline passed.
   shut_down,          ///< The runtime was destroyed.
   internal,           ///< A fault in Troupe or in a library that it uses.
+  no_device,          ///< The device does not exist here, or its driver or libraries are missing.
+  device_lost,        ///< The device has failed, and cannot be used again by this process.
 };
 
 /// The exception that Troupe throws. `what()` says where, what was found and what is accepted.

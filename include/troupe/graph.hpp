@@ -59,7 +59,7 @@ struct NodeInfo {
     bool is_constant = false;
   };
 
-  /// A graph inside a control-flow node. Its values have names of their own.
+  /// A graph inside a control-flow node or a region. Its values have names of their own.
   struct Body {
     /// "body", "then" or "else".
     std::string role;
@@ -75,6 +75,10 @@ struct NodeInfo {
   /// Why Troupe cannot run the node, or "" if it can.
   std::string unsupported;
   std::vector<Body> bodies{};
+  /// Where it runs in a model.
+  Device device{};
+  /// Whether it is on the CPU only because the model's device has no kernel for it.
+  bool falls_back = false;
 };
 
 struct NodeOptions {

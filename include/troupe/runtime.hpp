@@ -18,12 +18,13 @@ struct RuntimeOptions {
   /// How many threads may compute at once, callers of `run` included; at most 1024. With 0, as
   /// many as the process's affinity mask and its container's CPU quota allow.
   int threads = 0;
-  /// The most bytes that tensors made by running requests may hold at once. A request that needs
-  /// more fails with `out_of_memory`. With 0, the memory of the machine or the container.
+  /// The most bytes that tensors made by running requests may hold at once on the CPU. A request
+  /// that needs more fails with `out_of_memory`. With 0, the memory of the machine or the container.
   std::size_t memory_limit = 0;
 };
 
-/// The arithmetic that float32 matrix products and convolutions may use inside.
+/// The arithmetic that float32 matrix products and convolutions may use inside. On a GPU, f16 and
+/// bf16 also hold the tensors between them. A model's inputs and outputs keep their dtypes.
 enum class Precision : std::uint8_t { f32, tf32, bf16, f16 };
 
 struct CompileOptions {
@@ -35,8 +36,12 @@ struct CompileOptions {
   /// With false, nothing is folded or fused: there is an actor per operator as written.
   bool optimize = true;
   /// The most iterations in flight at once, for a loop that sets no window of its own. With 0, one
-  /// on a single thread, or else twice the threads, up to 16. Results do not depend on it.
+  /// on a single thread, or else twice the threads, up to 16; on a GPU, 4. Results do not depend
+  /// on it.
   int loop_window = 0;
+  /// Whether output tensors are left on a GPU, rather than brought to the CPU. Inputs may always be
+  /// on either.
+  bool outputs_stay_on_device = false;
 };
 
 /// Owns the devices and their threads. There is no global state: a process may have several
@@ -57,6 +62,9 @@ class Runtime {
   /// Reads and compiles an ONNX model.
   Model load(const std::filesystem::path& path, const CompileOptions& options = {}) const;
   Model compile(const Graph& graph, const CompileOptions& options = {}) const;
+
+  /// The tensor on another device, or itself if it is there already. It waits for the copy.
+  Tensor transfer(const Tensor& tensor, Device device) const;
 
   /// The number of compute slots.
   int threads() const;

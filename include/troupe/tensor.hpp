@@ -56,6 +56,9 @@ class Tensor {
   /// The same for memory in any order, such as a crop of an image. `data` is the first element.
   static Tensor wrap(DType dtype, const Shape& shape, const Strides& strides, const void* data,
                      std::shared_ptr<const void> owner = {});
+  /// The same for memory on a GPU. Whatever writes to it must have finished.
+  static Tensor wrap(Device device, DType dtype, const Shape& shape, const Strides& strides,
+                     const void* data, std::shared_ptr<const void> owner = {});
 
   Tensor(const Tensor& other) noexcept;
   Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
@@ -78,6 +81,10 @@ class Tensor {
   std::int64_t size() const;
   /// Whether the elements lie in row-major order with no gaps. A model's outputs always do.
   bool is_contiguous() const;
+
+  /// Where the first element is, in the memory of its device. Everything below that reads or
+  /// writes elements throws for a tensor that is not on the CPU.
+  const void* address() const;
 
   /// The elements of a contiguous tensor of `T`. They last as long as the handle.
   template <Element T>

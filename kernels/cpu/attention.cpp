@@ -4,12 +4,12 @@
 
 #include "graph/dims.hpp"
 #include "graph/ops/internal.hpp"
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/simd/simd.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 /// A multiple of the band of every vector product.
@@ -126,4 +126,4 @@ void attend(Call& call) {
 
 void add_attention_kernels(KernelRegistry& registry) { registry.add<ops::FusedAttention>(attend); }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -1,8 +1,8 @@
 #include "graph/ops/control.hpp"
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
+#include "kernels/cpu/registry.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 void add_callback_kernel(KernelRegistry& registry) {
   registry.add<ops::Callback>([](Call& call) {
@@ -14,4 +14,4 @@ void add_callback_kernel(KernelRegistry& registry) {
   });
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

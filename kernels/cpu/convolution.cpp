@@ -1,12 +1,12 @@
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/epilogue.hpp"
-#include "kernels/cpu/kernel.hpp"
 #include "kernels/cpu/onednn/weights.hpp"
 #include "kernels/cpu/onednn/window.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/taps.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using onednn::Layout;
@@ -218,4 +218,4 @@ void add_convolution_kernels(KernelRegistry& registry) {
   registry.add_built<ops::FusedConv>(build<ops::FusedConv>);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

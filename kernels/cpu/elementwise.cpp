@@ -2,13 +2,13 @@
 
 #include <random>
 
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/convert.hpp"
 #include "messaging/fail.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 /// Applies one formula to all of the call's inputs.
@@ -235,4 +235,4 @@ void add_elementwise_kernels(KernelRegistry& registry) {
   registry.add<ops::CastLike>(cast<ops::CastLike>);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

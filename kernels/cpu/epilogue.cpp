@@ -1,10 +1,10 @@
 #include "kernels/cpu/epilogue.hpp"
 
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using Kind = ops::Activation::Kind;
@@ -64,4 +64,4 @@ Tensor product_destination(Call& call, const Strides& strides) {
   return destination;
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

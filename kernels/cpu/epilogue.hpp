@@ -3,9 +3,9 @@
 // What follows a convolution or a matrix product: `activation(product + residual)`.
 
 #include "graph/ops/internal.hpp"
-#include "kernels/cpu/call.hpp"
+#include "kernels/call.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 inline constexpr std::size_t bias_input = 2;
 inline constexpr std::size_t residual_input = 3;
@@ -20,4 +20,4 @@ Tensor product_destination(Call& call, const Strides& strides);
 /// Applies an activation in place.
 void activate(const ops::Activation& activation, std::span<float> values);
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/convert.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 /// Reads a contiguous tensor of int32 or int64 as checked positions in `data`.
@@ -163,4 +163,4 @@ void add_indexing_kernels(KernelRegistry& registry) {
   registry.add<ops::ScatterND>(scatter_nd);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -3,11 +3,11 @@
 #include <cstring>
 
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 RowWalk walk_over(const Shape& shape, const Strides& strides, Map::Operands operands) {
@@ -154,4 +154,4 @@ void Arithmetic::accumulate(Formula formula, const Tensor& target, const Tensor&
       .write(context_, target, operands);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

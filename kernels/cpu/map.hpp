@@ -3,10 +3,10 @@
 #include <initializer_list>
 #include <span>
 
-#include "kernels/cpu/context.hpp"
+#include "kernels/context.hpp"
 #include "kernels/cpu/row.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 /// A row function, planned over tensors that broadcast against each other.
 class Map {
@@ -66,4 +66,4 @@ class Arithmetic {
   const Context& context_;
 };
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

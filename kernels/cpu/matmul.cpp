@@ -1,12 +1,12 @@
 #include "graph/ops/products.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/epilogue.hpp"
-#include "kernels/cpu/kernel.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/products.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 Tensor flipped(const Tensor& matrix, bool flip) {
@@ -102,4 +102,4 @@ void add_matmul_kernels(KernelRegistry& registry) {
   registry.add_built<ops::Gemm>(build_gemm);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -2,14 +2,14 @@
 
 #include "kernels/cpu/onednn/normalization.hpp"
 
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/reduce.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/fail.hpp"
 #include "troupe/ops/layers.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using enum Formula;
@@ -167,4 +167,4 @@ void add_normalization_kernels(KernelRegistry& registry) {
       [](Call& call) { return prepare_softmax(call, call.op<ops::LogSoftmax>().axis, true); });
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -1,12 +1,12 @@
 #include <limits>
 
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/window.hpp"
 #include "kernels/cpu/reduce.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/taps.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 /// The padding after each axis that makes the last window whole, as `ceil_mode` may need.
@@ -128,4 +128,4 @@ void add_pooling_kernels(KernelRegistry& registry) {
   });
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "graph/ops/products.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/simd/simd.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using onednn::Layout;
@@ -187,4 +187,4 @@ void PackedMatrix::Product::run_skinny(const float* x, const float* bias, float*
   activate(epilogue_.activation, {y, static_cast<std::size_t>(rows_ * columns)});
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

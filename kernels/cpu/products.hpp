@@ -6,7 +6,7 @@
 
 #include "kernels/cpu/onednn/weights.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 /// NumPy's `a @ b`, for operands whose elements change from call to call but whose shapes and
 /// strides do not.
@@ -75,4 +75,4 @@ class PackedMatrix {
   onednn::SharedWeights weights_;
 };
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/products.hpp"
 #include "kernels/cpu/recurrent_cell.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/fail.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using enum ir::RecurrentInput::Index;
@@ -305,4 +305,4 @@ void add_recurrent_kernels(KernelRegistry& registry) {
   });
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

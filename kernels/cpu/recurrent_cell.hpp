@@ -8,7 +8,7 @@
 #include "graph/ops/recurrent.hpp"
 #include "kernels/cpu/row.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 /// Every pointer is to a vector as long as the hidden state, or to several, one after another.
 template <class T>
@@ -123,4 +123,4 @@ class RecurrentCell {
   RowFunction tanh_ = function(Formula::tanh);
 };
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -2,12 +2,12 @@
 
 #include <limits>
 
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 /// What a reduction of no elements gives. Casting clamps an infinity to the dtype's extreme.
@@ -58,4 +58,4 @@ Tensor mean(const Context& context, const Tensor& x, ir::AxisSet axes) {
   return Arithmetic(context)(Formula::div, reduce(context, Formula::add, x, axes), count);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

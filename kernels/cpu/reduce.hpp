@@ -1,10 +1,10 @@
 #pragma once
 
 #include "graph/dims.hpp"
-#include "kernels/cpu/context.hpp"
+#include "kernels/context.hpp"
 #include "kernels/cpu/row.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 /// Combines the elements along `axes` with `add`, `mul`, `max` or `min`. The axes remain, with size
 /// 1. Halves are combined pairwise, so rounding error grows only with the logarithm of the length.
@@ -17,4 +17,4 @@ inline ir::AxisSet axes_from(std::size_t first, std::size_t rank) {
   return (1U << rank) - (1U << first);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -5,13 +5,13 @@
 #include <limits>
 #include <numeric>
 
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/reduce.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "troupe/ops/reduction.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using ops::Reducer;
@@ -194,4 +194,4 @@ void add_reduction_kernels(KernelRegistry& registry) {
   registry.add<ops::CumSum>(cumulative_sum);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

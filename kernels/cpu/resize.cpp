@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/strides.hpp"
 #include "troupe/ops/indexing.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using ops::Resize;
@@ -190,4 +190,4 @@ Step prepare_resize(Call& call) {
 
 void add_resize_kernels(KernelRegistry& registry) { registry.add_prepared<Resize>(prepare_resize); }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

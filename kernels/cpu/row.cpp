@@ -10,7 +10,7 @@
 #include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 template <class T>
@@ -202,4 +202,4 @@ RowFunction row_function(Formula formula, DType dtype) {
   return vector != nullptr ? vector : scalar_function(formula, dtype);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -5,7 +5,7 @@
 
 #include "troupe/dtype.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 /// The numbers that an elementwise function takes besides its operands.
 struct RowParameters {
@@ -47,4 +47,4 @@ enum class Formula : std::uint8_t {
 /// `unsupported` if there is neither.
 RowFunction row_function(Formula formula, DType dtype);
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -1,14 +1,14 @@
 #include <algorithm>
 
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "messaging/convert.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/value_access.hpp"
 #include "troupe/ops/sequence.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 namespace {
 
 using Tensors = std::vector<Tensor>;
@@ -147,4 +147,4 @@ void add_sequence_kernels(KernelRegistry& registry) {
       [](Call& call) { call.set_output(0, Tensor::scalar(holds_element(call))); });
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

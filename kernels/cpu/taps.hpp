@@ -5,7 +5,7 @@
 
 #include "graph/ops/windows.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels::cpu {
 
 /// The elements under a sliding window, for the cases that oneDNN does not cover. All positions
 /// are row-major indices into the spatial axes.
@@ -88,4 +88,4 @@ class Taps {
   std::array<Axis, 3> axes_{};
 };
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels::cpu

@@ -3,6 +3,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 #include <random>
 
+#include "tests/support/gpus.hpp"
 #include "tests/support/loops.hpp"
 
 namespace troupe::test {
@@ -142,29 +143,31 @@ class Writer {
   Numbers& log_;
 };
 
-}  // namespace
-
-TEST_CASE("Random nested loops agree with a sequential interpreter", "[loops]") {
-  const int threads = GENERATE(1, 2, 5);
-  const Runtime runtime({.threads = threads});
-  for (unsigned seed = 0; seed < 150; ++seed) {
+/// With a GPU, the inputs come as floats, since it would leave arithmetic on counts to the host.
+void check_programs(const Runtime& runtime, Device device, unsigned first_seed, unsigned count) {
+  const DType given_as = device == Device() ? DType::int64 : DType::float32;
+  for (unsigned seed = first_seed; seed < first_seed + count; ++seed) {
     std::mt19937 random(seed);
     const Block program = random_block(random, 3, 3);
     Graph graph;
     Numbers log;
-    const Symbols scope{number_input(graph, "a"), number_input(graph, "b"), number(graph, 5)};
-    for (const Symbol result : Writer(graph, log).write(program, scope)) {
+    const auto input = [&](const char* name) {
+      return graph.add(ops::Cast{DType::int64}, graph.input(name, given_as, {}));
+    };
+    for (const Symbol result : Writer(graph, log).write(program, {input("a"), input("b"), number(graph, 5)})) {
       graph.output(std::to_string(graph.outputs().size()), result);
     }
 
     for (const int window : {1, 2, 7}) {
       const bool optimize = random() % 3 != 0;
-      const Model model = runtime.compile(graph, {.optimize = optimize, .loop_window = window});
-      for (int request = 0; request < 3; ++request) {
+      const Model model =
+          runtime.compile(graph, {.device = device, .optimize = optimize, .loop_window = window});
+      for (int request = 0; request < 4; ++request) {
         const Numbers given{static_cast<int>(random() % 99), static_cast<int>(random() % 99), 5};
-        CAPTURE(threads, seed, window, optimize, given);
+        CAPTURE(seed, window, optimize, given);
         Numbers actual;
-        for (const auto& output : model.run({{"a", number(given[0])}, {"b", number(given[1])}})) {
+        for (const auto& output : model.run({{"a", number(given[0]).cast(given_as)},
+                                             {"b", number(given[1]).cast(given_as)}})) {
           actual.push_back(output.value.tensor().item<std::int64_t>());
         }
         Numbers expected_log;
@@ -173,6 +176,20 @@ TEST_CASE("Random nested loops agree with a sequential interpreter", "[loops]") 
       }
     }
   }
+}
+
+}  // namespace
+
+TEST_CASE("Random nested loops agree with a sequential interpreter", "[loops]") {
+  const int threads = GENERATE(1, 2, 5);
+  CAPTURE(threads);
+  check_programs(Runtime({.threads = threads}), Device(), 0, 150);
+}
+
+TEST_CASE("Random nested loops agree with the interpreter on a GPU", "[gpu]") {
+  const unsigned kind = GENERATE(from_range(AnyGpu::kinds()));
+  CAPTURE(kind);
+  check_programs(AnyGpu(kind).runtime(), cuda, 50 * kind, 50);
 }
 
 }  // namespace troupe::test

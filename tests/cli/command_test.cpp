@@ -71,7 +71,7 @@ TEST_CASE("troupe run names what is wrong with an input, and exits with 1", "[cl
                 R"(input "ids" is int32[1, 1]; expected int32[n])");
   check_failure(lookup.run_with(ids), "Gather \"rows\" in " + lookup.model +
                                           ": index 3 is outside axis 0, which accepts -3 to 2");
-  check_failure(troupe_command({"run", lookup.model, "--device", "cuda:1"}), "no device cuda:1");
+  check_failure(troupe_command({"run", lookup.model, "--device", "cuda:99"}), "cuda:99");
 }
 
 TEST_CASE("Wrong usage exits with 2", "[cli]") {

@@ -1,5 +1,7 @@
+#include <set>
+
 #include "graph/op_registry.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/cpu/registry.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
@@ -76,11 +78,11 @@ TEST_CASE("A constant is safe from later changes to the memory it came from", "[
 }
 
 TEST_CASE("Every declared operator has a shape rule and a CPU kernel or an actor", "[builder]") {
+  const std::set<std::string_view> without_kernels{"FusedElementwise", "If", "Loop", "Region", "Transfer", "Unsupported"};
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
-    if (def.name == "Unsupported") continue;
     CAPTURE(def.name);
     CHECK((def.shapes != nullptr || def.types != nullptr));
-    CHECK((cpu::KernelRegistry::builtin().has(def) || def.name == "Loop" || def.name == "If"));
+    CHECK(kernels::cpu::registry().has(def) != without_kernels.contains(def.name));
   }
 }
 

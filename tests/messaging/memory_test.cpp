@@ -13,12 +13,6 @@ std::shared_ptr<BufferPool> make_pool(std::size_t limit, std::size_t idle_limit)
   return std::make_shared<BufferPool>(BufferPool::Options{limit * mebibyte, idle_limit * mebibyte});
 }
 
-struct ManualEvent : Event {
-  bool done() const override { return happened; }
-  void wait() const override {}
-  bool happened = false;
-};
-
 }  // namespace
 
 TEST_CASE("A pool reuses a block once its last holder lets go", "[memory]") {
@@ -31,20 +25,6 @@ TEST_CASE("A pool reuses a block once its last holder lets go", "[memory]") {
   second = {};
   CHECK(pool->allocate(mebibyte)->data() == address);
   CHECK(pool->bytes_in_use() == 0);
-}
-
-TEST_CASE("A block is not reused while a device still works on it", "[memory]") {
-  const auto pool = make_pool(64, 64);
-  const auto event = std::make_shared<ManualEvent>();
-  BufferRef used = pool->allocate(mebibyte);
-  const std::byte* const address = used->data();
-  used->add_use(event);
-  used = {};
-
-  const BufferRef meanwhile = pool->allocate(mebibyte);
-  CHECK(meanwhile->data() != address);
-  event->happened = true;
-  CHECK(pool->allocate(mebibyte)->data() == address);
 }
 
 TEST_CASE("A pool keeps within its limits", "[memory]") {

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "messaging/convert.hpp"
+#include "messaging/dtypes.hpp"
 
 namespace troupe::test {
 
@@ -36,17 +37,44 @@ const Runtime& runtime() {
   return shared;
 }
 
-Tensor evaluate(std::any op, const std::vector<Tensor>& inputs) {
-  Graph graph;
-  std::vector<Symbol> symbols;
-  Inputs values;
-  for (const Tensor& input : inputs) {
+const std::string& why_no_gpu() {
+  static const std::string reason = []() -> std::string {
+    try {
+      runtime().compile(Graph(), {.device = cuda});
+      return "";
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::no_device) throw;
+      return error.what();
+    }
+  }();
+  return reason;
+}
+
+OneNode::OneNode(std::any op, const std::vector<Tensor>& tensors, std::size_t outputs) {
+  Symbols symbols;
+  for (const Tensor& tensor : tensors) {
     const std::string name = "input" + std::to_string(symbols.size());
-    symbols.push_back(input ? graph.input(name, Type::of(input)) : Symbol());
-    if (input) values.add(name, input);
+    symbols.push_back(tensor ? graph.input(name, Type::of(tensor)) : Symbol());
+    if (tensor) inputs.add(name, tensor);
   }
-  graph.output("output", graph.add_node(std::move(op), symbols).front());
-  return runtime().compile(graph, {.optimize = false}).run(values)[0];
+  for (const Symbol output : graph.add_node(std::move(op), symbols, {.outputs = outputs})) {
+    graph.output("output" + std::to_string(graph.outputs().size()), output);
+  }
+}
+
+Tensor evaluate(std::any op, const std::vector<Tensor>& inputs) {
+  const OneNode node(std::move(op), inputs);
+  const auto run_on = [&](Device device) {
+    return runtime().compile(node.graph, {.device = device, .optimize = false}).run(node.inputs)[0];
+  };
+  Tensor result = run_on(Device());
+  if (!why_no_gpu().empty()) return result;
+  if (dtypes::floats.contains(result.dtype())) {
+    CHECK_THAT(run_on(cuda), Near(result, dtypes::halves.contains(result.dtype()) ? 1e-2 : 1e-4));
+  } else {
+    CHECK(run_on(cuda) == result);
+  }
+  return result;
 }
 
 Strings actor_ops(const Model& model) {

@@ -32,7 +32,19 @@ Tensor random(const Shape& shape);
 /// A runtime with three threads that tests share.
 const Runtime& runtime();
 
-/// Runs one operator. A null tensor is an optional input left out.
+inline constexpr Device cuda{Device::Kind::cuda};
+/// Why that runtime has no real GPU, or "" if it has one.
+const std::string& why_no_gpu();
+
+/// A graph of one node, and a request for it. A null tensor is an optional input left out.
+struct OneNode {
+  OneNode(std::any op, const std::vector<Tensor>& tensors, std::size_t outputs = 1);
+
+  Graph graph;
+  Inputs inputs;
+};
+
+/// Runs one operator on the CPU. If there is a GPU, it checks that the result there is the same.
 Tensor evaluate(std::any op, const std::vector<Tensor>& inputs);
 
 /// The operator of each of a model's actors.

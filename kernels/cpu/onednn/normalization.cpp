@@ -1,11 +1,11 @@
 #include "kernels/cpu/onednn/normalization.hpp"
 
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu::onednn {
+namespace troupe::kernels::cpu::onednn {
 namespace {
 
 using Flags = dnnl::normalization_flags;
@@ -104,4 +104,4 @@ Step softmax(const Call& call, std::size_t axis, bool logarithmic) {
       row_major(shape));
 }
 
-}  // namespace troupe::cpu::onednn
+}  // namespace troupe::kernels::cpu::onednn

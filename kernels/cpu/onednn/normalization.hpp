@@ -2,13 +2,13 @@
 
 // The usual float32 cases of the normalisations. Each gives null if it does not cover the call.
 
-#include "kernels/cpu/call.hpp"
+#include "kernels/call.hpp"
 
-namespace troupe::cpu::onednn {
+namespace troupe::kernels::cpu::onednn {
 
 Step layer_norm(const Call& call);
 Step batch_norm(const Call& call);
 Step group_norm(const Call& call, std::int64_t groups, float epsilon);
 Step softmax(const Call& call, std::size_t axis, bool logarithmic);
 
-}  // namespace troupe::cpu::onednn
+}  // namespace troupe::kernels::cpu::onednn

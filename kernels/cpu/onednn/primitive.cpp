@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 
-namespace troupe::cpu::onednn {
+namespace troupe::kernels::cpu::onednn {
 namespace {
 
 /// Lends the device's threads to oneDNN, so that it starts none of its own.
@@ -147,4 +147,4 @@ void Primitive::run(std::initializer_list<Argument> arguments) const {
       "oneDNN could not run a primitive");
 }
 
-}  // namespace troupe::cpu::onednn
+}  // namespace troupe::kernels::cpu::onednn

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "graph/ops/internal.hpp"
-#include "kernels/cpu/context.hpp"
+#include "kernels/context.hpp"
 
-namespace troupe::cpu::onednn {
+namespace troupe::kernels::cpu::onednn {
 
 using Layout = dnnl::memory::desc;
 
@@ -47,4 +47,4 @@ class Primitive {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace troupe::cpu::onednn
+}  // namespace troupe::kernels::cpu::onednn

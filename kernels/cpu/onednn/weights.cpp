@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace troupe::cpu::onednn {
+namespace troupe::kernels::cpu::onednn {
 
 Packed Packed::from(const Context& context, BufferPool& pool, const void* data, const Layout& from,
                     const Layout& to) {
@@ -38,4 +38,4 @@ SharedWeights::Choice SharedWeights::choose(const Context& context, Describe des
   return {best, packed};
 }
 
-}  // namespace troupe::cpu::onednn
+}  // namespace troupe::kernels::cpu::onednn

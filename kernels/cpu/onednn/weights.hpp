@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/onednn/primitive.hpp"
 
-namespace troupe::cpu::onednn {
+namespace troupe::kernels::cpu::onednn {
 
 /// Weights in the blocked layout that a primitive reads fastest.
 struct Packed {
@@ -43,4 +43,4 @@ class SharedWeights {
   std::vector<std::weak_ptr<const Packed>> others_;
 };
 
-}  // namespace troupe::cpu::onednn
+}  // namespace troupe::kernels::cpu::onednn

@@ -4,7 +4,7 @@
 #include "kernels/cpu/onednn/primitive.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu::onednn {
+namespace troupe::kernels::cpu::onednn {
 
 inline Layout channels_last_layout(const Shape& shape) {
   return layout_of(shape, channels_last(shape));
@@ -17,4 +17,4 @@ inline dnnl::memory::dims gaps_of(const ir::Geometry& geometry) {
   return gaps;
 }
 
-}  // namespace troupe::cpu::onednn
+}  // namespace troupe::kernels::cpu::onednn

@@ -13,7 +13,7 @@
 #include <numbers>
 
 HWY_BEFORE_NAMESPACE();
-namespace troupe::cpu::simd::HWY_NAMESPACE {
+namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -99,7 +99,7 @@ HWY_INLINE Floats gelu_tanh(Floats x) {
   return x * sigmoid(x * polynomial(x * x, slope, slope * 0.044715));
 }
 
-}  // namespace troupe::cpu::simd::HWY_NAMESPACE
+}  // namespace troupe::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

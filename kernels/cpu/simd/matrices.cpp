@@ -14,7 +14,7 @@
 #include "kernels/cpu/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace troupe::cpu::simd::HWY_NAMESPACE {
+namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 constexpr FloatTag floats;
@@ -220,11 +220,11 @@ void softmax_row(float* row, std::int64_t length, float scale, const float* mask
          [&](Floats x, std::int64_t /*at*/, std::int64_t /*count*/) HWY_ATTR { return x * share; });
 }
 
-}  // namespace troupe::cpu::simd::HWY_NAMESPACE
+}  // namespace troupe::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace troupe::cpu::simd {
+namespace troupe::kernels::cpu::simd {
 
 HWY_EXPORT(transpose_matrix);
 HWY_EXPORT(multiply_matrices);
@@ -247,5 +247,5 @@ void softmax(float* row, std::int64_t length, float scale, const float* mask, bo
   HWY_DYNAMIC_DISPATCH(softmax_row)(row, length, scale, mask, nan_as_zero);
 }
 
-}  // namespace troupe::cpu::simd
+}  // namespace troupe::kernels::cpu::simd
 #endif

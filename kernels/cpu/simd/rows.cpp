@@ -11,7 +11,7 @@
 #include "kernels/cpu/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace troupe::cpu::simd::HWY_NAMESPACE {
+namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// Reads an input a vector at a time. One that repeats is spread over a vector's worth of memory
@@ -227,11 +227,11 @@ RowFunction find_row_function(Formula formula, DType dtype) {
   return nullptr;
 }
 
-}  // namespace troupe::cpu::simd::HWY_NAMESPACE
+}  // namespace troupe::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace troupe::cpu::simd {
+namespace troupe::kernels::cpu::simd {
 
 HWY_EXPORT(find_row_function);
 
@@ -239,5 +239,5 @@ RowFunction row_function(Formula formula, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_row_function)(formula, dtype);
 }
 
-}  // namespace troupe::cpu::simd
+}  // namespace troupe::kernels::cpu::simd
 #endif

@@ -7,7 +7,7 @@
 
 #include "kernels/cpu/row.hpp"
 
-namespace troupe::cpu::simd {
+namespace troupe::kernels::cpu::simd {
 
 /// Null if the formula has no vector form for `dtype`.
 RowFunction row_function(Formula formula, DType dtype);
@@ -54,4 +54,4 @@ void multiply_panel(const PanelProduct& product);
 /// NaN is zeros.
 void softmax(float* row, std::int64_t length, float scale, const float* mask, bool nan_as_zero);
 
-}  // namespace troupe::cpu::simd
+}  // namespace troupe::kernels::cpu::simd

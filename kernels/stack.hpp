@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "graph/ops/control.hpp"
-#include "kernels/cpu/context.hpp"
+#include "kernels/context.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 
 /// Gathers one step output of a loop, a row for each iteration.
 class Stack {
@@ -18,6 +18,8 @@ class Stack {
   Tensor place_of(std::int64_t row);
   /// Takes the next row, and copies it unless it is in its place. Throws if its shape is new.
   void append(const Tensor& step);
+  /// The same for several, which lie along the first axis of `steps`.
+  void append_all(const Tensor& steps);
 
   /// The rows as one tensor, followed by zeros up to `length`. There must have been one at least.
   Tensor finish(const ops::Loop::Direction& direction, std::int64_t length);
@@ -29,6 +31,8 @@ class Stack {
   };
 
   void expect(DType dtype, const Shape& shape);
+  /// Throws if the shape is new and there are rows already.
+  void admit(DType dtype, const Shape& shape);
   /// The block that holds a row, which is made if need be.
   const Block& block_of(std::int64_t row);
 
@@ -43,4 +47,4 @@ class Stack {
   std::int64_t count_ = 0;
 };
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

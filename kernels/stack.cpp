@@ -1,14 +1,14 @@
-#include "kernels/cpu/stack.hpp"
+#include "kernels/stack.hpp"
 
 #include <algorithm>
 #include <ranges>
 
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 
 Stack::Stack(const Context& context, std::int64_t most_rows, bool exact, const Type& expected)
     : context_(&context), most_rows_(most_rows), exact_(exact) {
@@ -42,12 +42,26 @@ Tensor Stack::place_of(std::int64_t row) {
   return view(block.rows, shape_, row_major(shape_), (row - block.first_row) * row_size_);
 }
 
-void Stack::append(const Tensor& step) {
-  if (step.dtype() != dtype_ || step.shape() != shape_) {
-    require(count_ == 0, "its shape is {} in iteration {}, but was {} before", step.shape(), count_,
-            shape_);
-    expect(step.dtype(), step.shape());
+void Stack::admit(DType dtype, const Shape& shape) {
+  if (dtype == dtype_ && shape == shape_) return;
+  require(count_ == 0, "its shape is {} in iteration {}, but was {} before", shape, count_, shape_);
+  expect(dtype, shape);
+}
+
+void Stack::append_all(const Tensor& steps) {
+  admit(steps.dtype(), steps.shape().slice(1));
+  for (std::int64_t done = 0; done < steps.shape()[0];) {
+    const Block& block = block_of(count_);
+    const std::int64_t first = count_ - block.first_row;
+    const std::int64_t count = std::min(steps.shape()[0] - done, block.rows.shape()[0] - first);
+    copy(*context_, narrow(steps, 0, done, count), narrow(block.rows, 0, first, count));
+    done += count;
+    count_ += count;
   }
+}
+
+void Stack::append(const Tensor& step) {
+  admit(step.dtype(), step.shape());
   const Block& block = block_of(count_);
   const auto row_bytes = static_cast<std::int64_t>(byte_size(dtype_, row_size_));
   const std::byte* const place = data_of(block.rows) + (count_ - block.first_row) * row_bytes;
@@ -78,4 +92,4 @@ Tensor Stack::finish(const ops::Loop::Direction& direction, std::int64_t length)
               direction.reversed ? (length - 1) * row_size_ : 0);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

@@ -2,11 +2,11 @@
 
 #include "graph/dims.hpp"
 #include "graph/ops/internal.hpp"
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
+#include "kernels/kernel.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 namespace {
 
 /// Gives the same tensor on every call.
@@ -93,4 +93,4 @@ void add_view_kernels(KernelRegistry& registry) {
   registry.add<ops::Relayout>(relayout);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

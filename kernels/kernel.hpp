@@ -12,9 +12,10 @@
 #include <unordered_map>
 
 #include "graph/ir.hpp"
-#include "kernels/cpu/call.hpp"
+#include "graph/target.hpp"
+#include "kernels/call.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 
 /// What has been made from a model's constants, so that nodes which read the same one share it.
 class Derivatives {
@@ -44,6 +45,7 @@ class Blueprint {
   const T& op() const {
     return node_.op.as<T>();
   }
+  const ir::Node& node() const { return node_; }
   const Context& context() const { return context_; }
 
   /// Null for an optional input that is left out.
@@ -69,56 +71,57 @@ class Blueprint {
   std::vector<bool> absorbed_;
 };
 
-class KernelRegistry {
+/// The kernels of one kind of device.
+class KernelRegistry final : public ir::Target {
  public:
   using Builder = std::function<Kernel(Blueprint&)>;
+  using Condition = std::function<bool(const ir::Node&)>;
 
-  /// Every CPU kernel.
-  static const KernelRegistry& builtin();
+  /// One kernel. What can be set here matters only on an accelerator.
+  class Entry {
+   public:
+    explicit Entry(Builder builder) : builder_(std::move(builder)) {}
 
-  /// Each of these takes the kernel's first stage.
+    /// Leaves other nodes to the CPU. Dimensions may be dynamic here, and ranks unknown.
+    Entry& only_if(Condition supports) { return supports_ = std::move(supports), *this; }
+    Entry& halves(ir::Halves policy) { return halves_ = policy, *this; }
+
+   private:
+    friend class KernelRegistry;
+
+    Builder builder_;
+    Condition supports_;
+    ir::Halves halves_ = ir::Halves::follow;
+  };
+
+  /// Each of these takes the kernel's first stage, and replaces any kernel that the operator had.
   template <class Op>
-  void add(Step step) {
-    insert(typeid(Op), std::move(step));
+  Entry& add(Step step) {
+    return insert(typeid(Op), std::move(step));
   }
   template <class Op>
-  void add_prepared(Kernel kernel) {
-    insert(typeid(Op), std::move(kernel));
+  Entry& add_prepared(Kernel kernel) {
+    return insert(typeid(Op), std::move(kernel));
   }
   template <class Op>
-  void add_built(Builder builder) {
-    insert(typeid(Op), std::move(builder));
+  Entry& add_built(Builder builder) {
+    return insert(typeid(Op), std::move(builder));
   }
+  Entry& insert(std::type_index op, Step step);
+  Entry& insert(std::type_index op, Kernel kernel);
+  Entry& insert(std::type_index op, Builder builder);
 
-  bool has(const ir::OpDef& def) const { return builders_.contains(def.defaults.type()); }
+  bool has(const ir::OpDef& def) const { return entries_.contains(def.defaults.type()); }
+  bool supports(const ir::Node& node) const override;
+  ir::Halves halves(const ir::OpDef& def) const override;
   Kernel build(const ir::OpDef& def, Blueprint& blueprint) const;
 
  private:
-  void insert(std::type_index op, Step step);
-  void insert(std::type_index op, Kernel kernel);
-  void insert(std::type_index op, Builder builder);
-
-  std::unordered_map<std::type_index, Builder> builders_;
+  std::unordered_map<std::type_index, Entry> entries_;
 };
 
-// One for each family.
+// These kernels only make views and copies, so they serve every device.
 void add_assembling_kernels(KernelRegistry& registry);
-void add_attention_kernels(KernelRegistry& registry);
-void add_callback_kernel(KernelRegistry& registry);
-void add_convolution_kernels(KernelRegistry& registry);
-void add_elementwise_kernels(KernelRegistry& registry);
-void add_indexing_kernels(KernelRegistry& registry);
-void add_matmul_kernels(KernelRegistry& registry);
-void add_normalization_kernels(KernelRegistry& registry);
-void add_pooling_kernels(KernelRegistry& registry);
-void add_recurrent_kernels(KernelRegistry& registry);
-void add_reduction_kernels(KernelRegistry& registry);
-void add_resize_kernels(KernelRegistry& registry);
-void add_sequence_kernels(KernelRegistry& registry);
 void add_view_kernels(KernelRegistry& registry);
 
-/// Runs one operator once, for constant folding. Inputs that are left out are null.
-std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
-                             const std::vector<Tensor>& inputs, std::size_t output_count);
-
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

@@ -6,7 +6,9 @@
 #include "messaging/tensor_body.hpp"
 #include "troupe/runtime.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
+
+class Offload;
 
 /// The threads that a kernel may spread over.
 class Workers {
@@ -24,13 +26,12 @@ struct Context {
   Workers& workers;
   BufferPool& memory;
   Precision precision = Precision::f32;
+  /// Null on the CPU. With it, tensors are allocated and copied on an accelerator.
+  Offload* offload = nullptr;
 
-  Tensor allocate(DType dtype, const Shape& shape) const {
-    return troupe::allocate(memory, dtype, shape);
-  }
-  Tensor allocate(DType dtype, const Shape& shape, const Strides& strides) const {
-    return troupe::allocate(memory, dtype, shape, strides);
-  }
+  Tensor allocate(DType dtype, const Shape& shape) const;
+  /// `strides` must be dense.
+  Tensor allocate(DType dtype, const Shape& shape, const Strides& strides) const;
 
   /// Calls `body(first, last)` on ranges that cover `count` items, in parallel if that pays.
   /// `cost` is the work in one item, where adding two elements is 1.
@@ -38,4 +39,4 @@ struct Context {
                   FunctionRef<void(std::int64_t, std::int64_t)> body) const;
 };
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

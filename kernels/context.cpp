@@ -1,8 +1,23 @@
-#include "kernels/cpu/context.hpp"
+#include "kernels/context.hpp"
 
 #include <algorithm>
 
-namespace troupe::cpu {
+#include "kernels/offload.hpp"
+#include "messaging/dtypes.hpp"
+#include "messaging/strides.hpp"
+
+namespace troupe::kernels {
+
+Tensor Context::allocate(DType dtype, const Shape& shape) const {
+  return offload == nullptr ? troupe::allocate(memory, dtype, shape)
+                            : allocate(dtype, shape, row_major(shape));
+}
+
+Tensor Context::allocate(DType dtype, const Shape& shape, const Strides& strides) const {
+  if (offload == nullptr) return troupe::allocate(memory, dtype, shape, strides);
+  return tensor_over(offload->allocate(byte_size(dtype, shape.element_count())), dtype, shape,
+                     strides);
+}
 
 void Context::for_ranges(std::int64_t count, std::int64_t cost,
                          FunctionRef<void(std::int64_t, std::int64_t)> body) const {
@@ -22,4 +37,4 @@ void Context::for_ranges(std::int64_t count, std::int64_t cost,
   workers.parallel_for(tasks, [&](int task) { body(start(task), start(task + 1)); });
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

@@ -1,21 +1,13 @@
-#include "kernels/cpu/call.hpp"
+#include "kernels/call.hpp"
 
 #include <algorithm>
 
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 namespace {
-
-bool needs_widening(const ir::Op& op, const Tensor& tensor) {
-  return !op.traits().moves_elements && (dtypes::halves | dtypes::float8s).contains(tensor.dtype());
-}
-
-bool needs_gathering(const ir::Op& op, const Tensor& tensor) {
-  return !op.traits().strided && !tensor.is_contiguous();
-}
 
 void allocate_outputs(Call& call) {
   for (std::size_t index = 0; index < call.output_count(); ++index) call.output(index);
@@ -103,7 +95,7 @@ void Call::make_step() {
     const Tensor& given = input(index);
     expected_[index] = {given.dtype(), given.shape(), given.strides(),
                         declared.depends_on_value(index) ? clone(given) : Tensor()};
-    adapts_ |= needs_widening(op_, given) || needs_gathering(op_, given);
+    adapts_ |= needs_widening(given) || needs_gathering(index, given);
   }
   if (adapts_) {
     adapt_inputs();
@@ -113,12 +105,22 @@ void Call::make_step() {
   step_ = written == 0 ? allocate_outputs : kernel_(*this);
 }
 
+bool Call::needs_widening(const Tensor& input) const {
+  return context_.offload == nullptr && !op_.traits().moves_elements &&
+         (dtypes::halves | dtypes::float8s).contains(input.dtype());
+}
+
+bool Call::needs_gathering(std::size_t index, const Tensor& input) const {
+  return !op_.traits().strided && !input.is_contiguous() &&
+         (context_.offload == nullptr || index < op_.def().first_setting);
+}
+
 void Call::adapt_inputs() {
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     if (!has(index)) continue;
     Tensor adapted = input(index);
-    if (needs_widening(op_, adapted)) adapted = converted(context_, adapted, DType::float32);
-    if (needs_gathering(op_, adapted)) adapted = contiguous(context_, adapted);
+    if (needs_widening(adapted)) adapted = converted(context_, adapted, DType::float32);
+    if (needs_gathering(index, adapted)) adapted = contiguous(context_, adapted);
     if (data_of(adapted) != data_of(input(index))) {
       set_aside_.emplace_back(index, std::exchange(inputs_[index], std::move(adapted)));
     }
@@ -129,7 +131,8 @@ std::vector<ir::Fact> Call::facts() const {
   std::vector<ir::Fact> known;
   known.reserve(inputs_.size());
   for (const Value& given : inputs_) {
-    known.push_back({Type::of(given), given.is_tensor() ? given.tensor() : Tensor()});
+    const bool is_readable = given.is_tensor() && is_on_host(given.tensor());
+    known.push_back({Type::of(given), is_readable ? given.tensor() : Tensor()});
   }
   return known;
 }
@@ -166,4 +169,4 @@ void Call::set_output(std::size_t index, Value value) {
   if (index < outputs_.size()) outputs_[index] = std::move(value);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

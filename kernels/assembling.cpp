@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "graph/dims.hpp"
-#include "kernels/cpu/copy.hpp"
-#include "kernels/cpu/kernel.hpp"
+#include "kernels/copy.hpp"
+#include "kernels/kernel.hpp"
 #include "messaging/strides.hpp"
 #include "troupe/ops/shaping.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 namespace {
 
 Step prepare_concat(Call& call) {
@@ -22,7 +22,8 @@ Step prepare_concat(Call& call) {
   }
 
   // Lists of dimensions are joined in every transformer layer, and need no walk.
-  if (all_contiguous && shape.rank() == 1 && call.output_dtype() != DType::string) {
+  if (all_contiguous && shape.rank() == 1 && call.output_dtype() != DType::string &&
+      call.context().offload == nullptr) {
     return [](Call& each) {
       std::byte* next = data_of(each.output());
       for (std::size_t index = 0; index < each.input_count(); ++index) {
@@ -135,40 +136,9 @@ void space_to_depth(Call& call) {
   shuffle(call, {x[0], x[1], x[2] / block, block, x[3] / block, block}, {0, 3, 5, 1, 2, 4});
 }
 
-void trilu(Call& call) {
-  const Tensor& x = call.input(0);
-  const std::int64_t rows = x.shape()[x.rank() - 2];
-  const std::int64_t columns = x.shape().back();
-  const bool upper = call.op<ops::Trilu>().upper;
-  const std::int64_t k =
-      std::clamp(call.has(1) ? call.input(1).item<std::int64_t>() : 0, -rows, columns);
-  const Tensor& y = call.output();
-  dispatch_width(x.dtype(), [&]<class T>() {
-    for (std::int64_t line = 0; line < x.size() / columns; ++line) {
-      const std::int64_t edge =
-          std::clamp<std::int64_t>(line % rows + k + (upper ? 0 : 1), 0, columns);
-      for (std::int64_t column = 0, at = line * columns; column < columns; ++column, ++at) {
-        data_of<T>(y)[at] = (column >= edge) == upper ? data_of<T>(x)[at] : T{};
-      }
-    }
-  });
-}
-
 void constant_of_shape(Call& call) {
   const Tensor& value = call.op<ops::ConstantOfShape>().value;
   copy(call.context(), value ? value.reshape({}) : Tensor::scalar(0.0F), call.output());
-}
-
-void range(Call& call) {
-  const Tensor& result = call.output();
-  dispatch(NumberTypes{}, result.dtype(), [&]<class T>() {
-    using Wide = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
-    const auto start = static_cast<Wide>(+call.input(0).item<T>());
-    const auto delta = static_cast<Wide>(+call.input(2).item<T>());
-    for (std::int64_t index = 0, count = result.size(); index < count; ++index) {
-      data_of<T>(result)[index] = static_cast<T>(start + static_cast<Wide>(index) * delta);
-    }
-  });
 }
 
 }  // namespace
@@ -179,9 +149,7 @@ void add_assembling_kernels(KernelRegistry& registry) {
   registry.add<ops::Pad>(pad);
   registry.add<ops::DepthToSpace>(depth_to_space);
   registry.add<ops::SpaceToDepth>(space_to_depth);
-  registry.add<ops::Trilu>(trilu);
   registry.add<ops::ConstantOfShape>(constant_of_shape);
-  registry.add<ops::Range>(range);
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

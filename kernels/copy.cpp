@@ -1,11 +1,12 @@
-#include "kernels/cpu/copy.hpp"
+#include "kernels/copy.hpp"
 
 #include "kernels/cpu/simd/simd.hpp"
+#include "kernels/offload.hpp"
 #include "messaging/convert.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/strides.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 namespace {
 
 std::optional<std::size_t> innermost_axis(const Shape& shape, const Strides& strides) {
@@ -30,9 +31,9 @@ bool copy_transposing(const Context& context, const Tensor& source, const Stride
   context.for_ranges(walk.size(), shape[*across] * shape[*down],
                      [&](std::int64_t first, std::int64_t last) {
                        walk.visit_each(first, last, [&](const RowWalk::Offsets& at) {
-                         simd::transpose(data_of<std::uint32_t>(source) + at[1], from[*down],
-                                         data_of<std::uint32_t>(target) + at[0], to[*across],
-                                         shape[*down], shape[*across]);
+                         cpu::simd::transpose(data_of<std::uint32_t>(source) + at[1], from[*down],
+                                              data_of<std::uint32_t>(target) + at[0], to[*across],
+                                              shape[*down], shape[*across]);
                        });
                      });
   return true;
@@ -42,6 +43,7 @@ bool copy_transposing(const Context& context, const Tensor& source, const Stride
 
 void copy(const Context& context, const Tensor& source, const Tensor& target) {
   if (target.size() == 0) return;
+  if (context.offload != nullptr) return context.offload->copy(source, target);
   const Strides from = broadcast_strides(source.shape(), source.strides(), target.shape());
   if (copy_transposing(context, source, from, target)) return;
   const RowWalk walk(target.shape(), {target.strides(), from});
@@ -67,6 +69,20 @@ Tensor contiguous(const Context& context, const Tensor& source) {
   return source.is_contiguous() ? source : in_layout(context, source, row_major(source.shape()));
 }
 
+Tensor duplicate(const Context& context, const Tensor& source) {
+  if (context.offload == nullptr) return clone(source, context.memory);
+  Tensor result = context.allocate(source.dtype(), source.shape());
+  copy(context, source, result);
+  return result;
+}
+
+Tensor duplicate_in_layout(const Context& context, const Tensor& source) {
+  const Shape& shape = source.shape();
+  Tensor result = context.allocate(source.dtype(), shape, layout_like(shape, source));
+  copy(context, source, result);
+  return result;
+}
+
 Tensor reshaped(const Context& context, const Tensor& source, const Shape& shape) {
   if (const auto strides = reshaped_strides(source.shape(), source.strides(), shape)) {
     return view(source, shape, *strides);
@@ -76,6 +92,11 @@ Tensor reshaped(const Context& context, const Tensor& source, const Shape& shape
 
 Tensor converted(const Context& context, const Tensor& source, DType dtype, Rounding rounding) {
   if (source.dtype() == dtype) return source;
+  if (context.offload != nullptr) {
+    Tensor result = context.allocate(dtype, source.shape(), layout_like(source.shape(), source));
+    copy(context, source, result);
+    return result;
+  }
   const bool packs = dtypes::packed.contains(dtype);
   const Tensor dense =
       packs || !is_dense(source.shape(), source.strides()) ? contiguous(context, source) : source;
@@ -91,8 +112,7 @@ Tensor converted(const Context& context, const Tensor& source, DType dtype, Roun
 
 Value for_application(const Context& context, const Value& value) {
   const auto hand_over = [&](const Tensor& tensor) {
-    return buffer_of(tensor)->is_owned() ? contiguous(context, tensor)
-                                         : clone(tensor, context.memory);
+    return buffer_of(tensor)->is_owned() ? contiguous(context, tensor) : duplicate(context, tensor);
   };
   if (value.is_tensor()) return hand_over(value.tensor());
   if (value.kind() != Value::Kind::sequence) return value;
@@ -110,4 +130,4 @@ Strides layout_like(const Shape& shape, const Tensor& model) {
   return strides_in_order(shape, memory_order(model.strides()));
 }
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

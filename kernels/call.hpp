@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "graph/inference.hpp"
-#include "kernels/cpu/context.hpp"
+#include "kernels/context.hpp"
 
-namespace troupe::cpu {
+namespace troupe::kernels {
 
 class Call;
 
@@ -20,8 +20,8 @@ using Kernel = std::function<Step(Call&)>;
 /// One node's inputs and outputs, and the step that is prepared for them. It is reused from request
 /// to request, and prepares again only when the inputs differ in a way that matters.
 ///
-/// A kernel that does arithmetic never sees floats under 32 bits: they are widened for it, and its
-/// outputs are converted to the declared dtypes. No kernel runs if all its outputs are empty.
+/// A CPU kernel that does arithmetic never sees floats under 32 bits: they are widened for it. Any
+/// kernel's outputs are converted to the declared dtypes, and none runs if they are all empty.
 /// None of this applies to an operator on values of any kind, whose kernel gets them as they are.
 class Call {
  public:
@@ -57,7 +57,7 @@ class Call {
   std::size_t input_count() const { return inputs_.size(); }
   bool has(std::size_t index) const { return index < inputs_.size() && inputs_[index].is_tensor(); }
   const Value& value(std::size_t index) const { return inputs_[index]; }
-  /// If `is_sole_owner` holds for it, the kernel may overwrite it and make it an output.
+  /// If `is_sole_owner` holds for it, a CPU kernel may overwrite it and make it an output.
   const Tensor& input(std::size_t index) const { return inputs_[index].tensor(); }
   /// Moves out an input that is not a constant.
   Value take(std::size_t index) { return std::exchange(inputs_[index], {}); }
@@ -86,6 +86,8 @@ class Call {
 
   bool is_prepared() const;
   void make_step();
+  bool needs_widening(const Tensor& input) const;
+  bool needs_gathering(std::size_t index, const Tensor& input) const;
   /// Brings the inputs into the dtypes and layout that the kernel accepts.
   void adapt_inputs();
   void release_inputs();
@@ -108,4 +110,4 @@ class Call {
   bool adapts_ = false;
 };
 
-}  // namespace troupe::cpu
+}  // namespace troupe::kernels

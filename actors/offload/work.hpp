@@ -1,0 +1,109 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernels/accelerator.hpp"
+#include "kernels/offload.hpp"
+
+namespace troupe::actors {
+
+class Frame;
+struct PlanNode;
+class Work;
+using WorkPtr = std::shared_ptr<Work>;
+using Failure = std::shared_ptr<const Error>;
+
+/// One of a device's queues.
+struct Lane {
+  static constexpr std::size_t most = 16;
+
+  Lane(std::size_t place, std::unique_ptr<kernels::Queue> commands)
+      : number(place), queue(std::move(commands)) {}
+
+  const std::size_t number;
+  const std::unique_ptr<kernels::Queue> queue;
+  /// Held by whoever is adding a piece of work.
+  std::mutex mutex;
+  /// Counts the pieces of work. The mutex guards it.
+  std::uint64_t length = 0;
+  /// The number of the last piece, or 0 once some other has been chosen to follow it.
+  std::atomic<std::uint64_t> open_end = 0;
+  std::atomic<int> unfinished = 0;
+};
+
+/// A fault that some work may raise, and the node to blame. What it points to does not change until
+/// the work is done, since the frame is not reused until then.
+struct Watch {
+  const Frame* frame = nullptr;
+  /// For a node inside a recorded branch, the way there from the frame.
+  std::string path{};
+  const PlanNode* node = nullptr;
+  const kernels::Call* call = nullptr;
+  kernels::Offload::Explain explain{};
+  /// Pinned memory that holds the fault.
+  BufferRef slot{};
+
+  kernels::Fault& fault() const { return *reinterpret_cast<kernels::Fault*>(slot->data()); }
+};
+
+/// An actor that waits for work, without holding a thread.
+class Listener {
+ public:
+  /// Called once, on the watcher's thread.
+  virtual void wake() noexcept = 0;
+
+ protected:
+  ~Listener() = default;
+
+ private:
+  friend class Watcher;
+  Listener* next_ = nullptr;
+};
+
+/// The commands of one node's firing. It is the ready event of the tensors that they write.
+///
+/// The host runs ahead, so a kernel can fail after its outputs have been sent on. Failures thus flow
+/// a second way, from each piece of work to those that read its results, and come out wherever the
+/// host needs a value.
+class Work {
+ public:
+  explicit Work(Lane& on) : lane(on) {}
+
+  bool is_done() const { return done_.load(std::memory_order_acquire); }
+  /// Null unless it is done and has failed.
+  Failure failure() const { return is_done() ? failure_ : nullptr; }
+  /// Holds back the later commands of another lane until it is done.
+  void precede(kernels::Queue& queue) const;
+
+  Lane& lane;
+  std::uint64_t number = 0;
+
+ private:
+  friend class Submission;
+  friend class Watcher;
+
+  /// If the device has finished it and its causes are done, settles its failure and lets go of all
+  /// that it held.
+  bool try_conclude() noexcept;
+  Failure find_failure() const;
+
+  /// Null if the device failed before it could be marked.
+  std::unique_ptr<kernels::Marker> marker_;
+  /// The work that wrote its inputs.
+  std::vector<WorkPtr> causes_;
+  std::vector<Watch> watches_;
+  /// Memory that the device's own ordering does not protect.
+  std::vector<BufferRef> held_;
+  Failure failure_;
+  std::atomic<bool> done_ = false;
+
+  // The watcher's mutex guards these.
+  WorkPtr next_in_lane_;
+  Listener* listeners_ = nullptr;
+};
+
+}  // namespace troupe::actors

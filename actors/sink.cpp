@@ -1,0 +1,73 @@
+#include "actors/sink.hpp"
+
+#include "actors/frame.hpp"
+#include "actors/offload/backlog.hpp"
+#include "actors/offload/device_buffer.hpp"
+#include "actors/offload/submission.hpp"
+#include "actors/request.hpp"
+#include "kernels/copy.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+
+Sink::Sink(caf::actor_config& config, const Frame& frame)
+    : LeanActor(config, frame.pool().threads(), frame.plan().sink.ports.size()),
+      frame_(frame),
+      submission_(frame.make_submission()) {}
+
+Sink::~Sink() = default;
+
+void Sink::fire(Worker& /*worker*/) noexcept {
+  if (!std::exchange(handed_over_, true)) hand_over();
+  if (submission_ && !has_settled()) return;
+  handed_over_ = false;
+  Result result = gather();
+  for (Envelope& envelope : mailbox()) envelope.payload() = {};
+  frame_.request().finish(std::move(result));
+}
+
+void Sink::hand_over() noexcept {
+  for (Envelope& envelope : mailbox().first(frame_.plan().outline->outputs.size())) {
+    Payload& output = envelope.payload();
+    const bool stays = output.value.is_tensor() && !is_on_host(output.value.tensor());
+    try {
+      output.value = kernels::for_application(stays ? submission_->context() : frame_.plan().context,
+                                              output.value);
+    } catch (...) {
+      output = {.failure = current_failure()};
+    }
+    if (!stays) continue;
+    submission_->finish();
+    frame_.backlog()->add(writer_of(output.value, submission_->device()));
+  }
+}
+
+bool Sink::has_settled() noexcept {
+  OffloadDevice& device = submission_->device();
+  while (const WorkPtr work = frame_.backlog()->unfinished()) {
+    if (device.watcher().listen(*work, *this)) return false;
+  }
+  frame_.backlog()->clear();
+  for (Envelope& envelope : mailbox()) {
+    Payload& output = envelope.payload();
+    if (const WorkPtr writer = writer_of(output.value, device)) output.failure = writer->failure();
+  }
+  return true;
+}
+
+Result Sink::gather() noexcept try {
+  Payload ending;
+  for (Envelope& envelope : mailbox()) ending.absorb(envelope.payload());
+  if (ending.failure) return Result(*ending.failure);
+  if (frame_.is_stopped()) return Result(frame_.request().why_stopped());
+
+  Outputs outputs;
+  for (const ir::Terminal& output : frame_.plan().outline->outputs) {
+    outputs.add(output.port.name, std::move(mailbox()[outputs.size()].payload().value));
+  }
+  return Result(std::move(outputs));
+} catch (...) {
+  return Result(current_error());
+}
+
+}  // namespace troupe::actors

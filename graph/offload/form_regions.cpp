@@ -1,0 +1,157 @@
+// Nodes are sorted into parties, and each node gets the first stage that comes after every stage of
+// another party that it reads from. The nodes of one party and stage can then run as one, since no
+// path leaves them and comes back.
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "graph/body.hpp"
+#include "graph/offload/offload.hpp"
+#include "graph/ops/internal.hpp"
+#include "graph/passes/rebuilder.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::ir {
+namespace {
+
+/// A region fails as a whole, and what was hoisted out of a loop must not fail anything else. So
+/// the nodes that only feed one loop's captures are a party of their own, numbered from 1.
+using Party = int;
+constexpr Party general = 0;
+/// Nodes that stay out of regions.
+constexpr Party apart = -1;
+
+/// With fewer nodes on the accelerator, copying the inputs and outputs would cost more than it saves.
+constexpr std::ptrdiff_t least_nodes = 3;
+
+using Nodes = std::vector<const Node*>;
+
+std::unordered_map<const Node*, Party> parties_of(const Graph& graph) {
+  std::vector<std::optional<Party>> readers(graph.edges.size());
+  const auto join = [](std::optional<Party>& known, Party other) {
+    if (!known || other == general) known = other;
+    if (known != other && known != general) known = apart;
+  };
+  for (const Edge* const result : results_of(graph)) readers[result->id] = general;
+
+  std::unordered_map<const Node*, Party> parties;
+  Party loops = general;
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    std::optional<Party> served = node.op.is_effectful() ? std::optional(general) : std::nullopt;
+    for (const Edge* const output : node.outputs) {
+      if (const std::optional<Party>& reader = readers[output->id]) join(served, *reader);
+    }
+    const Party party = served.value_or(general);
+    parties[&node] = is_recordable(node) ? party : apart;
+
+    const bool is_loop = node.op.is<ops::Loop>();
+    loops += is_loop ? 1 : 0;
+    for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+      const bool is_captured = is_loop && index >= node.op.as<ops::Loop>().first_captured_input();
+      if (const Edge* const input = node.inputs[index]) {
+        join(readers[input->id], is_captured ? loops : party);
+      }
+    }
+  }
+  return parties;
+}
+
+bool is_a_decision(const Node* node) {
+  return node != nullptr && node->op.is<ops::Transfer>() && node->op.as<ops::Transfer>().decides;
+}
+
+/// In an order in which they can run.
+std::map<std::pair<int, Party>, Nodes> groups_of(const Graph& graph) {
+  std::unordered_map<const Node*, Party> parties = parties_of(graph);
+  std::unordered_map<const Node*, int> stages;
+  int last_effect = 0;
+  for (const Node& node : graph.nodes) {
+    // A loop's condition has to reach the host, unless the whole loop is recorded.
+    if (is_a_decision(&node)) parties[&node] = apart;
+    const Party party = parties[&node];
+    // Stage 0 is for uploads, so that the first region need not be split around them.
+    int stage = party == apart ? 0 : 1;
+    // A branch's condition goes wherever the branch does.
+    const bool decides = node.op.is<ops::If>() && is_a_decision(node.inputs[0]->producer);
+    const Node* const decision = decides ? node.inputs[0]->producer : nullptr;
+    for (const Edge* input : node.inputs) {
+      if (decides && input == node.inputs[0]) input = decision->inputs[0];
+      if (input == nullptr || input->producer == nullptr) continue;
+      stage = std::max(stage, stages[input->producer] + (parties[input->producer] != party ? 1 : 0));
+    }
+    if (node.op.is_effectful()) stage = last_effect = std::max(stage, last_effect);
+    stages[&node] = stage;
+    if (decides) {
+      stages[decision] = stage;
+      parties[decision] = party;
+    }
+  }
+  std::map<std::pair<int, Party>, Nodes> groups;
+  for (const Node& node : graph.nodes) groups[{stages[&node], parties[&node]}].push_back(&node);
+  return groups;
+}
+
+bool is_worth_recording(const Nodes& nodes) {
+  return std::ranges::any_of(nodes, [](const Node* node) { return is_a_decision(node); }) ||
+         std::ranges::count(nodes, Site::accelerator, &Node::site) >= least_nodes;
+}
+
+void add_region(const Nodes& nodes, Rebuilder& built) {
+  Body body(built.graph());
+  std::unordered_map<const Edge*, Edge*> inside;
+  for (const Node* const node : nodes) {
+    Edges inputs;
+    for (const Edge* const input : node->inputs) {
+      const auto made = inside.find(input);
+      inputs.push_back(made != inside.end() ? made->second
+                       : input != nullptr   ? body.capture(built[input])
+                                            : nullptr);
+    }
+    Node& twin = body.graph().add_node(node->op, node->name, inputs, node->outputs.size());
+    twin.site = node->site;
+    for (std::size_t index = 0; index < twin.outputs.size(); ++index) {
+      twin.outputs[index]->name = node->outputs[index]->name;
+      inside[node->outputs[index]] = twin.outputs[index];
+    }
+  }
+
+  Edges leaving;
+  for (const Node* const node : nodes) {
+    for (Edge* const output : node->outputs) {
+      if (output->uses == inside[output]->uses) continue;
+      body.add_output(inside[output]);
+      leaving.push_back(output);
+    }
+  }
+  Edges inputs;
+  const Op op(ops::Region{}, {std::move(body).close(inputs)});
+  const std::string name = fmt::format("{} to {}", nodes.front()->name, nodes.back()->name);
+  built.add({op, name, {}, leaving, Site::accelerator}, op, inputs);
+}
+
+void add_alone(const Node& node, Rebuilder& built) {
+  Bodies bodies = node.op.bodies();
+  // The body of a loop that is recorded as a whole has to stay flat.
+  if (node.site != Site::accelerator || !node.op.is<ops::Loop>()) {
+    for (auto& body : bodies) body = std::make_shared<Graph>(form_regions(*body));
+  }
+  built.add(node, node.op.with_bodies(std::move(bodies)), built[node.inputs]);
+}
+
+}  // namespace
+
+Graph form_regions(const Graph& graph) {
+  Rebuilder built(graph);
+  for (const auto& [key, nodes] : groups_of(graph)) {
+    if (key.second != apart && is_worth_recording(nodes)) {
+      add_region(nodes, built);
+    } else {
+      for (const Node* const node : nodes) add_alone(*node, built);
+    }
+  }
+  const Edges outputs = built[results_of(graph)];
+  return std::move(built).finish(outputs);
+}
+
+}  // namespace troupe::ir

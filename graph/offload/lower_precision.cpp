@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "graph/offload/offload.hpp"
+#include "graph/ops/internal.hpp"
+#include "graph/passes/rebuilder.hpp"
+#include "messaging/convert.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe::ir {
+namespace {
+
+constexpr float largest_half = 60000;
+constexpr float smallest_half = 6.2e-5F;
+constexpr std::size_t mask_input = 3;
+
+/// What the graph and its bodies share.
+struct Lowering {
+  const Target& target;
+  DType halves;
+  std::unordered_map<ConstantPtr, ConstantPtr> constants{};
+};
+
+/// False for a small constant that 16 bits would spoil, such as an epsilon or a mask's filler.
+bool survives_rounding(const Constant& constant) {
+  if (constant.shape().element_count() > Constant::most_eager_elements) return true;
+  return std::ranges::all_of(to_doubles(constant.load()), [](double value) {
+    const double size = std::abs(value);
+    return size == 0 || !std::isfinite(size) || (size >= smallest_half && size <= largest_half);
+  });
+}
+
+class Lowerer {
+ public:
+  Lowerer(const Graph& source, Lowering& lowering)
+      : source_(source), lowering_(lowering), built_(source), converted_(source.edges.size()) {}
+
+  Graph run() && {
+    for (const Node& node : source_.nodes) add(node);
+    Edges outputs;
+    for (const Edge* const result : results_of(source_)) outputs.push_back(as_written(result));
+    return std::move(built_).finish(outputs);
+  }
+
+ private:
+  void add(const Node& node) {
+    if (node.op.traits().reads_only_shape) {
+      built_.add(node, node.op, built_[node.inputs]);
+      return;
+    }
+    const bool in_halves = runs_in_halves(node);
+    Edges inputs;
+    for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+      if (!in_halves || !is_float_data(node, index)) {
+        inputs.push_back(as_written(node.inputs[index]));
+      } else if (node.op.is<ops::FusedAttention>() && index == mask_input) {
+        inputs.push_back(halved_mask(node.inputs[index]));
+      } else {
+        inputs.push_back(halved(node.inputs[index]));
+      }
+    }
+    Bodies bodies;
+    for (const auto& body : node.op.bodies()) {
+      bodies.push_back(std::make_shared<Graph>(Lowerer(*body, lowering_).run()));
+    }
+    built_.add(node, node.op.with_bodies(std::move(bodies)), std::move(inputs));
+  }
+
+  static bool is_float_data(const Node& node, std::size_t index) {
+    const Edge* const input = node.inputs[index];
+    return input != nullptr && index < node.op.def().first_setting &&
+           input->type.dtype == DType::float32;
+  }
+
+  bool runs_in_halves(const Node& node) {
+    if (!has_kernel(node, lowering_.target) || node.op.is<ops::CastLike>()) return false;
+    const Halves policy = lowering_.target.halves(node.op.def());
+    if (policy != Halves::follow) return policy == Halves::always;
+    bool follows = false;
+    for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+      if (!is_float_data(node, index)) continue;
+      const Edge* const input = node.inputs[index];
+      if (input->constant ? !survives_rounding(*input->constant) : !is_halved(input)) return false;
+      follows |= !input->constant;
+    }
+    return follows;
+  }
+
+  /// Whether its producer now gives it in 16 bits.
+  bool is_halved(const Edge* old) { return built_[old]->type.dtype != old->type.dtype; }
+
+  Edge* as_written(const Edge* old) {
+    if (old == nullptr || !is_halved(old)) return built_[old];
+    Edge*& known = converted_[old->id];
+    if (known == nullptr) known = cast(built_[old], DType::float32);
+    return known;
+  }
+
+  Edge* halved(const Edge* old) {
+    if (is_halved(old)) return built_[old];
+    Edge*& known = converted_[old->id];
+    if (known != nullptr) return known;
+    if (!old->constant) return known = cast(built_[old], lowering_.halves);
+    ConstantPtr& constant = lowering_.constants[old->constant];
+    if (!constant) {
+      constant = std::make_shared<Constant>(
+          lowering_.halves, old->constant->shape(),
+          [full = old->constant, halves = lowering_.halves] { return full->load().cast(halves); });
+    }
+    return known = built_.graph().add_constant(constant, old->name);
+  }
+
+  /// Masks hold the lowest float32, which would round to minus infinity, and so turn a row that is
+  /// wholly masked into NaN.
+  Edge* halved_mask(const Edge* old) {
+    Edge*& known = masks_[old];
+    if (known != nullptr) return known;
+    Edge* const floor = built_.graph().add_constant(make_constant(Tensor::scalar(-largest_half)));
+    return known =
+               cast(built_.derive(ops::Max{}, {as_written(old), floor}, "bounded"), lowering_.halves);
+  }
+
+  Edge* cast(Edge* edge, DType dtype) {
+    return built_.derive(ops::Cast{.to = dtype}, {edge}, "as " + std::string(to_string(dtype)));
+  }
+
+  const Graph& source_;
+  Lowering& lowering_;
+  Rebuilder built_;
+  /// By old edge: its value in the precision that its producer does not give.
+  Edges converted_;
+  std::unordered_map<const Edge*, Edge*> masks_;
+};
+
+}  // namespace
+
+Graph lower_precision(const Graph& graph, const Target& target, DType halves) {
+  Lowering lowering{target, halves};
+  return Lowerer(graph, lowering).run();
+}
+
+}  // namespace troupe::ir

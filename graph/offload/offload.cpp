@@ -1,0 +1,31 @@
+#include "graph/offload/offload.hpp"
+
+#include <algorithm>
+
+#include "graph/ops/control.hpp"
+
+namespace troupe::ir {
+
+Graph offload(const Graph& graph, const Target& target, const OffloadOptions& options) {
+  Graph placed = options.halves == DType::undefined
+                     ? place(graph, target, options)
+                     : place(lower_precision(graph, target, options.halves), target, options);
+  if (options.optimize) {
+    fuse_elementwise(placed, target);
+    placed = form_regions(placed);
+  }
+  placed.verify();
+  return placed;
+}
+
+bool has_kernel(const Node& node, const Target& target) {
+  const auto fits = [](const Edge* edge) { return edge == nullptr || can_be_offloaded(edge->type); };
+  return std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits) &&
+         target.supports(node);
+}
+
+bool is_recordable(const Node& node) {
+  return (node.site == Site::sizes || node.site == Site::accelerator) && !node.op.is<ops::Loop>();
+}
+
+}  // namespace troupe::ir

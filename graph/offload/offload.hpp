@@ -1,0 +1,45 @@
+#pragma once
+
+// The passes that fit a graph to an accelerator. They run after the general ones.
+
+#include "graph/target.hpp"
+
+namespace troupe::ir {
+
+struct OffloadOptions {
+  /// float16 or bfloat16 to compute in, or `undefined` for the graph's own dtypes.
+  DType halves = DType::undefined;
+  /// With false, nothing is fused and nothing will be recorded.
+  bool optimize = true;
+  bool outputs_stay = false;
+};
+
+/// Runs the passes below in order.
+Graph offload(const Graph& graph, const Target& target, const OffloadOptions& options);
+
+/// Has float32 nodes compute in `halves` where their kernels' policies say so, with Casts around
+/// them. The inputs and outputs of the graph and of its bodies keep their dtypes.
+Graph lower_precision(const Graph& graph, const Target& target, DType halves);
+
+/// Gives each node a site, and adds a Transfer wherever a value is needed on the other side.
+Graph place(const Graph& graph, const Target& target, const OffloadOptions& options);
+
+/// Makes one node of each chain of elementwise nodes on the accelerator.
+void fuse_elementwise(Graph& graph, const Target& target);
+
+/// Gathers the nodes that can be recorded into as few Regions as it can.
+Graph form_regions(const Graph& graph);
+
+/// Whether it is a tensor that an accelerator can hold.
+inline bool can_be_offloaded(const Type& type) {
+  return type.kind == Value::Kind::tensor && !type.optional &&
+         dtypes::accelerated.contains(type.dtype);
+}
+
+/// Whether the target has a kernel for the node, and can hold its values.
+bool has_kernel(const Node& node, const Target& target);
+
+/// Whether the node can be part of a recording. A loop can only be a whole one.
+bool is_recordable(const Node& node);
+
+}  // namespace troupe::ir

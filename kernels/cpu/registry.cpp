@@ -1,0 +1,37 @@
+#include "kernels/cpu/registry.hpp"
+
+namespace troupe::kernels::cpu {
+
+const KernelRegistry& registry() {
+  // Never destroyed, because a runtime that is a static object may outlive it.
+  static const KernelRegistry& all = *[] {
+    auto* const fresh = new KernelRegistry;
+    for (const auto add : {add_assembling_kernels, add_attention_kernels, add_callback_kernel,
+                           add_convolution_kernels, add_elementwise_kernels, add_indexing_kernels,
+                           add_matmul_kernels, add_normalization_kernels, add_pattern_kernels,
+                           add_pooling_kernels, add_recurrent_kernels, add_reduction_kernels,
+                           add_resize_kernels, add_sequence_kernels, add_view_kernels}) {
+      add(*fresh);
+    }
+    return fresh;
+  }();
+  return all;
+}
+
+std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
+                             const std::vector<Tensor>& inputs, std::size_t output_count) {
+  // The kernel is told of no constants, since packing them would not pay for one call.
+  const ir::Node node{op, {}, ir::Edges(inputs.size())};
+  Derivatives none;
+  Blueprint blueprint(node, context, none);
+  const Kernel kernel = registry().build(op.def(), blueprint);
+
+  Call call(op, kernel, context, inputs, output_count);
+  call.prepare();
+  call.run();
+  std::vector<Tensor> outputs;
+  for (const Value& output : call.outputs()) outputs.push_back(output.tensor());
+  return outputs;
+}
+
+}  // namespace troupe::kernels::cpu
