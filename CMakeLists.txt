@@ -19,6 +19,7 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
 include(GNUInstallDirs)
 include(Targets)
+include(Cuda)
 
 find_package(Threads REQUIRED)
 find_package(CAF 0.17.6...<0.18 REQUIRED)

@@ -84,8 +84,8 @@ Tensor Runtime::transfer(const Tensor& tensor, Device device) const {
   if (arrives) require_accelerated(tensor.dtype(), device);
   Graph graph;
   graph.output("result", graph.input("tensor", Type::of(tensor)));
-  const Model mover =
-      compile(graph, {.device = arrives ? device : tensor.device(), .outputs_stay_on_device = arrives});
+  const Model mover = compile(
+      graph, {.device = arrives ? device : tensor.device(), .outputs_stay_on_device = arrives});
   return mover.run({{"tensor", arrives ? transfer(tensor, Device()) : tensor}})[0];
 }
 

@@ -41,8 +41,9 @@ ir::Graph compile(const ir::Graph& written, RuntimeCore& core, const CompileOpti
                  });
   }
   if (gpu == nullptr) return graph;
-  return ir::offload(graph, gpu->device->accelerator().kernels(),
-                     {halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
+  return ir::offload(
+      graph, gpu->device->accelerator().kernels(),
+      {halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
 }
 
 }  // namespace

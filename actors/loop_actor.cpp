@@ -74,11 +74,13 @@ void LoopActor::begin_stacks() {
 
 const kernels::Context& LoopActor::context_of(std::size_t stack) const {
   const DType dtype = body_.outline->outputs[loop_.carried + stack].edge->type.dtype;
-  return submission_ && dtypes::accelerated.contains(dtype) ? submission_->context() : body_.context;
+  return submission_ && dtypes::accelerated.contains(dtype) ? submission_->context()
+                                                            : body_.context;
 }
 
 void LoopActor::conclude(std::int64_t iterations, std::span<const Tensor> carried) {
-  for (std::size_t index = 0; index < carried.size(); ++index) carried_[index] = Payload{carried[index]};
+  for (std::size_t index = 0; index < carried.size(); ++index)
+    carried_[index] = Payload{carried[index]};
   started_ = retired_ = iterations;
   verdict_ = Verdict::stop;
 }

@@ -31,8 +31,8 @@ class NodeActor : public LeanActor {
   Outbox outbox_;
 };
 
-/// When its inputs have come it runs its kernel, and sends the outputs on. A kernel on an accelerator
-/// has only been enqueued by then.
+/// When its inputs have come it runs its kernel, and sends the outputs on. A kernel on an
+/// accelerator has only been enqueued by then.
 class KernelActor final : public NodeActor {
  public:
   KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node);

@@ -68,7 +68,8 @@ class Planner {
   /// How a node wants a constant.
   enum class Form : std::uint8_t { as_it_is, absorbed, on_device, channels_last_on_device };
 
-  static Form form_for(const ir::Node& node, std::size_t input, const kernels::Blueprint& blueprint) {
+  static Form form_for(const ir::Node& node, std::size_t input,
+                       const kernels::Blueprint& blueprint) {
     if (blueprint.is_absorbed(input)) return Form::absorbed;
     if (node.site != ir::Site::accelerator || !node.op.bodies().empty() ||
         input >= node.op.def().first_setting) {
@@ -190,9 +191,9 @@ class Planner {
 
 Plan make_plan(ir::Graph graph, const Setting& setting) {
   kernels::Derivatives derivatives;
-  const auto uploads =
-      setting.device ? std::make_unique<Submission>(*setting.device, setting.context, nullptr)
-                     : nullptr;
+  const auto uploads = setting.device
+                           ? std::make_unique<Submission>(*setting.device, setting.context, nullptr)
+                           : nullptr;
   return Planner(std::move(graph), setting, derivatives, uploads.get()).run();
 }
 

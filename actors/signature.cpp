@@ -52,8 +52,7 @@ void Signature::check_device(const Port& port, const Value& value) const {
     fail(ErrorCode::invalid_argument, "input {} is on {}, but the model is on {}",
          in_quotes(port.name), to_string(found), to_string(device_));
   }
-  if (value.kind() == Value::Kind::sequence &&
-      !std::ranges::all_of(value.sequence(), is_on_host)) {
+  if (value.kind() == Value::Kind::sequence && !std::ranges::all_of(value.sequence(), is_on_host)) {
     fail(ErrorCode::invalid_argument, "input {} is a sequence, so its tensors must be on the cpu",
          in_quotes(port.name));
   }

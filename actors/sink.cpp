@@ -31,8 +31,8 @@ void Sink::hand_over() noexcept {
     Payload& output = envelope.payload();
     const bool stays = output.value.is_tensor() && !is_on_host(output.value.tensor());
     try {
-      output.value = kernels::for_application(stays ? submission_->context() : frame_.plan().context,
-                                              output.value);
+      output.value = kernels::for_application(
+          stays ? submission_->context() : frame_.plan().context, output.value);
     } catch (...) {
       output = {.failure = current_failure()};
     }

@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "actors/supervised_device.hpp"
 #include "actors/frame.hpp"
 #include "actors/request.hpp"
+#include "actors/supervised_device.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -159,7 +159,8 @@ void stop_actor(caf::actor_system& system, caf::actor_id id) noexcept {
 
 }  // namespace
 
-DeviceSupervisor::DeviceSupervisor(caf::actor_system& system, std::shared_ptr<SupervisedDevice> device)
+DeviceSupervisor::DeviceSupervisor(caf::actor_system& system,
+                                   std::shared_ptr<SupervisedDevice> device)
     : system_(system),
       device_(std::move(device)),
       id_(spawn_registered<DeviceActor>(system, device_)) {}

@@ -76,8 +76,8 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
     }
   }
 
-  // Each request that runs at once has a frame to warm up. On a GPU they all do, and a frame's third
-  // run records it.
+  // Each request that runs at once has a frame to warm up. On a GPU they all do, and a frame's
+  // third run records it.
   const std::size_t warm_up = std::max(
       model.device() == Device() ? 3 * std::min<std::size_t>(arguments.in_flight, runtime.threads())
                                  : 5 * arguments.in_flight,

@@ -34,7 +34,8 @@ std::size_t count_nodes(const std::vector<NodeInfo>& nodes, Device device, Censu
   return total;
 }
 
-void print_census(std::string_view heading, const std::vector<NodeInfo>& nodes, Device device = {}) {
+void print_census(std::string_view heading, const std::vector<NodeInfo>& nodes,
+                  Device device = {}) {
   Census census;
   print_line("{}: {}", heading, count_nodes(nodes, device, census));
   for (const auto& [op, count] : census) print_line("  {:5}  {}", count, op);

@@ -1,4 +1,4 @@
-# Installs the library, its plugin, the headers and the command, with a package for find_package.
+# Installs the library, its plugins, the headers and the command, with a package for find_package.
 
 include(CMakePackageConfigHelpers)
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Troupe")
@@ -6,6 +6,9 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Troupe")
 install(TARGETS troupe EXPORT Troupe)
 install(TARGETS troupe_cli)
 install(TARGETS troupe_onnx LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+if(troupe_has_cuda)
+  install(TARGETS troupe_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+endif()
 install(DIRECTORY include/troupe TYPE INCLUDE)
 install(EXPORT Troupe NAMESPACE Troupe:: FILE TroupeConfig.cmake DESTINATION "${package_folder}")
 

@@ -149,7 +149,8 @@ std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator) {
     }
     for (const auto& body : node.op.bodies()) {
       info.bodies.push_back({std::string(role_of_body(node.op, info.bodies.size())),
-                             input_ports(*body), output_ports(*body), describe_nodes(*body, accelerator)});
+                             input_ports(*body), output_ports(*body),
+                             describe_nodes(*body, accelerator)});
     }
   }
   return infos;

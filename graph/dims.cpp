@@ -23,6 +23,13 @@ AxisSet checked_axes(std::span<const std::int64_t> axes, std::size_t rank) {
   return set;
 }
 
+Error index_out_of_range(std::int64_t index, std::size_t axis, std::int64_t length) {
+  const std::string accepted =
+      length > 0 ? fmt::format("accepts {} to {}", -length, length - 1) : "is empty";
+  return {ErrorCode::invalid_argument,
+          fmt::format("index {} is outside axis {}, which {}", index, axis, accepted)};
+}
+
 std::int64_t unify(std::int64_t a, std::int64_t b, std::string_view what) {
   require(a == b || a == dynamic || b == dynamic, "{} must be equal, but are {} and {}", what, a,
           b);

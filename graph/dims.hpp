@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "troupe/error.hpp"
 #include "troupe/shape.hpp"
 
 namespace troupe::ir {
@@ -17,6 +18,9 @@ using AxisSet = std::bitset<Shape::max_rank>;
 std::size_t checked_axis(std::int64_t axis, std::size_t rank);
 /// The same for several, none of which may repeat.
 AxisSet checked_axes(std::span<const std::int64_t> axes, std::size_t rank);
+
+/// What to throw for an index that does not point into an axis of this length.
+Error index_out_of_range(std::int64_t index, std::size_t axis, std::int64_t length);
 
 /// The one size that `a` and `b` must both be. `what` names them in the error.
 std::int64_t unify(std::int64_t a, std::int64_t b, std::string_view what);

@@ -104,8 +104,8 @@ Edges Graph::splice(std::list<Node>::iterator before, const Graph& callee,
   for (const Node& node : callee.nodes) {
     Edges operands(node.inputs.size());
     std::ranges::transform(node.inputs, operands.begin(), counterpart);
-    Node& twin = insert_node(before, node.op, std::string(prefix) + node.name,
-                                   std::move(operands), node.outputs.size());
+    Node& twin = insert_node(before, node.op, std::string(prefix) + node.name, std::move(operands),
+                             node.outputs.size());
     twin.site = node.site;
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       twin.outputs[index]->name = node.outputs[index]->name;

@@ -21,8 +21,8 @@ class Target {
  public:
   virtual ~Target() = default;
 
-  /// It is asked only of nodes whose values are all tensors of `dtypes::accelerated`. A float32 node
-  /// that it supports must be supported in 16 bits too, unless its policy is `never`.
+  /// It is asked only of nodes whose values are all tensors of `dtypes::accelerated`. A float32
+  /// node that it supports must be supported in 16 bits too, unless its policy is `never`.
   virtual bool supports(const Node& node) const = 0;
   /// For an operator of which it supports some node.
   virtual Halves halves(const OpDef& def) const = 0;

@@ -4,3 +4,7 @@ troupe_layer(kernels SOURCES ${sources} USES DNNL::dnnl hwy::hwy)
 # Highway would compile for every generation of x86. Three cover them: AVX-512, AVX2 and SSE2.
 target_compile_definitions(troupe_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
+
+if(troupe_has_cuda)
+  add_subdirectory(cuda)
+endif()

@@ -8,7 +8,6 @@ add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
 # The tests' own code is not hot, and compiles in half the time like this.
 target_compile_options(troupe_tests PRIVATE -O0)
-target_compile_definitions(troupe_tests PRIVATE TROUPE_COMMAND="$<TARGET_FILE:troupe_cli>")
 target_link_libraries(troupe_tests PRIVATE troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
   nlohmann_json::nlohmann_json ONNX::onnx protobuf::libprotobuf)
 add_dependencies(troupe_tests troupe_cli)
@@ -17,6 +16,12 @@ if(TROUPE_BUILD_EXAMPLES)
   troupe_sources(sources examples)
   target_sources(troupe_tests PRIVATE ${sources})
   target_link_libraries(troupe_tests PRIVATE troupe_examples_common)
+endif()
+
+if(troupe_has_cuda)
+  troupe_sources(sources cuda)
+  target_sources(troupe_tests PRIVATE ${sources})
+  target_link_libraries(troupe_tests PRIVATE troupe_cuda_kernels)
 endif()
 
 include(Catch)

@@ -7,8 +7,8 @@
 
 namespace troupe::actors {
 
-/// What a frame has left with an accelerator. The frame is not reused until all of it is done, which
-/// also bounds how far the host can run ahead.
+/// What a frame has left with an accelerator. The frame is not reused until all of it is done,
+/// which also bounds how far the host can run ahead.
 class Backlog {
  public:
   Backlog();

@@ -20,7 +20,8 @@ using ops::Loop;
 
 constexpr std::size_t counters_input = 0;
 constexpr std::size_t condition_input = 1;
-static_assert(Loop::first_carried_input == 2, "the replay's other inputs are numbered like the node's");
+static_assert(Loop::first_carried_input == 2,
+              "the replay's other inputs are numbered like the node's");
 
 /// A loop that may run this often repeats its shapes enough to be recorded at first sight.
 constexpr std::int64_t long_loop = 64;
@@ -28,8 +29,8 @@ constexpr std::int64_t long_loop = 64;
 Tensor table_for(Tape& tape, const Tensor& row) {
   constexpr std::size_t table_bytes = 4 << 20;
   constexpr std::size_t most_rows = 1024;
-  const std::size_t rows = std::clamp<std::size_t>(
-      table_bytes / (byte_size(row.dtype(), row.size()) + 1), 1, most_rows);
+  const std::size_t rows =
+      std::clamp<std::size_t>(table_bytes / (byte_size(row.dtype(), row.size()) + 1), 1, most_rows);
   const Shape shape = Shape{static_cast<std::int64_t>(rows)}.concat(row.shape());
   return tape.reserve(row.dtype(), shape, row_major(shape));
 }
@@ -85,7 +86,8 @@ void RecordedLoopActor::begin(Worker& worker) {
   const kernels::Context& device = submission_->context();
   for (std::size_t input = Loop::first_carried_input; input < replay->inputs.size(); ++input) {
     const Tensor& argument = arguments[input - Loop::first_carried_input];
-    if (!loop_.is_scanned(input) && !is_on_host(argument)) kernels::copy(device, argument, replay->inputs[input]);
+    if (!loop_.is_scanned(input) && !is_on_host(argument))
+      kernels::copy(device, argument, replay->inputs[input]);
   }
   kernels::copy(device, Tensor::scalar(true), replay->inputs[condition_input]);
   replay_ = replay;
@@ -100,7 +102,8 @@ void RecordedLoopActor::record(Replay& replay, std::span<const Tensor> arguments
   const Tensor condition = tape.reserve(DType::boolean, {}, {});
   std::vector<Tensor>& places = replay.inputs = {counters, condition};
   for (const Tensor& argument : arguments) {
-    places.push_back(loop_.is_scanned(places.size()) ? table_for(tape, argument) : tape.place_for(argument));
+    places.push_back(loop_.is_scanned(places.size()) ? table_for(tape, argument)
+                                                     : tape.place_for(argument));
   }
 
   tape.recorder().loop(condition, counters, [&] {
@@ -129,20 +132,24 @@ void RecordedLoopActor::record(Replay& replay, std::span<const Tensor> arguments
 }
 
 void RecordedLoopActor::launch_stint() {
-  const auto tables = std::span(replay_->inputs).subspan(loop_.first_scanned_input(), slicers_.size());
+  const auto tables =
+      std::span(replay_->inputs).subspan(loop_.first_scanned_input(), slicers_.size());
   std::int64_t allowed = most_iterations() - iterations_;
   for (const std::span<const Tensor> group : {tables, std::span(replay_->outputs)}) {
     for (const Tensor& table : group) allowed = std::min(allowed, table.shape()[0]);
   }
   for (std::size_t scan = 0; scan < slicers_.size(); ++scan) {
     const Slicer& slicer = slicers_[scan];
-    const Tensor first = slicer.at(inputs[loop_.first_scanned_input() + scan].value.tensor(), iterations_);
+    const Tensor first =
+        slicer.at(inputs[loop_.first_scanned_input() + scan].value.tensor(), iterations_);
     kernels::copy(submission_->context(),
-                  view(first, Shape{allowed}.concat(slicer.shape), Strides{slicer.step}.concat(slicer.strides)),
+                  view(first, Shape{allowed}.concat(slicer.shape),
+                       Strides{slicer.step}.concat(slicer.strides)),
                   narrow(tables[scan], 0, 0, allowed));
   }
   const Tensor& counters = replay_->inputs[counters_input];
-  submission_->upload(Tensor::of<std::int64_t>(counters.shape(), {iterations_, 0, allowed, 0}), counters);
+  submission_->upload(Tensor::of<std::int64_t>(counters.shape(), {iterations_, 0, allowed, 0}),
+                      counters);
   replay_->tape.launch();
   counters_ = submission_->download(counters);
   goes_on_ = submission_->download(replay_->inputs[condition_input]);

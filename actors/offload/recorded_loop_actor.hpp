@@ -5,11 +5,11 @@
 
 namespace troupe::actors {
 
-/// A Loop whose body can be recorded. The accelerator then runs the iterations and decides when they
-/// end. It does so in stints of a few milliseconds, between which the request can be stopped.
+/// A Loop whose body can be recorded. The accelerator then runs the iterations and decides when
+/// they end. It does so in stints of a few milliseconds, between which the request can be stopped.
 ///
-/// A loop that is short and new, or whose states change shape, runs in frames instead. So does one in
-/// which a kernel has faulted, from the start, since only frames can say in which iteration.
+/// A loop that is short and new, or whose states change shape, runs in frames instead. So does one
+/// in which a kernel has faulted, from the start, since only frames can say in which iteration.
 class RecordedLoopActor final : public LoopActor {
  public:
   RecordedLoopActor(caf::actor_config& config, Frame& frame, const PlanNode& node);

@@ -5,8 +5,8 @@
 
 namespace troupe::actors {
 
-/// A Region. It runs its body in a frame, like a branch, until its inputs repeat. From then on it is
-/// one fused node, which launches a recording.
+/// A Region. It runs its body in a frame, like a branch, until its inputs repeat. From then on it
+/// is one fused node, which launches a recording.
 class RegionActor final : public BranchActor {
  public:
   RegionActor(caf::actor_config& config, Frame& frame, const PlanNode& node);

@@ -16,7 +16,9 @@ std::size_t bytes_in(const Tensor& tensor) { return byte_size(tensor.dtype(), te
 }  // namespace
 
 Submission::Submission(OffloadDevice& device, const kernels::Context& host, Backlog* backlog)
-    : device_(device), context_{host.workers, host.memory, host.precision, this}, backlog_(backlog) {}
+    : device_(device),
+      context_{host.workers, host.memory, host.precision, this},
+      backlog_(backlog) {}
 
 void Submission::read(const Value& value) {
   if (!value.is_tensor() || is_on_host(value.tensor())) return;
@@ -31,7 +33,8 @@ void Submission::read(const Value& value) {
 
 void Submission::write(const Tensor& target) {
   read(target);
-  if (DeviceBuffer::of(buffer_of(target), device_) != nullptr) written_.push_back(buffer_of(target));
+  if (DeviceBuffer::of(buffer_of(target), device_) != nullptr)
+    written_.push_back(buffer_of(target));
 }
 
 void Submission::order_after(const Work& cause) {
@@ -62,8 +65,8 @@ void Submission::copy(const Tensor& source, const Tensor& target) {
 }
 
 Tensor Submission::upload(const Tensor& tensor) {
-  const Tensor target =
-      context_.allocate(tensor.dtype(), tensor.shape(), kernels::layout_like(tensor.shape(), tensor));
+  const Tensor target = context_.allocate(tensor.dtype(), tensor.shape(),
+                                          kernels::layout_like(tensor.shape(), tensor));
   upload(tensor, target);
   return target;
 }

@@ -117,9 +117,9 @@ std::vector<Tensor> Tape::record_node(const PlanNode& node, const std::vector<Te
     const bool uploads = !node.op.as<ops::Transfer>().to_host && is_on_host(inputs[0]);
     return {uploads ? upload(inputs[0]) : inputs[0]};
   }
-  kernels::Call& call =
-      calls_.emplace_back(node.op, node.kernel, node.site == ir::Site::accelerator ? context_ : host_,
-                          std::vector<Tensor>(inputs.size()), node.output_count);
+  kernels::Call& call = calls_.emplace_back(node.op, node.kernel,
+                                            node.site == ir::Site::accelerator ? context_ : host_,
+                                            std::vector<Tensor>(inputs.size()), node.output_count);
   culprit_.node = &node;
   culprit_.call = &call;
   for (std::size_t index = 0; index < inputs.size(); ++index) call.set_input(index, inputs[index]);
@@ -132,8 +132,8 @@ std::vector<Tensor> Tape::record_node(const PlanNode& node, const std::vector<Te
 
 std::vector<Tensor> Tape::record_if(const PlanNode& node, const std::vector<Tensor>& inputs) {
   const auto record_branch = [&](std::size_t branch) {
-    const auto first = inputs.begin() +
-                       static_cast<std::ptrdiff_t>(ir::first_captured_input(node.op, branch));
+    const auto first =
+        inputs.begin() + static_cast<std::ptrdiff_t>(ir::first_captured_input(node.op, branch));
     const Plan& body = node.bodies[branch];
     const std::string outer = culprit_.path;
     culprit_.path += fmt::format("{}[{}]/", node.label.name(), ir::role_of_body(node.op, branch));

@@ -37,7 +37,8 @@ bool Watcher::conclude_first(Pending& pending) noexcept {
   --work->lane.unfinished;
   --unfinished_;
   Listener* next = std::exchange(work->listeners_, nullptr);
-  for (const Listener* listener = next; listener != nullptr; listener = listener->next_) --listeners_;
+  for (const Listener* listener = next; listener != nullptr; listener = listener->next_)
+    --listeners_;
   lock.unlock();
   while (next != nullptr) std::exchange(next, next->next_)->wake();
   return true;

@@ -66,9 +66,9 @@ class Listener {
 
 /// The commands of one node's firing. It is the ready event of the tensors that they write.
 ///
-/// The host runs ahead, so a kernel can fail after its outputs have been sent on. Failures thus flow
-/// a second way, from each piece of work to those that read its results, and come out wherever the
-/// host needs a value.
+/// The host runs ahead, so a kernel can fail after its outputs have been sent on. Failures thus
+/// flow a second way, from each piece of work to those that read its results, and come out wherever
+/// the host needs a value.
 class Work {
  public:
   explicit Work(Lane& on) : lane(on) {}

@@ -76,7 +76,8 @@ void generate(const Options& options) {
     std::cout.flush();
   };
   const troupe::Runtime runtime;
-  const troupe::Model model = runtime.compile(greedy_decoder(gpt2, options.tokens, print), {.device = troupe::Device::parse(options.device)});
+  const troupe::Model model = runtime.compile(greedy_decoder(gpt2, options.tokens, print),
+                                              {.device = troupe::Device::parse(options.device)});
   std::ranges::for_each(prompt, print);
   model.run({{"prompt", Tensor::of<std::int64_t>({std::ssize(prompt)}, prompt)}});
   std::cout << '\n';

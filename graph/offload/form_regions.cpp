@@ -22,7 +22,8 @@ constexpr Party general = 0;
 /// Nodes that stay out of regions.
 constexpr Party apart = -1;
 
-/// With fewer nodes on the accelerator, copying the inputs and outputs would cost more than it saves.
+/// With fewer nodes on the accelerator, copying the inputs and outputs would cost more than it
+/// saves.
 constexpr std::ptrdiff_t least_nodes = 3;
 
 using Nodes = std::vector<const Node*>;
@@ -78,7 +79,8 @@ std::map<std::pair<int, Party>, Nodes> groups_of(const Graph& graph) {
     for (const Edge* input : node.inputs) {
       if (decides && input == node.inputs[0]) input = decision->inputs[0];
       if (input == nullptr || input->producer == nullptr) continue;
-      stage = std::max(stage, stages[input->producer] + (parties[input->producer] != party ? 1 : 0));
+      stage =
+          std::max(stage, stages[input->producer] + (parties[input->producer] != party ? 1 : 0));
     }
     if (node.op.is_effectful()) stage = last_effect = std::max(stage, last_effect);
     stages[&node] = stage;

@@ -29,7 +29,8 @@ bool can_be_a_step(const Node& node) {
 std::vector<Step> steps_of(const Node& node) {
   if (node.op.is<FusedElementwise>()) return node.op.as<FusedElementwise>().steps;
   Step step{node.op, {}, node.outputs[0]->type.dtype};
-  for (std::size_t index = 0; index < node.inputs.size(); ++index) step.operands.emplace_back(index);
+  for (std::size_t index = 0; index < node.inputs.size(); ++index)
+    step.operands.emplace_back(index);
   return {step};
 }
 

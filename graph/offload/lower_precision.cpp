@@ -117,8 +117,8 @@ class Lowerer {
     Edge*& known = masks_[old];
     if (known != nullptr) return known;
     Edge* const floor = built_.graph().add_constant(make_constant(Tensor::scalar(-largest_half)));
-    return known =
-               cast(built_.derive(ops::Max{}, {as_written(old), floor}, "bounded"), lowering_.halves);
+    return known = cast(built_.derive(ops::Max{}, {as_written(old), floor}, "bounded"),
+                        lowering_.halves);
   }
 
   Edge* cast(Edge* edge, DType dtype) {

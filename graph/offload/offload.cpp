@@ -19,7 +19,9 @@ Graph offload(const Graph& graph, const Target& target, const OffloadOptions& op
 }
 
 bool has_kernel(const Node& node, const Target& target) {
-  const auto fits = [](const Edge* edge) { return edge == nullptr || can_be_offloaded(edge->type); };
+  const auto fits = [](const Edge* edge) {
+    return edge == nullptr || can_be_offloaded(edge->type);
+  };
   return std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits) &&
          target.supports(node);
 }

@@ -32,8 +32,9 @@ bool is_large_constant(const Edge* edge) {
 
 bool holds_loop(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.op.is<Loop>() ||
-           std::ranges::any_of(node.op.bodies(), [](const auto& body) { return holds_loop(*body); });
+    return node.op.is<Loop>() || std::ranges::any_of(node.op.bodies(), [](const auto& body) {
+             return holds_loop(*body);
+           });
   });
 }
 
@@ -50,7 +51,8 @@ class Placer {
       const Edge* const input = source.inputs[index].edge;
       values_[input->id].location = inputs[index];
       // Counts and flags mostly steer control flow or give sizes.
-      if (inputs[index] == Location::unknown && is_integral(input) && input->type.shape == Shape()) {
+      if (inputs[index] == Location::unknown && is_integral(input) &&
+          input->type.shape == Shape()) {
         built_.bind(input, on_host(input));
         values_[input->id].location = Location::host;
       }
@@ -200,8 +202,7 @@ class Placer {
     }
     Bodies bodies{std::make_shared<Graph>(std::move(then).finish(outputs)),
                   std::make_shared<Graph>(std::move(otherwise).finish(outputs))};
-    const bool is_recordable =
-        can_record(node) && can_record(*bodies[0]) && can_record(*bodies[1]);
+    const bool is_recordable = can_record(node) && can_record(*bodies[0]) && can_record(*bodies[1]);
     const Site site = is_recordable ? Site::accelerator : Site::host;
     inputs[0] = as_condition(condition, site);
     add(node, node.op.with_bodies(std::move(bodies)), std::move(inputs), site, outputs);
@@ -236,7 +237,8 @@ class Placer {
     for (const Edge* const output : node.outputs) {
       const std::size_t index = outputs.size();
       // A state may become an optional on the way, and those stay on the host.
-      if (index < loop.carried && !can_be_offloaded(output->type)) inside[1 + index] = Location::host;
+      if (index < loop.carried && !can_be_offloaded(output->type))
+        inside[1 + index] = Location::host;
       outputs.push_back(index < loop.carried             ? inside[1 + index]
                         : can_be_offloaded(output->type) ? Location::device
                                                          : Location::host);
@@ -245,7 +247,8 @@ class Placer {
         Placer(*node.op.bodies()[0], inside, target_, records_).finish(outputs));
     if (recorded && !can_record(*body)) return false;
 
-    Edges inputs{on_host(node.input(Loop::limit_input)), on_host(node.input(Loop::condition_input))};
+    Edges inputs{on_host(node.input(Loop::limit_input)),
+                 on_host(node.input(Loop::condition_input))};
     for (std::size_t input = Loop::first_carried_input; input < node.inputs.size(); ++input) {
       inputs.push_back(at(inside[input - 1], node.inputs[input]));
     }

@@ -74,8 +74,8 @@ struct Relayout {
   bool channels_last = false;
 };
 
-/// Brings a tensor to the host, or to the model's accelerator. Any other value, and a tensor that is
-/// there already, passes as it is.
+/// Brings a tensor to the host, or to the model's accelerator. Any other value, and a tensor that
+/// is there already, passes as it is.
 struct Transfer {
   bool to_host = false;
   /// Whether it is the condition of a control-flow node, and nothing else reads it. In a recording

@@ -4,8 +4,8 @@
 
 namespace troupe::ir {
 
-/// Makes a new graph from an old one, a node at a time. Unlike a `Rewriter`, it can change the order
-/// of nodes and the types of values, and drops nothing of its own accord.
+/// Makes a new graph from an old one, a node at a time. Unlike a `Rewriter`, it can change the
+/// order of nodes and the types of values, and drops nothing of its own accord.
 class Rebuilder {
  public:
   /// The new graph starts with the same inputs.

@@ -19,7 +19,8 @@ struct RuntimeOptions {
   /// many as the process's affinity mask and its container's CPU quota allow.
   int threads = 0;
   /// The most bytes that tensors made by running requests may hold at once on the CPU. A request
-  /// that needs more fails with `out_of_memory`. With 0, the memory of the machine or the container.
+  /// that needs more fails with `out_of_memory`. With 0, the memory of the machine or the
+  /// container.
   std::size_t memory_limit = 0;
 };
 

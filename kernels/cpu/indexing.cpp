@@ -24,10 +24,7 @@ class Positions {
     const std::int64_t index =
         wide_ ? data_of<std::int64_t>(indices_)[place] : data_of<std::int32_t>(indices_)[place];
     const std::int64_t length = shape_[axis];
-    require(length > 0, "index {} is outside axis {}, which is empty", index, axis);
-    require(index >= -length && index < length,
-            "index {} is outside axis {}, which accepts {} to {}", index, axis, -length,
-            length - 1);
+    if (index < -length || index >= length) throw ir::index_out_of_range(index, axis, length);
     return index < 0 ? index + length : index;
   }
 

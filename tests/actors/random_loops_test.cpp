@@ -154,7 +154,8 @@ void check_programs(const Runtime& runtime, Device device, unsigned first_seed, 
     const auto input = [&](const char* name) {
       return graph.add(ops::Cast{DType::int64}, graph.input(name, given_as, {}));
     };
-    for (const Symbol result : Writer(graph, log).write(program, {input("a"), input("b"), number(graph, 5)})) {
+    for (const Symbol result :
+         Writer(graph, log).write(program, {input("a"), input("b"), number(graph, 5)})) {
       graph.output(std::to_string(graph.outputs().size()), result);
     }
 

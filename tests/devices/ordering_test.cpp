@@ -12,7 +12,8 @@ using actors::TapeCache;
 constexpr CompileOptions as_written{.device = cuda, .optimize = false};
 
 struct SteppedGpu : Simulated {
-  explicit SteppedGpu(std::size_t memory = 1 << 30) : Simulated(0, actors::Drive::stepped, memory) {}
+  explicit SteppedGpu(std::size_t memory = 1 << 30)
+      : Simulated(0, actors::Drive::stepped, memory) {}
 
   void settle() const { RuntimeAccess::core(runtime)->settle(); }
   /// Runs the actors until they all wait for the device, which does nothing.
@@ -79,7 +80,8 @@ TEST_CASE("A chain reuses a GPU's memory before the GPU has started on it", "[de
   CHECK(gpu.device->counts().bytes_in_use == 0);
 }
 
-TEST_CASE("A region is recorded once its shapes have repeated, and then is one launch", "[devices]") {
+TEST_CASE("A region is recorded once its shapes have repeated, and then is one launch",
+          "[devices]") {
   const SteppedGpu gpu;
   const Model model = gpu.runtime.compile(chains(1, 5), {.device = cuda});
   for (int run = 1; run < TapeCache::usual_sightings; ++run) gpu.run(model, vector_of(4));
@@ -123,7 +125,9 @@ TEST_CASE("A loop on a GPU comes back to the host only between stints", "[device
   const Symbol limit = graph.input("limit", DType::float32, {});
   const LoopValues last = graph.while_loop(
       {one}, [&](const Symbols& now) { return graph.add(ops::Less{}, now[0], limit); },
-      [&](const Symbols& now) { return LoopValues{.states = {graph.add(ops::Add{}, now[0], one)}}; },
+      [&](const Symbols& now) {
+        return LoopValues{.states = {graph.add(ops::Add{}, now[0], one)}};
+      },
       {.max_iterations = endless});
   graph.output("count", last.states[0]);
   const Model model = gpu.runtime.compile(graph, {.device = cuda});
@@ -136,7 +140,8 @@ TEST_CASE("A loop on a GPU comes back to the host only between stints", "[device
 
 TEST_CASE("A lost GPU fails what is in flight, and the CPU goes on", "[devices]") {
   const SteppedGpu gpu;
-  const Model model = gpu.runtime.compile(chains(2, 5), {.device = cuda, .optimize = GENERATE(true, false)});
+  const Model model =
+      gpu.runtime.compile(chains(2, 5), {.device = cuda, .optimize = GENERATE(true, false)});
   for (int run = GENERATE(0, 4); run > 0; --run) gpu.run(model, vector_of(4));
   const Pending in_flight = model.submit(vector_of(4));
   gpu.run_actors();
@@ -154,7 +159,8 @@ TEST_CASE("A runtime can end with work on a GPU, and its tensors outlast it", "[
   {
     const SteppedGpu gpu;
     device = gpu.device;
-    const Model model = gpu.runtime.compile(chains(1, 5), {.device = cuda, .outputs_stay_on_device = true});
+    const Model model =
+        gpu.runtime.compile(chains(1, 5), {.device = cuda, .outputs_stay_on_device = true});
     kept = gpu.run(model, vector_of(4))[0];
     pending = model.submit(vector_of(4));
     gpu.run_actors();

@@ -54,7 +54,8 @@ TEST_CASE("A chain of elementwise operators is one node on a GPU", "[devices]") 
   const Simulated gpu;
   Graph graph;
   const Symbol x = graph.input("x", DType::float32, {dynamic, 3});
-  const Symbol scaled = graph.add(ops::Mul{}, graph.add(ops::Exp{}, x), graph.constant(random({3})));
+  const Symbol scaled =
+      graph.add(ops::Mul{}, graph.add(ops::Exp{}, x), graph.constant(random({3})));
   const Symbol is_large = graph.add(ops::Greater{}, scaled, graph.constant(floats({0.5})));
   graph.output("y", graph.add(ops::Add{}, graph.add(ops::Cast{DType::float32}, is_large), x));
   const Model model = gpu.runtime.compile(graph, {.device = cuda});
@@ -62,7 +63,8 @@ TEST_CASE("A chain of elementwise operators is one node on a GPU", "[devices]") 
   check_like_cpu(model, {{{"x", random({5, 3})}}});
 }
 
-TEST_CASE("In f16, products and what follows them are halved, unless it needs the range", "[devices]") {
+TEST_CASE("In f16, products and what follows them are halved, unless it needs the range",
+          "[devices]") {
   const Simulated gpu;
   Graph graph;
   Symbol x = graph.input("x", DType::float32, {2, 2});

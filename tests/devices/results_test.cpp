@@ -13,7 +13,8 @@ namespace {
 Graph lookup_and_more() {
   Graph graph;
   const Symbol ids = graph.input("ids", DType::int64, {dynamic});
-  Symbol x = graph.add_node(ops::Gather{}, {graph.constant(random({3, 4})), ids}, {.name = "lookup"})[0];
+  Symbol x =
+      graph.add_node(ops::Gather{}, {graph.constant(random({3, 4})), ids}, {.name = "lookup"})[0];
   x = graph.add(ops::Softmax{}, graph.add(ops::MatMul{}, x, graph.constant(random({4, 4}))));
   graph.output("y", x);
   return graph;
@@ -30,7 +31,8 @@ Graph settling_loop(std::int64_t most) {
       [&](const Symbols& now) {
         const Symbol x = graph.add(ops::Sigmoid{}, graph.add(ops::MatMul{}, now[0], matrix));
         const Symbol total = graph.add(ops::Add{}, now[1], graph.add(ops::ReduceL1{false}, x));
-        return LoopValues{.outputs = most == endless ? Symbols{} : Symbols{x}, .states = {x, total}};
+        return LoopValues{.outputs = most == endless ? Symbols{} : Symbols{x},
+                          .states = {x, total}};
       },
       {.max_iterations = most, .pad = false});
   graph.output("total", last.states[1]);
@@ -97,13 +99,14 @@ TEST_CASE("A foreach with a branch inside gives the CPU's results on a GPU", "[g
     // The states trade places.
     return LoopValues{.outputs = {next}, .states = {states[1], next}};
   };
-  const LoopValues last = graph.foreach({graph.input("rows", DType::float32, {dynamic, 3})},
-                                        {graph.constant(random({3})), graph.constant(random({3}))}, step);
+  const LoopValues last =
+      graph.foreach ({graph.input("rows", DType::float32, {dynamic, 3})},
+                     {graph.constant(random({3})), graph.constant(random({3}))}, step);
   graph.output("steps", last.outputs[0]);
   graph.output("state", last.states[0]);
-  check_like_cpu(gpu.compile(graph), {{{"rows", random({0, 3})}},
-                                      {{"rows", random({4, 3})}},
-                                      {{"rows", random({1100, 3})}}});
+  check_like_cpu(
+      gpu.compile(graph),
+      {{{"rows", random({0, 3})}}, {{"rows", random({4, 3})}}, {{"rows", random({1100, 3})}}});
 }
 
 TEST_CASE("A state may grow on a GPU, and a callback sees each iteration", "[gpu]") {
@@ -127,7 +130,8 @@ TEST_CASE("An endless loop on a GPU stops when it is cancelled or its deadline p
   const Model model = gpu.compile(settling_loop(endless));
   const Inputs for_ever = up_to(std::numeric_limits<float>::infinity());
   const Pending pending = model.submit(for_ever);
-  CHECK_FAILS(model.run(for_ever, {.deadline = std::chrono::milliseconds(30)}), deadline_exceeded, "");
+  CHECK_FAILS(model.run(for_ever, {.deadline = std::chrono::milliseconds(30)}), deadline_exceeded,
+              "");
   pending.cancel();
   CHECK_FAILS(pending.wait(), cancelled, "");
   check_like_cpu(model, {up_to(20)});
@@ -135,7 +139,8 @@ TEST_CASE("An endless loop on a GPU stops when it is cancelled or its deadline p
 
 TEST_CASE("An index out of range on a GPU fails that request, with the node's name", "[gpu]") {
   const AnyGpu gpu(GENERATE(from_range(AnyGpu::kinds())));
-  const Model model = gpu.compile(lookup_and_more(), {.outputs_stay_on_device = GENERATE(false, true)});
+  const Model model =
+      gpu.compile(lookup_and_more(), {.outputs_stay_on_device = GENERATE(false, true)});
   // The later rounds launch a recording.
   for (int round = 0; round < 4; ++round) {
     const Pending bad = model.submit({{"ids", integers({0, 7})}});
@@ -152,7 +157,8 @@ TEST_CASE("A fault in a loop on a GPU names the iteration", "[gpu]") {
   const auto step = [&](const Symbols& id, const Symbols& states) {
     return LoopValues{.states = {graph.add(ops::Add{}, states[0], pick(graph, id[0]))}};
   };
-  graph.output("sum", graph.foreach({graph.input("ids", DType::int64, {dynamic, 1})},
+  graph.output("sum", graph
+                          .foreach ({graph.input("ids", DType::int64, {dynamic, 1})},
                                     {graph.constant(integers({0}))}, step, {.name = "sum"})
                           .states[0]);
   const Model model = gpu.compile(graph, {.optimize = GENERATE(true, false)});
@@ -168,12 +174,14 @@ TEST_CASE("Running out of a GPU's memory fails that request, with the node's nam
   const AnyGpu gpu(GENERATE(from_range(AnyGpu::kinds())));
   Graph graph;
   const Symbol x = graph.input("x", DType::float32, {1});
-  const Symbol length = graph.add(ops::Unsqueeze{}, number_input(graph, "length"), graph.constant(integers({0})));
+  const Symbol length =
+      graph.add(ops::Unsqueeze{}, number_input(graph, "length"), graph.constant(integers({0})));
   const Symbol wide = graph.add_node(ops::Tile{}, {x, length}, {.name = "widen"})[0];
   graph.output("sum", graph.add(ops::Neg{}, graph.add(ops::ReduceSum{}, wide)));
   const Model model = gpu.compile(graph);
   for (int round = 0; round < 4; ++round) {
-    CHECK_FAILS(model.run({{"x", floats({1})}, {"length", number(1LL << 40)}}), out_of_memory, "\"widen\"");
+    CHECK_FAILS(model.run({{"x", floats({1})}, {"length", number(1LL << 40)}}), out_of_memory,
+                "\"widen\"");
     CHECK(model.run({{"x", floats({1})}, {"length", number(5)}})[0] == floats({-5}));
   }
 }

@@ -35,7 +35,8 @@ class AnyGpu {
 };
 
 /// Runs each request often enough for it to be recorded, and checks every run against the CPU's.
-void check_like_cpu(const Model& model, const std::vector<Inputs>& requests, double tolerance = 1e-4);
+void check_like_cpu(const Model& model, const std::vector<Inputs>& requests,
+                    double tolerance = 1e-4);
 
 double cosine_similarity(const Tensor& a, const Tensor& b);
 

@@ -43,15 +43,17 @@ Graph convolutional_network() {
 Graph encoder_network() {
   constexpr std::int64_t width = 32;
   Graph graph("encoder");
-  const auto list = [&](std::initializer_list<std::int64_t> of) { return graph.constant(integers(of)); };
+  const auto list = [&](std::initializer_list<std::int64_t> of) {
+    return graph.constant(integers(of));
+  };
   const auto real = [&](float value) { return graph.constant(Tensor::scalar(value)); };
   const auto linear = [&](Symbol x, std::int64_t from, std::int64_t to) {
     return graph.add(ops::Add{}, graph.add(ops::MatMul{}, x, weights(graph, {from, to}, from)),
                      weights(graph, {to}));
   };
   const auto add_and_normalise = [&](Symbol a, Symbol b) {
-    return graph.add(ops::LayerNormalization{}, graph.add(ops::Add{}, a, b), weights(graph, {width}),
-                     weights(graph, {width}));
+    return graph.add(ops::LayerNormalization{}, graph.add(ops::Add{}, a, b),
+                     weights(graph, {width}), weights(graph, {width}));
   };
 
   const Symbol ids = graph.input("ids", DType::int64, {dynamic, dynamic});
@@ -59,7 +61,8 @@ Graph encoder_network() {
   const Symbol dims = graph.add(ops::Shape{}, ids);
   const Symbol places = graph.add(ops::Slice{}, weights(graph, {200, width}), list({0}),
                                   graph.add(ops::Gather{}, dims, list({1})));
-  Symbol x = add_and_normalise(graph.add(ops::Gather{}, weights(graph, {vocabulary, width}), ids), places);
+  Symbol x =
+      add_and_normalise(graph.add(ops::Gather{}, weights(graph, {vocabulary, width}), ids), places);
 
   const auto heads = [&](std::vector<std::int64_t> order) {
     const Symbol shape = graph.add(ops::Concat{}, dims, list({2, width / 2}));
@@ -71,7 +74,8 @@ Graph encoder_network() {
   Symbol scores = graph.add(ops::MatMul{}, heads({0, 2, 1, 3}), heads({0, 2, 3, 1}));
   scores = graph.add(ops::Add{}, graph.add(ops::Mul{}, scores, real(0.25)), mask);
   Symbol mixed = graph.add(ops::MatMul{}, graph.add(ops::Softmax{}, scores), heads({0, 2, 1, 3}));
-  mixed = graph.add(ops::Reshape{}, graph.add(ops::Transpose{{0, 2, 1, 3}}, mixed), list({0, 0, -1}));
+  mixed =
+      graph.add(ops::Reshape{}, graph.add(ops::Transpose{{0, 2, 1, 3}}, mixed), list({0, 0, -1}));
   x = add_and_normalise(linear(mixed, width, width), x);
   const Symbol wide = graph.add(ops::Gelu{}, linear(x, width, 4 * width));
   graph.output("states", add_and_normalise(linear(wide, 4 * width, width), x));

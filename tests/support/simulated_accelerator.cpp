@@ -183,7 +183,8 @@ class Recorder final : public kernels::Recorder, public Commands {
 
  private:
   static Tensor current_row(const Tensor& table, const Tensor& counters, const Tensor& row) {
-    return view(table, row.shape(), row.strides(), data_of<std::int64_t>(counters)[done] * row.size());
+    return view(table, row.shape(), row.strides(),
+                data_of<std::int64_t>(counters)[done] * row.size());
   }
 
   Actions record(Body body) {
@@ -211,7 +212,8 @@ Tensors compute(const ir::Op& op, Tensors values, std::size_t output_count) {
   }
   for (const auto& step : op.as<ops::FusedElementwise>().steps) {
     Tensors operands;
-    for (const auto& operand : step.operands) operands.push_back(operand ? values[*operand] : Tensor());
+    for (const auto& operand : step.operands)
+      operands.push_back(operand ? values[*operand] : Tensor());
     values.push_back(compute(step.op, operands, 1).front());
   }
   return {values.back()};
@@ -235,17 +237,18 @@ void enqueue_kernel(const ir::Op& op, Call& call) {
   const auto error = std::make_shared<std::optional<Error>>();
   kernels::Fault* const fault =
       call.context().offload->watch([error](const kernels::Fault&) { return error->value(); });
-  commands.add(tensors, [=, inputs = std::ssize(tensors) - call.output_count()](const Tensors& seen) {
-    auto output = seen.begin() + static_cast<std::ptrdiff_t>(inputs);
-    try {
-      for (const Tensor& result : compute(op, {seen.begin(), output}, seen.end() - output)) {
-        kernels::copy(one_thread(), result, *output++);
-      }
-    } catch (const Error& thrown) {
-      if (std::exchange(fault->raised, 1) == 0) *error = thrown;
-      for (; output != seen.end(); ++output) kernels::clear(one_thread(), *output);
-    }
-  });
+  commands.add(
+      tensors, [=, inputs = std::ssize(tensors) - call.output_count()](const Tensors& seen) {
+        auto output = seen.begin() + static_cast<std::ptrdiff_t>(inputs);
+        try {
+          for (const Tensor& result : compute(op, {seen.begin(), output}, seen.end() - output)) {
+            kernels::copy(one_thread(), result, *output++);
+          }
+        } catch (const Error& thrown) {
+          if (std::exchange(fault->raised, 1) == 0) *error = thrown;
+          for (; output != seen.end(); ++output) kernels::clear(one_thread(), *output);
+        }
+      });
 }
 
 class Accelerator final : public kernels::Accelerator {
@@ -274,7 +277,9 @@ class Accelerator final : public kernels::Accelerator {
 
   const kernels::KernelRegistry& kernels() const override { return kernels_; }
   std::size_t capacity() const override { return device_->capacity; }
-  std::unique_ptr<kernels::Queue> make_queue() override { return std::make_unique<Queue>(*device_); }
+  std::unique_ptr<kernels::Queue> make_queue() override {
+    return std::make_unique<Queue>(*device_);
+  }
   std::unique_ptr<kernels::Recorder> make_recorder() override {
     return std::make_unique<Recorder>(*device_);
   }

@@ -73,7 +73,8 @@ class Simulation {
   /// Runs a few commands first, of any streams.
   bool is_reached(const Point& point);
 
-  /// The memory holds rubbish. It can be used from the stream's present end, or at once without one.
+  /// The memory holds rubbish. It can be used from the stream's present end, or at once without
+  /// one.
   std::byte* allocate(Stream* stream, std::size_t bytes);
   void free(Stream* stream, std::byte* memory) noexcept;
   /// For a command as it runs. It complains, and says so, unless the memory may be used now.

@@ -127,7 +127,7 @@ std::string Scratch::read(const std::string& name) const {
 }
 
 Finished troupe_command(const Strings& arguments) {
-  Strings words{TROUPE_COMMAND};
+  Strings words{std::filesystem::read_symlink("/proc/self/exe").replace_filename("troupe")};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });

@@ -1,0 +1,37 @@
+# Looks for what the CUDA plugin needs, and sets troupe_has_cuda.
+
+set(TROUPE_CUDA AUTO CACHE STRING "Build the CUDA plugin: ON, OFF, or AUTO for if the toolkit is found")
+set(troupe_has_cuda OFF)
+if(NOT TROUPE_CUDA)
+  return()
+endif()
+
+find_package(CUDAToolkit 13 QUIET)
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS "${CUDAToolkit_LIBRARY_DIR}")
+find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h)
+
+if(NOT CUDAToolkit_FOUND)
+  set(missing "the CUDA toolkit 13")
+elseif(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+  set(missing "cuDNN 9")
+elseif(NOT CUDNN_FRONTEND_INCLUDE_DIR)
+  set(missing "cuDNN's front end (cudnn_frontend.h)")
+else()
+  set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}" CACHE FILEPATH "")
+  # Only CUB's algorithms and a few small kernels are compiled ahead. The driver translates them.
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual CACHE STRING "")
+  set(CMAKE_CUDA_STANDARD 17)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  enable_language(CUDA)
+  set(troupe_has_cuda ON)
+  return()
+endif()
+
+if(NOT TROUPE_CUDA STREQUAL "AUTO")
+  message(FATAL_ERROR "The CUDA plugin needs ${missing}, which was not found")
+elseif(CUDAToolkit_FOUND)
+  message(WARNING "The CUDA plugin is left out, since ${missing} was not found")
+else()
+  message(STATUS "The CUDA plugin is left out, since ${missing} was not found")
+endif()

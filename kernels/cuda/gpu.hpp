@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <unordered_map>
+
+#include "kernels/cuda/compiler.hpp"
+#include "kernels/cuda/cudnn.hpp"
+#include "kernels/cuda/libraries.hpp"
+#include "kernels/cuda/stream.hpp"
+
+namespace troupe::kernels::cuda {
+
+/// What a process's runtimes share of one GPU: its loaded kernels and plans, and the streams and
+/// handles that none is using. It is never destroyed, since destroying a handle waits for the whole
+/// device, and at exit NVIDIA's libraries may be gone before a runtime is. Any thread may use it.
+class Gpu {
+ public:
+  /// Throws `no_device`, saying what is missing.
+  static Gpu& open(int index);
+
+  /// While it lasts, this thread's CUDA calls go to the GPU. The application's own choice of device
+  /// is left as it was.
+  class Current {
+   public:
+    explicit Current(const Gpu& gpu) noexcept;
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current();
+
+   private:
+    bool pushed_;
+  };
+
+  /// A stream and its handles, which go back to the GPU with it.
+  class Lease final : public Libraries {
+   public:
+    explicit Lease(Gpu& gpu);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() override;
+
+    cudaStream_t stream() const override { return held_.front().stream; }
+    cublasLtHandle_t blas() const override { return gpu_.blas_; }
+    cudnnHandle_t cudnn() override;
+    CudnnPlans& cudnn_plans() const override { return gpu_.cudnn_plans_; }
+
+   private:
+    friend class Gpu;
+    struct Handles {
+      cudaStream_t stream = nullptr;
+      cudnnHandle_t cudnn = nullptr;
+    };
+
+    Gpu& gpu_;
+    /// One node of the GPU's list, so that going back cannot fail.
+    std::list<Handles> held_;
+  };
+
+  int index() const { return index_; }
+  std::size_t capacity() const { return capacity_; }
+  /// Compiles and loads it on first use.
+  cudaKernel_t kernel_for(const Program& program);
+
+ private:
+  struct Loaded {
+    std::mutex mutex;
+    std::string code;
+    cudaKernel_t kernel = nullptr;
+  };
+
+  Gpu(int index, const cudaDeviceProp& properties);
+
+  const int index_;
+  const std::size_t capacity_;
+  const Compiler compiler_;
+  CUcontext context_ = nullptr;
+  cublasLtHandle_t blas_ = nullptr;
+  CudnnPlans cudnn_plans_;
+
+  std::mutex mutex_;
+  std::list<Lease::Handles> idle_;
+  /// By their calls. They depend on formulas and dtypes, but not on sizes, so they are few.
+  std::unordered_map<std::string, Loaded> kernels_;
+};
+
+}  // namespace troupe::kernels::cuda

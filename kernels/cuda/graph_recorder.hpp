@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kernels/cuda/gpu.hpp"
+
+namespace troupe::kernels::cuda {
+
+/// Records by capturing streams into a CUDA graph, in which branches and loops are conditional
+/// nodes.
+std::unique_ptr<Recorder> make_graph_recorder(Gpu& gpu);
+
+}  // namespace troupe::kernels::cuda

@@ -1,0 +1,65 @@
+#pragma once
+
+// What the CUDA kernels need of a queue.
+
+#include <string>
+
+#include "kernels/accelerator.hpp"
+#include "kernels/cuda/device/arguments.hpp"
+#include "kernels/offload.hpp"
+
+namespace troupe::kernels::cuda {
+
+class Libraries;
+
+/// A kernel for NVRTC to compile: one call of a function of `kernels/cuda/device/`. Sizes go in its
+/// arguments, never in its text, so new shapes need no new kernel.
+struct Program {
+  static constexpr const char* entry = "generated";
+
+  std::string_view header;
+  std::string_view arguments_type;
+  /// It may use `arguments`.
+  std::string call;
+
+  std::string source() const;
+};
+
+/// At least `threads`, in whole blocks.
+struct Grid {
+  std::int64_t threads;
+  int threads_per_block = 256;
+};
+
+class Stream : public Queue {
+ public:
+  static Stream& of(const Context& context) {
+    return static_cast<Stream&>(context.offload->queue());
+  }
+
+  virtual void run(const Program& program, Grid grid, const void* arguments) = 0;
+  /// Has `body` give its commands to NVIDIA's libraries.
+  virtual void call(FunctionRef<void(Libraries&)> body) = 0;
+
+  void copy(const Tensor& source, const Tensor& target) final;
+};
+
+/// What generated code calls a dtype.
+std::string_view type_name(DType dtype);
+/// The dtype that generated code computes in.
+inline DType widened(DType dtype) {
+  return dtypes::halves.contains(dtype) ? DType::float32 : dtype;
+}
+
+/// The largest power of two, up to `most`, that divides all of `amounts`.
+std::int64_t common_power_of_two(std::int64_t most, std::initializer_list<std::int64_t> amounts);
+/// 0 for a null tensor.
+std::int64_t address_of(const Tensor& tensor);
+/// How many neighbours one load can take from each of some dense tensors of one dtype, whose
+/// innermost axis has this length. All but the first may be null.
+int pack_width(std::int64_t length, std::initializer_list<Tensor> tensors);
+
+/// Has the node fail as `explain` says if a kernel raises the fault.
+device::Fault* watch(const Context& context, Offload::Explain explain);
+
+}  // namespace troupe::kernels::cuda

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "graph/ops/windows.hpp"
+#include "kernels/cuda/stream.hpp"
+
+namespace troupe::kernels::cuda {
+
+/// For a kernel of `device/windows.cuh` in which a thread computes `width` elements of `y`.
+inline device::WindowArguments window_arguments(const ir::Geometry& geometry, const Tensor& x,
+                                                const Tensor& y, int width = 1) {
+  device::WindowArguments arguments{data_of(x),   nullptr,      data_of(y), y.size() / width,
+                                    x.shape()[1], y.shape()[1], 1,          {}};
+  const std::size_t rank = geometry.kernel.rank();
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    arguments.axes[std::size(arguments.axes) - rank + axis] = {
+        x.shape()[axis + 2],     y.shape()[axis + 2],      geometry.kernel[axis],
+        geometry.strides[axis],  geometry.dilations[axis], geometry.pad_before[axis],
+        geometry.pad_after[axis]};
+  }
+  return arguments;
+}
+
+}  // namespace troupe::kernels::cuda
