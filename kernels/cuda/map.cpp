@@ -26,7 +26,7 @@ class MapLaunch {
       add(arguments_.inputs[operands_.size() - 1], input, target.shape());
     }
     merge_axes(target.shape());
-    width_ = can_pack(widest_pack()) ? widest_pack() : 1;
+    pack_if_possible(widest_pack());
     arguments_.lengths[0] /= width_;
     arguments_.threads = target.size() / width_;
   }
@@ -102,8 +102,7 @@ class MapLaunch {
     return static_cast<std::int64_t>(16 / widest);
   }
 
-  /// If so, it marks the operands that are to be packed.
-  bool can_pack(std::int64_t width) {
+  void pack_if_possible(std::int64_t width) {
     const auto runs_along = [](const Operand& operand) {
       return operand.access == Access::single && operand.passed->strides[0] != 0;
     };
@@ -112,29 +111,27 @@ class MapLaunch {
       const auto address = reinterpret_cast<std::uintptr_t>(operand.passed->data);
       if (operand.passed->strides[0] != 1 || address % (width * byte_width(operand.dtype)) != 0 ||
           std::ranges::any_of(others, [&](device::Int stride) { return stride % width != 0; })) {
-        return false;
+        return;
       }
     }
-    if (arguments_.lengths[0] % width != 0) return false;
+    if (arguments_.lengths[0] % width != 0) return;
     for (Operand& operand : operands_) {
       if (runs_along(operand)) operand.access = Access::packed;
     }
-    return true;
+    width_ = width;
   }
 
   bool fits_int32() const {
     constexpr std::int64_t limit = std::numeric_limits<std::int32_t>::max() / 2;
-    return arguments_.threads < limit &&
-           std::ranges::all_of(
-               operands_,
-               [&](const Operand& operand) {
-                 std::int64_t reach = 0;
-                 for (std::size_t axis = 0; axis < rank_; ++axis) {
-                   const std::int64_t length = arguments_.lengths[axis] * (axis == 0 ? width_ : 1);
-                   reach += (length - 1) * std::abs(operand.passed->strides[axis]);
-                 }
-                 return reach < limit;
-               });
+    const auto is_near = [&](const Operand& operand) {
+      std::int64_t reach = 0;
+      for (std::size_t axis = 0; axis < rank_; ++axis) {
+        const std::int64_t length = arguments_.lengths[axis] * (axis == 0 ? width_ : 1);
+        reach += (length - 1) * std::abs(operand.passed->strides[axis]);
+      }
+      return reach < limit;
+    };
+    return arguments_.threads < limit && std::ranges::all_of(operands_, is_near);
   }
 
   device::MapArguments arguments_{};

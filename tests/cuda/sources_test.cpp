@@ -14,7 +14,13 @@ namespace troupe::test {
 namespace {
 
 namespace gpu = kernels::cuda;
-using Programs = std::map<std::string, gpu::Program>;
+
+struct Launch {
+  gpu::Program program;
+  gpu::Grid grid;
+};
+/// The first launch of each program, by its call.
+using Programs = std::map<std::string, Launch>;
 
 std::byte* zeroed(std::size_t bytes) {
   constexpr std::size_t alignment = 256;
@@ -29,8 +35,8 @@ class NotingStream final : public gpu::Stream {
  public:
   explicit NotingStream(Programs& programs) : programs_(programs) {}
 
-  void run(const gpu::Program& program, gpu::Grid /*grid*/, const void* /*arguments*/) override {
-    programs_.emplace(program.call, program);
+  void run(const gpu::Program& program, gpu::Grid grid, const void* /*arguments*/) override {
+    programs_.emplace(program.call, Launch{program, grid});
   }
   void call(FunctionRef<void(gpu::Libraries&)> /*body*/) override {}
   void wait_for(const kernels::Marker& /*marker*/) override {}
@@ -128,11 +134,23 @@ TEST_CASE("NVRTC compiles the generated kernels of every operator", "[cuda]") {
 
   // In one unit, which is much quicker than one at a time.
   std::string source;
-  for (const auto& [call, program] : notebook.programs) {
+  for (const auto& [call, launch] : notebook.programs) {
     source += "#undef generated\n#define generated at_" + std::to_string(source.size()) + '\n' +
-              program.source();
+              launch.program.source();
   }
   CHECK(gpu::Compiler(90, {}).compile(source).starts_with("\177ELF"));
+}
+
+TEST_CASE("A thread of a generated kernel takes 16 bytes, if its rows allow", "[cuda]") {
+  const auto threads_for = [](DType dtype, std::int64_t length) {
+    Notebook notebook;
+    notebook.run({{ops::Neg{}, {Tensor::zeros(dtype, {length})}}});
+    return notebook.programs.begin()->second.grid.threads;
+  };
+  CHECK(threads_for(DType::float16, 64) == 8);
+  CHECK(threads_for(DType::float32, 64) == 16);
+  CHECK(threads_for(DType::float64, 64) == 32);
+  CHECK(threads_for(DType::float32, 63) == 63);
 }
 
 TEST_CASE("A growing tensor needs no new kernels", "[cuda]") {
