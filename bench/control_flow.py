@@ -17,6 +17,8 @@ from peer import make_session
 from running import (
     PROGRAMS,
     TOLERANCE,
+    Array,
+    Command,
     Feeds,
     Runner,
     column,
@@ -56,7 +58,8 @@ def check_silero(runner: Runner, rate: int, *flags: str) -> bool:
     speech = np.fromfile(cached("speech.pcm", _fetch_speech), np.int16)[:: 16000 // rate] / 32768
     chunk, context = rate * 32 // 1000, rate * 4 // 1000
     session = make_session(model, threads=1, optimize=True)
-    ours = theirs = [np.zeros(()), np.zeros((2, 1, 128), np.float32)]
+    ours: list[Array] = [np.zeros(()), np.zeros((2, 1, 128), np.float32)]
+    theirs = ours
     gaps, scores = [], []
     for start in range(context, len(speech) - chunk, chunk):
         samples = speech[None, start - context : start + chunk].astype(np.float32)
@@ -92,9 +95,14 @@ def check_text_generation() -> bool:
 
 def check(runner: Runner) -> bool:
     print_heading("Silero VAD", "Chunks", "With speech", "Difference in score", "In state")
-    settings = ((16000, []), (8000, []), (16000, ["--no-optimize"]))
+    settings = ((16000, ()), (8000, ()), (16000, ("--no-optimize",)))
     verdicts = [check_silero(runner, rate, *flags) for rate, flags in settings]
     return check_text_generation() and all(verdicts)
+
+
+def _against_each_other(commands: list[Command], turns: int) -> str:
+    first, second = take_turns(commands, turns)
+    return compared(column(first), column(second))
 
 
 def time_loops(runner: Runner, turns: int) -> None:
@@ -103,13 +111,13 @@ def time_loops(runner: Runner, turns: int) -> None:
     feeds = MODELS["lstm-loop"].feeds(*MODELS["lstm-loop"].timed_size)
     for threads in (1, 2):
         commands = [runner.timing(form, feeds, f"--threads={threads}") for form in forms]
-        figures = compared(*map(column, take_turns(commands, turns)))
+        figures = _against_each_other(commands, turns)
         print(f"| The LSTM as a loop, and unrolled | {threads} | {figures} |", flush=True)
 
     stages = cached("two-stages.onnx", synthetic.two_stages)
     feeds = {"count": np.array(1000), "x": normal(synthetic.STAGE_WIDTH)}
     command = runner.timing(stages, feeds, "--threads=2")
-    figures = compared(*map(column, take_turns([[*command, "--loop-window=1"], command], turns)))
+    figures = _against_each_other([[*command, "--loop-window=1"], command], turns)
     print(f"| Two stages with a window of 1, and with the default | 2 | {figures} |")
 
     print_heading("Iterations", "ns each", "Peak MB")

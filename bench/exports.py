@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import torch
-import torchvision
 import transformers
+
+import networks
 
 
 def _export(
@@ -29,11 +30,15 @@ def _export_image_model(model: torch.nn.Module, path: Path) -> None:
     _export(model, images, {0: "batch", 2: "height", 3: "width"}, path)
 
 
-def distilbert(path: Path) -> None:
-    model = transformers.AutoModel.from_pretrained("distilbert/distilbert-base-uncased")
+def _export_text_model(model: torch.nn.Module, path: Path) -> None:
     mask = torch.ones(2, 8, dtype=torch.int64).tril(5)
     tokens = {"input_ids": torch.ones_like(mask), "attention_mask": mask}
     _export(model, tokens, {0: "batch", 1: "sequence"}, path)
+
+
+def distilbert(path: Path) -> None:
+    model = transformers.AutoModel.from_pretrained("distilbert/distilbert-base-uncased")
+    _export_text_model(model, path)
 
 
 def resnet50(path: Path) -> None:
@@ -42,14 +47,15 @@ def resnet50(path: Path) -> None:
 
 
 def mobilenetv2(path: Path) -> None:
-    """With seeded weights, and statistics fitted to them so that no activation dies out."""
+    import torchvision  # No other model needs it.
+
     torch.manual_seed(0)
-    model = torchvision.models.mobilenet_v2()
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = None
-            torch.nn.init.uniform_(layer.weight, 0.5, 1.5)
-            torch.nn.init.uniform_(layer.bias, 0.0, 1.0)
-    with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
-    _export_image_model(model, path)
+    _export_image_model(networks.fit_statistics(torchvision.models.mobilenet_v2()), path)
+
+
+def seeded_resnet50(path: Path) -> None:
+    _export_image_model(networks.resnet50(), path)
+
+
+def seeded_bert_base(path: Path) -> None:
+    _export_text_model(networks.bert_base(), path)

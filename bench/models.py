@@ -111,3 +111,10 @@ MODELS = {
         Model("recurrent", synthetic.recurrent_layers, _sequences, _LSTM_SIZE, ((1, 1), (5, 40))),
     )
 }
+
+SEEDED_RESNET = Model(
+    "seeded-resnet50", _exporter("seeded_resnet50"), _images, (1, 224), _IMAGE_SIZES
+)
+SEEDED_BERT = Model(
+    "seeded-bert-base", _exporter("seeded_bert_base"), _tokens, (1, 128), _TEXT_SIZES
+)

@@ -35,6 +35,11 @@ def difference(actual: Array, expected: Array) -> float:
     return float(np.nan_to_num(gap and gap / np.abs(wanted).max(), nan=np.inf))
 
 
+def cosine_similarity(actual: Array, expected: Array) -> float:
+    a, b = (values.astype(np.float64).ravel() for values in (actual, expected))
+    return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+
+
 def take_turns(commands: Sequence[Command], turns: int) -> list[list[Figures]]:
     """Runs timing commands one after another, `turns` times. Gives each one's figures."""
 

@@ -10,6 +10,7 @@ LSTM_WIDTH = 128
 LSTM_STEPS = 100
 STAGE_WIDTH = 4096
 STAGE_LENGTH = 8
+TANH_WIDTH = 64
 
 
 def _save(path: Path, text: str, **shapes: tuple[int, ...]) -> None:
@@ -38,6 +39,21 @@ def one_op_loop(path: Path) -> None:
     _save(path, text, a=(16,))
 
 
+def tanh_loop(path: Path) -> None:
+    """It goes on until the squares of its states add up to `limit`."""
+    row = f"float[1, {TANH_WIDTH}]"
+    text = f"""loop ({row} x, float limit) => ({row} y, float sum)
+        <bool yes = {{1}}, float zero = {{0}}> {{
+      y, sum = Loop(, yes, x, zero) <body = b (int64 i, bool go, {row} s, float total)
+          => (bool again, {row} t, float more) {{
+        p = MatMul(s, W)  q = Add(p, B)  t = Tanh(q)
+        squares = ReduceSumSquare <keepdims = 0> (t)  more = Add(total, squares)
+        again = Less(more, limit)
+      }}>
+    }}"""
+    _save(path, text, W=(TANH_WIDTH, TANH_WIDTH), B=(TANH_WIDTH,))
+
+
 def two_stages(path: Path) -> None:
     """Each stage is a row of operators on tensors too small to be split between threads."""
 
@@ -57,8 +73,8 @@ def two_stages(path: Path) -> None:
 
 def _lstm_step(x: str, h: str, c: str, tag: str) -> str:
     """Its results are h<tag> and c<tag>."""
-    return f"""xw@ = MatMul({x}, W)  hr@ = MatMul({h}, R)  sum@ = Add(xw@, hr@)  gates@ = Add(sum@, B)
-      i@, o@, f@, g@ = Split <axis = 1> (gates@)
+    return f"""xw@ = MatMul({x}, W)  hr@ = MatMul({h}, R)  sum@ = Add(xw@, hr@)
+      gates@ = Add(sum@, B)  i@, o@, f@, g@ = Split <axis = 1> (gates@)
       si@ = Sigmoid(i@)  so@ = Sigmoid(o@)  sf@ = Sigmoid(f@)  tg@ = Tanh(g@)
       kept@ = Mul(sf@, {c})  added@ = Mul(si@, tg@)  c@ = Add(kept@, added@)
       tc@ = Tanh(c@)  h@ = Mul(so@, tc@)
@@ -79,7 +95,8 @@ def _save_lstm(path: Path, nodes: str) -> None:
 
 
 def lstm_loop(path: Path) -> None:
-    body = f"""b (int64 t, bool go, {_ROW} h0, {_ROW} c0) => (bool go, {_ROW} h1, {_ROW} c1, {_ROW} s) {{
+    body = f"""b (int64 t, bool go, {_ROW} h0, {_ROW} c0)
+        => (bool go, {_ROW} h1, {_ROW} c1, {_ROW} s) {{
       row = Gather(x, t)  {_lstm_step("row", "h0", "c0", "1")}  s = Identity(h1)
     }}"""
     _save_lstm(path, f"last_h, last_c, y = Loop(count, yes, h, c) <body = {body}>")

@@ -1,0 +1,55 @@
+"""Architectures with seeded weights, for a machine that can download nothing."""
+
+import json
+from pathlib import Path
+
+import tokenizers
+import torch
+import transformers
+
+
+def fit_statistics(model: torch.nn.Module) -> torch.nn.Module:
+    """Fits an image model's BatchNorm layers to its weights, so that no activation dies out."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+            torch.nn.init.uniform_(layer.weight, 0.5, 1.5)
+            torch.nn.init.uniform_(layer.bias, 0.0, 1.0)
+    with torch.no_grad():
+        model.train()(torch.randn(8, 3, 224, 224))
+    return model.eval()
+
+
+def resnet50() -> torch.nn.Module:
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(num_labels=1000)
+    return fit_statistics(transformers.ResNetForImageClassification(config))
+
+
+class _Encoder(torch.nn.Module):  # type: ignore[misc]
+    """BertModel takes its arguments by name, and the exporter would pass them all by position."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bert = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return self.bert(input_ids=ids, attention_mask=mask).last_hidden_state
+
+
+def bert_base() -> torch.nn.Module:
+    torch.manual_seed(0)
+    return _Encoder().eval()
+
+
+def save_gpt2(folder: Path) -> None:
+    """The layers of distilgpt2, with a token for each byte and none that ends the text."""
+    torch.manual_seed(0)
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    # With the usual small weights it would say one token again and again.
+    config = transformers.GPT2Config(
+        n_layer=6, vocab_size=len(alphabet), initializer_range=0.06, tie_word_embeddings=True
+    )
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({text: at for at, text in enumerate(alphabet)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
