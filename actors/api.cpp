@@ -12,6 +12,8 @@ namespace {
 using actors::Request;
 
 template <class T>
+const std::shared_ptr<T>& checked(const std::shared_ptr<T>&& state) = delete;
+template <class T>
 const std::shared_ptr<T>& checked(const std::shared_ptr<T>& state) {
   require(state != nullptr, "the handle has been moved from");
   return state;

@@ -15,16 +15,16 @@ BranchActor::BranchActor(caf::actor_config& config, Frame& frame, const PlanNode
 BranchActor::~BranchActor() = default;
 
 std::string BranchActor::name_of(std::int64_t activation) const {
-  return fmt::format("{}[{}]", node().label.name(), ir::role_of_body(node().op, activation));
+  return fmt::format("{}[{}]", planned().label.name(), ir::role_of_body(planned().op, activation));
 }
 
 void BranchActor::begin(Worker& worker) { enter(is_true(inputs[0].value) ? 0 : 1, worker); }
 
 void BranchActor::enter(std::size_t branch, Worker& worker) {
-  body_ = frame().pool().take(node().bodies[branch]);
+  body_ = frame().pool().take(planned().bodies[branch]);
   awaited_reports_ = body_->reports().size();
   body_->start(*this, static_cast<std::int64_t>(branch), worker);
-  const std::size_t first = ir::first_captured_input(node().op, branch);
+  const std::size_t first = ir::first_captured_input(planned().op, branch);
   for (std::size_t input = 0; input < body_->plan().entries.size(); ++input) {
     body_->send(input, std::move(inputs[first + input]), worker);
   }

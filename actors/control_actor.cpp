@@ -55,7 +55,7 @@ void ControlActor::fire(Worker& worker) noexcept {
 }
 
 bool ControlActor::start(Worker& worker) noexcept {
-  const Intake& intake = node().intake;
+  const Intake& intake = planned().intake;
   for (std::size_t input = 0; input < intake.constants.size(); ++input) {
     inputs[input].value = intake.constants[input];
   }
@@ -69,7 +69,7 @@ bool ControlActor::start(Worker& worker) noexcept {
   try {
     if (ending.has_value()) begin(worker);
   } catch (...) {
-    ending = frame().failure_of(node());
+    ending = frame().failure_of(planned());
   }
   return ending.has_value();
 }
@@ -78,7 +78,8 @@ void ControlActor::finish(Worker& worker) noexcept {
   running_ = false;
   std::ranges::fill(inputs, Payload());
   if (!ending.has_value()) std::ranges::fill(outputs, Value());
-  if (const std::optional<std::size_t>& result = node().result) frame().destination(*result) = {};
+  if (const std::optional<std::size_t>& result = planned().result)
+    frame().destination(*result) = {};
   send(outputs, std::exchange(ending, {}), worker);
 }
 

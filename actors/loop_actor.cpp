@@ -35,7 +35,7 @@ LoopActor::LoopActor(caf::actor_config& config, Frame& frame, const PlanNode& no
 LoopActor::~LoopActor() = default;
 
 std::string LoopActor::name_of(std::int64_t activation) const {
-  return fmt::format("{}[{}]", node().label.name(), activation);
+  return fmt::format("{}[{}]", planned().label.name(), activation);
 }
 
 void LoopActor::begin(Worker& /*worker*/) {
@@ -124,7 +124,7 @@ LoopActor::Progress LoopActor::advance(Worker& worker) noexcept {
       start_iteration(worker);
     } catch (...) {
       // If earlier iterations are in flight, it tries again after them, with their memory.
-      fault = frame().failure_of(node());
+      fault = frame().failure_of(planned());
       break;
     }
   }
@@ -134,7 +134,7 @@ LoopActor::Progress LoopActor::advance(Worker& worker) noexcept {
   try {
     if (ending.has_value()) set_outputs();
   } catch (...) {
-    ending = frame().failure_of(node());
+    ending = frame().failure_of(planned());
   }
   if (submission_) submission_->finish();
   stacks_.clear();
@@ -149,7 +149,7 @@ void LoopActor::start_iteration(Worker& worker) {
   if (idle_.empty()) idle_.push_back(frame().pool().take(body_));
   Frame& body = *idle_.back();
   Tensor index = body.reads(0) ? Tensor::scalar(started_) : Tensor();
-  if (index && node().site == ir::Site::accelerator) {
+  if (index && planned().site == ir::Site::accelerator) {
     const Submission::Piece piece(*submission_);
     index = submission_->upload(index);
   }
@@ -210,7 +210,7 @@ void LoopActor::check_carried(std::size_t index, Payload& payload) const noexcep
   if (!payload.value.is_tensor()) return;
   ir::require_kept_shape(index, kept_shapes_[index], payload.value.tensor().shape());
 } catch (...) {
-  payload = frame().failure_of(node());
+  payload = frame().failure_of(planned());
 }
 
 void LoopActor::decide(Payload& condition) noexcept try {
@@ -221,7 +221,7 @@ void LoopActor::decide(Payload& condition) noexcept try {
     verdict_ = Verdict::go_on;
   }
 } catch (...) {
-  condition = frame().failure_of(node());
+  condition = frame().failure_of(planned());
 }
 
 void LoopActor::give_up_after(std::int64_t iteration) noexcept {
@@ -260,7 +260,7 @@ void LoopActor::retire_oldest(Worker& worker) noexcept {
     try {
       if (ending.has_value()) append_step(stack, reports[loop_.carried + stack].payload().value);
     } catch (...) {
-      ending = frame().failure_of(node());
+      ending = frame().failure_of(planned());
       give_up_after(retired_);
     }
   }

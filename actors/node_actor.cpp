@@ -23,7 +23,7 @@ KernelActor::~KernelActor() = default;
 
 void KernelActor::fire(Worker& worker) noexcept {
   Payload ending = open_mail();
-  if (const std::optional<std::size_t>& result = node().result) {
+  if (const std::optional<std::size_t>& result = planned().result) {
     call_.set_destination(std::move(frame().destination(*result)));
   }
   if (ending.has_value()) ending = frame().is_stopped() ? Payload{.skipped = true} : run_kernel();
@@ -35,7 +35,7 @@ void KernelActor::fire(Worker& worker) noexcept {
 
 Payload KernelActor::open_mail() {
   Payload ending;
-  const std::size_t* input = node().intake.ports.data();
+  const std::size_t* input = planned().intake.ports.data();
   for (Envelope& envelope : mailbox()) {
     Payload& payload = envelope.payload();
     if (!payload.has_value()) {
@@ -64,7 +64,7 @@ Payload KernelActor::run_kernel() noexcept try {
   }
   return {};
 } catch (...) {
-  return frame().failure_of(node(), &call_);
+  return frame().failure_of(planned(), &call_);
 }
 
 }  // namespace troupe::actors

@@ -18,7 +18,7 @@ class NodeActor : public LeanActor {
   Frame& frame() const { return frame_; }
 
  protected:
-  const PlanNode& node() const { return node_; }
+  const PlanNode& planned() const { return node_; }
   /// Sends the outputs on, or `ending` in their place. It must be the last thing the actor does.
   void send(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept {
     for (const std::size_t output : node_.unread) outputs[output] = {};

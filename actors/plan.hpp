@@ -45,7 +45,7 @@ struct PlanNode {
   std::size_t output_count;
   ir::Site site;
   /// A control-flow node has a plan for each of its bodies. Any other but a Transfer has a kernel.
-  std::vector<Plan> bodies{};
+  std::vector<Plan> bodies;
   kernels::Kernel kernel{};
   Intake intake{};
   Routes routes{};

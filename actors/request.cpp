@@ -12,8 +12,8 @@ thread_local int deliveries_on_this_thread = 0;
 void call_guarded(const Request::Callback& callback, const Result& result) noexcept {
   try {
     callback(result);
-  } catch (
-      ...) {  // NOLINT(bugprone-empty-catch): there is nobody to tell, and others must still run.
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+    // There is nobody to tell, and the other callbacks must still run.
   }
 }
 

@@ -7,7 +7,7 @@ namespace troupe::actors {
 
 /// Tells the core that this thread is only waiting.
 inline void relax() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("yield");

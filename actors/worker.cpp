@@ -65,7 +65,9 @@ void Worker::wake(Job& job) {
 void Worker::share_if_overdue(const Job& next) {
   JobList& jobs = heavy_.empty() ? light_ : heavy_;
   if (std::exchange(eldest_, jobs.back()) != jobs.back()) eldest_wait_ = {};
-  if (jobs.empty() || (eldest_wait_ += next.cost) < longest_local_wait) return;
+  if (jobs.empty()) return;
+  eldest_wait_ += next.cost;
+  if (eldest_wait_ < longest_local_wait) return;
   eldest_ = nullptr;
   pool_.post_urgently(jobs.remove(*jobs.back()));
 }

@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <csignal>
 #include <iostream>
 #include <map>
@@ -47,7 +48,7 @@ void add_settings(CLI::App& command, Settings& settings) {
       ->check(CLI::Range(1, CompileOptions::widest_loop_window));
 
   const auto set_timeout = [&settings](double seconds) {
-    if (!(seconds > 0 && seconds <= 1e9))
+    if (std::isnan(seconds) || seconds <= 0 || seconds > 1e9)
       throw CLI::ValidationError("--timeout", "expected 0 < SECONDS <= 1e9");
     settings.request.deadline = std::chrono::duration_cast<std::chrono::nanoseconds>(
         std::chrono::duration<double>(seconds));

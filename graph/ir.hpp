@@ -63,7 +63,7 @@ struct Terminal {
 class Graph {
  public:
   explicit Graph(std::string graph_name) : name(std::move(graph_name)) {}
-  Graph(Graph&&) = default;
+  Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): a deque allocates.
   Graph& operator=(Graph&&) = default;
 
   /// A graph of the same structure, which shares the constants.

@@ -80,7 +80,7 @@ bool Call::is_prepared() const {
 
 void Call::make_step() {
   step_ = nullptr;
-  ir::Inference& declared = inference_.emplace(op_, facts(), outputs_.size());
+  const ir::Inference& declared = inference_.emplace(op_, facts(), outputs_.size());
   declared_dtypes_.clear();
   std::int64_t written = 0;
   for (const Type& type : declared.outputs()) {

@@ -11,6 +11,7 @@ void throw_error(ErrorCode code, fmt::string_view format, fmt::format_args args)
 namespace {
 
 /// Made in advance, for when there is no memory left for a message. Copies share its text.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Error out_of_memory(ErrorCode::out_of_memory, "out of memory");
 
 }  // namespace

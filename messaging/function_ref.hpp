@@ -15,7 +15,8 @@ class FunctionRef<Return(Args...)> {
   template <class Callable>
     requires std::is_invocable_r_v<Return, const Callable&, Args...>
   FunctionRef(const Callable& callable) noexcept
-      : callable_(&callable), invoke_([](const void* self, Args... args) -> Return {
+      : callable_(static_cast<const void*>(&callable)),
+        invoke_([](const void* self, Args... args) -> Return {
           return (*static_cast<const Callable*>(self))(std::forward<Args>(args)...);
         }) {}
 

@@ -45,7 +45,7 @@ Shape Shape::concat(const Shape& tail) const {
 }
 
 bool Shape::is_static() const noexcept {
-  return std::all_of(begin(), end(), [](std::int64_t dim) { return dim >= 0; });
+  return std::ranges::all_of(*this, [](std::int64_t dim) { return dim >= 0; });
 }
 
 std::int64_t Shape::element_count() const {

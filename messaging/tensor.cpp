@@ -96,15 +96,15 @@ Device Tensor::device() const { return checked(body_).buffer ? body_->buffer->de
 
 const void* Tensor::address() const { return checked(body_).data; }
 
-const void* Tensor::readable(DType wanted) const {
-  require_dtype(*this, wanted);
+const void* Tensor::readable(DType dtype) const {
+  require_dtype(*this, dtype);
   require_on_host(*this);
   require(body_->contiguous, "the tensor's elements are strided; read its contiguous() instead");
   return body_->data;
 }
 
-void* Tensor::writable(DType wanted) {
-  require_dtype(*this, wanted);
+void* Tensor::writable(DType dtype) {
+  require_dtype(*this, dtype);
   require_on_host(*this);
   if (!body_->contiguous || !is_sole_owner(*this)) *this = clone(*this);
   return body_->data;
@@ -121,20 +121,20 @@ std::span<std::byte> Tensor::edit_bytes() {
 
 Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(*this); }
 
-Tensor Tensor::reshape(const Shape& target) const {
-  require(target.is_static() && target.element_count() == size(), "cannot reshape {} to {}",
-          shape(), target);
-  if (const auto same_elements = reshaped_strides(shape(), strides(), target)) {
-    return view(*this, target, *same_elements);
+Tensor Tensor::reshape(const Shape& shape) const {
+  require(shape.is_static() && shape.element_count() == size(), "cannot reshape {} to {}",
+          this->shape(), shape);
+  if (const auto same_elements = reshaped_strides(this->shape(), strides(), shape)) {
+    return view(*this, shape, *same_elements);
   }
-  return view(clone(*this), target, row_major(target));
+  return view(clone(*this), shape, row_major(shape));
 }
 
-Tensor Tensor::cast(DType target) const {
-  if (target == dtype()) return *this;
+Tensor Tensor::cast(DType dtype) const {
+  if (dtype == this->dtype()) return *this;
   require_on_host(*this);
   const Tensor source = contiguous();
-  Tensor result = uninitialized(target, shape());
+  Tensor result = uninitialized(dtype, shape());
   convert(source, result, 0, size());
   return result;
 }

@@ -30,6 +30,10 @@ catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300
 add_test(NAME "No include points the wrong way"
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
 
+# It is never built here. This only tells clang-tidy how to read it.
+add_executable(package_application EXCLUDE_FROM_ALL package/main.cpp)
+target_link_libraries(package_application PRIVATE Troupe::troupe)
+
 add_test(NAME "An application builds against the installed package"
   COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
     -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}

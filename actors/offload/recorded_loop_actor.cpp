@@ -183,7 +183,7 @@ RecordedLoopActor::Progress RecordedLoopActor::advance(Worker& worker) noexcept 
       const Submission::Piece piece(*submission_);
       follow_stint();
     } catch (...) {
-      ending = frame().failure_of(node());
+      ending = frame().failure_of(planned());
       conclude(0, {});
     }
   }

@@ -23,7 +23,7 @@ bool RegionActor::replay() {
   }
   const Replay* const replay = tapes_.find(given, TapeCache::usual_sightings, [&](Replay& fresh) {
     for (const Tensor& input : given) fresh.inputs.push_back(fresh.tape.place_for(input));
-    fresh.outputs = fresh.tape.record(node().bodies[0], fresh.inputs);
+    fresh.outputs = fresh.tape.record(planned().bodies[0], fresh.inputs);
   });
   if (replay == nullptr) return false;
 

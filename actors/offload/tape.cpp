@@ -35,7 +35,8 @@ Tape::~Tape() { submission_.device().recorded_bytes -= bytes_; }
 BufferRef Tape::add_block(std::size_t bytes) {
   OffloadDevice& device = submission_.device();
   bytes_ += bytes;
-  if ((device.recorded_bytes += bytes) > device.accelerator().capacity() / 4) {
+  const std::size_t in_all = device.recorded_bytes += bytes;
+  if (in_all > device.accelerator().capacity() / 4) {
     fail(ErrorCode::out_of_memory, "recordings may take only a quarter of the device's memory");
   }
   return blocks_.emplace_back(submission_.allocate(bytes));

@@ -7,7 +7,8 @@ namespace troupe::actors {
 
 TransferActor::TransferActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : NodeActor(config, frame, node),
-      submission_(*frame.plan().device, frame.plan().context, frame.backlog()) {}
+      submission_(*frame.plan().device, frame.plan().context, frame.backlog()),
+      to_host_(node.op.as<ops::Transfer>().to_host) {}
 
 void TransferActor::fire(Worker& worker) noexcept {
   if (!work_) {
@@ -21,27 +22,26 @@ void TransferActor::fire(Worker& worker) noexcept {
 
 void TransferActor::start() noexcept {
   payload_ = std::exchange(mailbox()[0].payload(), {});
-  if (const Tensor& constant = node().intake.constants[0]) payload_.value = constant;
+  if (const Tensor& constant = planned().intake.constants[0]) payload_.value = constant;
   if (frame().is_stopped()) payload_.skipped = true;
-  const bool to_host = node().op.as<ops::Transfer>().to_host;
   if (!payload_.has_value() || !payload_.value.is_tensor() ||
-      is_on_host(payload_.value.tensor()) == to_host) {
+      is_on_host(payload_.value.tensor()) == to_host_) {
     if (!payload_.has_value()) payload_.value = {};
     return;
   }
 
   const Value source = std::exchange(payload_.value, {});
   try {
-    if (to_host) {
+    if (to_host_) {
       download_ = submission_.download(source.tensor());
     } else {
       payload_.value = submission_.upload(source.tensor());
     }
   } catch (...) {
-    payload_ = frame().failure_of(node());
+    payload_ = frame().failure_of(planned());
   }
   WorkPtr work = submission_.finish();
-  if (!to_host || !payload_.has_value()) return;
+  if (!to_host_ || !payload_.has_value()) return;
   work_ = std::move(work);
   if (!work_) receive_download();  // It has no elements.
 }
@@ -51,7 +51,7 @@ void TransferActor::receive_download() noexcept {
     if (work_) payload_.failure = work_->failure();
     if (payload_.has_value()) payload_.value = download_.take(frame().plan().context.memory);
   } catch (...) {
-    payload_ = frame().failure_of(node());
+    payload_ = frame().failure_of(planned());
   }
   download_ = {};
   work_ = nullptr;

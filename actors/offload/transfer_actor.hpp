@@ -19,6 +19,7 @@ class TransferActor final : public NodeActor, private Listener {
   void receive_download() noexcept;
 
   Submission submission_;
+  const bool to_host_;
   Payload payload_;
   Download download_;
   /// Set while a download is under way.

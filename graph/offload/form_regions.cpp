@@ -28,12 +28,14 @@ constexpr std::ptrdiff_t least_nodes = 3;
 
 using Nodes = std::vector<const Node*>;
 
+/// Notes that `other` is served too.
+void join(std::optional<Party>& known, Party other) {
+  if (!known || other == general) known = other;
+  if (known != other && known != general) known = apart;
+}
+
 std::unordered_map<const Node*, Party> parties_of(const Graph& graph) {
   std::vector<std::optional<Party>> readers(graph.edges.size());
-  const auto join = [](std::optional<Party>& known, Party other) {
-    if (!known || other == general) known = other;
-    if (known != other && known != general) known = apart;
-  };
   for (const Edge* const result : results_of(graph)) readers[result->id] = general;
 
   std::unordered_map<const Node*, Party> parties;
@@ -79,8 +81,8 @@ std::map<std::pair<int, Party>, Nodes> groups_of(const Graph& graph) {
     for (const Edge* input : node.inputs) {
       if (decides && input == node.inputs[0]) input = decision->inputs[0];
       if (input == nullptr || input->producer == nullptr) continue;
-      stage =
-          std::max(stage, stages[input->producer] + (parties[input->producer] != party ? 1 : 0));
+      const bool crosses = parties[input->producer] != party;
+      stage = std::max(stage, stages[input->producer] + static_cast<int>(crosses));
     }
     if (node.op.is_effectful()) stage = last_effect = std::max(stage, last_effect);
     stages[&node] = stage;
@@ -120,7 +122,8 @@ void add_region(const Nodes& nodes, Rebuilder& built) {
 
   Edges leaving;
   for (const Node* const node : nodes) {
-    for (Edge* const output : node->outputs) {
+    for (Edge* const output :
+         node->outputs) {  // NOLINT(misc-const-correctness): `leaving` needs it.
       if (output->uses == inside[output]->uses) continue;
       body.add_output(inside[output]);
       leaving.push_back(output);

@@ -21,15 +21,12 @@ void collect(Edge* edge, int depth, Product& product) {
   } else if (node != nullptr && node->op.is<ops::Div>() && scalar_of(node->inputs[1])) {
     product.scale /= scalar_of(node->inputs[1]).value_or(1);
     collect(node->inputs[0], depth + 1, product);
+  } else if (node != nullptr && node->op.is<ops::Pow>() && scalar_of(node->inputs[1]) == 2) {
+    product.factors.insert(product.factors.end(), 2, node->inputs[0]);
+  } else if (node != nullptr && node->op.is<ops::Pow>() && scalar_of(node->inputs[1]) == 3) {
+    product.factors.insert(product.factors.end(), 3, node->inputs[0]);
   } else {
-    const double power =
-        node != nullptr && node->op.is<ops::Pow>() ? scalar_of(node->inputs[1]).value_or(0) : 0;
-    if (power == 2 || power == 3) {
-      product.factors.insert(product.factors.end(), static_cast<std::size_t>(power),
-                             node->inputs[0]);
-    } else {
-      product.factors.push_back(edge);
-    }
+    product.factors.push_back(edge);
   }
 }
 

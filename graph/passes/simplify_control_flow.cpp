@@ -137,6 +137,11 @@ class LoopSimplifier {
     return std::move(body).to_loop(loop_, own_inputs_);
   }
 
+  /// A loop that would not have run at all might never end.
+  static bool may_run_early(const Node& node) {
+    return !node.op.is_effectful() && node.op.bodies().empty();
+  }
+
   /// `inputs` are those of the node that has `folded` for its body.
   ControlNode hoist_from(const Graph& folded, const Edges& inputs) {
     Body body(rewriter_.graph(), loop_, own_inputs_);
@@ -147,9 +152,9 @@ class LoopSimplifier {
       const std::size_t id = folded.inputs[index].edge->id;
       if (index < body.parameters().size()) {
         inside[id] = body.parameters()[index];
-      } else {
-        outside[id] = inputs[1 + index];
+        continue;
       }
+      outside[id] = inputs[1 + index];
     }
     const auto is_invariant = [&](const Edge* edge) {
       return edge == nullptr || inside[edge->id] == nullptr;
@@ -163,9 +168,7 @@ class LoopSimplifier {
     };
 
     for (const Node& node : folded.nodes) {
-      // A loop that would not have run at all might never end.
-      const bool hoists = !node.op.is_effectful() && node.op.bodies().empty() &&
-                          std::ranges::all_of(node.inputs, is_invariant);
+      const bool hoists = may_run_early(node) && std::ranges::all_of(node.inputs, is_invariant);
       Edges operands = node.inputs;
       for (Edge*& edge : operands) {
         if (edge != nullptr) edge = hoists ? outer(edge) : inner(edge);
@@ -174,17 +177,17 @@ class LoopSimplifier {
       const Edges results =
           hoists ? rewriter_.insert(node.op, operands, node_.name + '/' + node.name, count)
                  : body.graph().add_node(node.op, node.name, operands, count).outputs;
+      Edges& side = hoists ? outside : inside;
       for (std::size_t index = 0; index < count; ++index) {
         results[index]->name = node.outputs[index]->name;
-        (hoists ? outside : inside)[node.outputs[index]->id] = results[index];
+        side[node.outputs[index]->id] = results[index];
       }
     }
 
     drop_true_conditions(folded);
-    for (std::size_t index = 0; index < loop_.output_count() + (loop_.body_decides ? 1 : 0);
-         ++index) {
-      body.add_output(inner(folded.outputs[index].edge));
-    }
+    const std::size_t kept = loop_.output_count() + static_cast<std::size_t>(loop_.body_decides);
+    for (const Terminal& output : std::span(folded.outputs).first(kept))
+      body.add_output(inner(output.edge));
     return std::move(body).to_loop(loop_, own_inputs_);
   }
 

@@ -54,8 +54,8 @@ struct CompileOptions {
 class Runtime {
  public:
   explicit Runtime(const RuntimeOptions& options = {});
-  Runtime(Runtime&&) noexcept;
-  Runtime& operator=(Runtime&&) noexcept;
+  Runtime(Runtime&& other) noexcept;
+  Runtime& operator=(Runtime&& other) noexcept;
   /// Ends the requests in flight with `shut_down`, and waits for their callbacks. Called from
   /// such a callback, it cannot wait, and the runtime winds down in the background.
   ~Runtime();

@@ -87,7 +87,7 @@ void attend(Call& call) {
   const auto attend_rows = [&](std::int64_t first, std::int64_t last) {
     const Tensor scratch =
         context.allocate(DType::float32, {depth + width + queries_per_block + 1, key_count});
-    float* const key = data_of<float>(scratch);
+    auto* const key = data_of<float>(scratch);
     float* const value = key + depth * key_count;
     float* const mask_row = value + width * key_count;
     float* const scores = mask_row + key_count;

@@ -15,7 +15,7 @@ using onednn::Layout;
 class Convolution {
  public:
   explicit Convolution(const ops::FusedConv& op) : forward_(op.conv), activation_(op.activation) {}
-  explicit Convolution(const ops::Conv& op) : forward_(op) {}
+  explicit Convolution(ops::Conv op) : forward_(std::move(op)) {}
   explicit Convolution(const ops::ConvTranspose& op)
       : forward_{op.window, op.group}, transposed_(op) {}
 
@@ -172,7 +172,7 @@ Shape typical_input(const Convolution& conv, const Type& input, const Shape& wei
   constexpr std::int64_t typical_length = 56;
   Shape shape = input.shape.value_or(Shape::filled(weights.rank(), dynamic));
   const ir::Geometry geometry = conv.geometry(shape, weights);
-  if (shape[0] < 1) shape[0] = 1;
+  shape[0] = std::max<std::int64_t>(shape[0], 1);
   shape[1] = conv.is_transposed() ? weights[0] : weights[1] * conv.groups();
   for (std::size_t axis = 2; axis < shape.rank(); ++axis) {
     if (shape[axis] == dynamic) shape[axis] = std::max(typical_length, geometry.extent(axis - 2));

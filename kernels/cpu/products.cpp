@@ -16,7 +16,7 @@ using onednn::Layout;
 
 /// A right-hand matrix up to this size stays in the first-level cache, and oneDNN would spend more
 /// on the call than it saves.
-constexpr std::int64_t most_small_elements = 64 * 64;
+constexpr std::int64_t most_small_elements = 4096;
 
 /// Products of so few rows are bound by memory, so compiling code for them would gain nothing.
 constexpr std::int64_t most_skinny_rows = simd::PanelProduct::most_rows;
@@ -104,7 +104,7 @@ void Multiplier::with_onednn(const Context& context, const Tensor& a, const Tens
                              const Tensor& c) {
   // oneDNN wants equal ranks, and is fast on dense matrices in either order.
   const auto operand = [&](const Tensor& given) {
-    Shape shape = Shape::filled(c.rank() - given.rank(), 1).concat(given.shape());
+    const Shape shape = Shape::filled(c.rank() - given.rank(), 1).concat(given.shape());
     AxisOrder order = memory_order(row_major(Shape::filled(c.rank(), 2)));
     if (given.strides().back() != 1) std::swap(order[c.rank() - 2], order[c.rank() - 1]);
     return in_layout(context, reshaped(context, given, shape), strides_in_order(shape, order));

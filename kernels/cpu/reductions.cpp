@@ -90,18 +90,18 @@ bool exceeds(T a, T b) {
   return a > b;
 }
 
+/// NaN wins either way.
+template <class T>
+bool beats(T a, T b, bool largest) {
+  if constexpr (std::is_floating_point_v<T>) return largest ? exceeds(a, b) : exceeds(-a, -b);
+  return largest ? a > b : a < b;
+}
+
 void find_extremes(Call& call, std::int64_t axis, bool largest, bool last_wins) {
   const Tensor& x = call.input(0);
   const Lines lines(x.shape(), ir::checked_axis(axis, x.rank()));
   auto* const positions = data_of<std::int64_t>(call.output());
   dispatch(NumberTypes{}, x.dtype(), [&]<class T>() {
-    // NaN wins either way.
-    const auto beats = [&](T a, T b) {
-      if constexpr (std::is_floating_point_v<T>)
-        return largest ? exceeds(a, b) : exceeds(-a, -b);
-      else
-        return largest ? a > b : a < b;
-    };
     call.context().for_ranges(
         lines.count, lines.length, [&](std::int64_t first, std::int64_t last) {
           for (std::int64_t line = first; line < last; ++line) {
@@ -110,7 +110,8 @@ void find_extremes(Call& call, std::int64_t axis, bool largest, bool last_wins) 
             for (std::int64_t at = 1; at < lines.length; ++at) {
               const T value = values[at * lines.step];
               const T leader = values[best * lines.step];
-              if (last_wins ? !beats(leader, value) : beats(value, leader)) best = at;
+              if (last_wins ? !beats(leader, value, largest) : beats(value, leader, largest))
+                best = at;
             }
             positions[line] = best;
           }

@@ -181,8 +181,9 @@ Step prepare_resize(Call& call) {
     filters.push_back(make_filter(call.op<Resize>(), axis, change, call.input(0).shape()[axis]));
   }
   // Shrinking comes first, so that no step is larger than both the input and the output.
-  std::ranges::stable_sort(filters, {},
-                           [&](const Filter& filter) { return axes[filter.axis].scale; });
+  std::ranges::sort(filters, {}, [&](const Filter& filter) {
+    return std::pair(axes[filter.axis].scale, filter.axis);
+  });
   return [filters = std::move(filters)](Call& each) { resize(each, filters); };
 }
 

@@ -124,6 +124,35 @@ void select_strings(const Row& row) {
   }
 }
 
+RowFunction scalar_activation(Formula formula, DType dtype) {
+  using X = double;
+  switch (formula) {
+    using enum Formula;
+    case celu:
+      return curve(dtype,
+                   [](X x, X alpha, X) { return x > 0 ? x : alpha * std::expm1(x / alpha); });
+    case elu:
+      return curve(dtype, [](X x, X alpha, X) { return x > 0 ? x : alpha * std::expm1(x); });
+    case selu:
+      return curve(
+          dtype, [](X x, X alpha, X gamma) { return gamma * (x > 0 ? x : alpha * std::expm1(x)); });
+    case gelu: return curve(dtype, [](X x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; });
+    case gelu_tanh: return curve(dtype, [](X x) { return gelu_tanh_of(x); });
+    case mish: return curve(dtype, [](X x) { return x * std::tanh(softplus_of(x)); });
+    case sigmoid: return curve(dtype, [](X x) { return sigmoid_of(x); });
+    case softplus: return curve(dtype, [](X x) { return softplus_of(x); });
+    case softsign: return curve(dtype, [](X x) { return x / (1 + std::abs(x)); });
+    case swish: return curve(dtype, [](X x, X alpha, X) { return x * sigmoid_of(alpha * x); });
+    case thresholded_relu: return curve(dtype, [](X x, X alpha, X) { return x > alpha ? x : 0; });
+    case shrink:
+      return curve<NumberTypes>(dtype, [](X x, X bias, X lambd) {
+        if (x < -lambd) return x + bias;
+        return x > lambd ? x - bias : 0;
+      });
+    default: refuse_dtype(dtype);
+  }
+}
+
 RowFunction scalar_function(Formula formula, DType dtype) {
   using X = double;
   switch (formula) {
@@ -152,28 +181,6 @@ RowFunction scalar_function(Formula formula, DType dtype) {
         return std::isinf(x) && (x < 0 ? negative : positive) != 0;
       });
 
-    case celu:
-      return curve(dtype,
-                   [](X x, X alpha, X) { return x > 0 ? x : alpha * std::expm1(x / alpha); });
-    case elu:
-      return curve(dtype, [](X x, X alpha, X) { return x > 0 ? x : alpha * std::expm1(x); });
-    case selu:
-      return curve(
-          dtype, [](X x, X alpha, X gamma) { return gamma * (x > 0 ? x : alpha * std::expm1(x)); });
-    case gelu: return curve(dtype, [](X x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; });
-    case gelu_tanh: return curve(dtype, [](X x) { return gelu_tanh_of(x); });
-    case mish: return curve(dtype, [](X x) { return x * std::tanh(softplus_of(x)); });
-    case sigmoid: return curve(dtype, [](X x) { return sigmoid_of(x); });
-    case softplus: return curve(dtype, [](X x) { return softplus_of(x); });
-    case softsign: return curve(dtype, [](X x) { return x / (1 + std::abs(x)); });
-    case swish: return curve(dtype, [](X x, X alpha, X) { return x * sigmoid_of(alpha * x); });
-    case thresholded_relu: return curve(dtype, [](X x, X alpha, X) { return x > alpha ? x : 0; });
-    case shrink:
-      return curve<NumberTypes>(dtype, [](X x, X bias, X lambd) {
-        if (x < -lambd) return x + bias;
-        return x > lambd ? x - bias : 0;
-      });
-
     case div: return binary<IntegerTypes>(dtype, quotient);
     case fmod: return binary<NumberTypes>(dtype, truncated_remainder);
     case mod: return binary<NumberTypes>(dtype, floored_remainder);
@@ -191,7 +198,7 @@ RowFunction scalar_function(Formula formula, DType dtype) {
     case where:
       if (dtype == DType::string) return select_strings;
       [[fallthrough]];
-    default: refuse_dtype(dtype);
+    default: return scalar_activation(formula, dtype);
   }
 }
 

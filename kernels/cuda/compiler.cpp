@@ -35,7 +35,7 @@ void check(nvrtcResult status) {
 std::string read_kept(const fs::path& file, const std::string& key) {
   const std::string kept =
       (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
-  std::string code = kept.substr(std::min(kept.size(), key.size() + hash_of("").size() + 1));
+  const std::string code = kept.substr(std::min(kept.size(), key.size() + hash_of("").size() + 1));
   return kept.starts_with(key + hash_of(code) + '\n') ? code : "";
 }
 
@@ -60,7 +60,9 @@ void prune(const fs::path& folder, std::uintmax_t most_bytes) {
   for (const auto& [time, file] : files) {
     std::error_code error;
     const std::uintmax_t size = file_size(file, error);
-    if (!error && (bytes += size) > most_bytes) remove(file, ignored);
+    if (error) continue;
+    bytes += size;
+    if (bytes > most_bytes) remove(file, ignored);
   }
 }
 

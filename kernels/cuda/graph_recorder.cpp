@@ -45,12 +45,12 @@ class Capture {
     check(cudaGraphConditionalHandleCreate(&decision.handle, progress().graph));
     check(decide_first(stream.handle(), decision));
 
-    const auto [graph, last_nodes, edges, count] = progress();
+    const Progress now = progress();
     cudaGraphNodeParams parameters{};
     parameters.type = cudaGraphNodeTypeConditional;
     parameters.conditional = {decision.handle, type, bodies, nullptr};
     cudaGraphNode_t node = nullptr;
-    check(cudaGraphAddNode(&node, graph, last_nodes, edges, count, &parameters));
+    check(cudaGraphAddNode(&node, now.graph, now.last_nodes, now.edges, now.count, &parameters));
     check(cudaStreamUpdateCaptureDependencies(stream.handle(), &node, nullptr, 1,
                                               cudaStreamSetCaptureDependencies));
     return parameters.conditional.phGraph_out;

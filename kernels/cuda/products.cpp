@@ -122,7 +122,8 @@ struct Product {
     check(cublasLtMatmulDescInit(&description, compute_type(dtype, context.precision),
                                  data_type(widened(dtype))));
     const auto describe = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-      check(cublasLtMatmulDescSetAttribute(&description, attribute, &value, sizeof value));
+      check(cublasLtMatmulDescSetAttribute(&description, attribute,
+                                           static_cast<const void*>(&value), sizeof value));
     };
     describe(CUBLASLT_MATMUL_DESC_TRANSA, b.operation);
     describe(CUBLASLT_MATMUL_DESC_TRANSB, a.operation);

@@ -82,7 +82,7 @@ void run_layer(Call& call) {
       std::array{y.shape()[0], y.shape()[1], y.shape()[2], y.shape()[3]};
   const auto state_from = [&, shape = batch_first ? Shape{batch, directions, hidden}
                                                   : y.shape().slice(1)](std::size_t input) {
-    const Tensor state = context.allocate(y.dtype(), shape);
+    Tensor state = context.allocate(y.dtype(), shape);
     copy(context, call.has(input) ? call.input(input) : Tensor::scalar(0.0F), state);
     return state;
   };

@@ -86,7 +86,7 @@ TEST_CASE("A frame is reused, and requests in flight together have a frame each"
     resumed.insert(job);
     stepped.jobs().step();
   }
-  CHECK(resumed.size() == 2 * 5);  // The request, three nodes and the sink.
+  CHECK(resumed.size() == 10);  // Twice the request, three nodes and the sink.
   CHECK(first.wait()["y"] == floats({-4}));
   CHECK(second.wait()["y"] == floats({-9, -16}));
 }
@@ -131,7 +131,8 @@ TEST_CASE("Only a sole owner's tensor is overwritten", "[actors]") {
   Inputs given_away;
   given_away.add("x", floats({1}));
   const std::byte* const address = data_of(given_away["x"]);
-  CHECK(data_of(model.run(std::move(given_away))["y"]) == address);
+  const Outputs outputs = model.run(std::move(given_away));
+  CHECK(data_of(outputs["y"]) == address);
 }
 
 TEST_CASE("Wrapped memory is let go before the request ends, and no output points into it",

@@ -97,8 +97,8 @@ TEST_CASE("No more threads compute at once than there are slots", "[threads]") {
         if (++computing > 2) exceeded = true;
         std::this_thread::yield();
         --computing;
-        const auto flag =
-            done;  // NOLINT(performance-unnecessary-copy-initialization): it outlives the task.
+        // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it outlives the task.
+        const auto flag = done;
         *flag = true;
         flag->notify_one();
       });

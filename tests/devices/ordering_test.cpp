@@ -76,7 +76,7 @@ TEST_CASE("Branches and requests go on separate streams", "[devices]") {
 TEST_CASE("A chain reuses a GPU's memory before the GPU has started on it", "[devices]") {
   const SteppedGpu gpu;
   gpu.run(gpu.runtime.compile(chains(1, 50), as_written), vector_of(1000));
-  CHECK(gpu.device->counts().peak_bytes == 2 * 1000 * sizeof(float));
+  CHECK(gpu.device->counts().peak_bytes == 2 * sizeof(float) * 1000);
   CHECK(gpu.device->counts().bytes_in_use == 0);
 }
 

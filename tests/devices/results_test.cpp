@@ -73,7 +73,8 @@ TEST_CASE("Requests in flight together on a GPU get their own results", "[gpu]")
   const Stream stream = model.stream({.max_in_flight = 6});
   std::vector<Pending> pending;
   const auto request = [](std::size_t index) {
-    return sentences(1 + std::int64_t(index) % 2, 4 + std::int64_t(index) % 3);
+    const auto turn = static_cast<std::int64_t>(index);
+    return sentences(1 + turn % 2, 4 + turn % 3);
   };
   while (pending.size() < 120) pending.push_back(stream.push(request(pending.size())));
   for (std::size_t index = 0; index < pending.size(); ++index) {

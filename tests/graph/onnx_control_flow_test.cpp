@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "tests/support/loops.hpp"
 
 namespace troupe::test {
@@ -111,8 +113,9 @@ TEST_CASE("Faults inside ONNX bodies are named", "[onnx]") {
 
   std::string nested = negation;
   for (int depth = 0; depth < 32; ++depth) {
-    nested = "(float[] z) { [deep] z = If(c) <then_branch = t () => " + nested +
-             ", else_branch = e () => " + negation + "> }";
+    nested = fmt::format(
+        "(float[] z) {{ [deep] z = If(c) <then_branch = t () => {}, else_branch = e () => {}> }}",
+        nested, negation);
   }
   CHECK_FAILS(compile(branching(nested, negation)), unsupported, "nested more than 32 deep");
 }

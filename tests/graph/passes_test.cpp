@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "tests/support/support.hpp"
 
@@ -49,7 +50,8 @@ TEST_CASE("Constants are folded, dead code is dropped and duplicates are merged"
   const Symbol x = g.given(random({2, 3}));
   const Symbol width = g.add(ops::Cast{DType::float32}, g.add(ops::Shape{.start = 1}, x));
   const Symbol first = g.add(ops::Add{}, x, g.add(ops::Sqrt{}, width));
-  const Symbol second = g.add(ops::Add{}, g.add(ops::Identity{}, x), g.number(std::sqrt(3.0F)));
+  const Symbol second =
+      g.add(ops::Add{}, g.add(ops::Identity{}, x), g.number(std::numbers::sqrt3_v<float>));
   g.add(ops::Exp{}, g.add(ops::Sin{}, x));
   CHECK(g.actors_for({g.add(ops::Mul{}, first, second)}) == Strings{"Add", "Mul"});
 }

@@ -44,7 +44,8 @@ void check_accuracy(const std::any& op, double (*exact)(double), double absolute
     if (!right) wrong.push_back(inputs[index]);
   }
   CAPTURE(op.type().name());
-  CHECK(wrong == std::vector<float>{});
+  CAPTURE(wrong);
+  CHECK(wrong.empty());
 }
 
 }  // namespace

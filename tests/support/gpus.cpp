@@ -20,7 +20,8 @@ Simulated::Simulated(unsigned seed, actors::Drive drive, std::size_t memory)
 Simulated::~Simulated() {
   device->paused = false;
   std::ignore = Runtime(std::move(runtime));
-  CHECK(device->complaints() == Strings{});
+  CAPTURE(device->complaints());
+  CHECK(device->complaints().empty());
 }
 
 std::vector<unsigned> AnyGpu::kinds() {

@@ -41,7 +41,7 @@ HWY_INLINE Floats power_of_two(Floats n) {
 /// `exp(x) / 2 ^ n`, where `n` is `x / ln 2` rounded.
 HWY_INLINE Floats reduced_exp(Floats x, Floats n) {
   // ln 2 in two parts, the first so short that its product with n is exact.
-  constexpr double high = 0.693359375;
+  constexpr double high = 0.693359375;  // NOLINT(modernize-use-std-numbers)
   const Floats r =
       hn::NegMulAdd(n, splat(std::numbers::ln2 - high), hn::NegMulAdd(n, splat(high), x));
   return polynomial(r, 1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);

@@ -128,8 +128,6 @@ void multiply_panel_rows(const PanelProduct p) {
   }
 }
 
-}  // namespace
-
 void multiply_by_panel(const PanelProduct& product) {
   // AVX-512 has registers for whole rows of a panel. The others have room for 8 sums.
   constexpr bool wide = lanes == 16;
@@ -220,6 +218,7 @@ void softmax_row(float* row, std::int64_t length, float scale, const float* mask
          [&](Floats x, std::int64_t /*at*/, std::int64_t /*count*/) HWY_ATTR { return x * share; });
 }
 
+}  // namespace
 }  // namespace troupe::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -200,8 +200,6 @@ DType unsigned_like(DType dtype) {
   }
 }
 
-}  // namespace
-
 RowFunction find_row_function(Formula formula, DType dtype) {
   using enum Formula;
   using Unsigned = TypeList<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
@@ -227,6 +225,7 @@ RowFunction find_row_function(Formula formula, DType dtype) {
   return nullptr;
 }
 
+}  // namespace
 }  // namespace troupe::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
