@@ -28,6 +28,12 @@ constexpr std::int64_t tile_rows = 512;
 /// Panels of 64 columns, whose rows are padded to a multiple of 16.
 constexpr auto panels = dnnl::memory::format_tag::BA16a64b;
 
+/// Without AVX-512, oneDNN's Gelu takes several times as long as a second pass with ours.
+bool is_better_apart(const ops::Activation& activation) {
+  static const bool is_narrow = dnnl::get_effective_cpu_isa() < dnnl::cpu_isa::avx512_core;
+  return activation.kind == ops::Activation::Kind::gelu && is_narrow;
+}
+
 template <class T>
 void multiply_plainly(const T* a, const Strides& a_strides, const T* b, T* c, std::int64_t rows,
                       std::int64_t depth, std::int64_t columns) {
@@ -138,10 +144,12 @@ dnnl::primitive_desc PackedMatrix::describe(const Context& context, std::int64_t
   const auto matrix = [](std::int64_t height, std::int64_t width) {
     return onednn::layout_of({height, width}, {width, 1});
   };
+  const ops::Activation fused =
+      is_better_apart(epilogue.activation) ? ops::Activation{} : epilogue.activation;
   return dnnl::matmul::primitive_desc(
       onednn::engine(context), matrix(rows, shape_[0]), packed,
       epilogue.adds_bias ? matrix(1, shape_[1]) : Layout(), matrix(rows, shape_[1]),
-      onednn::product_attributes(context, epilogue.accumulates, epilogue.activation), true);
+      onednn::product_attributes(context, epilogue.accumulates, fused), true);
 }
 
 PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t rows,
@@ -167,6 +175,10 @@ void PackedMatrix::Product::run(const float* x, const float* bias, float* y) con
                         {DNNL_ARG_BIAS, bias},
                         {DNNL_ARG_DST, y + row * shape[1]}});
   }
+  if (!is_better_apart(epilogue_.activation)) return;
+  context_->for_ranges(rows_ * shape[1], 4, [&](std::int64_t first, std::int64_t last) {
+    activate(epilogue_.activation, {y + first, y + last});
+  });
 }
 
 void PackedMatrix::Product::run_skinny(const float* x, const float* bias, float* y) const {
