@@ -44,7 +44,8 @@ def _fetch_silero(path: Path) -> None:
 def _fetch_speech(path: Path) -> None:
     """A LibriVox reading of Sense and Sensibility at 16 kHz, from CMU PocketSphinx's test data."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["apt-get", "download", "pocketsphinx-testdata"], cwd=folder, check=True)
+        download = ["apt-get", "download", "-qq", "pocketsphinx-testdata"]
+        subprocess.run(download, cwd=folder, check=True)
         output_of(["dpkg-deb", "--extract", next(Path(folder).iterdir()), folder])
         with path.open("wb") as samples:
             for name in sorted(Path(folder).glob("**/librivox/*.wav")):
