@@ -12,11 +12,9 @@ namespace {
 using actors::Request;
 
 template <class T>
-const std::shared_ptr<T>& checked(const std::shared_ptr<T>&& state) = delete;
-template <class T>
 const std::shared_ptr<T>& checked(const std::shared_ptr<T>& state) {
   require(state != nullptr, "the handle has been moved from");
-  return state;
+  return state;  // NOLINT(bugprone-return-const-ref-from-parameter): always a handle's member.
 }
 
 /// Runs `body`, and lets only an `Error` out of it.

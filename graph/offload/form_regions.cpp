@@ -122,8 +122,8 @@ void add_region(const Nodes& nodes, Rebuilder& built) {
 
   Edges leaving;
   for (const Node* const node : nodes) {
-    for (Edge* const output :
-         node->outputs) {  // NOLINT(misc-const-correctness): `leaving` needs it.
+    // NOLINTNEXTLINE(misc-const-correctness): `leaving` needs it.
+    for (Edge* const output : node->outputs) {
       if (output->uses == inside[output]->uses) continue;
       body.add_output(inside[output]);
       leaving.push_back(output);

@@ -148,14 +148,11 @@ class LoopSimplifier {
     // What each edge of `folded` has become, outside the new body or inside it.
     Edges outside(folded.edges.size());
     Edges inside(folded.edges.size());
-    for (std::size_t index = 0; index < folded.inputs.size(); ++index) {
-      const std::size_t id = folded.inputs[index].edge->id;
-      if (index < body.parameters().size()) {
-        inside[id] = body.parameters()[index];
-        continue;
-      }
-      outside[id] = inputs[1 + index];
-    }
+    const std::size_t first_capture = body.parameters().size();
+    for (std::size_t index = 0; index < first_capture; ++index)
+      inside[folded.inputs[index].edge->id] = body.parameters()[index];
+    for (std::size_t index = first_capture; index < folded.inputs.size(); ++index)
+      outside[folded.inputs[index].edge->id] = inputs[1 + index];
     const auto is_invariant = [&](const Edge* edge) {
       return edge == nullptr || inside[edge->id] == nullptr;
     };
