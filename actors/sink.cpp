@@ -1,5 +1,7 @@
 #include "actors/sink.hpp"
 
+#include <algorithm>
+
 #include "actors/frame.hpp"
 #include "actors/offload/backlog.hpp"
 #include "actors/offload/device_buffer.hpp"
@@ -27,6 +29,8 @@ void Sink::fire(Worker& /*worker*/) noexcept {
 }
 
 void Sink::hand_over() noexcept {
+  const auto is_missing = [](Envelope& envelope) { return !envelope.payload().has_value(); };
+  if (frame_.is_stopped() || std::ranges::any_of(mailbox(), is_missing)) return;
   for (Envelope& envelope : mailbox().first(frame_.plan().outline->outputs.size())) {
     Payload& output = envelope.payload();
     const bool stays = output.value.is_tensor() && !is_on_host(output.value.tensor());

@@ -21,7 +21,7 @@ class Sink final : public LeanActor, private Listener {
   void fire(Worker& worker) noexcept override;
   void wake() noexcept override { schedule(nullptr); }
 
-  /// Puts the outputs into the form in which the application gets them.
+  /// Puts the outputs into the form in which the application gets them, if it will.
   void hand_over() noexcept;
   /// Returns false if it will be woken instead.
   bool has_settled() noexcept;
