@@ -144,18 +144,19 @@ dnnl::primitive_desc PackedMatrix::describe(const Context& context, std::int64_t
   const auto matrix = [](std::int64_t height, std::int64_t width) {
     return onednn::layout_of({height, width}, {width, 1});
   };
-  const ops::Activation fused =
-      is_better_apart(epilogue.activation) ? ops::Activation{} : epilogue.activation;
   return dnnl::matmul::primitive_desc(
       onednn::engine(context), matrix(rows, shape_[0]), packed,
       epilogue.adds_bias ? matrix(1, shape_[1]) : Layout(), matrix(rows, shape_[1]),
-      onednn::product_attributes(context, epilogue.accumulates, fused), true);
+      onednn::product_attributes(context, epilogue.accumulates, epilogue.activation), true);
 }
 
 PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t rows,
-                                            const Epilogue& epilogue) {
-  Product product(context, *this, rows, epilogue);
-  if (rows <= most_skinny_rows) return product;
+                                            Epilogue epilogue) {
+  const bool is_skinny = rows <= most_skinny_rows;
+  ops::Activation afterwards;
+  if (is_skinny || is_better_apart(epilogue.activation)) std::swap(afterwards, epilogue.activation);
+  Product product(context, *this, rows, epilogue.accumulates, afterwards);
+  if (is_skinny) return product;
   for (const std::int64_t count : {rows < tile_rows ? 0 : tile_rows, rows % tile_rows}) {
     if (count == 0) continue;
     const auto choice = weights_.choose(
@@ -166,7 +167,16 @@ PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t
 }
 
 void PackedMatrix::Product::run(const float* x, const float* bias, float* y) const {
-  if (rows_ > 0 && tiles_.empty()) return run_skinny(x, bias, y);
+  if (rows_ == 0) return;
+  tiles_.empty() ? run_skinny(x, bias, y) : run_tiles(x, bias, y);
+  if (afterwards_.kind == ops::Activation::Kind::none) return;
+  context_->for_ranges(rows_ * matrix_->shape_[1], 4, [&](std::int64_t first, std::int64_t last) {
+    activate(afterwards_, {y + first, y + last});
+  });
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): oneDNN writes to `y`.
+void PackedMatrix::Product::run_tiles(const float* x, const float* bias, float* y) const {
   const Shape& shape = matrix_->shape_;
   for (std::int64_t row = 0; row < rows_; row += tile_rows) {
     const Tile& tile = row + tile_rows < rows_ ? tiles_.front() : tiles_.back();
@@ -175,10 +185,6 @@ void PackedMatrix::Product::run(const float* x, const float* bias, float* y) con
                         {DNNL_ARG_BIAS, bias},
                         {DNNL_ARG_DST, y + row * shape[1]}});
   }
-  if (!is_better_apart(epilogue_.activation)) return;
-  context_->for_ranges(rows_ * shape[1], 4, [&](std::int64_t first, std::int64_t last) {
-    activate(epilogue_.activation, {y + first, y + last});
-  });
 }
 
 void PackedMatrix::Product::run_skinny(const float* x, const float* bias, float* y) const {
@@ -192,11 +198,10 @@ void PackedMatrix::Product::run_skinny(const float* x, const float* bias, float*
     for (std::int64_t column = first * width; column < last * width; column += width) {
       simd::multiply_panel({x, packed + column * padded_depth,
                             bias != nullptr ? bias + column : nullptr, y + column, columns, rows_,
-                            depth, std::min(width, columns - column), epilogue_.accumulates});
+                            depth, std::min(width, columns - column), accumulates_});
     }
   };
   context_->for_ranges((columns + width - 1) / width, depth * width / 6, multiply_panels);
-  activate(epilogue_.activation, {y, static_cast<std::size_t>(rows_ * columns)});
 }
 
 }  // namespace troupe::kernels::cpu

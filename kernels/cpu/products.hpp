@@ -46,16 +46,23 @@ class PackedMatrix {
       std::shared_ptr<const onednn::Packed> weights;
     };
 
-    Product(const Context& context, const PackedMatrix& matrix, std::int64_t rows,
-            const Epilogue& epilogue)
-        : context_(&context), matrix_(&matrix), rows_(rows), epilogue_(epilogue) {}
+    Product(const Context& context, const PackedMatrix& matrix, std::int64_t rows, bool accumulates,
+            const ops::Activation& afterwards)
+        : context_(&context),
+          matrix_(&matrix),
+          rows_(rows),
+          accumulates_(accumulates),
+          afterwards_(afterwards) {}
 
+    void run_tiles(const float* x, const float* bias, float* y) const;
     void run_skinny(const float* x, const float* bias, float* y) const;
 
     const Context* context_;
     const PackedMatrix* matrix_;
     std::int64_t rows_;
-    Epilogue epilogue_;
+    bool accumulates_;
+    /// An activation that takes a pass of its own.
+    ops::Activation afterwards_;
     /// The first serves every tile but the last. A skinny product has none.
     std::vector<Tile> tiles_;
   };
@@ -65,7 +72,7 @@ class PackedMatrix {
   PackedMatrix(const Context& context, const Tensor& matrix);
 
   const Shape& shape() const { return shape_; }
-  Product prepare(const Context& context, std::int64_t rows, const Epilogue& epilogue);
+  Product prepare(const Context& context, std::int64_t rows, Epilogue epilogue);
 
  private:
   dnnl::primitive_desc describe(const Context& context, std::int64_t rows,
