@@ -18,6 +18,10 @@ using AxisSet = std::bitset<Shape::max_rank>;
 std::size_t checked_axis(std::int64_t axis, std::size_t rank);
 /// The same for several, none of which may repeat.
 AxisSet checked_axes(std::span<const std::int64_t> axes, std::size_t rank);
+/// The axes from `first` up to `rank`.
+inline AxisSet axes_from(std::size_t first, std::size_t rank) {
+  return (1U << rank) - (1U << first);
+}
 
 /// What to throw for an index that does not point into an axis of this length.
 Error index_out_of_range(std::int64_t index, std::size_t axis, std::int64_t length);

@@ -94,6 +94,11 @@ class KernelRegistry final : public ir::Target {
     ir::Halves halves_ = ir::Halves::follow;
   };
 
+  /// Each family adds its own kernels.
+  explicit KernelRegistry(std::initializer_list<void (*)(KernelRegistry&)> families = {}) {
+    for (const auto add_family : families) add_family(*this);
+  }
+
   /// Each of these takes the kernel's first stage, and replaces any kernel that the operator had.
   template <class Op>
   Entry& add(Step step) {

@@ -34,9 +34,6 @@ class Offload {
   virtual BufferRef allocate(std::size_t bytes) = 0;
   /// `Queue::copy`, for tensors that need not be the kernel's own.
   virtual void copy(const Tensor& source, const Tensor& target) = 0;
-  /// A host tensor on the device, in the same layout if that is dense. It is never recorded, so a
-  /// kernel may call it as it prepares, and keep the result in its step.
-  virtual Tensor upload(const Tensor& tensor) = 0;
   /// A cleared fault that this run's commands may raise. The node then fails as `explain` says.
   virtual Fault* watch(Explain explain) = 0;
 };

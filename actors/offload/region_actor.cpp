@@ -7,11 +7,11 @@ namespace troupe::actors {
 
 RegionActor::RegionActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : BranchActor(config, frame, node),
-      submission_(*frame.plan().device, frame.plan().context, frame.backlog()),
-      tapes_(submission_, frame) {}
+      submission_(frame.make_submission()),
+      tapes_(*submission_, frame) {}
 
 void RegionActor::begin(Worker& worker) {
-  const Submission::Piece piece(submission_);
+  const Submission::Piece piece(*submission_);
   if (!replay()) enter(0, worker);
 }
 
@@ -19,7 +19,7 @@ bool RegionActor::replay() {
   std::vector<Tensor> given;
   for (const Payload& input : inputs) {
     given.push_back(input.value.is_tensor() ? input.value.tensor() : Tensor());
-    submission_.read(input.value);
+    submission_->read(input.value);
   }
   const Replay* const replay = tapes_.find(given, TapeCache::usual_sightings, [&](Replay& fresh) {
     for (const Tensor& input : given) fresh.inputs.push_back(fresh.tape.place_for(input));
@@ -27,7 +27,7 @@ bool RegionActor::replay() {
   });
   if (replay == nullptr) return false;
 
-  const kernels::Context& device = submission_.context();
+  const kernels::Context& device = submission_->context();
   for (std::size_t index = 0; index < given.size(); ++index) {
     if (!is_on_host(given[index])) kernels::copy(device, given[index], replay->inputs[index]);
   }

@@ -19,7 +19,7 @@ class RegionActor final : public BranchActor {
   /// Returns false if there is no recording for the inputs.
   bool replay();
 
-  Submission submission_;
+  const std::unique_ptr<Submission> submission_;
   TapeCache tapes_;
 };
 

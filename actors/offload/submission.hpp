@@ -50,6 +50,8 @@ class Submission final : public kernels::Offload {
   void read(const Value& value);
   /// Copies from the host into a dense tensor on the device.
   void upload(const Tensor& source, const Tensor& target);
+  /// The same into a new one, in the same layout if that is dense.
+  Tensor upload(const Tensor& tensor);
   Download download(const Tensor& source);
   /// Clears the watch's fault, and has this piece fail if it is raised.
   void watch(Watch watch);
@@ -59,7 +61,6 @@ class Submission final : public kernels::Offload {
   kernels::Queue& queue() override;
   BufferRef allocate(std::size_t bytes) override;
   void copy(const Tensor& source, const Tensor& target) override;
-  Tensor upload(const Tensor& tensor) override;
   kernels::Fault* watch(Explain explain) override;
 
   /// Who is blamed for the faults of kernels.

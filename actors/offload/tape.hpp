@@ -42,10 +42,11 @@ class Tape final : private kernels::Offload {
   kernels::Queue& queue() override { return recorder_->queue(); }
   BufferRef allocate(std::size_t bytes) override;
   void copy(const Tensor& source, const Tensor& target) override;
-  Tensor upload(const Tensor& tensor) override;
   kernels::Fault* watch(Explain explain) override;
 
   BufferRef add_block(std::size_t bytes);
+  /// Into reserved memory, once. It is not recorded.
+  Tensor upload(const Tensor& tensor);
   std::vector<Tensor> record_node(const PlanNode& node, const std::vector<Tensor>& inputs);
   std::vector<Tensor> record_if(const PlanNode& node, const std::vector<Tensor>& inputs);
 

@@ -7,13 +7,13 @@ namespace troupe::actors {
 
 TransferActor::TransferActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : NodeActor(config, frame, node),
-      submission_(*frame.plan().device, frame.plan().context, frame.backlog()),
+      submission_(frame.make_submission()),
       to_host_(node.op.as<ops::Transfer>().to_host) {}
 
 void TransferActor::fire(Worker& worker) noexcept {
   if (!work_) {
     start();
-    if (work_ && submission_.device().watcher().listen(*work_, *this)) return;
+    if (work_ && submission_->device().watcher().listen(*work_, *this)) return;
   }
   if (work_) receive_download();
   Payload payload = std::exchange(payload_, {});
@@ -33,14 +33,14 @@ void TransferActor::start() noexcept {
   const Value source = std::exchange(payload_.value, {});
   try {
     if (to_host_) {
-      download_ = submission_.download(source.tensor());
+      download_ = submission_->download(source.tensor());
     } else {
-      payload_.value = submission_.upload(source.tensor());
+      payload_.value = submission_->upload(source.tensor());
     }
   } catch (...) {
     payload_ = frame().failure_of(planned());
   }
-  WorkPtr work = submission_.finish();
+  WorkPtr work = submission_->finish();
   if (!to_host_ || !payload_.has_value()) return;
   work_ = std::move(work);
   if (!work_) receive_download();  // It has no elements.

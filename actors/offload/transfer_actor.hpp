@@ -18,7 +18,7 @@ class TransferActor final : public NodeActor, private Listener {
   void start() noexcept;
   void receive_download() noexcept;
 
-  Submission submission_;
+  const std::unique_ptr<Submission> submission_;
   const bool to_host_;
   Payload payload_;
   Download download_;

@@ -18,12 +18,15 @@ Graph offload(const Graph& graph, const Target& target, const OffloadOptions& op
   return placed;
 }
 
-bool has_kernel(const Node& node, const Target& target) {
+bool can_hold_values_of(const Node& node) {
   const auto fits = [](const Edge* edge) {
     return edge == nullptr || can_be_offloaded(edge->type);
   };
-  return std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits) &&
-         target.supports(node);
+  return std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits);
+}
+
+bool has_kernel(const Node& node, const Target& target) {
+  return can_hold_values_of(node) && target.supports(node);
 }
 
 bool is_recordable(const Node& node) {

@@ -36,6 +36,9 @@ inline bool can_be_offloaded(const Type& type) {
          dtypes::accelerated.contains(type.dtype);
 }
 
+/// Whether that is so of all its inputs and outputs.
+bool can_hold_values_of(const Node& node);
+
 /// Whether the target has a kernel for the node, and can hold its values.
 bool has_kernel(const Node& node, const Target& target);
 

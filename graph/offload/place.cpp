@@ -208,11 +208,7 @@ class Placer {
     add(node, node.op.with_bodies(std::move(bodies)), std::move(inputs), site, outputs);
   }
 
-  bool can_record(const Node& control) const {
-    const auto fits = [](const Edge* edge) { return !edge || can_be_offloaded(edge->type); };
-    return records_ && std::ranges::all_of(control.inputs, fits) &&
-           std::ranges::all_of(control.outputs, fits);
-  }
+  bool can_record(const Node& control) const { return records_ && can_hold_values_of(control); }
   static bool can_record(const Graph& body) {
     return std::ranges::all_of(body.nodes, is_recordable);
   }

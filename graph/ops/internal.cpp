@@ -7,8 +7,6 @@
 namespace troupe::ir {
 namespace {
 
-constexpr std::size_t residual_input = 3;
-
 void set_with_residual(Inference& node, const Shape& product) {
   node.set_shape(
       0, node.has(residual_input) ? broadcast(product, node.shape(residual_input)) : product);

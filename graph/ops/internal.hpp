@@ -90,3 +90,11 @@ struct Unsupported {
 };
 
 }  // namespace troupe::ops
+
+namespace troupe {
+
+// Inputs of convolutions and matrix products. Only the fused ones have a residual.
+inline constexpr std::size_t bias_input = 2;
+inline constexpr std::size_t residual_input = 3;
+
+}  // namespace troupe

@@ -11,9 +11,6 @@ namespace {
 
 using ops::Activation;
 
-constexpr std::size_t bias_input = 2;
-constexpr std::size_t residual_input = 3;
-
 std::optional<Activation> clip_activation(const Node& node) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const auto low = node.input(1) != nullptr ? scalar_of(node.input(1)) : -infinity;

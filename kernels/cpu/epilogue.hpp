@@ -7,9 +7,6 @@
 
 namespace troupe::kernels::cpu {
 
-inline constexpr std::size_t bias_input = 2;
-inline constexpr std::size_t residual_input = 3;
-
 /// Applies the call's residual, if it has one, and `activation`, as passes of their own.
 Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation);
 

@@ -50,7 +50,7 @@ void batch_norm(Call& call) {
   const Tensor& x = call.input(0);
   const Moments running{per_channel(call, 3), per_channel(call, 4)};
   const Moments used =
-      op.training_mode ? moments(call.context(), x, axes_from(0, x.rank()).reset(1)) : running;
+      op.training_mode ? moments(call.context(), x, ir::axes_from(0, x.rank()).reset(1)) : running;
   call.set_output(0, math(mul_add, standardise(math, x, used, op.epsilon), per_channel(call, 1),
                           per_channel(call, 2)));
 
@@ -70,7 +70,7 @@ Step prepare_group_norm(const Call& call, std::int64_t groups, float epsilon) {
     const Tensor x = reshaped(context, each.input(0),
                               {shape[0] * groups, shape.slice(1).element_count() / groups});
     Tensor normal = reshaped(
-        context, standardise(math, x, moments(context, x, axes_from(1, 2)), epsilon), shape);
+        context, standardise(math, x, moments(context, x, ir::axes_from(1, 2)), epsilon), shape);
     each.set_output(0,
                     math(mul_add, std::move(normal), per_channel(each, 1), per_channel(each, 2)));
   });
@@ -81,7 +81,7 @@ void layer_norm(Call& call) {
   const Arithmetic math(call.context());
   const Tensor& x = call.input(0);
   const Moments found =
-      moments(call.context(), x, axes_from(ir::checked_axis(op.axis, x.rank()), x.rank()));
+      moments(call.context(), x, ir::axes_from(ir::checked_axis(op.axis, x.rank()), x.rank()));
   Tensor y = math(mul, standardise(math, x, found, op.epsilon), call.input(1));
   call.set_output(0, call.has(2) ? math(add, std::move(y), call.input(2)) : y);
   call.set_output(1, found.mean);
@@ -93,7 +93,7 @@ void rms_norm(Call& call) {
   const Arithmetic math(call.context());
   const Tensor& x = call.input(0);
   const Tensor power = mean(call.context(), math(mul, x, x),
-                            axes_from(ir::checked_axis(op.axis, x.rank()), x.rank()));
+                            ir::axes_from(ir::checked_axis(op.axis, x.rank()), x.rank()));
   call.set_output(0, math(mul, math(mul, x, inverse_deviation(math, power, op.epsilon)),
                           call.input(1).cast(x.dtype())));
 }

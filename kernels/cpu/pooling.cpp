@@ -120,11 +120,11 @@ void add_pooling_kernels(KernelRegistry& registry) {
   registry.add_prepared<ops::AveragePool>(prepare_average_pool);
   registry.add_prepared<ops::MaxPool>(prepare_max_pool);
   registry.add<ops::GlobalAveragePool>([](Call& call) {
-    call.set_output(0, mean(call.context(), call.input(0), axes_from(2, call.input(0).rank())));
+    call.set_output(0, mean(call.context(), call.input(0), ir::axes_from(2, call.input(0).rank())));
   });
   registry.add<ops::GlobalMaxPool>([](Call& call) {
-    call.set_output(
-        0, reduce(call.context(), Formula::max, call.input(0), axes_from(2, call.input(0).rank())));
+    call.set_output(0, reduce(call.context(), Formula::max, call.input(0),
+                              ir::axes_from(2, call.input(0).rank())));
   });
 }
 

@@ -12,9 +12,4 @@ Tensor reduce(const Context& context, Formula formula, Tensor x, ir::AxisSet axe
 
 Tensor mean(const Context& context, const Tensor& x, ir::AxisSet axes);
 
-/// The axes from `first` up to `rank`.
-inline ir::AxisSet axes_from(std::size_t first, std::size_t rank) {
-  return (1U << rank) - (1U << first);
-}
-
 }  // namespace troupe::kernels::cpu

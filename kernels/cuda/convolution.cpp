@@ -67,9 +67,9 @@ Step convolving(const Call& call, const Op& op, const ops::Activation& activatio
         geometry, is_transposed, with_channels_last(context, each.input(0)),
         with_channels_last(context, each.input(1)),
         context.allocate(each.output_dtype(), product, channels_last(product))};
-    Epilogue epilogue{{}, optional_input(each, 3), activation};
-    if (each.has(2))
-      epilogue.bias = reshaped(context, contiguous(context, each.input(2)), per_channel);
+    Epilogue epilogue{{}, optional_input(each, residual_input), activation};
+    if (each.has(bias_input))
+      epilogue.bias = reshaped(context, contiguous(context, each.input(bias_input)), per_channel);
 
     const bool may_use_cudnn = suits_cudnn(convolution);
     if (may_use_cudnn && !is_transposed && suits_cudnn(epilogue, product)) {

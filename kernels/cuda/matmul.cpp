@@ -14,7 +14,8 @@ void fused_matmul(Call& call) {
   const auto& op = call.op<ops::FusedMatMul>();
   call.set_output(
       0, multiply(call.context(), call.input(0), flipped_if(op.weights_transposed, call.input(1)),
-                  {optional_input(call, 2), optional_input(call, 3), op.activation}));
+                  {optional_input(call, bias_input), optional_input(call, residual_input),
+                   op.activation}));
 }
 
 void gemm(Call& call) {

@@ -38,9 +38,7 @@ void pool_globally(Call& call, ops::Reducer reducer) {
     const ops::Window whole{.kernel_shape = {space.begin(), space.end()}};
     return run_pool(call, {whole, false, reducer == ops::Reducer::mean});
   }
-  ir::AxisSet axes;
-  for (std::size_t axis = 2; axis < x.rank(); ++axis) axes.set(axis);
-  call.set_output(0, reduce(call.context(), reducer, x, axes));
+  call.set_output(0, reduce(call.context(), reducer, x, ir::axes_from(2, x.rank())));
 }
 
 }  // namespace

@@ -123,9 +123,8 @@ TEST_CASE("NVRTC compiles the generated kernels of every operator", "[cuda]") {
       notebook.run(graph, inputs, {cuda, precision});
   }
 
-  kernels::KernelRegistry only_copies;
-  add_assembling_kernels(only_copies);
-  add_view_kernels(only_copies);
+  const kernels::KernelRegistry only_copies(
+      {kernels::add_assembling_kernels, kernels::add_view_kernels});
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
     if (gpu::registry().has(def) && !only_copies.has(def))

@@ -18,7 +18,6 @@ Simulated::Simulated(unsigned seed, actors::Drive drive, std::size_t memory)
 }
 
 Simulated::~Simulated() {
-  device->paused = false;
   std::ignore = Runtime(std::move(runtime));
   CAPTURE(device->complaints());
   CHECK(device->complaints().empty());

@@ -67,7 +67,7 @@ Simulation::Point Simulation::end_of(const std::shared_ptr<Stream>& stream) {
 bool Simulation::is_reached(const Point& point) {
   fail_if_lost();
   const std::scoped_lock lock(mutex_);
-  for (unsigned count = paused ? 0 : draw(12); count > 0; --count) run_one_command();
+  for (unsigned count = draw(12); count > 0; --count) run_one_command();
   return has_passed(point);
 }
 

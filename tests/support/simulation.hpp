@@ -54,8 +54,6 @@ class Simulation {
   /// Each use of memory or of a recording that the contract forbids.
   std::vector<std::string> complaints() const;
 
-  /// While it is set, no command runs.
-  std::atomic<bool> paused = false;
   /// Once it is set, every call fails.
   std::atomic<bool> lost = false;
   const std::size_t capacity;
