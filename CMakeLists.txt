@@ -26,6 +26,7 @@ find_package(CAF 0.17.6...<0.18 REQUIRED)
 find_package(dnnl 3.13 CONFIG REQUIRED)
 find_package(fmt 11 CONFIG REQUIRED)
 find_package(hwy 1.3 CONFIG REQUIRED)
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 
 # Dependencies from conda-forge need the newer libstdc++ that lies beside them, so their folder
 # goes on the link path and the rpath of Troupe and of whatever links to it.

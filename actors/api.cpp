@@ -10,6 +10,7 @@ namespace troupe {
 namespace {
 
 using actors::Request;
+using Scope = actors::Attachment::Scope;
 
 template <class T>
 const std::shared_ptr<T>& checked(const std::shared_ptr<T>& state) {
@@ -29,8 +30,7 @@ auto guarded(const Body& body) {
 
 Model compile_on(const Runtime& runtime, Graph graph, const CompileOptions& options) {
   const auto core = RuntimeAccess::core(runtime);
-  const actors::Gate::Pass pass = core->gate.enter();
-  if (!pass) fail(ErrorCode::shut_down, "the runtime has shut down");
+  const actors::Gate::Pass pass = core->enter();
   return RuntimeAccess::model(
       std::make_shared<actors::LoadedModel>(core, std::move(graph), options));
 }
@@ -79,14 +79,15 @@ Model Runtime::compile(const Graph& graph, const CompileOptions& options) const 
 }
 
 Tensor Runtime::transfer(const Tensor& tensor, Device device) const {
-  if (tensor.device() == device) return tensor;
-  const bool arrives = device != Device();
-  if (arrives) require_accelerated(tensor.dtype(), device);
-  Graph graph;
-  graph.output("result", graph.input("tensor", Type::of(tensor)));
-  const Model mover = compile(
-      graph, {.device = arrives ? device : tensor.device(), .outputs_stay_on_device = arrives});
-  return mover.run({{"tensor", arrives ? transfer(tensor, Device()) : tensor}})[0];
+  return guarded([&] { return checked(core_)->transfer(tensor, device); });
+}
+
+ObserverHandle Runtime::attach(std::shared_ptr<Observer> observer) const {
+  return checked(core_)->watchers.attach({std::move(observer), Scope::everything});
+}
+
+std::shared_ptr<Observer> Runtime::detach(ObserverHandle handle) const {
+  return checked(core_)->watchers.detach(handle);
 }
 
 int Runtime::threads() const { return checked(core_)->device->threads.count(); }
@@ -106,11 +107,36 @@ Stream Model::stream(const StreamOptions& options) const {
   return Stream(std::make_shared<actors::Sequencer>(checked(loaded_), options));
 }
 
-const std::vector<Port>& Model::inputs() const { return checked(loaded_)->signature.inputs; }
-const std::vector<Port>& Model::outputs() const { return checked(loaded_)->signature.outputs; }
-const std::vector<NodeInfo>& Model::actors() const { return checked(loaded_)->signature.actors; }
+const std::vector<Port>& Model::inputs() const {
+  return checked(loaded_)->program.signature.inputs;
+}
+const std::vector<Port>& Model::outputs() const {
+  return checked(loaded_)->program.signature.outputs;
+}
+const std::vector<NodeInfo>& Model::actors() const {
+  return checked(loaded_)->program.signature.actors;
+}
 const Graph& Model::graph() const { return checked(loaded_)->written; }
-Device Model::device() const { return checked(loaded_)->device; }
+Device Model::device() const { return checked(loaded_)->options.device; }
+NamedValues Model::states() const {
+  return guarded([&] { return checked(loaded_)->states(); });
+}
+
+void Model::monitor(Monitor callback, const MonitorOptions& options) const {
+  guarded([&] { checked(loaded_)->monitor(std::move(callback), options); });
+}
+
+ObserverHandle Model::attach(std::shared_ptr<Observer> observer) const {
+  return checked(loaded_)->watchers.attach({std::move(observer), Scope::requests});
+}
+
+ObserverHandle Model::attach(std::shared_ptr<Observer> observer, const std::string& node) const {
+  return guarded([&] { return checked(loaded_)->observe_node(std::move(observer), node); });
+}
+
+std::shared_ptr<Observer> Model::detach(ObserverHandle handle) const {
+  return checked(loaded_)->watchers.detach(handle);
+}
 
 const Outputs& Result::outputs() const {
   if (error_) throw Error(*error_);
@@ -134,6 +160,15 @@ bool Pending::done() const { return checked(request_)->is_done(); }
 Pending Pending::then(std::function<void(const Result&)> callback) const {
   checked(request_)->then(std::move(callback));
   return *this;
+}
+
+Event Pending::event() const {
+  Event ended;
+  ended.record();
+  then([ended](const Result& result) {
+    ended.finish(result.ok() ? std::nullopt : std::optional<std::string>(result.error().what()));
+  });
+  return ended;
 }
 
 void Pending::cancel() const { checked(request_)->stop(ErrorCode::cancelled); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/frame.hpp"
+#include "actors/observing/probe.hpp"
 #include "actors/offload/offload_device.hpp"
 #include "actors/thread_pool.hpp"
 #include "actors/worker.hpp"
@@ -37,6 +38,7 @@ bool is_true(const Value& condition) {
 }
 
 void ControlActor::fire(Worker& worker) noexcept {
+  observe(worker, first_captured_input_);
   if (!std::exchange(running_, true) && !start(worker)) return finish(worker);
   do {
     for (caf::mailbox_element* next = reports_.take_head(); next != nullptr;) {
@@ -45,6 +47,7 @@ void ControlActor::fire(Worker& worker) noexcept {
       if (&report == &alarm_) {
         awaits_work_ = false;
       } else {
+        if (frame().inspection() != nullptr && probe() != nullptr) probe()->note_report(report);
         receive(report, worker);
       }
     }

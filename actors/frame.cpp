@@ -5,15 +5,18 @@
 #include <caf/make_actor.hpp>
 
 #include "actors/branch_actor.hpp"
+#include "actors/custom_actor.hpp"
+#include "actors/execution.hpp"
 #include "actors/loop_actor.hpp"
 #include "actors/node_actor.hpp"
+#include "actors/observing/inspection.hpp"
 #include "actors/offload/backlog.hpp"
 #include "actors/offload/recorded_loop_actor.hpp"
 #include "actors/offload/region_actor.hpp"
 #include "actors/offload/transfer_actor.hpp"
-#include "actors/request.hpp"
 #include "actors/sink.hpp"
 #include "actors/thread_pool.hpp"
+#include "actors/worker.hpp"
 #include "graph/ops/internal.hpp"
 #include "messaging/fail.hpp"
 
@@ -63,6 +66,8 @@ Frame::Frame(const Plan& plan, FramePool& pool)
       spawn(std::type_identity<RegionActor>(), node);
     } else if (node.op.is<ops::Transfer>()) {
       spawn(std::type_identity<TransferActor>(), node);
+    } else if (node.op.is<ops::CustomNode>()) {
+      spawn(std::type_identity<CustomActor>(), node);
     } else {
       spawn(std::type_identity<KernelActor>(), node);
     }
@@ -83,18 +88,23 @@ Frame::~Frame() {
   while (!actors_.empty()) actors_.pop_back();
 }
 
-void Frame::start(Request& request, std::span<Value> inputs, Worker& worker) noexcept {
-  request_ = &request;
-  for (std::size_t input = 0; input < inputs.size(); ++input) {
-    send(input, {std::move(inputs[input])}, worker);
+void Frame::start(Execution& execution, FunctionRef<Value(std::size_t)> input,
+                  Worker& worker) noexcept {
+  execution_ = &execution;
+  inspection_ = execution.inspection();
+  if (inspection_ != nullptr) {
+    const Visit visit(&execution);
+    worker.stamp = inspection_->start(inspection_->request());
   }
+  for (std::size_t index = 0; index < entries_.size(); ++index) send(index, {input(index)}, worker);
   go_.send(constant_results_, {}, worker);
 }
 
 void Frame::start(ControlActor& owner, std::int64_t activation, Worker& worker) noexcept {
   owner_ = &owner;
   outer_ = &owner.frame();
-  request_ = outer_->request_;
+  execution_ = outer_->execution_;
+  inspection_ = outer_->inspection_;
   activation_ = activation;
   abandoned_.store(false, std::memory_order_relaxed);
   if (!go_.empty()) go_.send(constant_results_, {}, worker);
@@ -112,7 +122,7 @@ bool Frame::is_stopped() const {
   for (const Frame* frame = this; frame->outer_ != nullptr; frame = frame->outer_) {
     if (frame->abandoned_.load(std::memory_order_relaxed)) return true;
   }
-  return request_->is_stopped();
+  return execution_->is_stopped();
 }
 
 std::string Frame::path() const {
@@ -126,9 +136,14 @@ std::unique_ptr<Submission> Frame::make_submission() const {
   return std::make_unique<Submission>(*plan_.device, plan_.context, backlog());
 }
 
-Payload Frame::failure_of(const PlanNode& node, const kernels::Call* call) const noexcept try {
-  const std::vector<ir::Fact> inputs = call != nullptr ? call->facts() : std::vector<ir::Fact>();
-  return {.failure = std::make_shared<Error>(node.label.explain(current_error(), inputs, path()))};
+Payload Frame::failure_of(const PlanNode& node) const noexcept {
+  return failure_of(node, [] { return std::vector<ir::Fact>(); });
+}
+
+Payload Frame::failure_of(const PlanNode& node,
+                          FunctionRef<std::vector<ir::Fact>()> inputs) const noexcept try {
+  return {.failure =
+              std::make_shared<Error>(node.label.explain(current_error(), inputs(), path()))};
 } catch (...) {
   return {.failure = current_failure()};
 }

@@ -12,8 +12,9 @@ namespace troupe::actors {
 
 class Backlog;
 class ControlActor;
+class Execution;
 class FramePool;
-class Request;
+class Inspection;
 class Submission;
 
 /// The actors for one request, iteration or branch in flight: one for each node of the plan, and a
@@ -29,8 +30,8 @@ class Frame {
   const Plan& plan() const { return plan_; }
   FramePool& pool() const { return pool_; }
 
-  /// Sends a request's inputs in. The sink will call `request.finish`.
-  void start(Request& request, std::span<Value> inputs, Worker& worker) noexcept;
+  /// Sends in `input(0)`, `input(1)` and so on. The sink will call `execution.complete`.
+  void start(Execution& execution, FunctionRef<Value(std::size_t)> input, Worker& worker) noexcept;
 
   // For the owner of a body's frame, who must also send every input, and the turn, once.
 
@@ -50,11 +51,15 @@ class Frame {
 
   // For its nodes.
 
-  Request& request() const { return *request_; }
+  Execution& execution() const { return *execution_; }
+  /// Null unless something is watching.
+  Inspection* inspection() const { return inspection_; }
   /// Whether nodes should skip their kernels.
   bool is_stopped() const;
   /// The exception being handled, as the failure of one of its nodes.
-  Payload failure_of(const PlanNode& node, const kernels::Call* call = nullptr) const noexcept;
+  Payload failure_of(const PlanNode& node) const noexcept;
+  Payload failure_of(const PlanNode& node,
+                     FunctionRef<std::vector<ir::Fact>()> inputs) const noexcept;
   /// Such as "decode[17]/".
   std::string path() const;
 
@@ -76,7 +81,8 @@ class Frame {
   std::vector<Value> constant_results_;
   std::vector<Tensor> destinations_;
 
-  Request* request_ = nullptr;
+  Execution* execution_ = nullptr;
+  Inspection* inspection_ = nullptr;
   /// Both are null unless it runs a body.
   ControlActor* owner_ = nullptr;
   const Frame* outer_ = nullptr;

@@ -7,6 +7,13 @@ namespace troupe::actors {
 
 class Worker;
 
+/// Who sent a message, and when. It is blank unless something is watching.
+struct Stamp {
+  /// The id of an `Activity`.
+  std::uint64_t sender = 0;
+  std::chrono::steady_clock::time_point time{};
+};
+
 /// Something for a device's threads to resume: an actor whose inputs have all come, or a request
 /// that is yet to start. Whoever schedules a job keeps it alive until it has run.
 class Job : public caf::resumable {

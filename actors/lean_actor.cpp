@@ -70,6 +70,7 @@ void Outbox::send(std::span<Value> outputs, const Payload& ending, Worker& worke
       payload.value =
           delivery.moves ? std::move(outputs[delivery.output]) : outputs[delivery.output];
     }
+    delivery.envelope->stamp = worker.stamp;
     delivery.receiver->enqueue(caf::mailbox_element_ptr(delivery.envelope), &worker);
   }
 }

@@ -33,6 +33,7 @@ class Envelope final : public caf::mailbox_element,
 
   /// In a report from a body to its control-flow node: which iteration, or which branch, it is of.
   std::int64_t activation = 0;
+  Stamp stamp;
 };
 
 /// A CAF actor with numbered ports, and an envelope for each.

@@ -1,76 +1,101 @@
 #include "actors/loaded_model.hpp"
 
-#include "actors/frame.hpp"
-#include "actors/offload/offload_device.hpp"
+#include <algorithm>
+
+#include "actors/observing/monitoring.hpp"
 #include "graph/builder.hpp"
-#include "graph/offload/offload.hpp"
-#include "graph/passes/passes.hpp"
-#include "kernels/cpu/registry.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/spelling.hpp"
 
 namespace troupe::actors {
 namespace {
 
-int loop_window(const CompileOptions& options, int threads) {
-  constexpr int widest_default = 16;
-  require(options.loop_window >= 0 && options.loop_window <= CompileOptions::widest_loop_window,
-          "loop_window is {}, but must be from 1 to {}, or 0 for the default", options.loop_window,
-          CompileOptions::widest_loop_window);
-  if (options.loop_window > 0) return options.loop_window;
-  // The host has to run some iterations ahead to keep a GPU busy.
-  if (options.device != Device()) return 4;
-  return threads == 1 ? 1 : std::min(2 * threads, widest_default);
-}
-
-DType halves_for(Precision precision) {
-  return precision == Precision::f16    ? DType::float16
-         : precision == Precision::bf16 ? DType::bfloat16
-                                        : DType::undefined;
-}
-
-ir::Graph compile(const ir::Graph& written, RuntimeCore& core, const CompileOptions& options) {
-  const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
-  ir::refuse_unsupported(written);
-  ir::Graph graph = written.copy();
-  if (options.optimize) {
-    // Folded constants last as long as the model, so they do not come from the device's pool.
-    const kernels::Context folding{core.device->threads, BufferPool::uncached()};
-    ir::optimize(graph,
-                 [&](const ir::Op& op, const std::vector<Tensor>& inputs, std::size_t outputs) {
-                   return kernels::cpu::evaluate(folding, op, inputs, outputs);
-                 });
+void add_names(const std::vector<NodeInfo>& nodes, std::vector<std::string>& names) {
+  for (const NodeInfo& node : nodes) {
+    names.push_back(node.name);
+    for (const NodeInfo::Body& body : node.bodies) add_names(body.nodes, names);
   }
-  if (gpu == nullptr) return graph;
-  return ir::offload(
-      graph, gpu->device->accelerator().kernels(),
-      {halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
 }
+
+/// A turn in a line, for which the calling thread waits.
+class Turn final : Line::Member {
+ public:
+  explicit Turn(Line& line) : line_(line) {
+    line.refuse_own_operator();
+    if (!line.enter(*this)) came_.wait();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { line_.leave(*this); }
+
+ private:
+  void take_turn() noexcept override { came_.finish(); }
+
+  Line& line_;
+  Event came_;
+};
 
 }  // namespace
 
 LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph,
-                         const CompileOptions& options)
-    : LoadedModel(std::move(core), std::move(graph), options,
-                  compile(GraphAccess::ir(graph), *core, options)) {}
-
-LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore>&& core, Graph&& graph,
-                         const CompileOptions& options, ir::Graph compiled)
+                         const CompileOptions& compile_options)
     : runtime(std::move(core)),
-      device(options.device),
-      gpu(runtime->gpu(device)),
+      options(compile_options),
       written(std::move(graph)),
-      signature(compiled, device),
-      plan(std::make_shared<Plan>(
-          make_plan(std::move(compiled),
-                    {gpu != nullptr ? gpu->device : nullptr,
-                     {runtime->device->threads, *runtime->device->memory, options.precision},
-                     loop_window(options, runtime->device->threads.count())}))),
-      frames(std::make_shared<FramePool>(plan, runtime->device->threads)),
-      supervisor(gpu != nullptr ? gpu->supervisor : runtime->supervisor, frames) {}
+      bound(ir::bind_custom_nodes(GraphAccess::ir(written), options.device)),
+      line(bound ? std::make_shared<Line>() : nullptr),
+      program(runtime, lower(source(), *runtime, options), options, false) {}
 
-LoadedModel::~LoadedModel() {
-  // Once the gate is closed, the device stops its models itself.
-  if (const Gate::Pass pass = runtime->gate.enter()) supervisor.stop();
+const ir::Graph& LoadedModel::source() const {
+  return bound ? bound->graph : GraphAccess::ir(written);
+}
+
+NamedValues LoadedModel::states() const {
+  NamedValues values;
+  if (!bound) return values;
+  const Turn turn(*line);
+  for (const auto& state : bound->states) {
+    values.add(state->name,
+               runtime->transfer(state->value ? state->value : state->first->load(), Device()));
+  }
+  return values;
+}
+
+std::shared_ptr<const Program> LoadedModel::unoptimized() {
+  const Gate::Pass pass = runtime->enter();
+  std::unique_lock lock(unoptimized_mutex_);
+  if (auto known = unoptimized_.lock()) return known;
+  lock.unlock();
+  CompileOptions plain = options;
+  plain.optimize = false;
+  auto fresh =
+      std::make_shared<const Program>(runtime, lower(source(), *runtime, plain), plain, true);
+  lock.lock();
+  unoptimized_ = fresh;
+  return fresh;
+}
+
+void LoadedModel::monitor(Monitor callback, const MonitorOptions& settings) {
+  if (!callback) return watchers.set_monitor(nullptr);
+  const auto monitoring = std::make_shared<Monitoring>(std::move(callback), settings);
+  monitoring->program = unoptimized();
+  watchers.set_monitor(monitoring);
+}
+
+ObserverHandle LoadedModel::observe_node(std::shared_ptr<Observer> observer,
+                                         const std::string& node) {
+  Attachment attachment{std::move(observer), Attachment::Scope::node, node};
+  std::vector<std::string> names;
+  add_names(program.signature.actors, names);
+  if (std::ranges::count(names, node) == 0) {
+    add_names(written.nodes(), names);
+    if (std::ranges::count(names, node) == 0) {
+      fail(ErrorCode::invalid_argument, "there is no node {}{}", in_quotes(node),
+           suggestion(node, names));
+    }
+    attachment.program = unoptimized();
+  }
+  return watchers.attach(std::move(attachment));
 }
 
 }  // namespace troupe::actors

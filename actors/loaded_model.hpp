@@ -1,8 +1,9 @@
 #pragma once
 
-#include "actors/plan.hpp"
-#include "actors/runtime_core.hpp"
-#include "actors/signature.hpp"
+#include "actors/line.hpp"
+#include "actors/observing/watchers.hpp"
+#include "actors/program.hpp"
+#include "graph/custom/binding.hpp"
 
 namespace troupe::actors {
 
@@ -11,23 +12,27 @@ class LoadedModel {
  public:
   /// The caller holds a pass of the runtime's gate.
   LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph, const CompileOptions& options);
-  LoadedModel(const LoadedModel&) = delete;
-  LoadedModel& operator=(const LoadedModel&) = delete;
-  ~LoadedModel();
+
+  NamedValues states() const;
+  void monitor(Monitor callback, const MonitorOptions& settings);
+  ObserverHandle observe_node(std::shared_ptr<Observer> observer, const std::string& node);
 
   const std::shared_ptr<RuntimeCore> runtime;
-  const Device device;
-  /// Null on the CPU.
-  const RuntimeCore::Gpu* const gpu;
+  const CompileOptions options;
   const Graph written;
-  const Signature signature;
-  const std::shared_ptr<const Plan> plan;
-  const std::shared_ptr<FramePool> frames;
-  const ModelSupervisor supervisor;
+  /// Both are null unless it has a stateful node.
+  const std::optional<ir::BoundGraph> bound;
+  const std::shared_ptr<Line> line;
+  const Program program;
+  Watchers watchers;
 
  private:
-  LoadedModel(std::shared_ptr<RuntimeCore>&& core, Graph&& graph, const CompileOptions& options,
-              ir::Graph compiled);
+  const ir::Graph& source() const;
+  /// Has a node for each one that was written. It lasts while something that needs it is attached.
+  std::shared_ptr<const Program> unoptimized();
+
+  std::mutex unoptimized_mutex_;
+  std::weak_ptr<const Program> unoptimized_;
 };
 
 }  // namespace troupe::actors

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "actors/offload/submission.hpp"
+#include "graph/ops/custom.hpp"
 #include "graph/ops/internal.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/fail.hpp"
@@ -35,6 +36,13 @@ std::vector<std::size_t> mark_moves(Routes& routes, std::size_t output_count) {
     if (!sent_later[output]) unread.push_back(output);
   }
   return unread;
+}
+
+void check_custom_engine(const ir::Node& node) {
+  const Engine own = node.site == ir::Site::accelerator ? Engine::cuda : Engine::native;
+  if (node.op.engine() != Engine::any && node.op.engine() != own) {
+    kernels::refuse_engine(node.op.engine(), {&own, 1});
+  }
 }
 
 class Planner {
@@ -140,10 +148,18 @@ class Planner {
       const bool is_offloaded = node.site == ir::Site::accelerator;
       kernels::Blueprint blueprint(node, is_offloaded ? uploads_->context() : plan_.context,
                                    derivatives_);
-      if (planned.bodies.empty() && !node.op.is<ops::Transfer>()) {
+      if (node.op.is<ops::CustomNode>()) {
+        check_custom_engine(node);
+        for (const ir::Edge* const output : node.outputs)
+          planned.output_types.push_back(output->type);
+      } else if (planned.bodies.empty() && !node.op.is<ops::Transfer>()) {
         const kernels::KernelRegistry& registry =
             is_offloaded ? plan_.device->accelerator().kernels() : kernels::cpu::registry();
-        planned.kernel = registry.build(node.op.def(), blueprint);
+        planned.kernel = registry.build(blueprint, node.op.engine());
+      }
+      for (const ir::Edge* const input : node.inputs) {
+        if (!plan_.keeps_constants) break;
+        planned.written_constants.push_back(input != nullptr ? input->constant : nullptr);
       }
       add_inputs(node, blueprint, planned.intake);
     } catch (...) {

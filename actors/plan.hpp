@@ -44,7 +44,8 @@ struct PlanNode {
   ir::NodeLabel label;
   std::size_t output_count;
   ir::Site site;
-  /// A control-flow node has a plan for each of its bodies. Any other but a Transfer has a kernel.
+  /// A control-flow node has a plan for each of its bodies. Any other has a kernel, unless it is a
+  /// Transfer or a custom one.
   std::vector<Plan> bodies;
   kernels::Kernel kernel{};
   Intake intake{};
@@ -53,6 +54,10 @@ struct PlanNode {
   std::vector<std::size_t> unread{};
   /// The graph output that its first output is, if any.
   std::optional<std::size_t> result{};
+  /// Only of a custom node.
+  std::vector<Type> output_types{};
+  /// For each input, its constant or null. Empty unless the plan keeps constants.
+  std::vector<ir::ConstantPtr> written_constants{};
 };
 
 /// What a model's graph and all its bodies have in common.
@@ -63,6 +68,8 @@ struct Setting {
   kernels::Context context;
   /// For loops that set none.
   int loop_window;
+  /// Whether monitors can be shown the constants as they were written.
+  bool keeps_constants;
 };
 
 /// A graph or a body, made ready to run: its kernels, weights and wiring. It never changes, and

@@ -1,7 +1,9 @@
 #include "actors/request.hpp"
 
 #include "actors/frame.hpp"
+#include "actors/observing/inspection.hpp"
 #include "actors/sequencer.hpp"
+#include "actors/worker.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
@@ -20,11 +22,13 @@ void call_guarded(const Request::Callback& callback, const Result& result) noexc
 }  // namespace
 
 Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer)
-    : runtime_(model->runtime),
-      gate_(runtime_->gate),
+    : Execution(model->runtime->gate),
+      runtime_(model->runtime),
       threads_(runtime_->device->threads),
       sequencer_(std::move(sequencer)),
-      model_(std::move(model)) {}
+      line_(model->line),
+      model_(std::move(model)),
+      program_(&model_->program) {}
 
 Request::~Request() = default;
 
@@ -36,31 +40,45 @@ std::optional<Request::TimePoint> Request::deadline_for(const LoadedModel& model
   return model.runtime->host.now() + std::max(*options.deadline, std::chrono::nanoseconds::zero());
 }
 
-bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline) {
+bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool caller_waits) {
   self_ = shared_from_this();
-  pass_ = gate_.enter();
+  pass_ = runtime_->gate.enter();
   try {
     if (!pass_) throw why_stopped();
-    inputs_ = model_->signature.arrange(std::move(inputs));
+    if (caller_waits) note_caller();
+    if (caller_waits && line_) line_->refuse_own_operator();
+    inputs_ = program_->signature.arrange(std::move(inputs));
     if (deadline && *deadline <= runtime_->host.now()) {
       stop_reason_ = ErrorCode::deadline_exceeded;
       throw why_stopped();
     }
-    if (deadline) model_->supervisor.watch(self_, *deadline);
+    choose_program();
+    if (deadline) program_->supervisor.watch(self_, *deadline);
     deadline_ = deadline;
-    return true;
+    return !line_ || line_->enter(*this);
   } catch (...) {
     finish(Result(current_error()));
     return false;
   }
 }
 
+void Request::choose_program() {
+  inspection_ = runtime_->inspect(model_->watchers.snapshot(), model_->written.name(),
+                                  model_->options.device);
+  if (inspection_ && inspection_->program() != nullptr) program_ = inspection_->program();
+}
+
 void Request::submit(Inputs inputs, std::optional<TimePoint> deadline) {
-  if (admit(std::move(inputs), deadline)) threads_.post(*this);
+  if (admit(std::move(inputs), deadline, threads_.is_synchronous())) threads_.post(*this);
+  if (threads_.is_synchronous()) threads_.work_until(this, concluded_);
 }
 
 const Result& Request::run_here(Inputs inputs, std::optional<TimePoint> deadline) {
-  if (admit(std::move(inputs), deadline)) threads_.work_on(*this, done_);
+  if (threads_.is_synchronous()) {
+    submit(std::move(inputs), deadline);
+  } else if (admit(std::move(inputs), deadline, true)) {
+    threads_.work_on(*this, done_);
+  }
   return *wait();
 }
 
@@ -68,18 +86,18 @@ void Request::run(Worker& worker) noexcept {
   if (result_) return conclude();
   try {
     if (is_stopped()) throw why_stopped();
-    frame_ = model_->frames->take(*model_->plan);
+    frame_ = program_->frames->take(*program_->plan);
   } catch (...) {
     return finish(Result(current_error()));
   }
-  frame_->start(*this, inputs_, worker);
+  frame_->start(*this, [&](std::size_t input) { return std::move(inputs_[input]); }, worker);
 }
 
 void Request::stop(ErrorCode reason) {
   if (ErrorCode none = not_stopped; !stop_reason_.compare_exchange_strong(none, reason)) return;
   if (is_done()) return;
   // A loop that has yielded may be far back in the queue, and has only to notice.
-  if (!threads_.withdraw(*this)) return threads_.hurry(*this);
+  if (!(line_ && line_->withdraw(*this)) && !threads_.withdraw(*this)) return threads_.hurry(*this);
   // It never started, so waiters need not wait for a slot. Callbacks do, as they may take long.
   inputs_.clear();
   result_.emplace(why_stopped());
@@ -87,27 +105,39 @@ void Request::stop(ErrorCode reason) {
   threads_.post_urgently(*this);
 }
 
-Error Request::why_stopped() const {
-  switch (stop_reason_.load()) {
-    case ErrorCode::cancelled: return {ErrorCode::cancelled, "the request was cancelled"};
-    case ErrorCode::deadline_exceeded:
-      return {ErrorCode::deadline_exceeded, "the request's deadline passed"};
-    default: return {ErrorCode::shut_down, "the runtime has shut down"};
-  }
+void Request::complete(const Payload& ending, std::span<Envelope> results,
+                       Worker& /*worker*/) noexcept {
+  const auto gather = [&] {
+    if (ending.failure) return Result(*ending.failure);
+    try {
+      Outputs outputs;
+      for (const ir::Terminal& output : program_->plan->outline->outputs) {
+        outputs.add(output.port.name, std::move(results[outputs.size()].payload().value));
+      }
+      return Result(std::move(outputs));
+    } catch (...) {
+      return Result(current_error());
+    }
+  };
+  Result result = gather();
+  for (Envelope& envelope : results) envelope.payload() = {};
+  finish(std::move(result));
 }
 
 void Request::finish(Result result) noexcept {
-  if (frame_) model_->frames->put_back(std::move(frame_));
+  if (frame_) program_->frames->put_back(std::move(frame_));
   inputs_.clear();
   result_.emplace(std::move(result));
   conclude();
 }
 
 void Request::conclude() noexcept {
-  if (deadline_) model_->supervisor.forget(*this, *deadline_);
-  if (pass_) runtime_->supervisor.note_activity();
-  if (pass_ && model_->gpu != nullptr) model_->gpu->supervisor.note_activity();
+  if (line_) line_->leave(*this);
+  if (deadline_) program_->supervisor.forget(*this, *deadline_);
+  if (pass_) runtime_->note_activity(program_->gpu);
+  inspection_.reset();
   model_.reset();
+  concluded_.store(true, std::memory_order_release);
   if (sequencer_) {
     // The last request that it delivers may be what keeps it alive.
     std::shared_ptr(sequencer_)->finished(*this);
@@ -126,6 +156,8 @@ void Request::deliver() noexcept {
   const std::shared_ptr<Request> self = std::move(self_);
   const Gate::Pass pass = std::move(pass_);
   reveal();
+  if (callbacks_.empty()) return;
+  const Visit visit(nullptr);
   ++deliveries_on_this_thread;
   for (const Callback& callback : std::exchange(callbacks_, {})) call_guarded(callback, *wait());
   --deliveries_on_this_thread;
@@ -134,6 +166,7 @@ void Request::deliver() noexcept {
 const Result* Request::wait(std::optional<TimePoint> limit) {
   if (!done_) {
     if (sequencer_ && !limit) sequencer_->refuse_own_callback("wait for");
+    if (line_ && !limit) line_->refuse_own_operator();
     const ThreadPool::Blocking slot;
     std::unique_lock lock(mutex_);
     if (limit) {

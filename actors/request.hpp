@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "actors/job.hpp"
+#include "actors/execution.hpp"
 #include "actors/loaded_model.hpp"
 #include "troupe/request.hpp"
 
@@ -20,7 +20,9 @@ inline constexpr std::chrono::nanoseconds longest_wait = std::chrono::years(100)
 
 /// One request, from admission to its last callback. It waits in the device's queue as a job, and
 /// takes a frame only when a thread starts it.
-class Request final : public Job, public std::enable_shared_from_this<Request> {
+class Request final : public Execution,
+                      private Line::Member,
+                      public std::enable_shared_from_this<Request> {
  public:
   using Callback = std::function<void(const Result&)>;
   using TimePoint = std::chrono::steady_clock::time_point;
@@ -40,13 +42,7 @@ class Request final : public Job, public std::enable_shared_from_this<Request> {
 
   /// `reason` is `cancelled` or `deadline_exceeded`. The first to be given counts.
   void stop(ErrorCode reason);
-  bool is_stopped() const {
-    return stop_reason_.load(std::memory_order_relaxed) != not_stopped || gate_.is_closed();
-  }
-  Error why_stopped() const;
 
-  /// Ends the request, once. It gives the frame back, so the sink must do nothing afterwards.
-  void finish(Result result) noexcept;
   /// Shows the result to waiters, runs the callbacks and leaves the runtime.
   void deliver() noexcept;
 
@@ -59,31 +55,40 @@ class Request final : public Job, public std::enable_shared_from_this<Request> {
   static bool is_delivering();
 
  private:
-  static constexpr ErrorCode not_stopped = ErrorCode::internal;
+  /// Whether it can start now. If not, it has ended or waits in its model's line.
+  bool admit(Inputs inputs, std::optional<TimePoint> deadline, bool caller_waits);
+  void choose_program();
+  void take_turn() noexcept override { threads_.post(*this); }
+  const Line* line() const override { return line_.get(); }
 
-  bool admit(Inputs inputs, std::optional<TimePoint> deadline);
   void run(Worker& worker) noexcept override;
+  void complete(const Payload& ending, std::span<Envelope> results,
+                Worker& worker) noexcept override;
+  /// Ends the request, once.
+  void finish(Result result) noexcept;
   /// Passes the result to the sequencer if there is one, or else delivers it.
   void conclude() noexcept;
   void reveal();
 
-  /// Keeps `gate_` and `threads_` there, even after the runtime has shut down.
+  /// Keeps the gate and `threads_` there, even after the runtime has shut down.
   const std::shared_ptr<RuntimeCore> runtime_;
-  Gate& gate_;
   ThreadPool& threads_;
   const std::shared_ptr<Sequencer> sequencer_;
+  const std::shared_ptr<Line> line_;
 
   // These are held while the request is in flight.
   std::shared_ptr<LoadedModel> model_;
+  const Program* program_;
   std::shared_ptr<Request> self_;
   Gate::Pass pass_;
   std::vector<Value> inputs_;
   std::unique_ptr<Frame> frame_;
 
   std::optional<TimePoint> deadline_;
-  std::atomic<ErrorCode> stop_reason_ = not_stopped;
 
   std::optional<Result> result_;
+  /// It is `done_` only later, if a sequencer holds the result back.
+  std::atomic<bool> concluded_ = false;
   std::mutex mutex_;
   std::condition_variable revealed_;
   std::atomic<bool> done_ = false;

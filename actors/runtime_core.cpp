@@ -1,18 +1,30 @@
 #include "actors/runtime_core.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
-#include "actors/offload/offload_device.hpp"
+#include "actors/imperative/dispatcher.hpp"
+#include "actors/observing/inspection.hpp"
+#include "actors/offload/waiting.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/machine.hpp"
 
 namespace troupe::actors {
 namespace {
 
+bool is_synchronous(const RuntimeOptions& options) {
+  const char* const set = std::getenv("TROUPE_SYNCHRONOUS");
+  const std::string_view value = set != nullptr ? set : "";
+  require(value.empty() || value == "0" || value == "1",
+          "TROUPE_SYNCHRONOUS is {}, but must be 0 or 1", in_quotes(value));
+  return options.synchronous || value == "1";
+}
+
 int slots_for(const RuntimeOptions& options) {
   constexpr int most = 1024;
   require(options.threads >= 0 && options.threads <= most,
           "threads is {}, but must be from 1 to {}, or 0 for the default", options.threads, most);
+  if (is_synchronous(options)) return 1;
   return options.threads > 0 ? options.threads : std::min(usable_cpus(), most);
 }
 
@@ -22,10 +34,20 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
     : host(drive),
       device(std::make_shared<CpuDevice>(
           host.system(), slots_for(options),
-          options.memory_limit > 0 ? options.memory_limit : usable_memory(), drive)),
+          options.memory_limit > 0 ? options.memory_limit : usable_memory(), drive,
+          is_synchronous(options))),
       supervisor(host.system(), device),
+      dispatcher(std::make_unique<Dispatcher>(*this)),
       open_gpu(open_cuda),
       drive_(drive) {}
+
+RuntimeCore::~RuntimeCore() = default;
+
+Gate::Pass RuntimeCore::enter() {
+  Gate::Pass pass = gate.enter();
+  if (!pass) fail(ErrorCode::shut_down, "the runtime has shut down");
+  return pass;
+}
 
 const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
   if (name == Device()) return nullptr;
@@ -41,10 +63,39 @@ const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
   return &gpus_.at(name.index);
 }
 
+Tensor RuntimeCore::transfer(const Tensor& tensor, Device target) {
+  if (tensor.device() == target) return tensor;
+  if (target != Device()) require_accelerated(tensor.dtype(), target);
+  const Gate::Pass pass = enter();
+  const kernels::Context context{device->threads, *device->memory};
+  const Gpu* const from = gpu(tensor.device());
+  const Gpu* const to = gpu(target);
+  Tensor moved = from != nullptr ? download(tensor, *from->device, context) : tensor;
+  if (to != nullptr) moved = upload(moved, *to->device, context);
+  note_activity(to != nullptr ? to : from);
+  return moved;
+}
+
+std::unique_ptr<Inspection> RuntimeCore::inspect(std::shared_ptr<const Watchers::Snapshot> of_model,
+                                                 std::string_view name, Device place) const {
+  auto own = watchers.snapshot();
+  // A node that is watched waits for its work on an accelerator, as a synchronous one must.
+  if (!own && !of_model && !(device->threads.is_synchronous() && place != Device())) return nullptr;
+  return std::make_unique<Inspection>(std::move(own), std::move(of_model), std::string(name),
+                                      place);
+}
+
+void RuntimeCore::note_activity(const Gpu* gpu) const noexcept {
+  supervisor.note_activity();
+  if (gpu != nullptr) gpu->supervisor.note_activity();
+}
+
 void RuntimeCore::shut_down() {
   gate.close();
   if (device->threads.is_stepped()) settle();
   gate.wait_until_empty();
+  dispatcher->stop();
+  watchers.clear();
   for (const auto& [index, gpu] : gpus_) {
     gpu.device->watcher().stop();
     gpu.supervisor.stop();

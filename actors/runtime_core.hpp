@@ -6,6 +6,7 @@
 #include "actors/cpu_device.hpp"
 #include "actors/gate.hpp"
 #include "actors/host.hpp"
+#include "actors/observing/watchers.hpp"
 #include "actors/supervisors.hpp"
 #include "troupe/runtime.hpp"
 
@@ -15,6 +16,8 @@ class Accelerator;
 
 namespace troupe::actors {
 
+class Dispatcher;
+class Inspection;
 class OffloadDevice;
 
 /// What a `Runtime` is a handle to. Models share it, so it can outlast `shut_down`, but from then
@@ -27,9 +30,21 @@ class RuntimeCore {
   };
 
   RuntimeCore(const RuntimeOptions& options, Drive drive);
+  ~RuntimeCore();
+
+  /// A pass of the gate. Throws `shut_down` if there are no more.
+  Gate::Pass enter();
 
   /// Opens it on first use. Null for the CPU. The caller holds a pass of the gate.
   const Gpu* gpu(Device name);
+
+  Tensor transfer(const Tensor& tensor, Device target);
+
+  /// For a request that starts now. Null if nothing has to watch it. `of_model` may be null.
+  std::unique_ptr<Inspection> inspect(std::shared_ptr<const Watchers::Snapshot> of_model,
+                                      std::string_view name, Device place) const;
+  /// Tells the CPU's supervisor, and that of `gpu` unless it is null, that a request has ended.
+  void note_activity(const Gpu* gpu) const noexcept;
 
   /// Stops the requests in flight, waits for them, and then stops every thread.
   void shut_down();
@@ -41,6 +56,8 @@ class RuntimeCore {
   Host host;
   const std::shared_ptr<CpuDevice> device;
   const DeviceSupervisor supervisor;
+  Watchers watchers;
+  const std::unique_ptr<Dispatcher> dispatcher;
   /// Tests put a simulation here.
   std::function<std::unique_ptr<kernels::Accelerator>(int index)> open_gpu;
 

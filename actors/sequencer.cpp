@@ -24,6 +24,7 @@ std::shared_ptr<Request> Sequencer::push(Inputs inputs, const RequestOptions& op
     if (!has_credit() || !has_turn) {
       if (!may_wait) return nullptr;
       refuse_own_callback("wait for room in");
+      if (model_->line) model_->line->refuse_own_operator();
       slot.emplace();
       const auto turn = waiting_.insert(waiting_.end(), std::this_thread::get_id());
       const auto admitted = [&] { return has_credit() && turn == waiting_.begin(); };
@@ -64,6 +65,7 @@ void Sequencer::finished(const Request& request) noexcept {
 
 void Sequencer::drain() {
   refuse_own_callback("drain");
+  if (model_->line) model_->line->refuse_own_operator();
   const ThreadPool::Blocking slot;
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return line_.empty() && deliverer_ == std::thread::id(); });

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "actors/execution.hpp"
 #include "actors/frame.hpp"
+#include "actors/observing/inspection.hpp"
 #include "actors/offload/backlog.hpp"
 #include "actors/offload/device_buffer.hpp"
 #include "actors/offload/submission.hpp"
-#include "actors/request.hpp"
+#include "actors/worker.hpp"
 #include "kernels/copy.hpp"
 #include "messaging/fail.hpp"
 
@@ -19,13 +21,19 @@ Sink::Sink(caf::actor_config& config, const Frame& frame)
 
 Sink::~Sink() = default;
 
-void Sink::fire(Worker& /*worker*/) noexcept {
+void Sink::fire(Worker& worker) noexcept {
   if (!std::exchange(handed_over_, true)) hand_over();
   if (submission_ && !has_settled()) return;
   handed_over_ = false;
-  Result result = gather();
-  for (Envelope& envelope : mailbox()) envelope.payload() = {};
-  frame_.request().finish(std::move(result));
+  const Payload ending = gather();
+  if (Inspection* const inspection = frame_.inspection()) {
+    const Visit visit(&frame_.execution());
+    for (const Envelope& envelope : mailbox()) {
+      inspection->note_message(envelope.stamp, inspection->request());
+    }
+    inspection->stop(inspection->request(), ending.failure.get());
+  }
+  frame_.execution().complete(ending, mailbox(), worker);
 }
 
 void Sink::hand_over() noexcept {
@@ -33,6 +41,7 @@ void Sink::hand_over() noexcept {
   if (frame_.is_stopped() || std::ranges::any_of(mailbox(), is_missing)) return;
   for (Envelope& envelope : mailbox().first(frame_.plan().outline->outputs.size())) {
     Payload& output = envelope.payload();
+    if (output.value.is_tensor() && is_presentable(output.value.tensor())) continue;
     const bool stays = output.value.is_tensor() && !is_on_host(output.value.tensor());
     try {
       output.value = kernels::for_application(
@@ -59,19 +68,13 @@ bool Sink::has_settled() noexcept {
   return true;
 }
 
-Result Sink::gather() noexcept try {
+Payload Sink::gather() noexcept try {
   Payload ending;
   for (Envelope& envelope : mailbox()) ending.absorb(envelope.payload());
-  if (ending.failure) return Result(*ending.failure);
-  if (frame_.is_stopped()) return Result(frame_.request().why_stopped());
-
-  Outputs outputs;
-  for (const ir::Terminal& output : frame_.plan().outline->outputs) {
-    outputs.add(output.port.name, std::move(mailbox()[outputs.size()].payload().value));
-  }
-  return Result(std::move(outputs));
+  if (!ending.failure && frame_.is_stopped()) throw frame_.execution().why_stopped();
+  return ending;
 } catch (...) {
-  return Result(current_error());
+  return {.failure = current_failure()};
 }
 
 }  // namespace troupe::actors

@@ -2,7 +2,6 @@
 
 #include "actors/lean_actor.hpp"
 #include "actors/offload/work.hpp"
-#include "troupe/request.hpp"
 
 namespace troupe::actors {
 
@@ -25,7 +24,8 @@ class Sink final : public LeanActor, private Listener {
   void hand_over() noexcept;
   /// Returns false if it will be woken instead.
   bool has_settled() noexcept;
-  Result gather() noexcept;
+  /// The failure of the whole, if there is one.
+  Payload gather() noexcept;
 
   const Frame& frame_;
   const std::unique_ptr<Submission> submission_;

@@ -33,11 +33,15 @@ struct ThreadPool::Loop {
   }
 };
 
-ThreadPool::ThreadPool(caf::actor_system& system, int slots, Drive drive)
-    : system_(system), slots_(slots), drive_(drive), free_slots_(slots) {
+ThreadPool::ThreadPool(caf::actor_system& system, int slots, Drive drive, bool is_synchronous)
+    : system_(system),
+      slots_(slots),
+      drive_(drive),
+      is_synchronous_(is_synchronous),
+      free_slots_(slots) {
   // The others start when they are needed. With one, every job runs even if they cannot.
   const Lock lock(mutex_);
-  if (!is_stepped()) start_thread();
+  if (counts_slots()) start_thread();
 }
 
 ThreadPool::~ThreadPool() { stop(); }
@@ -58,6 +62,7 @@ void ThreadPool::stop() {
   woken_.notify_all();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
+  stalls_.stop();
 }
 
 int ThreadPool::open_tasks() const {
@@ -68,7 +73,8 @@ int ThreadPool::open_tasks() const {
 
 void ThreadPool::announce() {
   note_queue();
-  if (reclaiming_ > 0 && free_slots_ > 0) slot_freed_.notify_all();
+  if (is_synchronous_) return woken_.notify_all();
+  if (reclaiming_ > 0 && free_slots_ > 0) slot_freed_.notify_one();
   const int open = open_tasks();
   if (open == 0 || is_stepped() || stopping_) return;
   news_.fetch_add(1, std::memory_order_relaxed);
@@ -98,7 +104,7 @@ void ThreadPool::serve() {
       do_some_work(lock, worker, nullptr);
       ++searching_;
       ++free_slots_;
-      if (reclaiming_ > 0) slot_freed_.notify_all();
+      if (reclaiming_ > 0) slot_freed_.notify_one();
       patient = true;
     } else if (patient && searching_ <= spare_slots()) {
       const unsigned seen = news_.load(std::memory_order_relaxed);
@@ -223,6 +229,23 @@ void ThreadPool::help_until(Lock& lock, Worker& worker, const Job& origin,
   }
 }
 
+void ThreadPool::work_until(const Job* origin, const std::atomic<bool>& done) {
+  Worker worker(*this);
+  for (Lock lock(mutex_); !done;) {
+    Job* job = queue_.front();
+    while (job != nullptr && job->origin != origin) job = JobList::after(*job);
+    if (job == nullptr) {
+      woken_.wait(lock);
+      continue;
+    }
+    queue_.remove(*job);
+    note_queue();
+    lock.unlock();
+    worker.run(*job);
+    lock.lock();
+  }
+}
+
 Job* ThreadPool::next_job() {
   const Lock lock(mutex_);
   return queue_.front();
@@ -234,22 +257,42 @@ bool ThreadPool::step() {
   return do_some_work(lock, worker, nullptr);
 }
 
+void ThreadPool::vacate(Worker& worker) {
+  for (JobList* const jobs : {&worker.light_, &worker.heavy_}) {
+    while (!jobs->empty()) queue_.push_front(jobs->remove(*jobs->back()));
+  }
+  ++free_slots_;
+  announce();
+}
+
+void ThreadPool::take_slot(Worker& worker, std::uint64_t visit) {
+  const Lock lock(mutex_);
+  if (worker.slot_.compare_exchange_strong(visit, Worker::vacated)) vacate(worker);
+}
+
+void ThreadPool::reclaim_slot() noexcept {
+  Lock lock(mutex_);
+  ++reclaiming_;
+  slot_freed_.wait(lock, [&] { return free_slots_ > 0; });
+  --reclaiming_;
+  --free_slots_;
+  announce();
+}
+
 ThreadPool::Blocking::Blocking() {
-  if (Worker::current() == nullptr || Worker::current()->pool().is_stepped()) return;
-  pool_ = &Worker::current()->pool();
-  const Lock lock(pool_->mutex_);
-  ++pool_->free_slots_;
-  pool_->announce();
+  Worker* const worker = Worker::current();
+  if (worker == nullptr || !worker->pool().counts_slots()) return;
+  const Lock lock(worker->pool().mutex_);
+  state_before_ = worker->slot_.exchange(Worker::vacated);
+  if (state_before_ == Worker::vacated) return;
+  worker_ = worker;
+  worker->pool().vacate(*worker);
 }
 
 ThreadPool::Blocking::~Blocking() {
-  if (pool_ == nullptr) return;
-  Lock lock(pool_->mutex_);
-  ++pool_->reclaiming_;
-  pool_->slot_freed_.wait(lock, [&] { return pool_->free_slots_ > 0; });
-  --pool_->reclaiming_;
-  --pool_->free_slots_;
-  pool_->announce();
+  if (worker_ == nullptr) return;
+  worker_->pool().reclaim_slot();
+  worker_->slot_.store(state_before_, std::memory_order_release);
 }
 
 }  // namespace troupe::actors

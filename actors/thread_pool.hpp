@@ -9,6 +9,7 @@
 #include "actors/drive.hpp"
 #include "actors/job.hpp"
 #include "actors/spin.hpp"
+#include "actors/stall_watch.hpp"
 #include "kernels/context.hpp"
 
 namespace troupe::actors {
@@ -18,15 +19,19 @@ namespace troupe::actors {
 ///
 /// What is counted is slots, not threads. A thread computes only while it holds one: a caller of
 /// `run` borrows one, and a thread that has to block gives its own back.
+///
+/// A synchronous pool has no threads. Each caller runs the jobs of its own request.
 class ThreadPool final : public kernels::Workers {
  public:
-  ThreadPool(caf::actor_system& system, int slots, Drive drive);
+  ThreadPool(caf::actor_system& system, int slots, Drive drive, bool is_synchronous = false);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() override;
 
   caf::actor_system& system() const { return system_; }
   bool is_stepped() const { return drive_ == Drive::stepped; }
+  bool is_synchronous() const { return is_synchronous_; }
+  bool counts_slots() const { return !is_stepped() && !is_synchronous_; }
 
   int count() const override { return slots_; }
   void parallel_for(int tasks, FunctionRef<void(int)> task) override;
@@ -48,6 +53,15 @@ class ThreadPool final : public kernels::Workers {
   /// not. Returns when `done` is set or there is nothing left to help with.
   void work_on(Job& job, const std::atomic<bool>& done);
 
+  /// For a synchronous pool: runs the jobs that come from `origin` until one of them sets `done`.
+  void work_until(const Job* origin, const std::atomic<bool>& done);
+
+  StallWatch& stalls() { return stalls_; }
+  /// Frees a worker's slot for another thread, if it is still on this visit.
+  void take_slot(Worker& worker, std::uint64_t visit);
+  /// Waits for a slot.
+  void reclaim_slot() noexcept;
+
   /// Joins the threads. No job may be left.
   void stop();
 
@@ -55,7 +69,8 @@ class ThreadPool final : public kernels::Workers {
   Job* next_job();
   bool step();
 
-  /// While one lasts, the calling thread's slot, if it has one, is free for another thread.
+  /// While one lasts, the calling thread's slot, if it has one, is free for another thread, and
+  /// so are the jobs that it was going to run.
   class Blocking {
    public:
     Blocking();
@@ -64,7 +79,8 @@ class ThreadPool final : public kernels::Workers {
     ~Blocking();
 
    private:
-    ThreadPool* pool_ = nullptr;
+    Worker* worker_ = nullptr;
+    std::uint64_t state_before_ = 0;
   };
 
  private:
@@ -76,6 +92,8 @@ class ThreadPool final : public kernels::Workers {
   /// Does a job or helps with a loop, without the lock. With `origin`, only that request's jobs.
   bool do_some_work(Lock& lock, Worker& worker, const Job* origin);
   void help_until(Lock& lock, Worker& worker, const Job& origin, const std::atomic<bool>& done);
+  /// Frees the slot of a worker that is not going to compute, and queues its jobs.
+  void vacate(Worker& worker);
   /// Call after changing the work or the slots. Wakes or starts as many threads as can be used.
   void announce();
   /// Call after taking a job from the queue.
@@ -86,6 +104,8 @@ class ThreadPool final : public kernels::Workers {
   caf::actor_system& system_;
   const int slots_;
   const Drive drive_;
+  const bool is_synchronous_;
+  StallWatch stalls_;
 
   BriefMutex mutex_;
   JobList queue_;

@@ -35,6 +35,11 @@ Worker* Worker::current() { return innermost; }
 void Worker::run(Job& first) {
   origin_ = first.origin;
   resume(first);
+  run_woken();
+  if (std::exchange(is_watched_, false)) pool_.stalls().remove(*this);
+}
+
+void Worker::run_woken() {
   while (true) {
     // Light jobs come first, because they may uncover heavy ones that can run side by side.
     while (!light_.empty()) {
@@ -82,6 +87,22 @@ bool Worker::owes_a_turn() {
   if (now - *others_waiting_since_ < time_slice) return false;
   others_waiting_since_.reset();
   return true;
+}
+
+bool Worker::have_watched() noexcept try {
+  if (pool_.counts_slots()) pool_.stalls().add(*this);
+  return is_watched_ = pool_.counts_slots();
+} catch (const std::exception&) {
+  return false;  // There is no thread or no memory to watch with.
+}
+
+void Worker::end_visit() noexcept {
+  if (slot_.exchange(computing, std::memory_order_acquire) == vacated) pool_.reclaim_slot();
+}
+
+std::uint64_t Worker::visit() const {
+  const std::uint64_t state = slot_.load(std::memory_order_relaxed);
+  return state == vacated ? 0 : state;
 }
 
 void Worker::exec_later(caf::resumable* actor) { system().scheduler().enqueue(actor); }

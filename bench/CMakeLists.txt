@@ -1,3 +1,5 @@
-add_executable(responsiveness responsiveness.cpp)
-troupe_target(responsiveness)
-target_link_libraries(responsiveness PRIVATE Troupe::troupe fmt::fmt)
+foreach(program IN ITEMS overheads responsiveness)
+  add_executable(${program} ${program}.cpp)
+  troupe_target(${program})
+  target_link_libraries(${program} PRIVATE Troupe::troupe fmt::fmt)
+endforeach()

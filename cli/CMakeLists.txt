@@ -1,5 +1,4 @@
 find_package(CLI11 2.4 CONFIG REQUIRED)
-find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 
 troupe_sources(sources .)
 add_executable(troupe_cli ${sources})

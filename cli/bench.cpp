@@ -6,6 +6,8 @@
 
 #include "cli/console.hpp"
 #include "cli/inputs.hpp"
+#include "cli/profile.hpp"
+#include "cli/tracing.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -89,7 +91,7 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
   const double seconds = milliseconds_since(start) / 1000;
   std::ranges::sort(latencies);
 
-  const nlohmann::ordered_json figures{
+  nlohmann::ordered_json figures{
       {"p50_ms", percentile(latencies, 0.5)},
       {"p99_ms", percentile(latencies, 0.99)},
       {"per_second", static_cast<double>(arguments.runs) / seconds},
@@ -99,12 +101,24 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
       {"in_flight", arguments.in_flight},
       {"threads", runtime.threads()},
   };
+
+  // Watching costs time, so it has requests of its own.
+  const auto profile = std::make_shared<Profile>();
+  if (arguments.profile) runtime.attach(profile);
+  if (arguments.profile || settings.trace) {
+    traced(runtime, settings, [&] {
+      time_requests(model, inputs, settings.request, arguments.runs, arguments.in_flight);
+    });
+  }
+
   if (arguments.json) {
-    print_line("{}", figures.dump());
+    if (arguments.profile) figures["profile"] = to_json(*profile);
+    print_line("{}", figures.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
     return;
   }
   for (const auto& [name, figure] : figures.items())
     print_line("{:12} {:.6g}", name, figure.get<double>());
+  if (arguments.profile) print_table(*profile);
 }
 
 }  // namespace troupe::cli

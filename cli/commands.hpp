@@ -14,6 +14,7 @@ struct Settings {
   RuntimeOptions runtime;
   CompileOptions compile;
   RequestOptions request;
+  std::optional<std::filesystem::path> trace;
 };
 
 /// A flag's value of the form NAME=TEXT.
@@ -23,6 +24,7 @@ struct RunArguments {
   std::filesystem::path model;
   Assignments inputs;
   std::optional<std::filesystem::path> output_dir;
+  bool check_finite = false;
 };
 
 struct BenchArguments {
@@ -32,6 +34,7 @@ struct BenchArguments {
   std::size_t runs = 100;
   std::size_t in_flight = 1;
   bool resident = false;
+  bool profile = false;
   bool json = false;
 };
 
@@ -40,10 +43,16 @@ struct InspectArguments {
   bool dot = false;
 };
 
+struct OpsArguments {
+  std::optional<std::string> name;
+  bool markdown = false;
+};
+
 // Each prints its results, and throws if it fails.
 void run(const Settings& settings, const RunArguments& arguments);
 void bench(const Settings& settings, const BenchArguments& arguments);
 void inspect(const Settings& settings, const InspectArguments& arguments);
+void list_operators(const OpsArguments& arguments);
 /// Returns whether every folder passed.
 bool verify(const Settings& settings, const std::vector<std::filesystem::path>& folders);
 

@@ -1,5 +1,6 @@
 #include "cli/dot.hpp"
 
+#include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "cli/console.hpp"
@@ -7,10 +8,17 @@
 namespace troupe::cli {
 namespace {
 
+/// Graphviz would read the whole file as Latin-1 for one stray byte.
+std::string as_utf8(const std::string& text) {
+  using nlohmann::json;
+  return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
+}
+
 /// A DOT string that shows both lines as they are.
 std::string label(std::string_view first, std::string_view second = {}) {
   std::string text = "\"";
-  for (const char c : second.empty() ? std::string(first) : fmt::format("{}\n{}", first, second)) {
+  for (const char c :
+       as_utf8(second.empty() ? std::string(first) : fmt::format("{}\n{}", first, second))) {
     if (c == '"' || c == '\\') text += '\\';
     if (c == '\n') {
       text += "\\n";

@@ -5,6 +5,8 @@
 #include <map>
 
 #include "cli/commands.hpp"
+#include "troupe/custom.hpp"
+#include "troupe/log.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -57,6 +59,10 @@ void add_settings(CLI::App& command, Settings& settings) {
       ->type_name("SECONDS");
 }
 
+void add_trace(CLI::App& command, Settings& settings) {
+  command.add_option("--trace", settings.trace, "Write a timeline for Perfetto")->type_name("FILE");
+}
+
 void add_assignments(CLI::App& command, const std::string& flag, Assignments& values,
                      const std::string& form, const std::string& description) {
   command.add_option(flag, values, description)
@@ -73,9 +79,21 @@ int execute(int argc, char** argv) {
   app.require_subcommand(1);
   Settings settings;
   int status = 0;
+  std::vector<std::filesystem::path> plugins;
   const auto add_command = [&](const char* name, const char* description,
-                               std::function<void()> action) -> CLI::App& {
-    CLI::App& command = *app.add_subcommand(name, description)->callback(std::move(action));
+                               const std::function<void()>& action) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, description)->callback([&plugins, action] {
+      for (const std::filesystem::path& plugin : plugins) load_plugin(plugin);
+      action();
+    });
+    command.add_option("--plugin", plugins, "A library of custom operators")
+        ->type_name("LIB")
+        ->allow_extra_args(false);
+    return command;
+  };
+  const auto add_model_command = [&](const char* name, const char* description,
+                                     const std::function<void()>& action) -> CLI::App& {
+    CLI::App& command = add_command(name, description, action);
     add_settings(command, settings);
     return command;
   };
@@ -85,16 +103,19 @@ int execute(int argc, char** argv) {
 
   RunArguments run_arguments;
   CLI::App& run_command =
-      add_command("run", "Run a model once", [&] { run(settings, run_arguments); });
+      add_model_command("run", "Run a model once", [&] { run(settings, run_arguments); });
   add_model(run_command, run_arguments.model);
   add_assignments(run_command, "--input", run_arguments.inputs, "NAME=FILE",
                   "An input, as .npy or .pb");
   run_command.add_option("--output-dir", run_arguments.output_dir, "Write DIR/output_<index>.npy")
       ->type_name("DIR");
+  run_command.add_flag("--check-finite", run_arguments.check_finite,
+                       "Fail at the first node that gives NaN or an infinity");
+  add_trace(run_command, settings);
 
   BenchArguments bench_arguments;
   CLI::App& bench_command =
-      add_command("bench", "Time a model", [&] { bench(settings, bench_arguments); });
+      add_model_command("bench", "Time a model", [&] { bench(settings, bench_arguments); });
   add_model(bench_command, bench_arguments.model);
   add_assignments(bench_command, "--input", bench_arguments.inputs, "NAME=FILE",
                   "An input, as .npy or .pb");
@@ -108,19 +129,30 @@ int execute(int argc, char** argv) {
       ->capture_default_str();
   bench_command.add_flag("--resident", bench_arguments.resident,
                          "Keep inputs and outputs on the device");
+  bench_command.add_flag("--profile", bench_arguments.profile,
+                         "Also show each operator's time, and the time spent waiting");
+  add_trace(bench_command, settings);
   bench_command.add_flag("--json", bench_arguments.json, "Print one JSON object");
 
   std::vector<std::filesystem::path> folders;
-  add_command("verify", "Check models against folders in ONNX's test layout",
-              [&] { status = verify(settings, folders) ? 0 : exit_failure; })
-      .add_option("DIR", folders, "A folder with model.onnx and test_data_set_*")
+  CLI::App& verify_command =
+      add_model_command("verify", "Check models against folders in ONNX's test layout",
+                        [&] { status = verify(settings, folders) ? 0 : exit_failure; });
+  verify_command.add_option("DIR", folders, "A folder with model.onnx and test_data_set_*")
       ->required();
+  add_trace(verify_command, settings);
 
   InspectArguments inspect_arguments;
-  CLI::App& inspect_command = add_command("inspect", "Describe a model and its actors",
-                                          [&] { inspect(settings, inspect_arguments); });
+  CLI::App& inspect_command = add_model_command("inspect", "Describe a model and its actors",
+                                                [&] { inspect(settings, inspect_arguments); });
   add_model(inspect_command, inspect_arguments.model);
   inspect_command.add_flag("--dot", inspect_arguments.dot, "Draw the actors for Graphviz");
+
+  OpsArguments ops_arguments;
+  CLI::App& ops_command = add_command("ops", "List the operators, or describe one",
+                                      [&] { list_operators(ops_arguments); });
+  ops_command.add_option("NAME", ops_arguments.name, "The operator to describe");
+  ops_command.add_flag("--markdown", ops_arguments.markdown, "Print a reference page");
 
   try {
     app.parse(argc, argv);
@@ -138,6 +170,8 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
+    troupe::set_warning_handler(
+        [](std::string_view text) { std::cerr << "warning: " + std::string(text) + '\n'; });
     return troupe::cli::execute(argc, argv);
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';

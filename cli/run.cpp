@@ -1,6 +1,8 @@
 #include "cli/console.hpp"
 #include "cli/inputs.hpp"
+#include "cli/tracing.hpp"
 #include "troupe/files.hpp"
+#include "troupe/tools.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -14,6 +16,17 @@ void write_output(const std::filesystem::path& folder, std::size_t index, const 
   }
 }
 
+void watch_for_non_finite(const Model& model, const Inputs& inputs) {
+  for (const auto& [name, value] : inputs) {
+    try {
+      if (value.is_tensor()) check_finite({name, value.tensor(), true});
+    } catch (const Error& error) {
+      fmt::println(stderr, "note: before any node runs, {}", error.what());
+    }
+  }
+  model.monitor(check_finite);
+}
+
 }  // namespace
 
 void run(const Settings& settings, const RunArguments& arguments) {
@@ -25,8 +38,12 @@ void run(const Settings& settings, const RunArguments& arguments) {
     fail("cannot make the folder {}: {}", arguments.output_dir->string(), error.message());
   }
 
+  if (arguments.check_finite) watch_for_non_finite(model, inputs);
+  Outputs outputs;
+  traced(runtime, settings, [&] { outputs = model.run(std::move(inputs), settings.request); });
+
   std::size_t index = 0;
-  for (const auto& [name, value] : model.run(std::move(inputs), settings.request)) {
+  for (const auto& [name, value] : outputs) {
     if (arguments.output_dir) write_output(*arguments.output_dir, index++, value);
     print_line("{}: {}", printable(name),
                value.is_tensor() ? to_string(value.tensor()) : to_string(Type::of(value)));

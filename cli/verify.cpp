@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/tracing.hpp"
 #include "troupe/files.hpp"
 
 namespace troupe::cli {
@@ -107,23 +108,28 @@ std::string on_one_line(std::string text) {
   return text;
 }
 
+/// Prints the folder's line, and says whether it passed.
+bool report_on(const Runtime& runtime, const Settings& settings, const fs::path& folder) {
+  const std::string name = printable(
+      (fs::current_path() / folder / "").lexically_normal().parent_path().filename().string());
+  try {
+    verify_folder(runtime, settings, folder);
+  } catch (const std::exception& error) {
+    print_line("FAIL {}: {}", name, on_one_line(error.what()));
+    return false;
+  }
+  print_line("PASS {}", name);
+  return true;
+}
+
 }  // namespace
 
 bool verify(const Settings& settings, const std::vector<fs::path>& folders) {
   const Runtime runtime(settings.runtime);
   std::size_t passed = 0;
-  for (const fs::path& folder : folders) {
-    const std::string name = printable(
-        (fs::current_path() / folder / "").lexically_normal().parent_path().filename().string());
-    try {
-      verify_folder(runtime, settings, folder);
-    } catch (const std::exception& error) {
-      print_line("FAIL {}: {}", name, on_one_line(error.what()));
-      continue;
-    }
-    print_line("PASS {}", name);
-    ++passed;
-  }
+  traced(runtime, settings, [&] {
+    for (const fs::path& folder : folders) passed += report_on(runtime, settings, folder) ? 1 : 0;
+  });
   print_line("{} passed, {} failed", passed, folders.size() - passed);
   return passed == folders.size();
 }

@@ -1,4 +1,4 @@
-troupe_sources(sources . offload ops passes)
+troupe_sources(sources . custom offload ops passes)
 troupe_layer(graph SOURCES ${sources})
 
 find_package(Protobuf CONFIG REQUIRED)

@@ -5,6 +5,7 @@
 
 #include "graph/describe.hpp"
 #include "graph/importer.hpp"
+#include "graph/operator.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe {
@@ -17,7 +18,7 @@ std::uint64_t Graph::State::next_serial() {
 Symbols Graph::State::symbols(const ir::Edges& edges) const {
   Symbols list;
   for (const ir::Edge* const edge : edges) {
-    list.push_back(GraphAccess::symbol(open.empty() ? serial : open.back().serial, edge->id));
+    list.push_back(GraphAccess::symbol(innermost_serial(), edge->id));
   }
   return list;
 }
@@ -49,6 +50,16 @@ ir::Edges Graph::State::reach_all(const Symbols& symbols, std::string_view reade
     edges.push_back(reach(symbol, reader));
   }
   return edges;
+}
+
+Symbols Graph::State::add(ir::Op op, std::string name, ir::Edges inputs, std::size_t outputs) {
+  if (outputs == 0) outputs = op.usual_output_count();
+  return symbols(
+      innermost().add_node(std::move(op), std::move(name), std::move(inputs), outputs).outputs);
+}
+
+std::string Graph::State::title_of(const ir::Op& op, const std::string& name) {
+  return fmt::format("{}{}", op.def().name, name.empty() ? "" : ' ' + in_quotes(name));
 }
 
 Graph::State& GraphAccess::state(const Graph& graph) {
@@ -119,15 +130,11 @@ void Graph::output(std::string name, Symbol value) {
 
 Symbols Graph::add_node(std::any op, const Symbols& inputs, NodeOptions options) {
   State& state = GraphAccess::state(*this);
-  ir::Op added(std::move(op));
-  std::string reader(added.def().name);
-  if (!options.name.empty()) reader += ' ' + in_quotes(options.name);
+  ir::Op added = ir::public_op(std::move(op), options.engine);
+  const std::string reader = State::title_of(added, options.name);
   ir::Edges operands;
   for (const Symbol input : inputs) operands.push_back(state.reach(input, reader));
-  return state.symbols(
-      state.innermost()
-          .add_node(std::move(added), std::move(options.name), std::move(operands), options.outputs)
-          .outputs);
+  return state.add(std::move(added), std::move(options.name), std::move(operands), options.outputs);
 }
 
 Symbols Graph::call(const Graph& callee, const Symbols& inputs) {

@@ -32,6 +32,10 @@ struct Graph::State {
 
   /// Where new nodes go.
   ir::Graph& innermost() { return open.empty() ? ir : open.back().body->graph(); }
+  bool is_innermost(Symbol symbol) const {
+    return GraphAccess::scope_and_edge(symbol).first == innermost_serial();
+  }
+  std::uint64_t innermost_serial() const { return open.empty() ? serial : open.back().serial; }
   /// For edges of `innermost`.
   Symbols symbols(const ir::Edges& edges) const;
 
@@ -40,6 +44,11 @@ struct Graph::State {
   ir::Edge* reach(Symbol symbol, std::string_view reader);
   /// The same for symbols of which none may be left out.
   ir::Edges reach_all(const Symbols& symbols, std::string_view reader);
+
+  /// Adds a node to `innermost`. With 0 outputs, it has the usual ones.
+  Symbols add(ir::Op op, std::string name, ir::Edges inputs, std::size_t outputs);
+  /// What errors call a node that is about to be added.
+  static std::string title_of(const ir::Op& op, const std::string& name);
 
   ir::Graph ir;
   std::uint64_t serial = next_serial();

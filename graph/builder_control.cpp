@@ -1,5 +1,7 @@
 // The builder's control flow.
 
+#include <algorithm>
+
 #include "graph/builder.hpp"
 #include "messaging/fail.hpp"
 #include "troupe/ops/elementwise.hpp"
@@ -125,7 +127,11 @@ class Condition {
     ir::Edges arguments = states;
     for (ir::Edge* const edge : captured_) arguments.push_back(body.capture(edge));
     const ir::Op as_node(ops::If{}, {graph_});
-    if (!as_node.is_effectful() && as_node.depth() == 1) return apply(body, arguments);
+    const auto is_opaque = [](const ir::Node& node) { return node.op.traits().opaque; };
+    if (!as_node.is_effectful() && as_node.depth() == 1 &&
+        std::ranges::none_of(graph_->nodes, is_opaque)) {
+      return apply(body, arguments);
+    }
 
     ir::Body then(body.graph());
     for (ir::Edge*& edge : arguments) edge = then.capture(edge);

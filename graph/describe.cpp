@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "graph/attribute_text.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/internal.hpp"
 #include "messaging/fail.hpp"
@@ -26,8 +27,8 @@ std::string to_string(const Port& port) {
 namespace ir {
 namespace {
 
-/// More inputs than this are not listed in an error.
-constexpr std::size_t most_listed_inputs = 16;
+/// More inputs or outputs than this are not listed in an error.
+constexpr std::size_t most_listed = 16;
 
 std::string origin_of(const Graph& graph, const Edge& edge) {
   if (edge.producer != nullptr) {
@@ -91,10 +92,15 @@ void find_unsupported(const Graph& graph, const std::string& path, UnsupportedNo
 }  // namespace
 
 NodeLabel::NodeLabel(const Graph& graph, const Node& node)
-    : def_(&node.op.def()), name_(node.name), place_(in_graph(graph)) {
+    : op_(node.op), name_(node.name), place_(in_graph(graph)) {
   for (const Edge* const input : node.inputs) {
-    if (origins_.size() == most_listed_inputs) break;
+    if (origins_.size() == most_listed) break;
     origins_.push_back(input == nullptr ? "" : origin_of(graph, *input));
+  }
+  for (std::size_t index = 0; index < std::min(node.outputs.size(), most_listed); ++index) {
+    const std::string& value = node.outputs[index]->name;
+    outputs_ += fmt::format("{}{}{}", index == 0 ? "" : ", ", op_.def().output(index).name,
+                            value.empty() ? "" : ' ' + in_quotes(value));
   }
 }
 
@@ -104,16 +110,20 @@ Error NodeLabel::explain(const Error& cause, std::span<const Fact> inputs,
   std::size_t name_width = 0;
   std::size_t type_width = 0;
   for (std::size_t index = 0; index < listed; ++index) {
-    name_width = std::max(name_width, def_->input(index).name.size());
+    name_width = std::max(name_width, op_.def().input(index).name.size());
     type_width = std::max(type_width, to_string(inputs[index].type).size());
   }
-  std::string text = fmt::format("{} {}{}: {}", def_->name, in_quotes(std::string(path) + name_),
-                                 place_, cause.what());
+  std::string text = fmt::format("{} {}{}: {}", op_.def().name,
+                                 in_quotes(std::string(path) + name_), place_, cause.what());
   for (std::size_t index = 0; index < listed; ++index) {
     if (origins_[index].empty()) continue;
-    text += fmt::format("\n  {:{}}  {:{}}  from {}", def_->input(index).name, name_width,
+    text += fmt::format("\n  {:{}}  {:{}}  from {}", op_.def().input(index).name, name_width,
                         to_string(inputs[index].type), type_width, origins_[index]);
   }
+  if (const Parameters attributes = attributes_of(op_); !attributes.empty()) {
+    text += "\n  attributes: " + summary_of(attributes);
+  }
+  if (!outputs_.empty()) text += "\n  outputs: " + outputs_;
   return {cause.code(), text};
 }
 
@@ -142,6 +152,8 @@ std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator) {
                                                  describe(node.outputs),
                                                  {}});
     if (node.site == Site::accelerator || node.op.is<ops::Transfer>()) info.device = accelerator;
+    info.attributes = attributes_of(node.op);
+    info.engine = node.op.engine();
     info.falls_back = node.site == Site::fallback;
     if (node.op.is<ops::Unsupported>()) {
       info.op = node.op.as<ops::Unsupported>().op;

@@ -16,18 +16,19 @@ class NodeLabel {
  public:
   NodeLabel(const Graph& graph, const Node& node);
 
-  /// `cause` with the node in front, and a line for each input: its type, and where it came from.
-  /// `path` leads to the node's body, as "decode[17]/" does.
+  /// `cause` with the node in front, and then its definition: each input with its type and where it
+  /// came from, the attributes and the outputs. `path` leads to its body, as "decode[17]/" does.
   Error explain(const Error& cause, std::span<const Fact> inputs = {},
                 std::string_view path = {}) const;
 
   const std::string& name() const { return name_; }
 
  private:
-  const OpDef* def_;
+  Op op_;
   std::string name_;
   std::string place_;
   std::vector<std::string> origins_;
+  std::string outputs_;
 };
 
 /// What a node calls one of its bodies.

@@ -52,6 +52,11 @@ std::int64_t divide_dim(std::int64_t dim, std::int64_t divisor, std::string_view
   return dim / divisor;
 }
 
+bool can_agree(const Shape& a, const Shape& b) {
+  return std::ranges::equal(
+      a, b, [](std::int64_t x, std::int64_t y) { return x == y || x == dynamic || y == dynamic; });
+}
+
 Shape broadcast(const Shape& a, const Shape& b) {
   const Shape& shorter = a.rank() < b.rank() ? a : b;
   Shape result = a.rank() < b.rank() ? b : a;

@@ -34,6 +34,8 @@ std::int64_t multiply_dims(std::int64_t a, std::int64_t b);
 /// `dim / divisor`, which must leave no remainder.
 std::int64_t divide_dim(std::int64_t dim, std::int64_t divisor, std::string_view what);
 
+/// Whether a tensor can have both shapes.
+bool can_agree(const Shape& a, const Shape& b);
 /// NumPy's broadcast of two shapes.
 Shape broadcast(const Shape& a, const Shape& b);
 /// Checks that `shape` can be stretched to `target`, which stays as it is.

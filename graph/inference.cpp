@@ -30,14 +30,15 @@ void check_count(std::string_view side, const std::vector<Operand>& operands, st
 Inference::Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_count, bool lenient)
     : op_(&op), inputs_(std::move(inputs)), values_read_(inputs_.size()) {
   const OpDef& def = op.def();
-  check_count("inputs", def.inputs, inputs_.size());
-  check_count("outputs", def.outputs, output_count);
-  for (std::size_t input = 0; input < inputs_.size(); ++input) {
+  // Too few inputs are better reported by name.
+  if (inputs_.size() >= def.inputs.size()) check_count("inputs", def.inputs, inputs_.size());
+  for (std::size_t input = 0; input < std::max(inputs_.size(), def.inputs.size()); ++input) {
     const Operand& operand = def.input(input);
     require(has(input) || operand.arity == Operand::Arity::optional ||
                 operand.arity == Operand::Arity::rest,
             "input {} is missing", operand.name);
   }
+  check_count("outputs", def.outputs, output_count);
   outputs_.resize(output_count);
   if (def.types != nullptr) {
     def.types(*this);

@@ -3,9 +3,14 @@
 #include <algorithm>
 
 #include "graph/describe.hpp"
+#include "graph/dims.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::ir {
+
+const Node* Edge::open_producer() const {
+  return producer != nullptr && !producer->is_fixed() ? producer : nullptr;
+}
 
 Edge* Graph::add_edge(std::string edge_name, const Type& type) {
   return &edges.emplace_back(Edge{edges.size(), std::move(edge_name), type});
@@ -172,13 +177,9 @@ void check_argument(const Port& port, const Type* given) {
     fail(ErrorCode::invalid_argument, "input {} is missing; expected {}", in_quotes(port.name),
          to_string(port));
   }
-  const auto dims_agree = [](std::int64_t a, std::int64_t b) {
-    return a == b || a == dynamic || b == dynamic;
-  };
   const bool fits = given->kind == wanted.kind &&
                     (given->dtype == wanted.dtype || given->dtype == DType::undefined) &&
-                    (!given->shape || !wanted.shape ||
-                     std::ranges::equal(*given->shape, *wanted.shape, dims_agree));
+                    (!given->shape || !wanted.shape || can_agree(*given->shape, *wanted.shape));
   if (!fits) {
     fail(ErrorCode::invalid_argument, "input {} is {}; expected {}", in_quotes(port.name), *given,
          to_string(port));

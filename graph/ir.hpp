@@ -24,6 +24,9 @@ struct Edge {
   Node* producer = nullptr;
   /// How many node inputs and graph outputs read it.
   std::size_t uses = 0;
+
+  /// Its producer, if a fusion may look into that.
+  const Node* open_producer() const;
 };
 
 using Edges = std::vector<Edge*>;
@@ -49,6 +52,8 @@ struct Node {
   Site site = Site::host;
 
   Edge* input(std::size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
+  /// Whether it must run as it was written, if it runs at all.
+  bool is_fixed() const { return op.traits().opaque || op.engine() != Engine::any; }
 };
 
 /// An input or an output of a graph.

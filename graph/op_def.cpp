@@ -57,7 +57,7 @@ const Operand& OpDef::output(std::size_t index) const {
 }
 
 Op::Op(std::any attributes, Bodies bodies)
-    : def_(&OpRegistry::builtin().at(attributes.type())),
+    : def_(std::shared_ptr<void>(), &OpRegistry::builtin().at(attributes.type())),
       attributes_(std::move(attributes)),
       bodies_(std::move(bodies)),
       effectful_(def_->traits.effectful),
@@ -68,6 +68,41 @@ Op::Op(std::any attributes, Bodies bodies)
       depth_ = std::max(depth_, node.op.depth_ + 1);
     }
   }
+}
+
+Op::Op(std::shared_ptr<const OpDef> def, std::any attributes)
+    : def_(std::move(def)),
+      attributes_(std::move(attributes)),
+      effectful_(def_->traits.effectful),
+      depth_(0) {}
+
+Op Op::with_bodies(Bodies bodies) const {
+  return bodies.empty() ? *this : Op(attributes_, std::move(bodies)).with_options_of(*this);
+}
+
+std::size_t Op::usual_output_count() const {
+  for (const Attribute& attribute : def_->attributes) {
+    if (!attribute.counts_outputs) continue;
+    const AttributeValue count = get(attribute);
+    if (const auto* const given = std::get_if<std::int64_t>(&count)) {
+      return std::max<std::int64_t>(*given, 1);
+    }
+  }
+  return std::ranges::count_if(def_->outputs, [](const Operand& output) {
+    return output.arity != Operand::Arity::optional;
+  });
+}
+
+void Op::set_options(Engine engine, Parameters annotations) {
+  engine_ = engine;
+  annotations_ =
+      annotations.empty() ? nullptr : std::make_shared<Parameters>(std::move(annotations));
+}
+
+Op Op::with_options_of(const Op& other) && {
+  engine_ = other.engine_;
+  annotations_ = other.annotations_;
+  return std::move(*this);
 }
 
 const std::byte* Op::member(const Attribute& attribute) const {
@@ -100,7 +135,9 @@ void Op::set(const Attribute& attribute, const AttributeValue& value) {
   switch (attribute.kind) {
     using enum Attribute::Kind;
     case integer: write(field, number()); break;
-    case optional_integer: write(field, std::optional(number())); break;
+    case optional_integer:
+      write(field, value.index() == 0 ? std::nullopt : std::optional(number()));
+      break;
     case integers: write(field, expect<Integers>(attribute, value, "a list of integers")); break;
     case flag: write(field, number() != 0); break;
     case real: write(field, expect<float>(attribute, value, "a float")); break;

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "messaging/dtypes.hpp"
-#include "troupe/tensor.hpp"
+#include "troupe/graph.hpp"
 
 namespace troupe::ir {
 
@@ -49,6 +49,8 @@ struct Attribute {
   /// For an enum, the name of each enumerator.
   std::vector<std::string_view> choices{};
   bool required = false;
+  /// Whether it says how many variadic outputs there are.
+  bool counts_outputs = false;
 };
 
 /// Which dtypes an input accepts, or which one an output has.
@@ -78,12 +80,15 @@ struct Operand {
   std::string_view name;
   DTypeRule dtype;
   Arity arity;
+  std::string_view doc{};
 };
 
 /// What passes and the executor may assume, so that they need no lists of names.
 struct Traits {
   /// It does something besides computing its outputs: never folded, merged, moved or dropped.
   bool effectful = false;
+  /// It is the application's own code: never folded, merged, moved out of a loop or recorded.
+  bool opaque = false;
   /// It broadcasts its inputs against each other, and computes each element on its own.
   bool elementwise = false;
   /// Its kernels accept inputs of any strides. Others get contiguous copies.
@@ -137,16 +142,28 @@ class Op {
  public:
   /// `attributes` holds a struct from `troupe::ops`.
   explicit Op(std::any attributes, Bodies bodies = {});
+  /// For an operator that is not built in.
+  Op(std::shared_ptr<const OpDef> def, std::any attributes);
 
   const OpDef& def() const { return *def_; }
   const Traits& traits() const { return def_->traits; }
 
   const Bodies& bodies() const { return bodies_; }
-  Op with_bodies(Bodies bodies) const { return Op(attributes_, std::move(bodies)); }
+  Op with_bodies(Bodies bodies) const;
   /// Whether it has the trait, or anything in its bodies does.
   bool is_effectful() const { return effectful_; }
   /// How many levels of bodies lie inside it.
   int depth() const { return depth_; }
+
+  /// How many outputs a node has unless it asks for more.
+  std::size_t usual_output_count() const;
+
+  /// Passes leave alone a node that asks for one.
+  Engine engine() const { return engine_; }
+  /// What the application has noted on the node, which means nothing to Troupe.
+  Parameters annotations() const { return annotations_ ? *annotations_ : Parameters(); }
+  void set_options(Engine engine, Parameters annotations = {});
+  Op with_options_of(const Op& other) &&;
 
   template <class T>
   bool is() const {
@@ -164,9 +181,12 @@ class Op {
  private:
   const std::byte* member(const Attribute& attribute) const;
 
-  const OpDef* def_;
+  /// It owns only a declaration that is not built in.
+  std::shared_ptr<const OpDef> def_;
   std::any attributes_;
   Bodies bodies_;
+  std::shared_ptr<const Parameters> annotations_;
+  Engine engine_ = Engine::any;
   bool effectful_;
   int depth_;
 };

@@ -6,18 +6,21 @@ namespace troupe::ir {
 
 using enum Operand::Arity;
 
-Declaration& Declaration::input(std::string_view name, const DTypeRule& dtype) {
-  def_->inputs.push_back({name, dtype, Operand::Arity::required});
+Declaration& Declaration::input(std::string_view name, const DTypeRule& dtype,
+                                std::string_view doc) {
+  def_->inputs.push_back({name, dtype, Operand::Arity::required, doc});
   return *this;
 }
 
-Declaration& Declaration::optional_input(std::string_view name, const DTypeRule& dtype) {
-  def_->inputs.push_back({name, dtype, optional});
+Declaration& Declaration::optional_input(std::string_view name, const DTypeRule& dtype,
+                                         std::string_view doc) {
+  def_->inputs.push_back({name, dtype, optional, doc});
   return *this;
 }
 
-Declaration& Declaration::variadic_input(std::string_view name, const DTypeRule& dtype) {
-  def_->inputs.push_back({name, dtype, variadic});
+Declaration& Declaration::variadic_input(std::string_view name, const DTypeRule& dtype,
+                                         std::string_view doc) {
+  def_->inputs.push_back({name, dtype, variadic, doc});
   return *this;
 }
 
@@ -68,6 +71,11 @@ Declaration& Declaration::traits(const Traits& traits) {
 
 Declaration& Declaration::required() {
   def_->attributes.back().required = true;
+  return *this;
+}
+
+Declaration& Declaration::counts_outputs() {
+  def_->attributes.back().counts_outputs = true;
   return *this;
 }
 

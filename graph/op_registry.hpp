@@ -18,9 +18,11 @@ class Declaration {
 
   explicit Declaration(OpDef& def) : def_(&def) {}
 
-  Declaration& input(std::string_view name, const DTypeRule& dtype);
-  Declaration& optional_input(std::string_view name, const DTypeRule& dtype);
-  Declaration& variadic_input(std::string_view name, const DTypeRule& dtype);
+  Declaration& input(std::string_view name, const DTypeRule& dtype, std::string_view doc = {});
+  Declaration& optional_input(std::string_view name, const DTypeRule& dtype,
+                              std::string_view doc = {});
+  Declaration& variadic_input(std::string_view name, const DTypeRule& dtype,
+                              std::string_view doc = {});
   Declaration& remaining_inputs(std::string_view name);
   /// Makes the inputs that are declared after this settings.
   Declaration& settings();
@@ -54,6 +56,8 @@ class Declaration {
 
   /// Makes the attribute just declared one that a file must give.
   Declaration& required();
+  /// Makes it the one that says how many variadic outputs there are.
+  Declaration& counts_outputs();
 
  private:
   template <class T>

@@ -1,4 +1,4 @@
-troupe_sources(sources . cpu cpu/onednn cpu/simd)
+troupe_sources(sources . cpu cpu/onednn cpu/simd custom)
 troupe_layer(kernels SOURCES ${sources} USES DNNL::dnnl hwy::hwy)
 
 # Highway would compile for every generation of x86. Three cover them: AVX-512, AVX2 and SSE2.

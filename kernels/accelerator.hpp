@@ -51,6 +51,8 @@ class Queue {
   virtual void copy(const Tensor& source, const Tensor& target) = 0;
   virtual void launch(const Recording& recording) = 0;
   virtual std::unique_ptr<Marker> mark() = 0;
+  /// Has `body` add commands of its own, through what the device's own API calls this queue.
+  virtual void lend(FunctionRef<void(void* handle)> body) = 0;
 };
 
 /// Makes a recording, on one thread, which may use other queues meanwhile. After any exception the
@@ -114,6 +116,8 @@ class Accelerator {
 struct AcceleratorPlugin {
   /// Throws `no_device`, saying what is missing, unless it can use the device of this number.
   std::unique_ptr<Accelerator> (*open)(int index);
+  /// It needs no device.
+  const KernelRegistry& (*kernels)();
 };
 
 }  // namespace troupe::kernels

@@ -119,7 +119,8 @@ void Call::adapt_inputs() {
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     if (!has(index)) continue;
     Tensor adapted = input(index);
-    if (needs_widening(adapted)) adapted = converted(context_, adapted, DType::float32);
+    if (needs_widening(adapted))
+      adapted = converted(context_, adapted, accumulator_of(adapted.dtype()));
     if (needs_gathering(index, adapted)) adapted = contiguous(context_, adapted);
     if (data_of(adapted) != data_of(input(index))) {
       set_aside_.emplace_back(index, std::exchange(inputs_[index], std::move(adapted)));

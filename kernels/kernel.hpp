@@ -71,19 +71,20 @@ class Blueprint {
   std::vector<bool> absorbed_;
 };
 
-/// The kernels of one kind of device.
+/// The kernels of one kind of device, by operator and engine.
 class KernelRegistry final : public ir::Target {
  public:
   using Builder = std::function<Kernel(Blueprint&)>;
   using Condition = std::function<bool(const ir::Node&)>;
 
-  /// One kernel. What can be set here matters only on an accelerator.
   class Entry {
    public:
     explicit Entry(Builder builder) : builder_(std::move(builder)) {}
 
-    /// Leaves other nodes to the CPU. Dimensions may be dynamic here, and ranks unknown.
+    /// Leaves other nodes to the next engine, or to the CPU. Dimensions may be dynamic here, and
+    /// ranks unknown.
     Entry& only_if(Condition supports) { return supports_ = std::move(supports), *this; }
+    /// It matters only on an accelerator.
     Entry& halves(ir::Halves policy) { return halves_ = policy, *this; }
 
    private:
@@ -94,36 +95,48 @@ class KernelRegistry final : public ir::Target {
     ir::Halves halves_ = ir::Halves::follow;
   };
 
-  /// Each family adds its own kernels.
-  explicit KernelRegistry(std::initializer_list<void (*)(KernelRegistry&)> families = {}) {
+  /// Each family adds its own kernels, which are of the engine `own` unless they name another.
+  explicit KernelRegistry(Engine own,
+                          std::initializer_list<void (*)(KernelRegistry&)> families = {})
+      : own_(own) {
     for (const auto add_family : families) add_family(*this);
   }
 
-  /// Each of these takes the kernel's first stage, and replaces any kernel that the operator had.
+  /// Each of these takes the kernel's first stage, and replaces any that the engine had.
   template <class Op>
-  Entry& add(Step step) {
-    return insert(typeid(Op), std::move(step));
+  Entry& add(Step step, Engine engine = Engine::any) {
+    return insert(typeid(Op), std::move(step), engine);
   }
   template <class Op>
-  Entry& add_prepared(Kernel kernel) {
-    return insert(typeid(Op), std::move(kernel));
+  Entry& add_prepared(Kernel kernel, Engine engine = Engine::any) {
+    return insert(typeid(Op), std::move(kernel), engine);
   }
   template <class Op>
-  Entry& add_built(Builder builder) {
-    return insert(typeid(Op), std::move(builder));
+  Entry& add_built(Builder builder, Engine engine = Engine::any) {
+    return insert(typeid(Op), std::move(builder), engine);
   }
-  Entry& insert(std::type_index op, Step step);
-  Entry& insert(std::type_index op, Kernel kernel);
-  Entry& insert(std::type_index op, Builder builder);
+  Entry& insert(std::type_index op, Step step, Engine engine = Engine::any);
+  Entry& insert(std::type_index op, Kernel kernel, Engine engine = Engine::any);
+  Entry& insert(std::type_index op, Builder builder, Engine engine = Engine::any);
 
+  /// Those that have a kernel for the operator, in order of preference.
+  std::vector<Engine> engines(const ir::OpDef& def) const;
   bool has(const ir::OpDef& def) const { return entries_.contains(def.defaults.type()); }
-  bool supports(const ir::Node& node) const override;
+  bool supports(const ir::Node& node) const override {
+    return choose(node, Engine::any) != nullptr;
+  }
   ir::Halves halves(const ir::OpDef& def) const override;
-  Kernel build(const ir::OpDef& def, Blueprint& blueprint) const;
+  /// Throws `unsupported` if the engine has no kernel for the blueprint's node.
+  Kernel build(Blueprint& blueprint, Engine engine) const;
 
  private:
-  std::unordered_map<std::type_index, Entry> entries_;
+  const Entry* choose(const ir::Node& node, Engine engine) const;
+
+  Engine own_;
+  std::unordered_map<std::type_index, std::map<Engine, Entry>> entries_;
 };
+
+[[noreturn]] void refuse_engine(Engine asked, std::span<const Engine> usable);
 
 // These kernels only make views and copies, so they serve every device.
 void add_assembling_kernels(KernelRegistry& registry);

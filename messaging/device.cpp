@@ -22,4 +22,13 @@ std::string to_string(Device device) {
   return device.kind == Device::Kind::cpu ? "cpu" : fmt::format("cuda:{}", device.index);
 }
 
+std::string_view to_string(Engine engine) noexcept {
+  switch (engine) {
+    case Engine::onednn: return "onednn";
+    case Engine::native: return "native";
+    case Engine::cuda: return "cuda";
+    default: return "any";
+  }
+}
+
 }  // namespace troupe

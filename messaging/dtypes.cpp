@@ -14,36 +14,37 @@ struct Facts {
   std::string_view name;
   int bits;
   Family family;
+  DType accumulator;
 };
 
 constexpr std::array<Facts, dtype_count> table{{
-    {"undefined", 0, Family::other},
-    {"float32", 32, Family::floating},
-    {"uint8", 8, Family::integer},
-    {"int8", 8, Family::integer},
-    {"uint16", 16, Family::integer},
-    {"int16", 16, Family::integer},
-    {"int32", 32, Family::integer},
-    {"int64", 64, Family::integer},
-    {"string", 8 * sizeof(std::string), Family::other},
-    {"bool", 8, Family::other},
-    {"float16", 16, Family::floating},
-    {"float64", 64, Family::floating},
-    {"uint32", 32, Family::integer},
-    {"uint64", 64, Family::integer},
-    {"complex64", 64, Family::other},
-    {"complex128", 128, Family::other},
-    {"bfloat16", 16, Family::floating},
-    {"float8_e4m3fn", 8, Family::floating},
-    {"float8_e4m3fnuz", 8, Family::floating},
-    {"float8_e5m2", 8, Family::floating},
-    {"float8_e5m2fnuz", 8, Family::floating},
-    {"uint4", 4, Family::integer},
-    {"int4", 4, Family::integer},
-    {"float4_e2m1", 4, Family::floating},
-    {"float8_e8m0", 8, Family::floating},
-    {"uint2", 2, Family::integer},
-    {"int2", 2, Family::integer},
+    {"undefined", 0, Family::other, DType::undefined},
+    {"float32", 32, Family::floating, DType::float32},
+    {"uint8", 8, Family::integer, DType::uint64},
+    {"int8", 8, Family::integer, DType::int64},
+    {"uint16", 16, Family::integer, DType::uint16},
+    {"int16", 16, Family::integer, DType::int16},
+    {"int32", 32, Family::integer, DType::int32},
+    {"int64", 64, Family::integer, DType::int64},
+    {"string", 8 * sizeof(std::string), Family::other, DType::undefined},
+    {"bool", 8, Family::other, DType::int64},
+    {"float16", 16, Family::floating, DType::float32},
+    {"float64", 64, Family::floating, DType::float64},
+    {"uint32", 32, Family::integer, DType::uint32},
+    {"uint64", 64, Family::integer, DType::uint64},
+    {"complex64", 64, Family::other, DType::complex64},
+    {"complex128", 128, Family::other, DType::complex128},
+    {"bfloat16", 16, Family::floating, DType::float32},
+    {"float8_e4m3fn", 8, Family::floating, DType::float32},
+    {"float8_e4m3fnuz", 8, Family::floating, DType::float32},
+    {"float8_e5m2", 8, Family::floating, DType::float32},
+    {"float8_e5m2fnuz", 8, Family::floating, DType::float32},
+    {"uint4", 4, Family::integer, DType::uint64},
+    {"int4", 4, Family::integer, DType::int64},
+    {"float4_e2m1", 4, Family::floating, DType::float32},
+    {"float8_e8m0", 8, Family::floating, DType::float32},
+    {"uint2", 2, Family::integer, DType::uint64},
+    {"int2", 2, Family::integer, DType::int64},
 }};
 
 const Facts& facts(DType dtype) noexcept {
@@ -58,12 +59,23 @@ int bit_width(DType dtype) noexcept { return facts(dtype).bits; }
 bool is_floating(DType dtype) noexcept { return facts(dtype).family == Family::floating; }
 bool is_integer(DType dtype) noexcept { return facts(dtype).family == Family::integer; }
 
-std::string to_string(DTypeSet set) {
+DType accumulator_of(DType dtype) noexcept { return facts(dtype).accumulator; }
+
+DTypeInfo describe_dtype(DType dtype) {
+  require(dtypes::all.contains(dtype), "{} is not the number of a dtype", static_cast<int>(dtype));
+  return {to_string(dtype), bit_width(dtype), bit_width(accumulator_of(dtype))};
+}
+
+std::vector<DType> members_of(DTypeSet set) {
   std::vector<DType> members;
   for (int number = 0; number < dtype_count; ++number) {
     if (set.contains(static_cast<DType>(number))) members.push_back(static_cast<DType>(number));
   }
-  return comma_separated(members, [](DType dtype) { return to_string(dtype); });
+  return members;
+}
+
+std::string to_string(DTypeSet set) {
+  return comma_separated(members_of(set), [](DType dtype) { return to_string(dtype); });
 }
 
 std::size_t byte_size(DType dtype, std::int64_t count) {

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "troupe/device.hpp"
 #include "troupe/dtype.hpp"
@@ -35,6 +36,7 @@ class DTypeSet {
   std::uint64_t bits_ = 0;
 };
 
+std::vector<DType> members_of(DTypeSet set);
 std::string to_string(DTypeSet set);
 
 namespace dtypes {
@@ -63,6 +65,9 @@ inline constexpr DTypeSet accelerated = numbers | boolean;
 inline constexpr DTypeSet all = addressable | packed;
 
 }  // namespace dtypes
+
+/// The dtype in which reductions add up its elements.
+DType accumulator_of(DType dtype) noexcept;
 
 /// Bytes per element of an addressable dtype.
 inline std::size_t byte_width(DType dtype) {

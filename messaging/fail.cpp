@@ -40,6 +40,22 @@ std::shared_ptr<const Error> current_failure() noexcept try {
   return {std::shared_ptr<void>(), &out_of_memory};
 }
 
+Error application_error() noexcept try {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return out_of_memory;
+  } catch (const std::exception& error) {
+    return {ErrorCode::custom_failed, error.what()};
+  } catch (...) {
+    return {ErrorCode::custom_failed, current_error().what()};
+  }
+} catch (...) {
+  return out_of_memory;
+}
+
 std::string in_quotes(std::string_view text) { return fmt::format("{:?}", text); }
 
 }  // namespace troupe

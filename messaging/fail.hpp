@@ -36,6 +36,14 @@ Error current_error() noexcept;
 /// The same, in the form in which failures travel.
 std::shared_ptr<const Error> current_failure() noexcept;
 
+/// The exception being handled, which the application's own code threw.
+Error application_error() noexcept;
+
+/// Tells the application's handler of warnings, if it has one.
+void warn(std::string_view text) noexcept;
+/// The same for the exception being handled, which `thrower` threw.
+void warn_of_exception(std::string_view thrower) noexcept;
+
 /// A user's text in quotes, with control characters escaped so that it stays on one line.
 std::string in_quotes(std::string_view text);
 

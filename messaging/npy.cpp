@@ -1,16 +1,15 @@
 // NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
-#include <fstream>
+#include <ostream>
 
 #include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/input_file.hpp"
+#include "messaging/output_file.hpp"
 #include "messaging/strides.hpp"
 #include "messaging/tensor_body.hpp"
 #include "troupe/files.hpp"
@@ -161,18 +160,10 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   }
 
   const Tensor elements = tensor.contiguous();
-  const std::filesystem::path partial = fmt::format("{}.{}.partial", path.string(), gettid());
-  std::ofstream file(partial, std::ios::binary);
-  file << header_for(*code, tensor.shape());
-  file.write(data_of<const char>(elements), std::ssize(elements.bytes()));
-  file.close();
-
-  std::error_code error(file ? 0 : errno, std::generic_category());
-  if (file) std::filesystem::rename(partial, path, error);
-  if (!file || error) {
-    unlink(partial.c_str());
-    fail(ErrorCode::io, "cannot write {}: {}", path.string(), error.message());
-  }
+  replace_file(path, [&](std::ostream& file) {
+    file << header_for(*code, tensor.shape());
+    file.write(data_of<const char>(elements), std::ssize(elements.bytes()));
+  });
 }
 
 }  // namespace troupe

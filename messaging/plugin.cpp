@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <filesystem>
-
 #include "messaging/fail.hpp"
 
 namespace troupe {
@@ -17,10 +15,12 @@ std::filesystem::path library_folder() {
 
 }  // namespace
 
-const void* plugin_symbol(const char* file_name, const char* symbol) {
-  void* const plugin = dlopen((library_folder() / file_name).c_str(), RTLD_NOW | RTLD_LOCAL);
+const void* plugin_symbol(const std::filesystem::path& file, const char* symbol) {
+  void* const plugin = dlopen((library_folder() / file).c_str(), RTLD_NOW | RTLD_LOCAL);
   const void* const found = plugin != nullptr ? dlsym(plugin, symbol) : nullptr;
-  if (found == nullptr) fail(ErrorCode::io, "cannot load the plugin {}: {}", file_name, dlerror());
+  if (found == nullptr) {
+    fail(ErrorCode::io, "cannot load the plugin {}: {}", file.string(), dlerror());
+  }
   return found;
 }
 

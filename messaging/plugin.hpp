@@ -1,9 +1,11 @@
 #pragma once
 
+#include <filesystem>
+
 namespace troupe {
 
-/// Loads a plugin that lies beside the library, for good, and finds something that it exports.
-/// Throws `io` with the dynamic linker's reason.
-const void* plugin_symbol(const char* file_name, const char* symbol);
+/// Loads a plugin for good, and finds something that it exports. A relative path starts beside the
+/// library. Throws `io` with the dynamic linker's reason.
+const void* plugin_symbol(const std::filesystem::path& file, const char* symbol);
 
 }  // namespace troupe

@@ -5,6 +5,7 @@
 #include "messaging/convert.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/spare_tensors.hpp"
 #include "messaging/strides.hpp"
 #include "messaging/tensor_body.hpp"
 
@@ -83,7 +84,7 @@ Tensor::Tensor(const Tensor& other) noexcept : body_(other.body_) {
 void Tensor::release() noexcept {
   if (body_->references.load(std::memory_order_acquire) == 1 ||
       body_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    delete body_;
+    spares::discard(body_);
   }
 }
 
@@ -98,14 +99,14 @@ const void* Tensor::address() const { return checked(body_).data; }
 
 const void* Tensor::readable(DType dtype) const {
   require_dtype(*this, dtype);
-  require_on_host(*this);
+  if (!is_on_host(*this)) require_on_host(*this);
   require(body_->contiguous, "the tensor's elements are strided; read its contiguous() instead");
   return body_->data;
 }
 
 void* Tensor::writable(DType dtype) {
   require_dtype(*this, dtype);
-  require_on_host(*this);
+  if (!is_on_host(*this)) require_on_host(*this);
   if (!body_->contiguous || !is_sole_owner(*this)) *this = clone(*this);
   return body_->data;
 }

@@ -5,6 +5,7 @@
 #include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/machine.hpp"
+#include "messaging/spare_tensors.hpp"
 #include "messaging/strides.hpp"
 
 namespace troupe {
@@ -42,8 +43,12 @@ Tensor tensor_over(BufferRef buffer, DType dtype, const Shape& shape, const Stri
 }
 
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape) {
+  if (Tensor::Body* const spare = spares::take(dtype, shape)) return TensorAccess::adopt(spare);
   BufferRef buffer = buffer_for(pool, dtype, shape);
-  return tensor_over(std::move(buffer), dtype, shape, row_major(shape));
+  const bool can_be_spare = dtype != DType::string && buffer->size() <= spares::most_bytes;
+  Tensor tensor = tensor_over(std::move(buffer), dtype, shape, row_major(shape));
+  TensorAccess::body(tensor)->can_be_spare = can_be_spare;
+  return tensor;
 }
 
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape, const Strides& strides) {

@@ -14,6 +14,8 @@ struct Tensor::Body {
   std::atomic<std::size_t> references = 1;
   DType dtype = DType::undefined;
   bool contiguous = true;
+  /// Whether it is small, and as `allocate` makes one by default.
+  bool can_be_spare = false;
   std::int64_t size = 0;
   std::byte* data = nullptr;
   BufferRef buffer;
@@ -23,6 +25,11 @@ struct Tensor::Body {
 
 struct TensorAccess {
   static Tensor::Body* body(const Tensor& tensor) { return tensor.body_; }
+  static Tensor adopt(Tensor::Body* body) {
+    Tensor tensor;
+    tensor.body_ = body;
+    return tensor;
+  }
   /// Takes the elements at `data`, inside `buffer`.
   static Tensor make(DType dtype, const Shape& shape, const Strides& strides, BufferRef buffer,
                      std::byte* data);
@@ -49,6 +56,12 @@ inline bool is_on_host(const Tensor& tensor) {
   return !buffer_of(tensor) || buffer_of(tensor)->device().kind == Device::Kind::cpu;
 }
 void require_on_host(const Tensor& tensor);
+
+/// Whether it is as the application gets tensors: contiguous, on the host and not borrowed.
+inline bool is_presentable(const Tensor& tensor) {
+  return TensorAccess::body(tensor)->contiguous && is_on_host(tensor) &&
+         buffer_of(tensor)->is_owned();
+}
 
 /// A tensor that starts where `buffer` does.
 Tensor tensor_over(BufferRef buffer, DType dtype, const Shape& shape, const Strides& strides);

@@ -1,9 +1,8 @@
 find_package(Catch2 3 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 
-troupe_sources(sources support messaging graph kernels actors devices cli)
+troupe_sources(sources support messaging graph kernels actors programming devices cli)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
 # The tests' own code is not hot, and compiles in half the time like this.
@@ -11,11 +10,22 @@ target_compile_options(troupe_tests PRIVATE -O0)
 target_link_libraries(troupe_tests PRIVATE troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
   nlohmann_json::nlohmann_json ONNX::onnx protobuf::libprotobuf)
 add_dependencies(troupe_tests troupe_cli)
+set_source_files_properties(cli/command_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS TROUPE_REFERENCE_PAGE="${PROJECT_SOURCE_DIR}/docs/operator-reference.md")
+
+foreach(source IN ITEMS plugins/from_the_future.c plugins/tally.c ../examples/plugin/scale.c)
+  cmake_path(GET source STEM plugin)
+  if(NOT TARGET ${plugin})
+    add_library(${plugin} MODULE ${source})
+    troupe_target(${plugin})
+  endif()
+  add_dependencies(troupe_tests ${plugin})
+endforeach()
 
 if(TROUPE_BUILD_EXAMPLES)
   troupe_sources(sources examples)
   target_sources(troupe_tests PRIVATE ${sources})
-  target_link_libraries(troupe_tests PRIVATE troupe_examples_common)
+  target_link_libraries(troupe_tests PRIVATE troupe_examples_common PkgConfig::pixbuf)
 endif()
 
 if(troupe_has_cuda)

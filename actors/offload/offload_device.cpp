@@ -6,6 +6,14 @@
 #include "messaging/plugin.hpp"
 
 namespace troupe::actors {
+namespace {
+
+const kernels::AcceleratorPlugin& cuda_plugin() {
+  return *static_cast<const kernels::AcceleratorPlugin*>(
+      plugin_symbol("libtroupe_cuda.so", "troupe_accelerators"));
+}
+
+}  // namespace
 
 OffloadDevice::OffloadDevice(Device name, std::unique_ptr<kernels::Accelerator> accelerator,
                              Drive drive)
@@ -35,16 +43,22 @@ void OffloadDevice::trim() noexcept {
   accelerator_->trim();
 }
 
+const kernels::KernelRegistry* cuda_kernels() try {
+  return &cuda_plugin().kernels();
+} catch (const Error&) {
+  return nullptr;
+}
+
 std::unique_ptr<kernels::Accelerator> open_cuda(int index) {
-  const void* plugin = nullptr;
+  const kernels::AcceleratorPlugin* plugin = nullptr;
   try {
-    plugin = plugin_symbol("libtroupe_cuda.so", "troupe_accelerators");
+    plugin = &cuda_plugin();
   } catch (const Error& error) {
     fail(ErrorCode::no_device,
          "cuda:{} needs a Troupe that was built with the CUDA toolkit, and CUDA's libraries: {}",
          index, error.what());
   }
-  return static_cast<const kernels::AcceleratorPlugin*>(plugin)->open(index);
+  return plugin->open(index);
 }
 
 }  // namespace troupe::actors

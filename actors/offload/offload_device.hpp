@@ -45,5 +45,7 @@ class OffloadDevice final : public SupervisedDevice,
 
 /// Opens a GPU through the CUDA plugin. Throws `no_device`.
 std::unique_ptr<kernels::Accelerator> open_cuda(int index);
+/// Null if that plugin cannot be loaded.
+const kernels::KernelRegistry* cuda_kernels();
 
 }  // namespace troupe::actors

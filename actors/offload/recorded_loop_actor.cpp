@@ -75,7 +75,7 @@ std::vector<Tensor> RecordedLoopActor::first_arguments() const {
 
 void RecordedLoopActor::begin(Worker& worker) {
   LoopActor::begin(worker);
-  if (most_iterations() == 0) return;
+  if (most_iterations() == 0 || frame().inspection() != nullptr) return;
   const Submission::Piece piece(*submission_);
   const std::vector<Tensor> arguments = first_arguments();
   const Replay* const replay =

@@ -12,7 +12,8 @@ RegionActor::RegionActor(caf::actor_config& config, Frame& frame, const PlanNode
 
 void RegionActor::begin(Worker& worker) {
   const Submission::Piece piece(*submission_);
-  if (!replay()) enter(0, worker);
+  // Nothing could watch the nodes of a recording.
+  if (frame().inspection() != nullptr || !replay()) enter(0, worker);
 }
 
 bool RegionActor::replay() {

@@ -48,6 +48,8 @@ class Submission final : public kernels::Offload {
 
   /// Makes the later commands of this piece wait for `value`, if it is a tensor on the device.
   void read(const Value& value);
+  /// The same for a tensor that they overwrite.
+  void write(const Tensor& target);
   /// Copies from the host into a dense tensor on the device.
   void upload(const Tensor& source, const Tensor& target);
   /// The same into a new one, in the same layout if that is dense.
@@ -67,7 +69,6 @@ class Submission final : public kernels::Offload {
   Watch culprit;
 
  private:
-  void write(const Tensor& target);
   void order_after(const Work& cause);
 
   OffloadDevice& device_;

@@ -11,6 +11,7 @@ TransferActor::TransferActor(caf::actor_config& config, Frame& frame, const Plan
       to_host_(node.op.as<ops::Transfer>().to_host) {}
 
 void TransferActor::fire(Worker& worker) noexcept {
+  observe(worker);
   if (!work_) {
     start();
     if (work_ && submission_->device().watcher().listen(*work_, *this)) return;
@@ -41,6 +42,7 @@ void TransferActor::start() noexcept {
     payload_ = frame().failure_of(planned());
   }
   WorkPtr work = submission_->finish();
+  note_work(work);
   if (!to_host_ || !payload_.has_value()) return;
   work_ = std::move(work);
   if (!work_) receive_download();  // It has no elements.

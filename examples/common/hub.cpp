@@ -85,4 +85,8 @@ fs::path fetch_from_hub(const std::string& repository, const std::string& file) 
   return path;
 }
 
+fs::path model_file(const std::string& model, const std::string& file) {
+  return fs::is_directory(model) ? fs::path(model) / file : fetch_from_hub(model, file);
+}
+
 }  // namespace examples

@@ -52,10 +52,7 @@ troupe::Graph greedy_decoder(const examples::Gpt2& gpt2, std::int64_t most_new_t
 }
 
 void generate(const Options& options) {
-  const auto file = [&](const std::string& name) {
-    const std::filesystem::path folder = options.model;
-    return is_directory(folder) ? folder / name : examples::fetch_from_hub(options.model, name);
-  };
+  const auto file = std::bind_front(examples::model_file, options.model);
   const examples::BytePairs tokeniser(file("vocab.json"), file("merges.txt"));
   const auto gpt2 = examples::Gpt2::load(file("config.json"), file("model.safetensors"));
 

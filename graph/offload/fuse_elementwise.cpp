@@ -39,7 +39,7 @@ class Chain {
  public:
   explicit Chain(const Node& last) {
     add_steps(last, [&](Edge* edge) {
-      const Node* const producer = edge->producer;
+      const Node* const producer = edge->open_producer();
       const bool joins = producer != nullptr && can_be_a_step(*producer) &&
                          std::cmp_equal(edge->uses, std::ranges::count(last.inputs, edge));
       if (!joins) return add_input(edge);

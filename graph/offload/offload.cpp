@@ -26,11 +26,12 @@ bool can_hold_values_of(const Node& node) {
 }
 
 bool has_kernel(const Node& node, const Target& target) {
-  return can_hold_values_of(node) && target.supports(node);
+  return !asks_for_cpu(node) && can_hold_values_of(node) && target.supports(node);
 }
 
 bool is_recordable(const Node& node) {
-  return (node.site == Site::sizes || node.site == Site::accelerator) && !node.op.is<ops::Loop>();
+  return (node.site == Site::sizes || node.site == Site::accelerator) && !node.op.is<ops::Loop>() &&
+         !node.op.traits().opaque;
 }
 
 }  // namespace troupe::ir

@@ -39,7 +39,11 @@ inline bool can_be_offloaded(const Type& type) {
 /// Whether that is so of all its inputs and outputs.
 bool can_hold_values_of(const Node& node);
 
-/// Whether the target has a kernel for the node, and can hold its values.
+inline bool asks_for_cpu(const Node& node) {
+  return node.op.engine() == Engine::native || node.op.engine() == Engine::onednn;
+}
+
+/// Whether the target has a kernel that the node may use, and can hold its values.
 bool has_kernel(const Node& node, const Target& target);
 
 /// Whether the node can be part of a recording. A loop can only be a whole one.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/custom/binding.hpp"
 #include "graph/offload/offload.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/internal.hpp"
@@ -133,7 +134,11 @@ class Placer {
   }
 
   Site site_of(const Node& node) const {
-    if (node.op.is<ops::Callback>()) return Site::host;
+    if (node.op.is<ops::Callback>() || asks_for_cpu(node)) return Site::host;
+    if (node.op.is<ops::CustomNode>()) {
+      return runs_on_accelerator(node) ? Site::accelerator : Site::fallback;
+    }
+    if (node.op.engine() == Engine::cuda && has_kernel(node, target_)) return Site::accelerator;
     const auto all = [](std::span<Edge* const> edges, const auto& holds) {
       return std::ranges::all_of(edges, [&](const Edge* edge) { return !edge || holds(edge); });
     };
@@ -157,7 +162,7 @@ class Placer {
   }
 
   void add_kernel(const Node& node) {
-    if (node.op.traits().reads_only_shape) {
+    if (node.op.traits().reads_only_shape && node.op.engine() != Engine::cuda) {
       // A recording is keyed by the values of its host inputs, so it cannot take just any.
       const Location from = location(node.inputs[0]);
       const bool is_recordable = from == Location::device || from == Location::sizes;

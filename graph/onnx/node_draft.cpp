@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/attribute_text.hpp"
 #include "graph/op_registry.hpp"
+#include "graph/ops/custom.hpp"
 
 namespace troupe::onnx_import {
 
@@ -47,7 +49,11 @@ ir::Edge* NodeDraft::add(std::any helper, ir::Edges operands) const {
 
 ir::Op NodeDraft::to_op() {
   const ir::OpDef* const def = ir::OpRegistry::builtin().find(op);
-  if (def == nullptr) fail(ErrorCode::unsupported, "Troupe has no such operator");
+  if (def == nullptr && ir::is_registered(op)) return to_custom_op();
+  if (def == nullptr) {
+    fail(ErrorCode::unsupported, "Troupe has no such operator{}",
+         op == proto.op_type() ? "" : ", and no custom one of that name is registered");
+  }
   ir::Op result(def->defaults);
   for (const ir::Attribute& attribute : def->attributes) {
     const auto given = attributes.find(attribute.name);
@@ -59,8 +65,25 @@ ir::Op NodeDraft::to_op() {
   return result;
 }
 
+ir::Op NodeDraft::to_custom_op() {
+  Parameters parameters;
+  for (const auto& [key, value] : attributes) {
+    if (value.index() == 0) {
+      fail(ErrorCode::unsupported, "its attribute {} cannot be given as text", in_quotes(key));
+    }
+    parameters[key] = ir::to_text(value);
+  }
+  attributes.clear();
+  return ir::custom_op({ir::define_custom(op, std::move(parameters))});
+}
+
 ir::Edges NodeDraft::finish() {
-  return graph.add_node(to_op(), name, inputs, output_count).outputs;
+  const ir::Op made = to_op();
+  if (!made.is<ops::CustomNode>()) return graph.add_node(made, name, inputs, output_count).outputs;
+  // A custom operator gives all of its outputs, however many the file names.
+  ir::Edges outputs = graph.add_node(made, name, inputs, made.usual_output_count()).outputs;
+  outputs.resize(std::min(outputs.size(), output_count));
+  return outputs;
 }
 
 }  // namespace troupe::onnx_import

@@ -56,6 +56,8 @@ struct NodeDraft {
 
   /// The operator that `op` and `attributes` describe. Throws `unsupported` if any is left unread.
   ir::Op to_op();
+  /// The same for one that is registered, which gets every attribute as text.
+  ir::Op to_custom_op();
   /// Adds the node as it now stands, and returns its outputs.
   ir::Edges finish();
 };

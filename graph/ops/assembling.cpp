@@ -153,7 +153,7 @@ void define_assembling(OpRegistry& registry) {
   constexpr Traits copies_in_layout{.strided = true, .keeps_layout = true, .moves_elements = true};
 
   registry.define<ops::Concat>("Concat", "Joins tensors along an axis.")
-      .variadic_input("inputs", addressable)
+      .variadic_input("inputs", addressable, "The tensors, alike but for the axis.")
       .attribute("axis", &ops::Concat::axis, "The axis to join.")
       .required()
       .output("output")
@@ -161,20 +161,20 @@ void define_assembling(OpRegistry& registry) {
       .traits(copies_in_layout);
 
   registry.define<ops::Tile>("Tile", "Repeats `input` along each axis.")
-      .input("input", addressable)
+      .input("input", addressable, "The tensor to repeat.")
       .settings()
-      .input("repeats", dtypes::int64)
+      .input("repeats", dtypes::int64, "How many copies along each axis.")
       .output("output")
       .shapes(tile_shape)
       .traits(copies);
 
   registry
       .define<ops::Pad>("Pad", "Extends `axes` by `pads`: all the befores, then all the afters.")
-      .input("data", addressable)
+      .input("data", addressable, "The tensor to extend.")
       .settings()
-      .input("pads", dtypes::int64)
-      .optional_input("constant_value", like(0))
-      .optional_input("axes", dtypes::indices)
+      .input("pads", dtypes::int64, "How much to add at each end; a negative amount cuts.")
+      .optional_input("constant_value", like(0), "The scalar to fill with; 0 by default.")
+      .optional_input("axes", dtypes::indices, "The axes that `pads` is for; all by default.")
       .attribute("mode", &ops::Pad::mode, "What fills the new places.",
                  {"constant", "reflect", "edge", "wrap"})
       .output("output")
@@ -182,7 +182,7 @@ void define_assembling(OpRegistry& registry) {
       .traits(copies_in_layout);
 
   registry.define<ops::DepthToSpace>("DepthToSpace", "Spreads channels over blocks of pixels.")
-      .input("input", addressable)
+      .input("input", addressable, "Of shape [N, C, H, W].")
       .attribute("blocksize", &ops::DepthToSpace::blocksize, "The side of a block.")
       .required()
       .attribute("mode", &ops::DepthToSpace::mode,
@@ -192,7 +192,7 @@ void define_assembling(OpRegistry& registry) {
       .traits(copies);
 
   registry.define<ops::SpaceToDepth>("SpaceToDepth", "Gathers blocks of pixels into channels.")
-      .input("input", addressable)
+      .input("input", addressable, "Of shape [N, C, H, W].")
       .attribute("blocksize", &ops::SpaceToDepth::blocksize, "The side of a block.")
       .required()
       .output("output")
@@ -200,9 +200,9 @@ void define_assembling(OpRegistry& registry) {
       .traits(copies);
 
   registry.define<ops::Trilu>("Trilu", "Zeroes each matrix on one side of diagonal `k`.")
-      .input("input", addressable)
+      .input("input", addressable, "Matrices, in the last two axes.")
       .settings()
-      .optional_input("k", dtypes::int64)
+      .optional_input("k", dtypes::int64, "How far above the main diagonal; 0 by default.")
       .attribute("upper", &ops::Trilu::upper, "Whether the upper triangle is the one kept.")
       .output("output")
       .shapes(trilu_shape)
@@ -212,7 +212,7 @@ void define_assembling(OpRegistry& registry) {
       .define<ops::ConstantOfShape>("ConstantOfShape",
                                     "A tensor of `shape`, filled with one value.")
       .settings()
-      .input("shape", dtypes::int64)
+      .input("shape", dtypes::int64, "The dimensions of the result.")
       .attribute("value", &ops::ConstantOfShape::value, "The value, as a tensor of one element.")
       .output("output", fill_dtype)
       .shapes(fill_shape)
@@ -220,9 +220,9 @@ void define_assembling(OpRegistry& registry) {
 
   registry.define<ops::Range>("Range", "Counts from `start` towards `limit` in steps of `delta`.")
       .settings()
-      .input("start", dtypes::numbers)
-      .input("limit", like(0))
-      .input("delta", like(0))
+      .input("start", dtypes::numbers, "The first value.")
+      .input("limit", like(0), "The bound, which is left out.")
+      .input("delta", like(0), "The step.")
       .attribute("stash_type", &ops::Range::stash_type, "The least precision to count in.")
       .output("output")
       .shapes(range_shape);

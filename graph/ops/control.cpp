@@ -197,7 +197,7 @@ void define_control(OpRegistry& registry) {
   registry.define<ops::Callback>("Callback", "Calls a function of the application's.")
       .remaining_inputs("value")
       .types([](Inference& /*node*/) {})
-      .traits({.effectful = true, .internal = true});
+      .traits({.effectful = true, .opaque = true, .internal = true});
 }
 
 }  // namespace troupe::ir

@@ -33,16 +33,24 @@ DType cast_dtype(const Inference& node) {
 }
 
 Declaration unary(Declaration op, DTypeSet accepted = floats, const DTypeRule& result = like(0)) {
-  return op.input("X", accepted).output("Y", result).shapes(same_shape).traits(elementwise);
+  return op.input("X", accepted, "The input.")
+      .output("Y", result)
+      .shapes(same_shape)
+      .traits(elementwise);
 }
 
 Declaration binary(Declaration op, DTypeSet accepted = numbers, const DTypeRule& result = like(0)) {
-  op.input("A", accepted).input("B", like(0)).output("C", result);
+  op.input("A", accepted, "The left operand.")
+      .input("B", like(0), "The right operand. The two are broadcast.")
+      .output("C", result);
   return op.shapes(broadcast_shape).traits(elementwise);
 }
 
 void variadic(Declaration op, DTypeSet accepted) {
-  op.variadic_input("data", accepted).output("result").shapes(broadcast_shape).traits(elementwise);
+  op.variadic_input("data", accepted, "The operands, which are broadcast.")
+      .output("result")
+      .shapes(broadcast_shape)
+      .traits(elementwise);
 }
 
 void define_functions(OpRegistry& registry) {
@@ -75,13 +83,13 @@ void define_activations(OpRegistry& registry) {
   unary(registry.define<Celu>("Celu", "`X` if positive, or else `alpha * expm1(X / alpha)`."))
       .attribute("alpha", &Celu::alpha, "How far below zero it levels off.");
   unary(registry.define<Clip>("Clip", "Limits `X` to the scalars `min` and `max`."), numbers)
-      .optional_input("min", like(0))
-      .optional_input("max", like(0))
+      .optional_input("min", like(0), "The lower bound.")
+      .optional_input("max", like(0), "The upper bound.")
       .shapes(shape_with_scalars);
   unary(registry.define<Dropout>("Dropout",
                                  "In training, zeroes a `ratio` of `X` and scales up the rest."))
-      .optional_input("ratio", floats)
-      .optional_input("training_mode", dtypes::boolean)
+      .optional_input("ratio", floats, "A scalar; 0.5 by default.")
+      .optional_input("training_mode", dtypes::boolean, "A scalar; false by default.")
       .attribute("seed", &Dropout::seed, "If set, every call drops the same elements.")
       .optional_output("mask", DType::boolean)
       .shapes(shape_with_scalars)
@@ -99,7 +107,7 @@ void define_activations(OpRegistry& registry) {
       .attribute("alpha", &LeakyRelu::alpha, "The slope below zero.");
   unary(registry.define<Mish>("Mish", "`X * tanh(softplus(X))`."));
   unary(registry.define<PRelu>("PRelu", "`X` if positive, or else `slope * X`."), numbers)
-      .input("slope", like(0))
+      .input("slope", like(0), "The slopes below zero, which are broadcast.")
       .shapes(prelu_shape);
   unary(registry.define<Relu>("Relu", "`max(X, 0)`."), floats | dtypes::signed_integers);
   unary(registry.define<Selu>("Selu", "`gamma * Elu(X)`."))
@@ -126,8 +134,8 @@ void define_arithmetic(OpRegistry& registry) {
   binary(registry.define<Mod>("Mod", "The remainder of `A / B`."))
       .attribute("fmod", &Mod::fmod, "Whether it has the sign of `A`, rather than that of `B`.");
   registry.define<Pow>("Pow", "`X` to the power `Y`.")
-      .input("X", numbers)
-      .input("Y", numbers)
+      .input("X", numbers, "The base.")
+      .input("Y", numbers, "The exponent. The two are broadcast.")
       .output("Z")
       .shapes(broadcast_shape)
       .traits(elementwise);
@@ -166,9 +174,9 @@ void define_logic(OpRegistry& registry) {
       .required();
 
   registry.define<Where>("Where", "`X` where `condition` holds, and `Y` elsewhere.")
-      .input("condition", dtypes::boolean)
-      .input("X", dtypes::addressable)
-      .input("Y", like(1))
+      .input("condition", dtypes::boolean, "Which to take. All three are broadcast.")
+      .input("X", dtypes::addressable, "What to take where it is true.")
+      .input("Y", like(1), "What to take where it is false.")
       .output("output", like(1))
       .shapes(broadcast_shape)
       .traits(elementwise_move);
@@ -190,12 +198,13 @@ void define_elementwise(OpRegistry& registry) {
   define_activations(registry);
   define_arithmetic(registry);
   define_logic(registry);
-  conversion<Cast>(registry.define<Cast>("Cast", "Converts to another dtype."), cast_dtype)
-      .attribute("to", &Cast::to, "The dtype.")
-      .required();
+  conversion<Cast>(registry.define<Cast>("Cast", "Converts to another dtype.")
+                       .attribute("to", &Cast::to, "The dtype.")
+                       .required(),
+                   cast_dtype);
   conversion<CastLike>(registry.define<CastLike>("CastLike", "Converts to the dtype of `like`."),
                        like(1))
-      .input("like", dtypes::all);
+      .input("like", dtypes::all, "Any tensor of the dtype that is wanted.");
 }
 
 }  // namespace troupe::ir

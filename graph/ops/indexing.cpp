@@ -73,8 +73,8 @@ void define_indexing(OpRegistry& registry) {
   constexpr Traits picks{.moves_elements = true};
 
   registry.define<ops::Gather>("Gather", "Picks slices of `data` along one axis.")
-      .input("data", dtypes::addressable)
-      .input("indices", dtypes::indices)
+      .input("data", dtypes::addressable, "The tensor to pick from.")
+      .input("indices", dtypes::indices, "Positions; negative ones count from the end.")
       .attribute("axis", &ops::Gather::axis, "The axis that `indices` points into.")
       .output("output")
       .shapes(gather_shape)
@@ -82,24 +82,24 @@ void define_indexing(OpRegistry& registry) {
 
   registry
       .define<ops::GatherElements>("GatherElements", "Picks an element of `data` for each index.")
-      .input("data", dtypes::addressable)
-      .input("indices", dtypes::indices)
+      .input("data", dtypes::addressable, "The tensor to pick from.")
+      .input("indices", dtypes::indices, "Positions along the axis, of the rank of `data`.")
       .attribute("axis", &ops::GatherElements::axis, "The axis that `indices` points into.")
       .output("output")
       .shapes(gather_elements_shape)
       .traits(picks);
 
   registry.define<ops::GatherND>("GatherND", "Picks a slice of `data` for each tuple of indices.")
-      .input("data", dtypes::addressable)
-      .input("indices", dtypes::int64)
+      .input("data", dtypes::addressable, "The tensor to pick from.")
+      .input("indices", dtypes::int64, "Tuples of positions, in the last axis.")
       .attribute("batch_dims", &ops::GatherND::batch_dims, "How many leading axes both share.")
       .output("output")
       .shapes(gather_nd_shape)
       .traits(picks);
 
   registry.define<ops::ReverseSequence>("ReverseSequence", "Reverses the start of each sequence.")
-      .input("input", dtypes::addressable)
-      .input("sequence_lens", dtypes::int64)
+      .input("input", dtypes::addressable, "A batch of sequences.")
+      .input("sequence_lens", dtypes::int64, "How much of each to reverse.")
       .attribute("batch_axis", &ops::ReverseSequence::batch_axis, "The axis of the sequences.")
       .attribute("time_axis", &ops::ReverseSequence::time_axis, "The axis to reverse along.")
       .output("Y")
@@ -108,9 +108,10 @@ void define_indexing(OpRegistry& registry) {
 
   registry
       .define<ops::ScatterND>("ScatterND", "`data` with a slice updated for each tuple of indices.")
-      .input("data", dtypes::numbers | dtypes::boolean | dtypes::string)
-      .input("indices", dtypes::int64)
-      .input("updates", like(0))
+      .input("data", dtypes::numbers | dtypes::boolean | dtypes::string,
+             "The tensor to start from.")
+      .input("indices", dtypes::int64, "Tuples of positions, in the last axis.")
+      .input("updates", like(0), "A slice for each tuple.")
       .attribute("reduction", &ops::ScatterND::reduction, "How an update meets the old value.",
                  {"none", "add", "mul", "max", "min"})
       .output("output")

@@ -32,8 +32,14 @@ DType last_step_dtype(const Inference& node) {
   return node.op<ops::FusedElementwise>().steps.back().dtype;
 }
 
-void declare_fused_product(Declaration op) {
-  op.input("X", dtypes::floats)
+template <class Op>
+Declaration fused_product(Declaration op) {
+  const ops::Activation& activation = op.defaults<Op>().activation;
+  return op
+      .attribute_at("activation", &activation.kind, "The function that comes last.",
+                    {"none", "Relu", "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",
+                     "Swish", "Tanh", "Gelu", "Gelu by tanh"})
+      .input("X", dtypes::floats)
       .input("W", like(0))
       .optional_input("bias", like(0))
       .optional_input("residual", like(0))
@@ -43,20 +49,26 @@ void declare_fused_product(Declaration op) {
 }  // namespace
 
 void define_internal(OpRegistry& registry) {
-  declare_fused_product(registry.define<ops::FusedConv>("FusedConv", "Conv and what follows it.")
-                            .shapes(fused_conv_shape)
-                            .traits({.strided = true, .channels_last = true, .internal = true}));
+  Declaration conv = fused_product<ops::FusedConv>(
+      registry.define<ops::FusedConv>("FusedConv", "Conv and what follows it."));
+  const ops::Conv& written = conv.defaults<ops::FusedConv>().conv;
+  declare_window(conv, written.window, WindowSize::of_filters);
+  conv.attribute_at("group", &written.group, "As in Conv.")
+      .shapes(fused_conv_shape)
+      .traits({.strided = true, .channels_last = true, .internal = true});
 
-  declare_fused_product(
-      registry.define<ops::FusedMatMul>("FusedMatMul", "MatMul and what follows it.")
-          .shapes(fused_matmul_shape)
-          .traits({.internal = true}));
+  fused_product<ops::FusedMatMul>(
+      registry.define<ops::FusedMatMul>("FusedMatMul", "MatMul and what follows it."))
+      .attribute("transB", &ops::FusedMatMul::weights_transposed, "As in Gemm.")
+      .shapes(fused_matmul_shape)
+      .traits({.internal = true});
 
   registry.define<ops::FusedAttention>("FusedAttention", "Scaled dot-product attention.")
       .input("query", dtypes::floats)
       .input("key", like(0))
       .input("value", like(0))
       .optional_input("mask", like(0))
+      .attribute("scale", &ops::FusedAttention::scale, "The factor of the scores.")
       .output("Y")
       .shapes(attention_shape)
       .traits({.strided = true, .internal = true});

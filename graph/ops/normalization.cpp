@@ -49,7 +49,7 @@ template <class Op>
 Declaration over_trailing_axes(OpRegistry& registry, std::string_view name,
                                std::string_view summary) {
   return registry.define<Op>(name, summary)
-      .input("X", dtypes::floats)
+      .input("X", dtypes::floats, "The tensor to normalise.")
       .attribute("axis", &Op::axis, "The first of the axes that are normalised together.")
       .attribute("epsilon", &Op::epsilon, epsilon_doc)
       .attribute("stash_type", &Op::stash_type, stash_doc)
@@ -59,7 +59,7 @@ Declaration over_trailing_axes(OpRegistry& registry, std::string_view name,
 template <class Op>
 Declaration along_axis(OpRegistry& registry, std::string_view name, std::string_view summary) {
   return registry.define<Op>(name, summary)
-      .input("input", dtypes::floats)
+      .input("input", dtypes::floats, "The tensor to normalise.")
       .attribute("axis", &Op::axis, "The axis to normalise along.")
       .output("output")
       .shapes([](Inference& node) {
@@ -89,11 +89,11 @@ void define_normalization(OpRegistry& registry) {
   registry
       .define<BatchNorm>("BatchNormalization",
                          "Standardises each channel, then scales and shifts it.")
-      .input("X", floats)
-      .input("scale", floats)
-      .input("B", like(1))
-      .input("input_mean", floats)
-      .input("input_var", like(3))
+      .input("X", floats, "Of shape [N, C, ...].")
+      .input("scale", floats, "A factor for each channel.")
+      .input("B", like(1), "A bias for each channel.")
+      .input("input_mean", floats, "The running mean of each channel.")
+      .input("input_var", like(3), "The running variance of each channel.")
       .attribute("epsilon", &BatchNorm::epsilon, epsilon_doc)
       .attribute("momentum", &BatchNorm::momentum, "How much of the old statistics is kept.")
       .attribute("training_mode", &BatchNorm::training_mode,
@@ -106,9 +106,9 @@ void define_normalization(OpRegistry& registry) {
 
   registry
       .define<GroupNorm>("GroupNormalization", "Standardises each group of each sample's channels.")
-      .input("X", floats)
-      .input("scale", like(0))
-      .input("bias", like(0))
+      .input("X", floats, "Of shape [N, C, ...].")
+      .input("scale", like(0), "A factor for each channel.")
+      .input("bias", like(0), "A bias for each channel.")
       .attribute("num_groups", &GroupNorm::num_groups, "How many groups the channels form.")
       .required()
       .attribute("epsilon", &GroupNorm::epsilon, epsilon_doc)
@@ -120,9 +120,9 @@ void define_normalization(OpRegistry& registry) {
   registry
       .define<ops::InstanceNormalization>("InstanceNormalization",
                                           "Standardises each channel of each sample.")
-      .input("input", floats)
-      .input("scale", like(0))
-      .input("B", like(0))
+      .input("input", floats, "Of shape [N, C, ...].")
+      .input("scale", like(0), "A factor for each channel.")
+      .input("B", like(0), "A bias for each channel.")
       .attribute("epsilon", &ops::InstanceNormalization::epsilon, epsilon_doc)
       .output("output")
       .shapes(per_channel_shape)
@@ -130,15 +130,15 @@ void define_normalization(OpRegistry& registry) {
 
   over_trailing_axes<ops::LayerNormalization>(registry, "LayerNormalization",
                                               "Standardises the last axes, then scales and shifts.")
-      .input("Scale", like(0))
-      .optional_input("B", like(0))
+      .input("Scale", like(0), "Factors, which are broadcast.")
+      .optional_input("B", like(0), "Biases, which are broadcast.")
       .output("Y")
       .optional_output("Mean", statistics_dtype)
       .optional_output("InvStdDev", statistics_dtype);
 
   over_trailing_axes<ops::RMSNormalization>(
       registry, "RMSNormalization", "Divides the last axes by their root mean square, then scales.")
-      .input("scale", floats)
+      .input("scale", floats, "Factors, which are broadcast.")
       .output("Y", like(1));
 
   along_axis<ops::LpNormalization>(registry, "LpNormalization",
@@ -148,7 +148,7 @@ void define_normalization(OpRegistry& registry) {
   along_axis<ops::LogSoftmax>(registry, "LogSoftmax", "The logarithm of Softmax.");
 
   registry.define<ops::LRN>("LRN", "Divides by `(bias + alpha * mean square nearby) ^ beta`.")
-      .input("X", floats)
+      .input("X", floats, "Of shape [N, C, ...].")
       .attribute("size", &ops::LRN::size, "How many neighbouring channels count.")
       .required()
       .attribute("alpha", &ops::LRN::alpha, "The scale.")

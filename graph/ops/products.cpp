@@ -34,17 +34,17 @@ Shape matmul_shape(const Shape& a, const Shape& b) {
 
 void define_products(OpRegistry& registry) {
   registry.define<ops::MatMul>("MatMul", "The matrix product, as NumPy's `A @ B`.")
-      .input("A", dtypes::numbers)
-      .input("B", like(0))
+      .input("A", dtypes::numbers, "The left matrices.")
+      .input("B", like(0), "The right matrices.")
       .output("Y")
       .shapes(
           [](Inference& node) { node.set_shape(0, matmul_shape(node.shape(0), node.shape(1))); })
       .traits({.strided = true});
 
   registry.define<ops::Gemm>("Gemm", "`alpha * A @ B + beta * C`, for two matrices.")
-      .input("A", dtypes::numbers)
-      .input("B", like(0))
-      .optional_input("C", like(0))
+      .input("A", dtypes::numbers, "The left matrix.")
+      .input("B", like(0), "The right matrix.")
+      .optional_input("C", like(0), "An addend, which is broadcast.")
       .attribute("alpha", &ops::Gemm::alpha, "The factor of the product.")
       .attribute("beta", &ops::Gemm::beta, "The factor of `C`.")
       .attribute("transA", &ops::Gemm::trans_a, "Whether `A` is transposed first.")

@@ -94,12 +94,12 @@ template <class Op, std::int64_t gates>
 Declaration define_layer(OpRegistry& registry, std::string_view name, std::string_view summary) {
   Declaration op = registry.define<Op>(name, summary);
   const ops::Recurrence& shared = op.defaults<Op>().recurrence;
-  return op.input("X", dtypes::floats)
-      .input("W", like(0))
-      .input("R", like(0))
-      .optional_input("B", like(0))
-      .optional_input("sequence_lens", DType::int32)
-      .optional_input("initial_h", like(0))
+  return op.input("X", dtypes::floats, "Of shape [steps, batch, inputs].")
+      .input("W", like(0), "The input weights: [directions, gates * hidden, inputs].")
+      .input("R", like(0), "The recurrent weights: [directions, gates * hidden, hidden].")
+      .optional_input("B", like(0), "The biases of both: [directions, 2 * gates * hidden].")
+      .optional_input("sequence_lens", DType::int32, "The length of each sequence.")
+      .optional_input("initial_h", like(0), "The first hidden state; zeros by default.")
       .attribute_at("hidden_size", &shared.hidden_size, "The length of the hidden state.")
       .attribute_at("direction", &shared.direction, "Which way it reads the sequence.",
                     {"forward", "reverse", "bidirectional"})
@@ -151,8 +151,8 @@ void define_recurrent(OpRegistry& registry) {
                  "Whether the reset gate applies after the product with `R`.");
 
   define_layer<ops::LSTM, 4>(registry, "LSTM", "A layer of long short-term memory.")
-      .optional_input("initial_c", like(0))
-      .optional_input("P", like(0))
+      .optional_input("initial_c", like(0), "The first cell state; zeros by default.")
+      .optional_input("P", like(0), "The peephole weights: [directions, 3 * hidden].")
       .attribute("input_forget", &ops::LSTM::input_forget, "Whether it forgets what it takes in.")
       .optional_output("Y_c", like(0));
 }

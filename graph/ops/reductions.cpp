@@ -26,9 +26,9 @@ template <class Op>
 void define_reduce(OpRegistry& registry, std::string_view name, std::string_view summary,
                    DTypeSet accepted = dtypes::numbers) {
   registry.define<Op>(name, summary)
-      .input("data", accepted)
+      .input("data", accepted, "The tensor to reduce.")
       .settings()
-      .optional_input("axes", dtypes::int64)
+      .optional_input("axes", dtypes::int64, "The axes to reduce; all by default.")
       .attribute("keepdims", &Op::keepdims, "Whether the reduced axes remain, with size 1.")
       .attribute("noop_with_empty_axes", &Op::noop_with_empty_axes,
                  "Whether no `axes` means none of them, rather than all.")
@@ -42,7 +42,7 @@ void define_reduce(OpRegistry& registry, std::string_view name, std::string_view
 template <class Op>
 void define_arg(OpRegistry& registry, std::string_view name, std::string_view summary) {
   registry.define<Op>(name, summary)
-      .input("data", dtypes::numbers)
+      .input("data", dtypes::numbers, "The tensor to search.")
       .attribute("axis", &Op::axis, "The axis to search.")
       .attribute("keepdims", &Op::keepdims, "Whether that axis remains, with size 1.")
       .attribute("select_last_index", &Op::select_last_index, "Whether the last of equals wins.")
@@ -102,9 +102,9 @@ void define_reductions(OpRegistry& registry) {
                           "The position of the smallest element along an axis.");
 
   registry.define<ops::CumSum>("CumSum", "The running sum along `axis`.")
-      .input("x", dtypes::numbers)
+      .input("x", dtypes::numbers, "The tensor to sum.")
       .settings()
-      .input("axis", dtypes::indices)
+      .input("axis", dtypes::indices, "A scalar.")
       .attribute("exclusive", &ops::CumSum::exclusive,
                  "Whether each sum leaves out its own element.")
       .attribute("reverse", &ops::CumSum::reverse, "Whether it runs from the end.")
@@ -112,9 +112,9 @@ void define_reductions(OpRegistry& registry) {
       .shapes(cumsum_shape);
 
   registry.define<ops::TopK>("TopK", "The `K` largest elements along an axis, and their positions.")
-      .input("X", dtypes::numbers)
+      .input("X", dtypes::numbers, "The tensor to search.")
       .settings()
-      .input("K", dtypes::int64)
+      .input("K", dtypes::int64, "How many to take.")
       .attribute("axis", &ops::TopK::axis, "The axis to search.")
       .attribute("largest", &ops::TopK::largest, "If false, the smallest instead.")
       .attribute("sorted", &ops::TopK::sorted, "Whether they must be in order. They always are.")

@@ -103,11 +103,12 @@ std::optional<std::vector<AxisResize>> resizing(const Inference& node) {
 
 void define_resize(OpRegistry& registry) {
   registry.define<Resize>("Resize", "Resamples `X` by `scales`, or to `sizes`.")
-      .input("X", dtypes::numbers)
+      .input("X", dtypes::numbers, "The tensor to resample.")
       .settings()
-      .optional_input("roi", dtypes::floats)
-      .optional_input("scales", DType::float32)
-      .optional_input("sizes", dtypes::int64)
+      .optional_input("roi", dtypes::floats,
+                      "The start and then the end of each axis, for tf_crop_and_resize.")
+      .optional_input("scales", DType::float32, "A factor for each axis.")
+      .optional_input("sizes", dtypes::int64, "A length for each axis, in place of `scales`.")
       .attribute("mode", &Resize::mode, "The filter.", {"nearest", "linear", "cubic"})
       .attribute("coordinate_transformation_mode", &Resize::coordinate_transformation_mode,
                  "Where an output position falls in the input.",

@@ -44,7 +44,7 @@ void define_optionals(OpRegistry& registry) {
   using dtypes::all;
 
   registry.define<ops::Optional>("Optional", "An optional that holds `input`, or nothing.")
-      .optional_input("input", all)
+      .optional_input("input", all, "A tensor or a sequence.")
       .attribute("dtype", &ops::Optional::dtype, "With no input, the dtype that it would hold.")
       .attribute("sequence", &ops::Optional::sequence, "With no input, whether as a sequence.")
       .output("output")
@@ -52,13 +52,13 @@ void define_optionals(OpRegistry& registry) {
       .traits({.strided = true});
 
   registry.define<ops::OptionalGetElement>("OptionalGetElement", "What an optional holds.")
-      .input("input", all)
+      .input("input", all, "An optional.")
       .output("output")
       .types(element_types)
       .traits({.strided = true});
 
   registry.define<ops::OptionalHasElement>("OptionalHasElement", "Whether it holds anything.")
-      .optional_input("input", all)
+      .optional_input("input", all, "An optional.")
       .output("output", DType::boolean)
       .types([](Inference& node) { node.set_type(0, {DType::boolean, Shape()}); })
       .traits({.strided = true});
@@ -80,35 +80,35 @@ void define_sequences(OpRegistry& registry) {
       });
 
   registry.define<ops::SequenceConstruct>("SequenceConstruct", "A sequence of its inputs.")
-      .variadic_input("inputs", all)
+      .variadic_input("inputs", all, "Tensors of one dtype.")
       .output("output_sequence")
       .types(sequence_from_tensors)
       .traits(strided);
 
   registry
       .define<ops::SequenceInsert>("SequenceInsert", "Adds a tensor at `position`, or at the end.")
-      .input("input_sequence", all)
-      .input("tensor", like(0))
-      .optional_input("position", indices)
+      .input("input_sequence", all, "A sequence.")
+      .input("tensor", like(0), "The tensor to add.")
+      .optional_input("position", indices, "A scalar; a negative one counts from the end.")
       .output("output_sequence")
       .types(insert_types)
       .traits(strided);
 
   registry
       .define<ops::SequenceErase>("SequenceErase", "Drops the tensor at `position`, or the last.")
-      .input("input_sequence", all)
-      .optional_input("position", indices)
+      .input("input_sequence", all, "A sequence.")
+      .optional_input("position", indices, "A scalar; a negative one counts from the end.")
       .output("output_sequence")
       .types([](Inference& node) { node.set_type(0, sequence_of(checked_sequence(node))); });
 
   registry.define<ops::SequenceAt>("SequenceAt", "The tensor at `position`.")
-      .input("input_sequence", all)
-      .input("position", indices)
+      .input("input_sequence", all, "A sequence.")
+      .input("position", indices, "A scalar; a negative one counts from the end.")
       .output("tensor")
       .types([](Inference& node) { node.set_type(0, {checked_sequence(node)}); });
 
   registry.define<ops::SequenceLength>("SequenceLength", "The number of tensors.")
-      .input("input_sequence", all)
+      .input("input_sequence", all, "A sequence.")
       .output("length", DType::int64)
       .types([](Inference& node) {
         node.require_sequence(0);
@@ -118,8 +118,8 @@ void define_sequences(OpRegistry& registry) {
   registry
       .define<ops::SplitToSequence>(
           "SplitToSequence", "Cuts an axis into parts of the size or sizes in `split`, or 1.")
-      .input("input", addressable)
-      .optional_input("split", indices)
+      .input("input", addressable, "The tensor to cut.")
+      .optional_input("split", indices, "The length of each part, or one for all; 1 by default.")
       .attribute("axis", &ops::SplitToSequence::axis, "The axis to cut.")
       .attribute("keepdims", &ops::SplitToSequence::keepdims, "With no `split`, whether it stays.")
       .output("output_sequence")
@@ -127,7 +127,7 @@ void define_sequences(OpRegistry& registry) {
       .traits(strided);
 
   registry.define<ops::ConcatFromSequence>("ConcatFromSequence", "Joins the tensors into one.")
-      .input("input_sequence", addressable)
+      .input("input_sequence", addressable, "A sequence.")
       .attribute("axis", &ops::ConcatFromSequence::axis, "The axis to join along.")
       .required()
       .attribute("new_axis", &ops::ConcatFromSequence::new_axis, "Whether that axis is added.")

@@ -156,7 +156,7 @@ void split_shape(Inference& node) {
 }
 
 Declaration view_of(Declaration op, DTypeSet accepted, const DTypeRule& result = like(0)) {
-  return op.input("data", accepted)
+  return op.input("data", accepted, "The input.")
       .output("output", result)
       .traits({.strided = true, .moves_elements = true});
 }
@@ -238,7 +238,7 @@ void define_views(OpRegistry& registry) {
       registry.define<ops::Reshape>("Reshape", "`data` as `shape`, in which a -1 is worked out."),
       all)
       .settings()
-      .input("shape", dtypes::int64)
+      .input("shape", dtypes::int64, "The new dimensions.")
       .attribute("allowzero", &ops::Reshape::allowzero, "If false, a 0 keeps the old dimension.")
       .shapes(reshape_shape);
 
@@ -248,12 +248,12 @@ void define_views(OpRegistry& registry) {
 
   view_of(registry.define<ops::Squeeze>("Squeeze", "Removes `axes`, or every axis of size 1."), all)
       .settings()
-      .optional_input("axes", dtypes::int64)
+      .optional_input("axes", dtypes::int64, "The axes to remove.")
       .shapes(squeeze_shape);
 
   view_of(registry.define<ops::Unsqueeze>("Unsqueeze", "Adds `axes` of size 1."), all)
       .settings()
-      .input("axes", dtypes::int64)
+      .input("axes", dtypes::int64, "Their places in the result.")
       .shapes(unsqueeze_shape);
 
   view_of(registry.define<ops::Transpose>("Transpose", "Reorders the axes."), addressable)
@@ -262,26 +262,27 @@ void define_views(OpRegistry& registry) {
 
   view_of(registry.define<ops::Expand>("Expand", "Broadcasts `data` against `shape`."), addressable)
       .settings()
-      .input("shape", dtypes::int64)
+      .input("shape", dtypes::int64, "The dimensions to broadcast against.")
       .shapes(expand_shape);
 
   view_of(registry.define<ops::Slice>("Slice", "NumPy's `start:end:step` on each of `axes`."),
           addressable)
       .settings()
-      .input("starts", dtypes::indices)
-      .input("ends", dtypes::indices)
-      .optional_input("axes", dtypes::indices)
-      .optional_input("steps", dtypes::indices)
+      .input("starts", dtypes::indices, "The first position on each axis.")
+      .input("ends", dtypes::indices, "The position to stop before on each axis.")
+      .optional_input("axes", dtypes::indices, "The axes to slice; the first ones by default.")
+      .optional_input("steps", dtypes::indices, "The stride on each axis; 1 by default.")
       .shapes(slice_shape);
 
   registry
       .define<ops::Split>("Split",
                           "Cuts an axis into parts of the sizes in `split`, or equal ones.")
-      .input("input", addressable)
+      .input("input", addressable, "The tensor to cut.")
       .settings()
-      .optional_input("split", dtypes::int64)
+      .optional_input("split", dtypes::int64, "The length of each part; equal by default.")
       .attribute("axis", &ops::Split::axis, "The axis to cut.")
       .attribute("num_outputs", &ops::Split::num_outputs, "The number of parts.")
+      .counts_outputs()
       .variadic_output("outputs", like(0))
       .shapes(split_shape)
       .traits({.strided = true, .keeps_layout = true, .moves_elements = true});

@@ -122,41 +122,48 @@ void global_pool_shape(Inference& node) {
 
 template <class Op>
 Declaration windowed(OpRegistry& registry, std::string_view name, std::string_view summary,
-                     DTypeSet accepted) {
+                     DTypeSet accepted, WindowSize size) {
   Declaration op = registry.define<Op>(name, summary);
-  const ops::Window& window = op.defaults<Op>().window;
-  return op.input("X", accepted)
-      .attribute_at("kernel_shape", &window.kernel_shape, "The size of the window.")
-      .attribute_at("strides", &window.strides, "How far the window moves.")
-      .attribute_at("pads", &window.pads, "The padding before each axis, then after each.")
-      .attribute_at("dilations", &window.dilations, "How far apart the window's taps are.")
-      .attribute_at("auto_pad", &window.auto_pad, "A rule to use in place of `pads`.",
-                    {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"})
+  declare_window(op, op.defaults<Op>().window, size);
+  return op.input("X", accepted, "Of shape [N, C, spatial...].")
       .output("Y")
       .traits({.strided = true, .channels_last = true});
 }
 
 template <class Op>
 Declaration convolution(OpRegistry& registry, std::string_view name, std::string_view summary) {
-  return windowed<Op>(registry, name, summary, dtypes::floats)
-      .input("W", like(0))
-      .optional_input("B", like(0))
+  return windowed<Op>(registry, name, summary, dtypes::floats, WindowSize::of_filters)
+      .input("W", like(0), "The filters.")
+      .optional_input("B", like(0), "A bias for each output channel.")
       .attribute("group", &Op::group, "How many separate groups the channels form.");
 }
 
 template <class Op>
 Declaration pool(OpRegistry& registry, std::string_view name, std::string_view summary,
                  DTypeSet accepted) {
-  return windowed<Op>(registry, name, summary, accepted)
+  return windowed<Op>(registry, name, summary, accepted, WindowSize::required)
       .attribute("ceil_mode", &Op::ceil_mode, "Whether a last, partial window counts.")
       .shapes(pool_shape<Op>);
 }
 
 void global_pool(Declaration op) {
-  op.input("X", dtypes::floats).output("Y").shapes(global_pool_shape).traits({.strided = true});
+  op.input("X", dtypes::floats, "Of shape [N, C, spatial...].")
+      .output("Y")
+      .shapes(global_pool_shape)
+      .traits({.strided = true});
 }
 
 }  // namespace
+
+void declare_window(Declaration op, const ops::Window& window, WindowSize size) {
+  op.attribute_at("kernel_shape", &window.kernel_shape, "The size of the window.");
+  if (size == WindowSize::required) op.required();
+  op.attribute_at("strides", &window.strides, "How far the window moves.")
+      .attribute_at("pads", &window.pads, "The padding before each axis, then after each.")
+      .attribute_at("dilations", &window.dilations, "How far apart the window's taps are.")
+      .attribute_at("auto_pad", &window.auto_pad, "A rule to use in place of `pads`.",
+                    {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+}
 
 Geometry conv_geometry(const ops::Conv& op, const Shape& input, const Shape& weights) {
   return sliding_geometry(op.window, input, weights.slice(2), false);

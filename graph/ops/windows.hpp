@@ -27,4 +27,10 @@ Geometry pool_geometry(const ops::Window& window, bool ceil_mode, const Shape& i
 /// Checks the first three inputs of a convolution, and gives the shape of its result.
 Shape conv_shape(const ops::Conv& op, const Inference& node);
 
+class Declaration;
+/// Whether `kernel_shape` must be given.
+enum class WindowSize : std::uint8_t { required, of_filters };
+/// Declares the attributes of a window among an operator's defaults.
+void declare_window(Declaration op, const ops::Window& window, WindowSize size);
+
 }  // namespace troupe::ir

@@ -63,7 +63,7 @@ struct OpenProduct {
 };
 
 std::optional<OpenProduct> open_product(const Edge* edge) {
-  const Node* const node = edge->producer;
+  const Node* const node = edge->open_producer();
   if (node == nullptr || edge->uses != 1 || edge->type.dtype != DType::float32) return std::nullopt;
   const auto opened = [&](const auto& fused) -> std::optional<OpenProduct> {
     if (fused.activation.kind != Activation::Kind::none) return std::nullopt;

@@ -13,7 +13,7 @@ constexpr int deepest_product = 4;
 
 void collect(Edge* edge, int depth, Product& product) {
   const bool open = depth == 0 || (edge->uses == 1 && depth < deepest_product);
-  const Node* const node = open ? edge->producer : nullptr;
+  const Node* const node = open ? edge->open_producer() : nullptr;
   if (const std::optional<double> scalar = scalar_of(edge)) {
     product.scale *= *scalar;
   } else if (node != nullptr && node->op.is<ops::Mul>()) {

@@ -14,7 +14,7 @@ namespace troupe::ir {
 /// The node of operator `T` whose first output is `edge`, or null.
 template <class T>
 const Node* made_by(const Edge* edge) {
-  const Node* const node = edge != nullptr ? edge->producer : nullptr;
+  const Node* const node = edge != nullptr ? edge->open_producer() : nullptr;
   return node != nullptr && node->outputs[0] == edge && node->op.is<T>() ? node : nullptr;
 }
 

@@ -17,7 +17,7 @@ void Rewriter::sweep(Graph& graph, Rule rule) {
       node->outputs[index]->type = inference.outputs()[index];
     }
     rewriter.current_ = node;
-    if (inference.fits()) rule(*node, rewriter);
+    if (inference.fits() && !node->is_fixed()) rule(*node, rewriter);
   }
   for (Terminal& output : graph.outputs) rewriter.follow_forwarding(output.edge);
   rewriter.erase_dropped();

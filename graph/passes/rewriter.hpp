@@ -14,8 +14,8 @@ class Rewriter {
  public:
   using Rule = FunctionRef<void(Node&, Rewriter&)>;
 
-  /// Each node's types are inferred afresh before the rule sees it. It sees none that is bound to
-  /// fail for its shapes.
+  /// Each node's types are inferred afresh before the rule sees it. It sees none that is fixed,
+  /// or is bound to fail for its shapes.
   static void sweep(Graph& graph, Rule rule);
 
   const Graph& graph() const { return graph_; }

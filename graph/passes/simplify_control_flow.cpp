@@ -139,7 +139,7 @@ class LoopSimplifier {
 
   /// A loop that would not have run at all might never end.
   static bool may_run_early(const Node& node) {
-    return !node.op.is_effectful() && node.op.bodies().empty();
+    return !node.op.is_effectful() && !node.op.traits().opaque && node.op.bodies().empty();
   }
 
   /// `inputs` are those of the node that has `folded` for its body.

@@ -21,4 +21,14 @@ struct Device {
 
 std::string to_string(Device device);
 
+/// Whose kernel a node runs.
+enum class Engine : std::uint8_t {
+  any,     ///< The best that the model's device has.
+  onednn,  ///< oneDNN's, on the CPU. It leaves cases that are tiny or unusual to `native`.
+  native,  ///< Troupe's own, on the CPU.
+  cuda,
+};
+
+std::string_view to_string(Engine engine) noexcept;
+
 }  // namespace troupe

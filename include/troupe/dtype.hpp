@@ -43,6 +43,17 @@ std::string_view to_string(DType dtype) noexcept;
 /// Bits per element. Elements under 8 bits are packed, with the first in the lowest bits.
 int bit_width(DType dtype) noexcept;
 
+/// A row of the table of dtypes.
+struct DTypeInfo {
+  std::string_view name;
+  int bits;
+  /// The width of the numbers in which reductions add up its elements, or 0 if they cannot.
+  int accumulation_bits;
+};
+
+/// Throws for `undefined`, and for a number that is no dtype.
+DTypeInfo describe_dtype(DType dtype);
+
 bool is_floating(DType dtype) noexcept;
 bool is_integer(DType dtype) noexcept;
 

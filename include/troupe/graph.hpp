@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,6 +34,9 @@ class Symbol {
 };
 
 using Symbols = std::vector<Symbol>;
+
+/// An operator's attributes as text, by name.
+using Parameters = std::map<std::string, std::string, std::less<>>;
 
 /// An input or an output of a graph.
 struct Port {
@@ -79,13 +83,20 @@ struct NodeInfo {
   Device device{};
   /// Whether it is on the CPU only because the model's device has no kernel for it.
   bool falls_back = false;
+  Parameters attributes{};
+  /// The one that it asks for.
+  Engine engine = Engine::any;
 };
 
 struct NodeOptions {
   /// Shown in errors. One is made up if this is empty.
   std::string name{};
-  /// How many outputs to produce, for operators that have optional or variadic ones.
-  std::size_t outputs = 1;
+  /// How many outputs to produce, for operators that have optional or variadic ones. With 0, as
+  /// many as the operator requires.
+  std::size_t outputs = 0;
+  /// A node that asks for one is neither folded nor fused. Compiling fails if it has no such
+  /// kernel.
+  Engine engine = Engine::any;
 };
 
 /// What one iteration of a loop gives, and what the whole loop does.
@@ -147,7 +158,7 @@ class Graph {
   /// Adds a node and returns its first output. `op` is a struct from "troupe/ops.hpp".
   template <class Op, std::same_as<Symbol>... Operands>
   Symbol add(Op op, Operands... inputs) {
-    return add_node(std::move(op), {inputs...}).front();
+    return add_node(std::move(op), {inputs...}).at(0);
   }
   /// Adds a node and returns all of its outputs.
   Symbols add_node(std::any op, const Symbols& inputs, NodeOptions options = {});

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "troupe/graph.hpp"
+#include "troupe/observer.hpp"
 #include "troupe/request.hpp"
 
 namespace troupe {
@@ -33,6 +34,24 @@ class Model {
   const std::vector<NodeInfo>& actors() const;
   /// The graph as it was written, which another graph may `call`.
   const Graph& graph() const;
+
+  /// The auxiliary states of its custom operators, on the CPU, under the names of their constants.
+  /// It takes its turn among the requests.
+  NamedValues states() const;
+
+  // These apply to the requests that are made afterwards.
+
+  /// Shows `callback` the tensors of every node as it was written, so a request that is monitored
+  /// runs unoptimised. It replaces the model's last monitor; an empty one only removes that.
+  void monitor(Monitor callback, const MonitorOptions& options = {}) const;
+
+  /// Has `observer` see each request as a whole.
+  ObserverHandle attach(std::shared_ptr<Observer> observer) const;
+  /// Has it see each run of the nodes of this name, in bodies too. If optimisation left none of
+  /// them, requests run unoptimised while it is attached.
+  ObserverHandle attach(std::shared_ptr<Observer> observer, const std::string& node) const;
+  /// Gives the observer back, or null for a handle that is not one of this model's.
+  std::shared_ptr<Observer> detach(ObserverHandle handle) const;
 
  private:
   friend struct RuntimeAccess;

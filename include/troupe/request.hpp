@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "troupe/error.hpp"
+#include "troupe/event.hpp"
 #include "troupe/value.hpp"
 
 namespace troupe {
@@ -52,6 +53,9 @@ class Pending {
   /// Calls `callback` once: here and now if the request has ended, or else on a compute thread
   /// when it does. A callback may use the runtime, and wait. What it throws is dropped.
   Pending then(std::function<void(const Result&)> callback) const;
+
+  /// Ends when the request does, with the message of its error.
+  Event event() const;
 
   /// Asks the request to end with `cancelled`. A kernel that is running finishes first.
   void cancel() const;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "troupe/array.hpp"
 #include "troupe/model.hpp"
 
 namespace troupe {
@@ -22,6 +23,9 @@ struct RuntimeOptions {
   /// that needs more fails with `out_of_memory`. With 0, the memory of the machine or the
   /// container.
   std::size_t memory_limit = 0;
+  /// For debugging: every request and imperative call runs on its caller, one node at a time, and
+  /// has ended when the call returns. TROUPE_SYNCHRONOUS=1 in the environment does the same.
+  bool synchronous = false;
 };
 
 /// The arithmetic that float32 matrix products and convolutions may use inside. On a GPU, f16 and
@@ -66,6 +70,18 @@ class Runtime {
 
   /// The tensor on another device, or itself if it is there already. It waits for the copy.
   Tensor transfer(const Tensor& tensor, Device device) const;
+
+  /// An array for imperative calls, which starts as `value`.
+  Array array(const Tensor& value) const;
+  Array array(const Tensor& value, Device device) const;
+  /// Waits for every imperative call so far. Throws the first of their errors that nothing has
+  /// thrown yet, and will not throw the others.
+  void wait_all() const;
+
+  /// Has `observer` see every later request and imperative call, and each of their nodes.
+  ObserverHandle attach(std::shared_ptr<Observer> observer) const;
+  /// Gives the observer back, or null for a handle that is not one of this runtime's.
+  std::shared_ptr<Observer> detach(ObserverHandle handle) const;
 
   /// The number of compute slots.
   int threads() const;

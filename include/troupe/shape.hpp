@@ -43,7 +43,9 @@ class Shape {
   std::int64_t element_count() const;
 
   friend bool operator==(const Shape& a, const Shape& b) noexcept {
-    return std::ranges::equal(a, b);
+    // Shapes are short, so this beats the call of memcmp that plain `equal` would become.
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                      [](auto x, auto y) { return x == y; });
   }
 
  private:

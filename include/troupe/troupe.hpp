@@ -2,6 +2,10 @@
 
 // The whole public API.
 
+#include "troupe/catalog.hpp"
 #include "troupe/files.hpp"
+#include "troupe/log.hpp"
+#include "troupe/operator.hpp"
 #include "troupe/ops.hpp"
 #include "troupe/runtime.hpp"
+#include "troupe/tools.hpp"

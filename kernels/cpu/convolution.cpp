@@ -119,6 +119,12 @@ Tensor convolve_directly(const Call& call, const Convolution& conv) {
   return converted(context, y, call.output_dtype());
 }
 
+Step prepare_native(const Convolution& conv) {
+  return [&conv](Call& call) {
+    call.set_output(0, finish_product(call, convolve_directly(call, conv), conv.activation()));
+  };
+}
+
 Step prepare(Call& call, const Convolution& conv, onednn::SharedWeights* constant) {
   const Context& context = call.context();
   const Shape& input = call.input(0).shape();
@@ -138,11 +144,7 @@ Step prepare(Call& call, const Convolution& conv, onednn::SharedWeights* constan
   } else if (call.output_dtype() == DType::float32 && call.input(1).size() > 0) {
     choice.description = describe(conv.any_weights_layout(weights));
   }
-  if (!choice.description) {
-    return [&conv](Call& each) {
-      each.set_output(0, finish_product(each, convolve_directly(each, conv), conv.activation()));
-    };
-  }
+  if (!choice.description) return prepare_native(conv);
 
   return [&conv, choice, product, fuses, primitive = onednn::Primitive(context, choice.description),
           from = channels_last(input), to = channels_last(product)](Call& each) {
@@ -203,8 +205,9 @@ std::shared_ptr<onednn::SharedWeights> pack_weights(Blueprint& blueprint, const 
 }
 
 template <class Op>
-Kernel build(Blueprint& blueprint) {
+Kernel build(Blueprint& blueprint, Engine engine) {
   const Convolution conv(blueprint.op<Op>());
+  if (engine == Engine::native) return [conv](Call& /*call*/) { return prepare_native(conv); };
   return [conv, weights = pack_weights(blueprint, conv)](Call& call) {
     return prepare(call, conv, weights.get());
   };
@@ -213,9 +216,9 @@ Kernel build(Blueprint& blueprint) {
 }  // namespace
 
 void add_convolution_kernels(KernelRegistry& registry) {
-  registry.add_built<ops::Conv>(build<ops::Conv>);
-  registry.add_built<ops::ConvTranspose>(build<ops::ConvTranspose>);
-  registry.add_built<ops::FusedConv>(build<ops::FusedConv>);
+  add_for_both_engines<ops::Conv>(registry, build<ops::Conv>);
+  add_for_both_engines<ops::ConvTranspose>(registry, build<ops::ConvTranspose>);
+  add_for_both_engines<ops::FusedConv>(registry, build<ops::FusedConv>);
 }
 
 }  // namespace troupe::kernels::cpu

@@ -13,8 +13,8 @@ Tensor flipped(const Tensor& matrix, bool flip) {
   return flip ? transposed(matrix, {1, 0}) : matrix;
 }
 
-Step prepare_unpacked(const ops::FusedMatMul& op) {
-  return [op, multiply = Multiplier()](Call& call) mutable {
+Step prepare_unpacked(const ops::FusedMatMul& op, Engine engine) {
+  return [op, multiply = Multiplier(engine)](Call& call) mutable {
     Tensor product =
         multiply(call.context(), call.input(0), flipped(call.input(1), op.weights_transposed));
     if (call.has(bias_input)) {
@@ -25,8 +25,8 @@ Step prepare_unpacked(const ops::FusedMatMul& op) {
   };
 }
 
-Step prepare_gemm(Call& /*call*/) {
-  return [multiply = Multiplier()](Call& call) mutable {
+Step prepare_gemm(Engine engine) {
+  return [multiply = Multiplier(engine)](Call& call) mutable {
     const auto& op = call.op<ops::Gemm>();
     const Arithmetic math(call.context());
     const auto scaled = [&](Tensor x, float factor) {
@@ -64,14 +64,14 @@ Step prepare_packed(const Call& call, PackedMatrix& weights, const ops::Activati
   };
 }
 
-bool is_worth_packing(const ir::Edge* weights) {
-  return weights != nullptr && weights->constant &&
+bool is_worth_packing(const ir::Edge* weights, Engine engine) {
+  return engine == Engine::onednn && weights != nullptr && weights->constant &&
          PackedMatrix::is_worth_packing(weights->type.dtype, weights->constant->shape());
 }
 
-Kernel build_matmul(Blueprint& blueprint, const ops::FusedMatMul& op) {
-  if (!is_worth_packing(blueprint.input(1))) {
-    return [op](Call& /*call*/) { return prepare_unpacked(op); };
+Kernel build_product(Blueprint& blueprint, const ops::FusedMatMul& op, Engine engine) {
+  if (!is_worth_packing(blueprint.input(1), engine)) {
+    return [op, engine](Call& /*call*/) { return prepare_unpacked(op, engine); };
   }
   const auto weights = blueprint.absorb_shared<PackedMatrix>(
       1, op.weights_transposed ? "transposed matrix" : "matrix", [&](const Tensor& matrix) {
@@ -81,25 +81,32 @@ Kernel build_matmul(Blueprint& blueprint, const ops::FusedMatMul& op) {
   return [weights, op](Call& call) { return prepare_packed(call, *weights, op.activation); };
 }
 
-Kernel build_gemm(Blueprint& blueprint) {
+Kernel build_matmul(Blueprint& blueprint, Engine engine) {
+  return build_product(blueprint, {}, engine);
+}
+
+Kernel build_fused_matmul(Blueprint& blueprint, Engine engine) {
+  return build_product(blueprint, blueprint.op<ops::FusedMatMul>(), engine);
+}
+
+Kernel build_gemm(Blueprint& blueprint, Engine engine) {
+  const auto general = [engine](Call& /*call*/) { return prepare_gemm(engine); };
   const auto& op = blueprint.op<ops::Gemm>();
-  if (!is_worth_packing(blueprint.input(1)) || op.alpha != 1 || op.trans_a) return prepare_gemm;
+  if (!is_worth_packing(blueprint.input(1), engine) || op.alpha != 1 || op.trans_a) return general;
   const ir::Edge* const bias = blueprint.input(2);
   const std::int64_t columns = blueprint.input(1)->constant->shape()[op.trans_b ? 0 : 1];
   const bool is_layer =
       bias == nullptr || (op.beta == 1 && (bias->type.shape == Shape{columns} ||
                                            bias->type.shape == Shape{1, columns}));
-  return is_layer ? build_matmul(blueprint, {op.trans_b}) : prepare_gemm;
+  return is_layer ? build_product(blueprint, {op.trans_b}, engine) : general;
 }
 
 }  // namespace
 
 void add_matmul_kernels(KernelRegistry& registry) {
-  registry.add_built<ops::MatMul>([](Blueprint& blueprint) { return build_matmul(blueprint, {}); });
-  registry.add_built<ops::FusedMatMul>([](Blueprint& blueprint) {
-    return build_matmul(blueprint, blueprint.op<ops::FusedMatMul>());
-  });
-  registry.add_built<ops::Gemm>(build_gemm);
+  add_for_both_engines<ops::MatMul>(registry, build_matmul);
+  add_for_both_engines<ops::FusedMatMul>(registry, build_fused_matmul);
+  add_for_both_engines<ops::Gemm>(registry, build_gemm);
 }
 
 }  // namespace troupe::kernels::cpu

@@ -14,7 +14,11 @@ namespace {
 
 using enum Formula;
 
-Step first_of(Step fast, Step general) { return fast ? std::move(fast) : std::move(general); }
+/// oneDNN's step if that is the engine and it covers the call, or else the general one.
+Step first_of(Engine engine, FunctionRef<Step()> with_onednn, Step general) {
+  const Step fast = engine == Engine::onednn ? with_onednn() : nullptr;
+  return fast ? fast : std::move(general);
+}
 
 struct Moments {
   Tensor mean;
@@ -62,8 +66,17 @@ void batch_norm(Call& call) {
   if (call.output_count() > 2) call.set_output(2, updated(running.variance, used.variance));
 }
 
-Step prepare_group_norm(const Call& call, std::int64_t groups, float epsilon) {
-  return first_of(onednn::group_norm(call, groups, epsilon), [groups, epsilon](Call& each) {
+Step prepare_batch_norm(Call& call, Engine engine) {
+  return first_of(engine, [&] { return onednn::batch_norm(call); }, batch_norm);
+}
+
+template <class Op>
+Step prepare_group_norm(Call& call, Engine engine) {
+  const float epsilon = call.op<Op>().epsilon;
+  std::int64_t groups = call.output_shape()[1];
+  if constexpr (std::is_same_v<Op, ops::GroupNormalization>) groups = call.op<Op>().num_groups;
+  const auto with_onednn = [&] { return onednn::group_norm(call, groups, epsilon); };
+  return first_of(engine, with_onednn, [groups, epsilon](Call& each) {
     const Context& context = each.context();
     const Arithmetic math(context);
     const Shape& shape = each.output_shape();
@@ -86,6 +99,10 @@ void layer_norm(Call& call) {
   call.set_output(0, call.has(2) ? math(add, std::move(y), call.input(2)) : y);
   call.set_output(1, found.mean);
   call.set_output(2, inverse_deviation(math, found.variance, op.epsilon));
+}
+
+Step prepare_layer_norm(Call& call, Engine engine) {
+  return first_of(engine, [&] { return onednn::layer_norm(call); }, layer_norm);
 }
 
 void rms_norm(Call& call) {
@@ -111,18 +128,20 @@ void lp_norm(Call& call) {
   call.set_output(0, math(div, x, math(where, nonzero, norm, Tensor::scalar(1.0).cast(x.dtype()))));
 }
 
-Step prepare_softmax(const Call& call, std::int64_t given_axis, bool logarithmic) {
-  const std::size_t axis = ir::checked_axis(given_axis, call.input(0).rank());
-  return first_of(onednn::softmax(call, axis, logarithmic),
-                  [axes = ir::AxisSet().set(axis), logarithmic](Call& each) {
-                    const Arithmetic math(each.context());
-                    const Tensor shifted =
-                        math(sub, each.input(0), reduce(each.context(), max, each.input(0), axes));
-                    const Tensor powers = math(exp, shifted);
-                    const Tensor total = reduce(each.context(), add, powers, axes);
-                    each.set_output(0, logarithmic ? math(sub, shifted, math(log, total))
-                                                   : math(div, powers, total));
-                  });
+template <class Op>
+Step prepare_softmax(Call& call, Engine engine) {
+  constexpr bool logarithmic = std::is_same_v<Op, ops::LogSoftmax>;
+  const std::size_t axis = ir::checked_axis(call.op<Op>().axis, call.input(0).rank());
+  const auto with_onednn = [&] { return onednn::softmax(call, axis, logarithmic); };
+  return first_of(engine, with_onednn, [axes = ir::AxisSet().set(axis)](Call& each) {
+    const Arithmetic math(each.context());
+    const Tensor shifted =
+        math(sub, each.input(0), reduce(each.context(), max, each.input(0), axes));
+    const Tensor powers = math(exp, shifted);
+    const Tensor total = reduce(each.context(), add, powers, axes);
+    each.set_output(0,
+                    logarithmic ? math(sub, shifted, math(log, total)) : math(div, powers, total));
+  });
 }
 
 void local_response_norm(Call& call) {
@@ -146,25 +165,17 @@ void local_response_norm(Call& call) {
 }  // namespace
 
 void add_normalization_kernels(KernelRegistry& registry) {
-  registry.add_prepared<ops::BatchNormalization>(
-      [](Call& call) { return first_of(onednn::batch_norm(call), batch_norm); });
-  registry.add_prepared<ops::LayerNormalization>(
-      [](Call& call) { return first_of(onednn::layer_norm(call), layer_norm); });
-  registry.add_prepared<ops::GroupNormalization>([](Call& call) {
-    const auto& op = call.op<ops::GroupNormalization>();
-    return prepare_group_norm(call, op.num_groups, op.epsilon);
-  });
-  registry.add_prepared<ops::InstanceNormalization>([](Call& call) {
-    return prepare_group_norm(call, call.output_shape()[1],
-                              call.op<ops::InstanceNormalization>().epsilon);
-  });
+  add_for_both_engines<ops::BatchNormalization>(registry, prepare_batch_norm);
+  add_for_both_engines<ops::LayerNormalization>(registry, prepare_layer_norm);
+  add_for_both_engines<ops::GroupNormalization>(registry,
+                                                prepare_group_norm<ops::GroupNormalization>);
+  add_for_both_engines<ops::InstanceNormalization>(registry,
+                                                   prepare_group_norm<ops::InstanceNormalization>);
+  add_for_both_engines<ops::Softmax>(registry, prepare_softmax<ops::Softmax>);
+  add_for_both_engines<ops::LogSoftmax>(registry, prepare_softmax<ops::LogSoftmax>);
   registry.add<ops::RMSNormalization>(rms_norm);
   registry.add<ops::LpNormalization>(lp_norm);
   registry.add<ops::LRN>(local_response_norm);
-  registry.add_prepared<ops::Softmax>(
-      [](Call& call) { return prepare_softmax(call, call.op<ops::Softmax>().axis, false); });
-  registry.add_prepared<ops::LogSoftmax>(
-      [](Call& call) { return prepare_softmax(call, call.op<ops::LogSoftmax>().axis, true); });
 }
 
 }  // namespace troupe::kernels::cpu

@@ -57,12 +57,13 @@ void pool_directly(Call& call, const ir::Geometry& geometry, const Pool& pool) {
   call.set_output(0, y);
 }
 
-Step prepare_average_pool(Call& call) {
+Step prepare_average_pool(Call& call, Engine engine) {
   const auto& op = call.op<ops::AveragePool>();
   const Shape& input = call.input(0).shape();
   const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, input);
   // oneDNN would count the padding that only `ceil_mode` adds.
-  if (!op.count_include_pad || padding_reached(geometry, input) == geometry.pad_after) {
+  if (engine == Engine::onednn &&
+      (!op.count_include_pad || padding_reached(geometry, input) == geometry.pad_after)) {
     using enum dnnl::algorithm;
     if (Step step = pool_with_onednn(
             call, geometry,
@@ -90,10 +91,12 @@ std::int64_t to_column_major(std::int64_t position, const Shape& shape) {
   return result;
 }
 
-Step prepare_max_pool(Call& call) {
+Step prepare_max_pool(Call& call, Engine engine) {
   const auto& op = call.op<ops::MaxPool>();
   const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, call.input(0).shape());
-  if (Step step = pool_with_onednn(call, geometry, dnnl::algorithm::pooling_max)) return step;
+  if (engine == Engine::onednn) {
+    if (Step step = pool_with_onednn(call, geometry, dnnl::algorithm::pooling_max)) return step;
+  }
   return [geometry, &op](Call& each) {
     const Shape space = each.input(0).shape().slice(2);
     const Tensor positions = each.context().allocate(DType::int64, each.output_shape());
@@ -117,8 +120,8 @@ Step prepare_max_pool(Call& call) {
 }  // namespace
 
 void add_pooling_kernels(KernelRegistry& registry) {
-  registry.add_prepared<ops::AveragePool>(prepare_average_pool);
-  registry.add_prepared<ops::MaxPool>(prepare_max_pool);
+  add_for_both_engines<ops::AveragePool>(registry, prepare_average_pool);
+  add_for_both_engines<ops::MaxPool>(registry, prepare_max_pool);
   registry.add<ops::GlobalAveragePool>([](Call& call) {
     call.set_output(0, mean(call.context(), call.input(0), ir::axes_from(2, call.input(0).rank())));
   });

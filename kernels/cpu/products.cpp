@@ -98,7 +98,8 @@ Tensor Multiplier::operator()(const Context& context, Tensor a, Tensor b) {
   const bool large = b.shape().slice(b.rank() - 2).element_count() > most_small_elements;
   // Such as a new token's query against a cache of keys, whose shape is new at every step.
   const bool skinny = b.rank() > 2 && stack[stack.rank() - 2] <= most_skinny_rows;
-  if (large && !skinny && c.size() > 0 && c.dtype() == DType::float32) {
+  if (engine_ == Engine::onednn && large && !skinny && c.size() > 0 &&
+      c.dtype() == DType::float32) {
     with_onednn(context, a, b, c.reshape(stack));
   } else {
     by_matrix(context, a, contiguous(context, b), c.reshape(stack));

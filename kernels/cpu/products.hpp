@@ -12,11 +12,14 @@ namespace troupe::kernels::cpu {
 /// strides do not.
 class Multiplier {
  public:
+  explicit Multiplier(Engine engine) : engine_(engine) {}
+
   Tensor operator()(const Context& context, Tensor a, Tensor b);
 
  private:
   void with_onednn(const Context& context, const Tensor& a, const Tensor& b, const Tensor& c);
 
+  Engine engine_;
   std::optional<onednn::Primitive> primitive_;
 };
 

@@ -54,8 +54,8 @@ std::vector<Rows> rows_of(const Layer& layer) {
 /// `x @ rows`, prepared for a number of rows of `x`.
 class Projection {
  public:
-  Projection(const Context& context, const Rows& rows, std::int64_t count)
-      : rows_(rows), count_(count) {
+  Projection(const Context& context, const Rows& rows, std::int64_t count, Engine engine)
+      : rows_(rows), count_(count), multiply_(engine) {
     if (rows.packed) packed_ = rows.packed->prepare(context, count, {});
   }
 
@@ -232,13 +232,14 @@ class Pass {
   Tensor gates_;
 };
 
-Step prepare(const Call& call, const Layer& layer, const std::vector<Rows>& weights) {
+Step prepare(const Call& call, const Layer& layer, const std::vector<Rows>& weights,
+             Engine engine) {
   const Shape& input = call.input(x).shape();
   std::vector<Projection> projections;
   for (const Rows& rows : weights) {
-    projections.emplace_back(
-        call.context(), rows,
-        rows.input == w ? input[0] * input[1] : input[layer.op.layout ? 0 : 1]);
+    projections.emplace_back(call.context(), rows,
+                             rows.input == w ? input[0] * input[1] : input[layer.op.layout ? 0 : 1],
+                             engine);
   }
   return [layer, projections,
           activations = ir::activations_of(layer.op, layer.gates)](Call& each) mutable {
@@ -281,28 +282,29 @@ void pack(Blueprint& blueprint, const Layer& layer, std::size_t input, std::vect
   }
 }
 
-Kernel build(Blueprint& blueprint, const Layer& layer) {
+Layer layer_of(const ops::RNN& op) { return {op.recurrence, 1}; }
+Layer layer_of(const ops::LSTM& op) { return {op.recurrence, 4, op.input_forget}; }
+Layer layer_of(const ops::GRU& op) {
+  return {.op = op.recurrence, .gates = 3, .resets_first = !op.linear_before_reset};
+}
+
+template <class Op>
+Kernel build(Blueprint& blueprint, Engine engine) {
+  const Layer layer = layer_of(blueprint.op<Op>());
   std::vector<Rows> weights = rows_of(layer);
-  pack(blueprint, layer, w, weights);
-  pack(blueprint, layer, r, weights);
-  return [layer, weights](Call& call) { return prepare(call, layer, weights); };
+  if (engine == Engine::onednn) {
+    pack(blueprint, layer, w, weights);
+    pack(blueprint, layer, r, weights);
+  }
+  return [layer, weights, engine](Call& call) { return prepare(call, layer, weights, engine); };
 }
 
 }  // namespace
 
 void add_recurrent_kernels(KernelRegistry& registry) {
-  registry.add_built<ops::RNN>([](Blueprint& blueprint) {
-    return build(blueprint, {blueprint.op<ops::RNN>().recurrence, 1});
-  });
-  registry.add_built<ops::GRU>([](Blueprint& blueprint) {
-    const auto& op = blueprint.op<ops::GRU>();
-    return build(blueprint,
-                 {.op = op.recurrence, .gates = 3, .resets_first = !op.linear_before_reset});
-  });
-  registry.add_built<ops::LSTM>([](Blueprint& blueprint) {
-    const auto& op = blueprint.op<ops::LSTM>();
-    return build(blueprint, {op.recurrence, 4, op.input_forget});
-  });
+  add_for_both_engines<ops::RNN>(registry, build<ops::RNN>);
+  add_for_both_engines<ops::GRU>(registry, build<ops::GRU>);
+  add_for_both_engines<ops::LSTM>(registry, build<ops::LSTM>);
 }
 
 }  // namespace troupe::kernels::cpu

@@ -32,20 +32,21 @@ Tensor apply_reducer(const Context& context, Reducer reducer, const Tensor& x, i
   const auto real = [&] {
     return is_integer(x.dtype()) ? converted(context, x, DType::float64) : x;
   };
+  const auto wide = [&] { return converted(context, x, accumulator_of(x.dtype())); };
   const auto sum = [&](Tensor terms) { return reduce(context, add, std::move(terms), axes); };
   switch (reducer) {
-    case Reducer::l1: return sum(math(abs, x));
+    case Reducer::l1: return sum(math(abs, wide()));
     case Reducer::l2: return math(sqrt, sum(math(mul, real(), real())));
     case Reducer::log_sum: return math(log, sum(real()));
     case Reducer::log_sum_exp: return log_sum_exp(context, real(), axes);
     case Reducer::max: return reduce(context, max, x, axes);
     case Reducer::mean: return mean(context, real(), axes);
     case Reducer::min: return reduce(context, min, x, axes);
-    case Reducer::prod: return reduce(context, mul, x, axes);
-    case Reducer::sum_square: return sum(math(mul, x, x));
+    case Reducer::prod: return reduce(context, mul, wide(), axes);
+    case Reducer::sum_square: return sum(math(mul, wide(), wide()));
     case Reducer::sum: break;
   }
-  return sum(x);
+  return sum(wide());
 }
 
 Step reducing(const Call& call, Reducer reducer, bool noop_with_empty_axes) {

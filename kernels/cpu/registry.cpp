@@ -5,11 +5,17 @@ namespace troupe::kernels::cpu {
 const KernelRegistry& registry() {
   // Never destroyed, because a runtime that is a static object may outlive it.
   static const KernelRegistry& all = *new KernelRegistry(
+      Engine::native,
       {add_assembling_kernels, add_attention_kernels, add_callback_kernel, add_convolution_kernels,
        add_elementwise_kernels, add_indexing_kernels, add_matmul_kernels, add_normalization_kernels,
        add_pattern_kernels, add_pooling_kernels, add_recurrent_kernels, add_reduction_kernels,
        add_resize_kernels, add_sequence_kernels, add_view_kernels});
   return all;
+}
+
+bool suits_onednn(const ir::Node& node) {
+  const DType dtype = node.input(0) != nullptr ? node.input(0)->type.dtype : DType::float32;
+  return accumulator_of(dtype) == DType::float32;
 }
 
 std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
@@ -18,7 +24,7 @@ std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
   const ir::Node node{op, {}, ir::Edges(inputs.size())};
   Derivatives none;
   Blueprint blueprint(node, context, none);
-  const Kernel kernel = registry().build(op.def(), blueprint);
+  const Kernel kernel = registry().build(blueprint, Engine::any);
 
   Call call(op, kernel, context, inputs, output_count);
   call.prepare();

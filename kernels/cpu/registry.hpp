@@ -11,6 +11,21 @@ const KernelRegistry& registry();
 std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
                              const std::vector<Tensor>& inputs, std::size_t output_count);
 
+/// Whether a node computes in float32, or may.
+bool suits_onednn(const ir::Node& node);
+
+/// Gives an operator a kernel of each engine, from a first stage that is told which.
+template <class Op, class Result, class Argument>
+void add_for_both_engines(KernelRegistry& registry, Result (*stage)(Argument&, Engine)) {
+  for (const Engine engine : {Engine::onednn, Engine::native}) {
+    const std::function<Result(Argument&)> bound = [=](Argument& given) {
+      return stage(given, engine);
+    };
+    registry.insert(typeid(Op), bound, engine)
+        .only_if(engine == Engine::onednn ? suits_onednn : nullptr);
+  }
+}
+
 // One for each family.
 void add_attention_kernels(KernelRegistry& registry);
 void add_callback_kernel(KernelRegistry& registry);

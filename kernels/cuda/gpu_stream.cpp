@@ -87,6 +87,11 @@ std::unique_ptr<Marker> GpuStream::mark() {
   return event;
 }
 
+void GpuStream::lend(FunctionRef<void(void*)> body) {
+  const Gpu::Current current(gpu_);
+  body(handle());
+}
+
 void GpuStream::run(const Program& program, Grid grid, const void* arguments) {
   const std::int64_t blocks = (grid.threads + grid.threads_per_block - 1) / grid.threads_per_block;
   if (blocks == 0) return;

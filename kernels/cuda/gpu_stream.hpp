@@ -34,6 +34,7 @@ class GpuStream final : public Stream {
   void transfer(const std::byte* source, std::byte* target, std::size_t bytes) override;
   void launch(const Recording& recording) override;
   std::unique_ptr<Marker> mark() override;
+  void lend(FunctionRef<void(void*)> body) override;
 
   void run(const Program& program, Grid grid, const void* arguments) override;
   void call(FunctionRef<void(Libraries&)> body) override;

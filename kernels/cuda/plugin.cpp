@@ -60,6 +60,6 @@ std::unique_ptr<Accelerator> open(int index) {
 
 }  // namespace
 
-extern "C" const AcceleratorPlugin troupe_accelerators{open};
+extern "C" const AcceleratorPlugin troupe_accelerators{open, registry};
 
 }  // namespace troupe::kernels::cuda

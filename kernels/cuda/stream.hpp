@@ -48,7 +48,7 @@ class Stream : public Queue {
 std::string_view type_name(DType dtype);
 /// The dtype that generated code computes in.
 inline DType widened(DType dtype) {
-  return dtypes::halves.contains(dtype) ? DType::float32 : dtype;
+  return dtypes::halves.contains(dtype) ? accumulator_of(dtype) : dtype;
 }
 
 /// The largest power of two, up to `most`, that divides all of `amounts`.

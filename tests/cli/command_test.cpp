@@ -1,7 +1,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "tests/support/support.hpp"
+#include "tests/support/programming.hpp"
 
 namespace troupe::test {
 namespace {
@@ -158,6 +159,74 @@ TEST_CASE("troupe draws bodies as nested boxes, and --timeout ends an endless lo
       troupe_command({"run", model, "--timeout", "0.02", "--loop-window", "3"});
   CHECK(stopped.status == 1);
   CHECK_THAT(stopped.err, ContainsSubstring("deadline"));
+}
+
+TEST_CASE("troupe ops lists operators, describes one, and suggests the nearest", "[cli]") {
+  CHECK_THAT(troupe_command({"ops"}).out, StartsWith("Abs ") && ContainsSubstring("\nXor "));
+  CHECK_THAT(troupe_command({"ops", "Gemm"}).out,
+             ContainsSubstring("devices: cpu (onednn, native)") &&
+                 ContainsSubstring("  C: like A; optional\n") &&
+                 ContainsSubstring("  alpha: a float; default 1\n"));
+  check_failure(troupe_command({"ops", "MaxPol"}), R"(did you mean "MaxPool"?)");
+}
+
+TEST_CASE("The reference page is what troupe ops --markdown writes", "[cli]") {
+  const std::string written = troupe_command({"ops", "--markdown"}).out;
+  if (written.find(", cuda") == std::string::npos) SKIP("the CUDA plugin cannot be loaded");
+  std::ifstream page(TROUPE_REFERENCE_PAGE);
+  const bool is_current = written == std::string(std::istreambuf_iterator(page), {});
+  CHECK(is_current);
+}
+
+TEST_CASE("A model can use the operators of a --plugin", "[cli]") {
+  const Scratch folder;
+  const std::string model =
+      folder.write("m.onnx", onnx_model("g () => (float[1] y) <float[1] x = {2}> {"
+                                        "  y = example.Scale<factor = 4.0>(x) }"));
+  CHECK(troupe_command({"run", "--plugin", built_library("scale"), model}).out ==
+        "y: float32[1] {8}\n");
+  check_failure(troupe_command({"run", model}), "example.Scale");
+  check_failure(troupe_command({"run", model, "--plugin", built_library("from_the_future")}),
+                "version 2 of the plugin ABI");
+}
+
+TEST_CASE("troupe run --check-finite names the first node to give NaN", "[cli]") {
+  const Scratch folder;
+  const std::string model = folder.write("m.onnx", onnx_model(R"(
+      g (float[1] x) => (float[1] y) { a = Neg(x) [root] b = Sqrt(a) y = Abs(b) })"));
+  write_npy(folder / "x.npy", floats({1}));
+  Strings arguments{"run", model, "--input", "x=" + (folder / "x.npy").string()};
+  CHECK(troupe_command(arguments).status == 0);
+  arguments.emplace_back("--check-finite");
+  check_failure(troupe_command(arguments), R"(Sqrt "root")");
+}
+
+TEST_CASE("A --trace is written even of a request that fails", "[cli]") {
+  const Lookup lookup;
+  const std::int32_t id = GENERATE(0, 3);
+  write_npy(lookup / "ids.npy", Tensor::of<std::int32_t>({1}, {id}));
+  const auto run_into = [&](const std::string& trace) {
+    return troupe_command({"run", lookup.model, "--input", "ids=" + (lookup / "ids.npy").string(),
+                           "--trace", lookup / trace});
+  };
+  CHECK(run_into("trace.json").status == (id == 0 ? 0 : 1));
+  const auto events = nlohmann::json::parse(lookup.read("trace.json")).at("traceEvents");
+  CHECK(std::ranges::count(events, "rows", [](auto& event) { return event.value("name", ""); }) ==
+        1);
+  check_failure(run_into("nowhere/trace.json"), "there is no folder");
+}
+
+TEST_CASE("troupe bench --profile gives each operator's time, running and waiting", "[cli]") {
+  const Lookup lookup;
+  CHECK_THAT(troupe_command({"bench", lookup.model, "--profile"}).out,
+             ContainsSubstring("waiting_ms\nGather "));
+  const auto figures =
+      nlohmann::json::parse(troupe_command({"bench", lookup.model, "--profile", "--json"}).out);
+  const auto& gather = figures.at("profile").at("operators").at(0);
+  CHECK(gather.at("op") == "Gather");
+  CHECK(gather.at("calls") == 1);
+  CHECK(gather.at("running_ms") > 0);
+  CHECK(gather.at("waiting_ms") >= 0);
 }
 
 }  // namespace troupe::test

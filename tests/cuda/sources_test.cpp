@@ -45,6 +45,7 @@ class NotingStream final : public gpu::Stream {
   void transfer(const std::byte* /*from*/, std::byte* /*to*/, std::size_t /*bytes*/) override {}
   void launch(const kernels::Recording& /*recording*/) override {}
   std::unique_ptr<kernels::Marker> mark() override { return nullptr; }
+  void lend(FunctionRef<void(void*)> /*body*/) override {}
 
  private:
   Programs& programs_;
@@ -124,7 +125,7 @@ TEST_CASE("NVRTC compiles the generated kernels of every operator", "[cuda]") {
   }
 
   const kernels::KernelRegistry only_copies(
-      {kernels::add_assembling_kernels, kernels::add_view_kernels});
+      Engine::cuda, {kernels::add_assembling_kernels, kernels::add_view_kernels});
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
     if (gpu::registry().has(def) && !only_copies.has(def))

@@ -35,7 +35,8 @@ TEST_CASE("A node that does not fit is refused with its inputs, and the graph go
   CHECK_FAILS(graph.add(ops::Add{}, x, graph.constant(integers({1}))), invalid_argument,
               "input B is int64, but must be float32 like A");
   CHECK_FAILS(graph.add(ops::Not{}, x), invalid_argument, "must be one of bool");
-  CHECK_FAILS(graph.add(ops::Add{}, x), invalid_argument, "it has 1 inputs, but needs 2");
+  CHECK_FAILS(graph.add(ops::Add{}, x), invalid_argument, "input B is missing");
+  CHECK_FAILS(graph.add(ops::Add{}, x, x, x), invalid_argument, "it has 3 inputs, but needs 2");
   CHECK_FAILS(graph.add(ops::Softmax{.axis = 2}, x), invalid_argument, "accepts -2 to 1");
   CHECK_FAILS(graph.add(42, x), invalid_argument, "expected an operator");
   CHECK_FAILS(Graph().add(ops::Relu{}, x), invalid_argument, "belongs to another graph");

@@ -72,6 +72,8 @@ class Commands : public kernels::Queue {
     });
   }
 
+  void lend(FunctionRef<void(void*)> body) override { body(this); }
+
   Simulation& device;
 };
 
@@ -289,10 +291,18 @@ class Accelerator final : public kernels::Accelerator {
 
  private:
   std::shared_ptr<Simulation> device_;
-  kernels::KernelRegistry kernels_;
+  kernels::KernelRegistry kernels_{Engine::cuda};
 };
 
 }  // namespace
+
+void enqueue_on(void* stream, const std::vector<const void*>& addresses, Action action) {
+  auto& commands = *static_cast<Commands*>(stream);
+  commands.add([&device = commands.device, addresses, action = std::move(action)] {
+    const auto is_usable = [&](const void* address) { return device.may_use(address); };
+    if (std::ranges::all_of(addresses, is_usable)) action();
+  });
+}
 
 std::unique_ptr<kernels::Accelerator> make_accelerator(std::shared_ptr<Simulation> simulation) {
   return std::make_unique<Accelerator>(std::move(simulation));

@@ -96,6 +96,9 @@ class Simulation {
   std::vector<std::string> complaints_;
 };
 
+/// Launches a custom operator's "kernel", which uses these addresses, on the stream that it got.
+void enqueue_on(void* stream, const std::vector<const void*>& addresses, Simulation::Action action);
+
 /// It has a kernel for each operator that the CPU has, except Resize.
 std::unique_ptr<kernels::Accelerator> make_accelerator(std::shared_ptr<Simulation> simulation);
 

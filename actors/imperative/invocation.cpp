@@ -1,0 +1,121 @@
+#include "actors/imperative/invocation.hpp"
+
+#include "actors/imperative/call.hpp"
+#include "actors/observing/inspection.hpp"
+#include "actors/worker.hpp"
+#include "messaging/fail.hpp"
+#include "messaging/value_access.hpp"
+
+namespace troupe::actors {
+
+Invocation::Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<Site> site,
+                       std::size_t input_count)
+    : Execution(runtime.gate),
+      runtime_(runtime),
+      ledger_(ledger),
+      site_(std::move(site)),
+      input_count_(input_count) {
+  const std::size_t count = input_count + 2 * site_->outputs.size();
+  if (count > few_operands_.size()) many_operands_.resize(count);
+  operands_ = {many_operands_.empty() ? few_operands_.data() : many_operands_.data(), count};
+  for (VersionPtr& output : outputs()) output = make_version(static_cast<const Execution*>(this));
+}
+
+Invocation::~Invocation() = default;
+
+void Invocation::prepare(Outcome* outcome) {
+  outcome_ = outcome;
+  // Calls follow from each other across a worker, so only a caller that runs its own has an origin.
+  origin = outcome != nullptr ? this : nullptr;
+  if (outcome != nullptr) note_caller();
+  inspection_ = runtime_.inspect(nullptr, site_->label.name(), site_->device);
+}
+
+void Invocation::wake(Worker* worker) noexcept {
+  while (awaited_ < input_count_ + output_count()) {
+    const VersionPtr& operand = operands_[awaited_++];
+    if (operand && operand->listen(*this)) return;
+  }
+  if (worker != nullptr && outcome_ == nullptr && !worker->owes_a_turn()) {
+    worker->wake(*this);
+  } else {
+    runtime_.device->threads.post(*this);
+  }
+}
+
+void Invocation::run(Worker& worker) noexcept {
+  for (const VersionPtr& operand : operands_.first(awaited_)) {
+    if (operand && operand->failure) return finish(std::shared_ptr(operand->failure), worker);
+  }
+  try {
+    if (is_stopped()) throw why_stopped();
+    frame_ = site_->frames.take(*site_->plan);
+  } catch (...) {
+    return finish(ledger_.note_failure(ticket, current_failure()), worker);
+  }
+  offer_destinations();
+  frame_->start(
+      *this, [&](std::size_t input) { return Version::consume(std::move(operands_[input])); },
+      worker);
+}
+
+void Invocation::offer_destinations() {
+  for (std::size_t output = 0; output < output_count(); ++output) {
+    if (!predecessors()[output]) continue;
+    Value old = Version::consume(std::move(predecessors()[output]));
+    Tensor memory = ValueAccess::take_tensor(old);
+    if (memory && site_->gpu == nullptr && is_sole_owner(memory)) {
+      frame_->destination(output) = std::move(memory);
+    }
+  }
+}
+
+void Invocation::complete(const Payload& ending, std::span<Envelope> results,
+                          Worker& worker) noexcept {
+  for (std::size_t port = 0; port < results.size(); ++port) {
+    Payload result = std::exchange(results[port].payload(), {});
+    if (port >= output_count()) continue;
+    frame_->destination(port) = {};
+    outputs()[port]->value = std::move(result.value);
+  }
+  site_->frames.put_back(std::move(frame_));
+  std::shared_ptr<const Error> error = ending.failure;
+  if (!error && !expected_.empty()) error = check_results();
+  finish(error ? ledger_.note_failure(ticket, std::move(error)) : nullptr, worker);
+}
+
+std::shared_ptr<const Error> Invocation::check_results() noexcept try {
+  try {
+    for (const auto& [output, type] : expected_) {
+      require_destination(output, type, Type::of(outputs()[output]->value));
+    }
+  } catch (const Error& error) {
+    throw site_->label.explain(error);
+  }
+  return nullptr;
+} catch (...) {
+  return current_failure();
+}
+
+void Invocation::finish(const std::shared_ptr<CallFailure>& failure, Worker& worker) noexcept {
+  bool is_followed = false;
+  for (VersionPtr& output : outputs()) {
+    if (failure) {
+      output->value = {};
+      output->failure = failure;
+    }
+    is_followed |= Version::publish(std::move(output), worker);
+  }
+  if (!is_followed) runtime_.note_activity(site_->gpu);
+  if (outcome_ != nullptr) {
+    outcome_->failure = failure;
+    outcome_->has_ended = true;
+  }
+  // The runtime may shut down as soon as the end has been noted, so the site goes first.
+  Ledger& ledger = ledger_;
+  const Ledger::Ticket ended = ticket;
+  delete this;
+  ledger.note_end(ended);
+}
+
+}  // namespace troupe::actors

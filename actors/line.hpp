@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+namespace troupe::actors {
+
+/// Gives the users of a model's state a turn each, in the order in which they came. Those who wait
+/// hold no thread.
+class Line {
+ public:
+  class Member {
+   public:
+    /// Called by whoever leaves before it, if it had to wait.
+    virtual void take_turn() noexcept = 0;
+
+   protected:
+    ~Member() = default;
+
+   private:
+    friend class Line;
+    std::uint64_t ticket_ = 0;
+  };
+
+  /// Whether its turn has come at once.
+  bool enter(Member& member);
+  /// Takes it out, if it is still waiting.
+  bool withdraw(const Member& member);
+  /// Does nothing unless it has the turn.
+  void leave(const Member& member) noexcept;
+
+  /// Throws if the calling thread is inside a request that has the turn, and so cannot wait for
+  /// one.
+  void refuse_own_operator() const;
+
+ private:
+  std::mutex mutex_;
+  const Member* current_ = nullptr;
+  std::map<std::uint64_t, Member*> waiting_;
+  std::uint64_t tickets_ = 0;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "actors/job.hpp"
+#include "actors/observing/watchers.hpp"
+
+namespace troupe::actors {
+
+/// What watches one request. Any thread may call it.
+class Inspection {
+ public:
+  using Snapshot = std::shared_ptr<const Watchers::Snapshot>;
+
+  /// Either snapshot may be null.
+  Inspection(Snapshot of_runtime, Snapshot of_model, std::string name, Device device);
+
+  /// Null unless the request is monitored.
+  Monitoring* monitor() const { return monitor_; }
+  /// Null unless the request must run another program than its model's own.
+  const Program* program() const { return program_; }
+
+  /// The request itself.
+  Activity& request() { return request_; }
+
+  /// Gives the activity its id and its time, and tells the observers. It returns the stamp for the
+  /// messages that the activity then sends.
+  Stamp start(Activity& activity) const noexcept;
+  Stamp stop(Activity& activity, const Error* error) const noexcept;
+  void note_message(const Stamp& stamp, const Activity& receiver) const noexcept;
+
+ private:
+  template <class Tell>
+  void tell(const Activity& activity, const Tell& body) const noexcept;
+
+  const Snapshot of_runtime_;
+  const Snapshot of_model_;
+  std::vector<const Attachment*> observers_;
+  Monitoring* monitor_ = nullptr;
+  const Program* program_ = nullptr;
+  const std::string name_;
+  Activity request_;
+};
+
+}  // namespace troupe::actors

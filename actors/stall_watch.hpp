@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <ctime>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace troupe::actors {
+
+class Worker;
+
+/// Takes the slot of a thread that has gone to sleep in the application's code without saying so,
+/// since what it waits for may need that slot. It looks only while such code is being run.
+class StallWatch {
+ public:
+  static constexpr std::chrono::milliseconds period{20};
+
+  StallWatch() = default;
+  StallWatch(const StallWatch&) = delete;
+  StallWatch& operator=(const StallWatch&) = delete;
+  ~StallWatch() { stop(); }
+
+  /// The worker's own thread calls these.
+  void add(Worker& worker);
+  void remove(const Worker& worker) noexcept;
+
+  void stop();
+
+ private:
+  struct Watched {
+    Worker* worker;
+    clockid_t cpu_clock;
+    /// What was seen at the last look.
+    std::uint64_t visit = 0;
+    std::chrono::nanoseconds cpu_time{};
+  };
+
+  void watch();
+  static void look_at(Watched& watched);
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Watched> watched_;
+  bool is_asleep_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,89 @@
+#include "examples/image_pipeline/resnet.hpp"
+
+#include <fmt/format.h>
+
+#include "examples/common/json_file.hpp"
+#include "examples/common/safetensors.hpp"
+
+namespace examples {
+namespace {
+
+using troupe::Operator;
+using troupe::Symbol;
+using troupe::Tensor;
+namespace ops = troupe::ops;
+
+class Network {
+ public:
+  explicit Network(Weights weights) : weights_(std::move(weights)) {}
+
+  troupe::Graph build(const nlohmann::json& config) && {
+    using troupe::dynamic;
+    Symbol x = graph_.input("images", troupe::DType::float32, {dynamic, 3, dynamic, dynamic});
+    x = graph_.add(ops::Relu{}, convolved("resnet.embedder.embedder", x, 2));
+    x = graph_.add(ops::MaxPool{{.kernel_shape{3, 3}, .strides{2, 2}, .pads{1, 1, 1, 1}}}, x);
+
+    const bool has_bottlenecks = config.at("layer_type") == "bottleneck";
+    for (int stage = 0; const int depth : config.at("depths")) {
+      for (int index = 0; index < depth; ++index) {
+        x = block(fmt::format("resnet.encoder.stages.{}.layers.{}", stage, index), x,
+                  stage > 0 && index == 0 ? 2 : 1, has_bottlenecks);
+      }
+      ++stage;
+    }
+
+    x = graph_.add(ops::Flatten{}, graph_.add(ops::GlobalAveragePool{}, x));
+    graph_.output("scores",
+                  Operator("Gemm")(x, weight("classifier.1.weight"), weight("classifier.1.bias"))
+                      .set("transB", true)
+                      .add_to(graph_, "classifier")[0]);
+    return std::move(graph_);
+  }
+
+ private:
+  const Tensor& weight(const std::string& name) const {
+    const auto found = weights_.find(name);
+    if (found == weights_.end()) throw std::runtime_error("the model has no weight " + name);
+    return found->second;
+  }
+
+  Symbol convolved(const std::string& name, Symbol x, std::int64_t stride) {
+    const Tensor& filters = weight(name + ".convolution.weight");
+    const std::int64_t pad = filters.shape().back() / 2;
+    Operator normalization("BatchNormalization");
+    normalization.input(Operator("Conv")(x, filters)
+                            .set("strides", {stride, stride})
+                            .set("pads", {pad, pad, pad, pad})
+                            .add_to(graph_, name));
+    for (const char* const part : {"weight", "bias", "running_mean", "running_var"}) {
+      normalization.input(weight(name + ".normalization." + part));
+    }
+    return normalization.add_to(graph_, name + ".normalization")[0];
+  }
+
+  Symbol block(const std::string& name, Symbol x, std::int64_t stride, bool is_bottleneck) {
+    const bool projects = weights_.contains(name + ".shortcut.convolution.weight");
+    const Symbol shortcut = projects ? convolved(name + ".shortcut", x, stride) : x;
+    const int layers = is_bottleneck ? 3 : 2;
+    for (int layer = 0; layer < layers; ++layer) {
+      if (layer > 0) x = graph_.add(ops::Relu{}, x);
+      x = convolved(fmt::format("{}.layer.{}", name, layer), x, layer == layers - 2 ? stride : 1);
+    }
+    return graph_.add(ops::Relu{}, graph_.add(ops::Add{}, x, shortcut));
+  }
+
+  Weights weights_;
+  troupe::Graph graph_{"ResNet"};
+};
+
+}  // namespace
+
+ResNet ResNet::load(const std::filesystem::path& config, const std::filesystem::path& weights) {
+  const nlohmann::json settings = read_json(config);
+  const nlohmann::json& names = settings.at("id2label");
+  std::vector<std::string> labels;
+  while (labels.size() < names.size()) labels.push_back(names.at(std::to_string(labels.size())));
+  return {Network(read_safetensors(weights)).build(settings), std::move(labels)};
+}
+
+}  // namespace examples

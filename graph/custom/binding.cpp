@@ -1,0 +1,107 @@
+#include "graph/custom/binding.hpp"
+
+#include <algorithm>
+
+#include "graph/describe.hpp"
+#include "graph/offload/offload.hpp"
+#include "graph/passes/rewriter.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::ir {
+namespace {
+
+bool is_stateful(const Node& node) {
+  return node.op.is<ops::CustomNode>() &&
+         node.op.as<ops::CustomNode>().form == ops::CustomNode::Form::in_model &&
+         node.op.as<ops::CustomNode>().definition->is_stateful();
+}
+
+bool has_stateful_node(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return is_stateful(node) || std::ranges::any_of(node.op.bodies(), [](const auto& body) {
+             return has_stateful_node(*body);
+           });
+  });
+}
+
+class Binder {
+ public:
+  explicit Binder(Device device) : device_(device) {}
+
+  void bind_all(Graph& graph) {
+    for (Node& node : graph.nodes) {
+      try {
+        if (is_stateful(node)) bind(node);
+      } catch (...) {
+        throw NodeLabel(graph, node).explain(current_error());
+      }
+    }
+    rewrite_bodies(graph, [&](Graph& body) { bind_all(body); });
+  }
+
+  std::vector<std::shared_ptr<ModelState>> states;
+
+ private:
+  void bind(Node& node) {
+    check_states(node);
+    auto custom = node.op.as<ops::CustomNode>();
+    const Device device = runs_on_accelerator(node) ? device_ : Device();
+    custom.instance = std::make_shared<CustomInstance>();
+    for (std::size_t index = custom.argument_count(); index < node.inputs.size(); ++index) {
+      custom.instance->states.push_back(state_for(node, index, device));
+    }
+    std::vector<Type> types;
+    for (const Edge* const input : node.inputs) types.push_back(input->type);
+    custom.instance->object = create_object(custom.properties(), device, types);
+    node.op = custom_op(std::move(custom)).with_options_of(node.op);
+  }
+
+  std::shared_ptr<ModelState> state_for(const Node& node, std::size_t input, Device device) {
+    const Edge& edge = *node.inputs[input];
+    const std::string_view operand = node.op.def().input(input).name;
+    auto& [state, place] = known_[edge.constant.get()];
+    if (!state) {
+      const std::string name =
+          edge.name.empty() ? fmt::format("{}_{}", node.name, operand) : edge.name;
+      state = states.emplace_back(std::make_shared<ModelState>(ModelState{name, edge.constant}));
+      place = device;
+    }
+    require(place == device, "it shares its state {} with a node on {}", in_quotes(operand),
+            to_string(place));
+    return state;
+  }
+
+  Device device_;
+  std::unordered_map<const Constant*, std::pair<std::shared_ptr<ModelState>, Device>> known_;
+};
+
+}  // namespace
+
+std::optional<BoundGraph> bind_custom_nodes(const Graph& graph, Device device) {
+  if (!has_stateful_node(graph)) return std::nullopt;
+  Graph bound = graph.copy();
+  Binder binder(device);
+  binder.bind_all(bound);
+  return BoundGraph{std::move(bound), std::move(binder.states)};
+}
+
+bool runs_on_accelerator(const Node& node) {
+  const auto fits = [](const Edge* edge) {
+    return edge == nullptr || edge->type.kind == Value::Kind::object ||
+           can_be_offloaded(edge->type);
+  };
+  return node.op.as<ops::CustomNode>().properties().runs_on_cuda && !asks_for_cpu(node) &&
+         std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits);
+}
+
+std::shared_ptr<CustomOperator> create_object(const CustomProperties& properties, Device device,
+                                              const std::vector<Type>& inputs) try {
+  if (!properties.create) return nullptr;
+  std::shared_ptr<CustomOperator> object = properties.create(device, inputs);
+  if (!object) fail(ErrorCode::custom_failed, "its create gave no object");
+  return object;
+} catch (...) {
+  throw application_error();
+}
+
+}  // namespace troupe::ir

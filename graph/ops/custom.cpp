@@ -1,0 +1,87 @@
+#include "graph/ops/custom.hpp"
+
+#include <algorithm>
+
+#include "graph/custom/inference.hpp"
+#include "graph/ops/family.hpp"
+
+namespace troupe::ir {
+namespace {
+
+using ops::CustomNode;
+using Form = CustomNode::Form;
+
+std::vector<Type> forward_types(const Inference& node) {
+  std::vector<Type> inputs;
+  for (std::size_t input = 0; input < node.input_count(); ++input) {
+    node.require_tensor(input);
+    inputs.push_back(node.type(input));
+  }
+  const auto& custom = node.op<CustomNode>();
+  std::vector<Type> outputs = infer_custom(*custom.definition, inputs).outputs;
+  for (std::size_t output = 0; output < outputs.size(); ++output) {
+    require(!is_unknown(outputs[output]) || std::ranges::any_of(inputs, is_unknown),
+            "its infer_dtypes must give a dtype to {}",
+            in_quotes(custom.properties().outputs[output]));
+  }
+  return outputs;
+}
+
+void custom_types(Inference& node) {
+  const auto& custom = node.op<CustomNode>();
+  std::vector<Type> types =
+      custom.form == Form::backward ? custom.argument_types : forward_types(node);
+  for (std::size_t state = 0; state < custom.state_count(); ++state) {
+    types.push_back(node.type(custom.argument_count() + state));
+  }
+  types.push_back({.kind = Value::Kind::object});
+  for (std::size_t output = 0; output < node.output_count(); ++output) {
+    node.set_type(output, types[output]);
+  }
+}
+
+void declare(std::vector<Operand>& operands, const std::vector<std::string>& names,
+             Operand::Arity arity = Operand::Arity::required) {
+  for (const std::string& name : names) operands.push_back({name, dtypes::all, arity});
+}
+
+}  // namespace
+
+Op custom_op(CustomNode node) {
+  using enum Operand::Arity;
+  const CustomProperties& properties = node.properties();
+  const bool is_backward = node.form == Form::backward;
+  const auto def = std::make_shared<OpDef>(
+      OpDef{node.definition->name, properties.description, CustomNode{}, nullptr});
+  def->types = custom_types;
+  def->traits = {.effectful = properties.has_effects || properties.outputs.empty() ||
+                              node.definition->is_stateful(),
+                 .opaque = true};
+
+  declare(def->inputs, properties.arguments, is_backward ? optional : required);
+  declare(def->inputs, properties.auxiliary_states);
+  declare(def->outputs, is_backward ? properties.arguments : properties.outputs);
+  if (node.form != Form::in_model) declare(def->outputs, properties.auxiliary_states);
+  const Operand object{"object", dtypes::all, required};
+  if (is_backward) {
+    declare(def->inputs, properties.outputs, optional);
+    def->inputs.insert(def->inputs.end(), node.output_count(),
+                       {"output gradient", dtypes::all, optional});
+    def->inputs.insert(def->inputs.end(), node.argument_count(),
+                       {"gradient", dtypes::all, optional});
+    def->inputs.push_back(object);
+  }
+  if (is_backward || node.form == Form::training_call) def->outputs.push_back(object);
+  return {def, std::move(node)};
+}
+
+void check_states(const Node& node) {
+  const auto& custom = node.op.as<CustomNode>();
+  for (std::size_t state = 0; state < custom.state_count(); ++state) {
+    require(custom.form != Form::in_model || node.inputs[custom.argument_count() + state]->constant,
+            "state {} must be a constant, which gives its first value",
+            in_quotes(custom.properties().auxiliary_states[state]));
+  }
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,101 @@
+#pragma once
+
+// Ready-made observers and monitors.
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "troupe/observer.hpp"
+
+namespace troupe {
+
+/// A timeline for Perfetto: a track for each thread and stream, a slice for each node, and an arrow
+/// for each message.
+///
+///     const auto trace = std::make_shared<Trace>();
+///     runtime.attach(trace);
+///     model.run(inputs);
+///     trace->write("trace.json");
+class Trace final : public Observer {
+ public:
+  /// It keeps the first `most_activities`, in about 200 bytes each, and warns if there are more.
+  explicit Trace(std::size_t most_activities = 1'000'000);
+  ~Trace() override;
+
+  /// Writes what has stopped so far, as Chrome's trace-event JSON. An existing file is replaced
+  /// only once the new one is whole.
+  void write(const std::filesystem::path& path) const;
+
+  void start(const Activity& activity) override;
+  void stop(const Activity& activity) override;
+  void message(std::uint64_t sender, std::uint64_t receiver) override;
+
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
+};
+
+/// Adds up the time of each operator's kernels.
+class Profile final : public Observer {
+ public:
+  struct Row {
+    std::string op;
+    std::size_t calls = 0;
+    std::chrono::nanoseconds running{};
+    /// From when their inputs were ready until they got a thread.
+    std::chrono::nanoseconds waiting{};
+  };
+
+  Profile();
+  ~Profile() override;
+
+  /// The longest running first.
+  std::vector<Row> operators() const;
+  /// The same for whole requests.
+  Row requests() const;
+
+  void stop(const Activity& activity) override;
+
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
+};
+
+/// A monitor that fails the first node to give NaN or an infinity.
+void check_finite(const Monitored& monitored);
+
+/// The L2 norm divided by the square root of the number of elements. NaN for what is not a number.
+double root_mean_square(const Tensor& tensor);
+
+/// A monitor that notes one figure for each tensor. Copies share the notes.
+///
+///     MonitorLog log;
+///     model.monitor(log, {.pattern = "conv", .every = 100});
+class MonitorLog {
+ public:
+  struct Entry {
+    std::uint64_t request;
+    /// With its path in front.
+    std::string name;
+    double value;
+  };
+
+  explicit MonitorLog(std::function<double(const Tensor&)> statistic = root_mean_square);
+
+  void operator()(const Monitored& monitored) const;
+  /// Returns the notes so far, and forgets them.
+  std::vector<Entry> take() const;
+
+ private:
+  struct State;
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace troupe

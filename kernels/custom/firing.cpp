@@ -1,0 +1,202 @@
+#include "kernels/custom/firing.hpp"
+
+#include <algorithm>
+
+#include "graph/custom/binding.hpp"
+#include "graph/custom/inference.hpp"
+#include "graph/dims.hpp"
+#include "kernels/copy.hpp"
+#include "messaging/fail.hpp"
+#include "messaging/value_access.hpp"
+
+namespace troupe::kernels {
+namespace {
+
+using Form = ops::CustomNode::Form;
+using Object = std::shared_ptr<CustomOperator>;
+
+bool is_whole(const Type& type) { return type.shape && type.shape->is_static(); }
+
+void require_index(std::size_t index, std::size_t count, std::string_view kind) {
+  if (index >= count) {
+    fail(ErrorCode::custom_failed, "it asks for {} {}, but has only {}", kind, index, count);
+  }
+}
+
+}  // namespace
+
+CustomFiring::CustomFiring(const ops::CustomNode& node, std::size_t input_count,
+                           std::vector<Type> declared, const Context& context, Device device,
+                           Host& host)
+    : node_(node),
+      declared_(std::move(declared)),
+      context_(context),
+      device_(device),
+      host_(host),
+      written_count_(node.written_count()),
+      inputs_(input_count),
+      outputs_(declared_.size()),
+      destinations_(written_count_ + node.state_count()),
+      input_types_(input_count),
+      destination_types_(destinations_.size()) {
+  const CustomProperties& properties = node.properties();
+  const auto& names = node.form == Form::backward ? properties.arguments : properties.outputs;
+  for (std::size_t index = 0; index < destinations_.size(); ++index) {
+    Destination& place = destinations_[index];
+    place.firing_ = this;
+    place.type_ = &destination_types_[index];
+    place.name_ = index < written_count_ ? &names[index]
+                                         : &properties.auxiliary_states[index - written_count_];
+  }
+}
+
+void CustomFiring::prepare(std::span<const std::size_t> unread) {
+  if (!has_known_types()) infer_types();
+  const bool has_object = node_.properties().create != nullptr;
+  for (Value& input : inputs_) {
+    // An object may keep what it is given, for longer than the application's own memory lasts.
+    if (input.is_tensor() && (has_object || !TensorAccess::body(input.tensor())->contiguous)) {
+      input = for_application(context_, input);
+    }
+  }
+  for (std::size_t index = 0; index < written_count_; ++index) {
+    prepare_destination(index, std::ranges::find(unread, index) == unread.end());
+  }
+  if (destinations_.size() > written_count_) prepare_states();
+  if (!has_object) return;
+  object_ = node_.form == Form::in_model ? node_.instance->object
+            : node_.form == Form::backward
+                ? std::any_cast<Object>(inputs_.back().object())
+                : ir::create_object(node_.properties(), device_, input_types_);
+}
+
+bool CustomFiring::has_known_types() const {
+  const auto is_of = [](const Value& value, const Type& type) {
+    if (!value.is_tensor()) return value.kind() == type.kind;
+    const Tensor::Body& given = *TensorAccess::body(value.tensor());
+    return given.dtype == type.dtype && given.shape == type.shape;
+  };
+  return is_inferred_ && std::ranges::equal(inputs_, input_types_, is_of);
+}
+
+void CustomFiring::infer_types() {
+  is_inferred_ = false;
+  std::ranges::transform(inputs_, input_types_.begin(), Type::of);
+  const std::vector<Type> types = node_.form == Form::backward
+                                      ? node_.argument_types
+                                      : ir::infer_custom(*node_.definition, input_types_).outputs;
+  for (std::size_t index = 0; index < written_count_; ++index) {
+    // Passes have relied on the graph's types.
+    const Type& before = declared_[index];
+    Type& now = destination_types_[index] = types[index];
+    if (now.dtype != before.dtype ||
+        (now.shape && before.shape && !ir::can_agree(*now.shape, *before.shape))) {
+      fail(ErrorCode::custom_failed,
+           "its inference makes {} {}, but made it {} when the graph was built",
+           in_quotes(*destinations_[index].name_), now, before);
+    }
+    if (!is_whole(now) && before.shape) now.shape = before.shape;
+  }
+  std::copy_n(input_types_.begin() + std::ssize(node_.properties().arguments), node_.state_count(),
+              destination_types_.begin() + std::ssize(types));
+  is_inferred_ = true;
+}
+
+void CustomFiring::prepare_destination(std::size_t index, bool is_read) {
+  Destination& place = destinations_[index];
+  const auto [request, source] =
+      node_.written.empty() ? ops::CustomNode::Written{} : node_.written[index];
+  place.request_ = is_read ? request : WriteRequest::null;
+  if (place.request_ == WriteRequest::inplace || place.request_ == WriteRequest::add) {
+    const Tensor& start = inputs_[source].tensor();
+    place.require_fit(start.dtype(), start.shape());
+    inputs_[source] = place.tensor_ = private_copy(ValueAccess::take_tensor(inputs_[source]));
+  } else if (context_.offload != nullptr && place.has_shape()) {
+    place.tensor_ = context_.allocate(place.dtype(), place.shape());
+  }
+}
+
+void CustomFiring::prepare_states() {
+  for (std::size_t state = 0; state < node_.state_count(); ++state) {
+    Tensor value = ValueAccess::take_tensor(inputs_[node_.argument_count() + state]);
+    if (node_.instance && node_.instance->states[state]->value) {
+      // It is copied only if the application holds it, and is not lost if that fails.
+      Tensor& kept = node_.instance->states[state]->value;
+      value = is_sole_owner(kept) ? std::move(kept) : kept;
+    }
+    Destination& place = destinations_[written_count_ + state];
+    place.request_ = WriteRequest::inplace;
+    place.tensor_ = private_copy(std::move(value));
+  }
+}
+
+Tensor CustomFiring::private_copy(Tensor tensor) const {
+  return is_sole_owner(tensor) ? std::move(tensor) : duplicate(context_, tensor);
+}
+
+void CustomFiring::call(void* stream) try {
+  stream_ = stream;
+  const CustomProperties& properties = node_.properties();
+  if (node_.form != Form::backward) {
+    if (object_) object_->forward(forward_);
+    if (properties.forward) properties.forward(forward_);
+  } else {
+    if (object_) object_->backward(backward_);
+    if (properties.backward) properties.backward(backward_);
+  }
+} catch (...) {
+  throw application_error();
+}
+
+void CustomFiring::collect() {
+  for (std::size_t index = 0; index < std::min(destinations_.size(), outputs_.size()); ++index) {
+    Destination& place = destinations_[index];
+    if (place.request_ == WriteRequest::null) continue;
+    if (!place.is_touched_ && place.request_ == WriteRequest::write) {
+      if (!place.tensor_) place.tensor_ = context_.allocate(place.dtype(), place.shape());
+      clear(context_, place.tensor_);
+    }
+    outputs_[index] = std::move(place.tensor_);
+  }
+  if (outputs_.size() > destinations_.size()) outputs_.back() = Value::object_of(object_);
+}
+
+void CustomFiring::release() noexcept {
+  for (std::size_t state = 0; node_.instance && state < node_.state_count(); ++state) {
+    if (Tensor& value = destinations_[written_count_ + state].tensor_) {
+      node_.instance->states[state]->value = std::move(value);
+    }
+  }
+  for (Destination& place : destinations_) {
+    place.tensor_ = {};
+    place.is_touched_ = false;
+  }
+  for (Value& input : inputs_) input = {};
+  if (object_) object_.reset();
+}
+
+std::vector<Tensor> CustomFiring::written() const {
+  std::vector<Tensor> tensors;
+  for (const Destination& place : destinations_) tensors.push_back(place.tensor_);
+  return tensors;
+}
+
+std::vector<ir::Fact> CustomFiring::facts() const {
+  std::vector<ir::Fact> known;
+  for (const Type& type : input_types_) known.push_back({type});
+  return known;
+}
+
+const Tensor& CustomFiring::input(std::size_t first, std::size_t index, std::size_t count,
+                                  std::string_view kind) const {
+  require_index(index, count, kind);
+  return ValueAccess::tensor_or_null(inputs_[first + index]);
+}
+
+Destination& CustomFiring::destination(std::size_t first, std::size_t index, std::size_t count,
+                                       std::string_view kind) {
+  require_index(index, count, kind);
+  return destinations_[first + index];
+}
+
+}  // namespace troupe::kernels

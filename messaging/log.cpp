@@ -1,0 +1,46 @@
+#include "troupe/log.hpp"
+
+#include <mutex>
+
+#include "messaging/fail.hpp"
+
+namespace troupe {
+namespace {
+
+using Handler = std::function<void(std::string_view)>;
+
+struct Slot {
+  std::mutex mutex;
+  std::shared_ptr<const Handler> handler;
+};
+
+/// Never destroyed, because a runtime that is a static object may outlive it.
+Slot& slot() {
+  static Slot& only = *new Slot;
+  return only;
+}
+
+}  // namespace
+
+void set_warning_handler(Handler handler) {
+  std::shared_ptr<const Handler> fresh =
+      handler ? std::make_shared<Handler>(std::move(handler)) : nullptr;
+  const std::scoped_lock lock(slot().mutex);
+  slot().handler.swap(fresh);
+}
+
+void warn(std::string_view text) noexcept try {
+  std::unique_lock lock(slot().mutex);
+  const std::shared_ptr<const Handler> handler = slot().handler;
+  lock.unlock();
+  if (handler) (*handler)(text);
+} catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
+}
+
+void warn_of_exception(std::string_view thrower) noexcept try {
+  warn(fmt::format("{} threw: {}", thrower, current_error().what()));
+} catch (...) {
+  warn(current_error().what());
+}
+
+}  // namespace troupe
