@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -21,3 +22,5 @@ if __name__ == "__main__":
     parser.add_argument("prefix", type=Path)
     arguments = parser.parse_args()
     asyncio.run(install(arguments.package_list, arguments.prefix.resolve()))
+    # One of rattler's threads may still be in the interpreter, and aborts it if it shuts down.
+    os._exit(0)
