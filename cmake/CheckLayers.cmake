@@ -13,7 +13,7 @@ set(may_include_kernels kernels ${may_include_graph} hwy oneapi)
 set(may_include_kernels/cuda kernels ${may_include_graph} cub thrust)
 set(may_include_actors actors kernels ${may_include_graph} caf nlohmann)
 set(may_include_cli cli fmt CLI nlohmann)
-set(may_include_examples examples fmt CLI curl gdk-pixbuf indicators nlohmann)
+set(may_include_examples examples fmt CLI curl vips indicators nlohmann)
 set(may_include_bench fmt)
 
 set(checked "")

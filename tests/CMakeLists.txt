@@ -1,6 +1,7 @@
 find_package(Catch2 3 CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
+include(Catch)
 
 troupe_sources(sources support messaging graph kernels actors programming devices cli)
 add_executable(troupe_tests ${sources})
@@ -25,7 +26,14 @@ endforeach()
 if(TROUPE_BUILD_EXAMPLES)
   troupe_sources(sources examples)
   target_sources(troupe_tests PRIVATE ${sources})
-  target_link_libraries(troupe_tests PRIVATE troupe_examples_common PkgConfig::pixbuf)
+  target_link_libraries(troupe_tests PRIVATE troupe_examples_common)
+
+  # Apart from the rest, because libvips takes longer to load than most tests take to run.
+  add_executable(image_tests images/image_file_test.cpp support/scratch.cpp
+    ../examples/image_pipeline/image_file.cpp)
+  troupe_target(image_tests)
+  target_link_libraries(image_tests PRIVATE troupe Catch2::Catch2WithMain fmt::fmt PkgConfig::vips)
+  catch_discover_tests(image_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endif()
 
 if(troupe_has_cuda)
@@ -34,7 +42,6 @@ if(troupe_has_cuda)
   target_link_libraries(troupe_tests PRIVATE troupe_cuda_kernels)
 endif()
 
-include(Catch)
 catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 add_test(NAME "No include points the wrong way"

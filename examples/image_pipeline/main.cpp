@@ -10,7 +10,7 @@
 #include <regex>
 
 #include "examples/common/hub.hpp"
-#include "examples/common/image_file.hpp"
+#include "examples/image_pipeline/image_file.hpp"
 #include "examples/image_pipeline/resnet.hpp"
 
 namespace {

@@ -6,9 +6,7 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <fstream>
 #include <random>
-#include <sstream>
 
 #include "messaging/convert.hpp"
 #include "messaging/dtypes.hpp"
@@ -103,27 +101,6 @@ bool Is::match(const Error& error) const {
 
 std::string Is::describe() const {
   return "has code " + std::to_string(static_cast<int>(code_)) + " and contains: " + text_;
-}
-
-Scratch::Scratch() {
-  std::string pattern = std::filesystem::temp_directory_path() / "troupe-test-XXXXXX";
-  REQUIRE(mkdtemp(pattern.data()) != nullptr);
-  path_ = pattern;
-}
-
-Scratch::~Scratch() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
-std::filesystem::path Scratch::write(const std::string& name, std::string_view contents) const {
-  std::filesystem::create_directories((path_ / name).parent_path());
-  std::ofstream(path_ / name, std::ios::binary) << contents;
-  return path_ / name;
-}
-
-std::string Scratch::read(const std::string& name) const {
-  return (std::ostringstream() << std::ifstream(path_ / name, std::ios::binary).rdbuf()).str();
 }
 
 Finished troupe_command(const Strings& arguments) {

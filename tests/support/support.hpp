@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tests/support/scratch.hpp"
 #include "troupe/troupe.hpp"
 
 template <>
@@ -80,23 +81,6 @@ class Is : public Catch::Matchers::MatcherBase<Error> {
 #define CHECK_FAILS(expression, code, text)         \
   CHECK_THROWS_MATCHES(expression, ::troupe::Error, \
                        ::troupe::test::Is(::troupe::ErrorCode::code, text))
-
-/// A folder that is removed with the object.
-class Scratch {
- public:
-  Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
-
-  std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
-  /// Makes the folders that `name` needs.
-  std::filesystem::path write(const std::string& name, std::string_view contents) const;
-  std::string read(const std::string& name) const;
-
- private:
-  std::filesystem::path path_;
-};
 
 /// The bytes of a model in ONNX's text syntax, with float initializers as raw data like exporters'.
 std::string onnx_model(const std::string& graph, int opset = 21);
