@@ -62,9 +62,9 @@ bool ControlActor::start(Worker& worker) noexcept {
   for (std::size_t input = 0; input < intake.constants.size(); ++input) {
     inputs[input].value = intake.constants[input];
   }
-  for (std::size_t port = 0; port < intake.ports.size(); ++port) {
-    Payload payload = std::exchange(mailbox()[port].payload(), {});
-    const std::size_t input = intake.ports[port];
+  for (Envelope& envelope : mailbox()) {
+    Payload payload = std::exchange(envelope.payload(), {});
+    const std::size_t input = envelope.input;
     if (input == signal || input < first_captured_input_) ending.absorb(payload);
     if (input != signal) inputs[input] = std::move(payload);
   }

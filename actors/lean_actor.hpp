@@ -31,6 +31,8 @@ class Envelope final : public caf::mailbox_element,
   caf::message copy_content_to_message() const override;
   void request_deletion(bool /*decremented*/) const noexcept override {}
 
+  /// For a node: which of its inputs this is. Asking the plan would miss the cache.
+  std::size_t input = signal;
   /// In a report from a body to its control-flow node: which iteration, or which branch, it is of.
   std::int64_t activation = 0;
   Stamp stamp;

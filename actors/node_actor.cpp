@@ -12,7 +12,11 @@ namespace troupe::actors {
 NodeActor::NodeActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : LeanActor(config, frame.pool().threads(), node.intake.ports.size()),
       frame_(frame),
-      node_(node) {}
+      node_(node) {
+  for (std::size_t port = 0; port < mailbox().size(); ++port) {
+    mailbox()[port].input = node.intake.ports[port];
+  }
+}
 
 NodeActor::~NodeActor() = default;
 
@@ -25,10 +29,9 @@ void NodeActor::note_work(WorkPtr work) const noexcept {
 void NodeActor::open_probe(Worker& worker, std::size_t first_lazy_input) noexcept {
   if (probe() != nullptr) return probe_->resume(worker);
   worker.stamp = {};
-  for (std::size_t port = 0; port < mailbox().size(); ++port) {
-    const std::size_t input = node_.intake.ports[port];
-    const bool is_needed = input == signal || input < first_lazy_input;
-    if (is_needed && !mailbox()[port].payload().has_value()) return;
+  for (Envelope& envelope : mailbox()) {
+    const bool is_needed = envelope.input == signal || envelope.input < first_lazy_input;
+    if (is_needed && !envelope.payload().has_value()) return;
   }
   if (frame_.is_stopped()) return;
   if (!probe_) probe_.reset(new (std::nothrow) Probe(frame_, node_));

@@ -37,15 +37,13 @@ class NodeActor : public LeanActor {
   template <class Bind>
   Payload open_mail(const Bind& bind) {
     Payload ending;
-    const std::size_t* input = node_.intake.ports.data();
     for (Envelope& envelope : mailbox()) {
       Payload& payload = envelope.payload();
       if (!payload.has_value()) {
         ending.absorb(std::exchange(payload, {}));
-      } else if (*input != signal) {
-        bind(*input, std::move(payload.value));
+      } else if (envelope.input != signal) {
+        bind(envelope.input, std::move(payload.value));
       }
-      ++input;
     }
     return ending;
   }

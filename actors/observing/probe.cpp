@@ -68,9 +68,8 @@ Payload Probe::end(std::span<const Value> outputs, Payload ending, Worker& worke
 
 void Probe::show_inputs(std::span<Envelope> mailbox) {
   std::vector<Value> inputs(node_.intake.constants.begin(), node_.intake.constants.end());
-  for (std::size_t port = 0; port < mailbox.size(); ++port) {
-    const std::size_t input = node_.intake.ports[port];
-    if (input != signal) inputs[input] = mailbox[port].payload().value;
+  for (Envelope& envelope : mailbox) {
+    if (envelope.input != signal) inputs[envelope.input] = envelope.payload().value;
   }
   facts_.clear();
   for (const Value& input : inputs) facts_.push_back({Type::of(input)});
