@@ -17,7 +17,7 @@ using actors::VersionPtr;
 
 /// Calls outlast their caller's promise to leave borrowed memory alone, so on the CPU it is copied.
 Tensor hold(actors::RuntimeCore& runtime, const Tensor& value, Device device) {
-  const Tensor moved = runtime.transfer(value, device);
+  Tensor moved = runtime.transfer(value, device);
   if (!is_on_host(moved)) return moved;
   return kernels::for_application({runtime.device->threads, *runtime.device->memory}, moved)
       .tensor();

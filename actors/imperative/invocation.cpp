@@ -81,7 +81,7 @@ void Invocation::complete(const Payload& ending, std::span<Envelope> results,
   site_->frames.put_back(std::move(frame_));
   std::shared_ptr<const Error> error = ending.failure;
   if (!error && !expected_.empty()) error = check_results();
-  finish(error ? ledger_.note_failure(ticket, std::move(error)) : nullptr, worker);
+  finish(error ? ledger_.note_failure(ticket, error) : nullptr, worker);
 }
 
 std::shared_ptr<const Error> Invocation::check_results() noexcept try {

@@ -76,7 +76,8 @@ bool Version::publish(VersionPtr version, Worker& worker) noexcept {
 }
 
 Value Version::consume(VersionPtr version) noexcept {
-  return version->is_unique() ? std::move(version->value) : version->value;
+  const VersionPtr given_up = std::move(version);
+  return given_up->is_unique() ? std::move(given_up->value) : given_up->value;
 }
 
 Event event_for(VersionPtr version) {

@@ -44,8 +44,7 @@ class Shape {
 
   friend bool operator==(const Shape& a, const Shape& b) noexcept {
     // Shapes are short, so this beats the call of memcmp that plain `equal` would become.
-    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                      [](auto x, auto y) { return x == y; });
+    return std::ranges::equal(a, b, [](auto x, auto y) { return x == y; });
   }
 
  private:
