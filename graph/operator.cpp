@@ -28,8 +28,7 @@ template <class Declared>
 std::string alternatives(std::string_view name, const std::vector<Declared>& declared) {
   std::vector<std::string> names;
   for (const Declared& each : declared) names.emplace_back(each.name);
-  const std::string nearest = suggestion(name, names);
-  if (!nearest.empty()) return nearest;
+  if (std::string nearest = suggestion(name, names); !nearest.empty()) return nearest;
   return "; it has " + (names.empty() ? "none" : comma_separated(names, std::identity()));
 }
 

@@ -16,8 +16,8 @@ using enum Formula;
 
 /// oneDNN's step if that is the engine and it covers the call, or else the general one.
 Step first_of(Engine engine, FunctionRef<Step()> with_onednn, Step general) {
-  const Step fast = engine == Engine::onednn ? with_onednn() : nullptr;
-  return fast ? fast : std::move(general);
+  Step fast = engine == Engine::onednn ? with_onednn() : nullptr;
+  return fast ? std::move(fast) : std::move(general);
 }
 
 struct Moments {

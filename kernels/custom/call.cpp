@@ -82,9 +82,9 @@ void Destination::assign(Tensor source) {
       TensorAccess::body(source)->shape == type_->shape) [[likely]] {
     tensor_ = std::move(source);
     is_touched_ = true;
-  } else {
-    assign_in_general(source);
+    return;
   }
+  assign_in_general(source);
 }
 
 void Destination::assign_in_general(const Tensor& source) {

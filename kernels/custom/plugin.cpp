@@ -86,12 +86,12 @@ CustomProperties properties_of(const Described& described) {
   const auto has = [&](std::uint32_t flag) { return (plain.flags & flag) != 0; };
   CustomProperties properties{
       .description = plain.description != nullptr ? plain.description : "",
-      .infer_dtypes = rule_of<DType>(described, plain.infer_dtypes, &Type::dtype),
-      .infer_shapes = rule_of<Shape>(described, plain.infer_shapes, &Type::shape),
       .needs_output_gradients = !has(TROUPE_NEEDS_NO_OUTPUT_GRADIENTS),
       .blocks = has(TROUPE_BLOCKS),
       .has_effects = has(TROUPE_HAS_EFFECTS),
       .runs_on_cuda = has(TROUPE_RUNS_ON_CUDA)};
+  properties.infer_dtypes = rule_of<DType>(described, plain.infer_dtypes, &Type::dtype);
+  properties.infer_shapes = rule_of<Shape>(described, plain.infer_shapes, &Type::shape);
   copy_names(plain.arguments, properties.arguments);
   copy_names(plain.outputs, properties.outputs);
   copy_names(plain.auxiliary_states, properties.auxiliary_states);

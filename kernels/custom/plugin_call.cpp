@@ -100,7 +100,7 @@ class OpenCall : public TroupeCall, public std::enable_shared_from_this<OpenCall
 
   void keep_open() {
     is_deferred_ = true;
-    self_ = shared_from_this();
+    self_ = weak_from_this().lock();
   }
 
   void close(const char* failure) noexcept try {

@@ -235,7 +235,7 @@ TEST_CASE("An auxiliary state keeps its value between requests", "[custom]") {
   for (int request = 0; request < 50; ++request)
     requests.push_back(model.submit({{"x", floats({2})}}));
   float expected = 0;
-  for (Pending& request : requests) CHECK(request.wait()["y"] == floats({expected += 2}));
+  for (const Pending& request : requests) CHECK(request.wait()["y"] == floats({expected += 2}));
   CHECK(model.states()["sum_total"] == floats({100}));
   CHECK(y_for(runtime().compile(graph), floats({1})) == floats({1}));
 

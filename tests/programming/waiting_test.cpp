@@ -66,10 +66,10 @@ TEST_CASE("An operator may finish later, from another thread, and holds none mea
           "[waiting]") {
   const Runtime single({.threads = 1});
   std::latch called(1);
-  std::optional<ForwardCall> open_call;
+  std::vector<ForwardCall> open_calls;
   Event done;
   const Model model = single.compile(graph_of(custom({.forward = [&](ForwardCall& call) {
-    open_call = call;
+    open_calls.push_back(call);
     done = call.finish_later();
     called.count_down();
   }})));
@@ -79,8 +79,7 @@ TEST_CASE("An operator may finish later, from another thread, and holds none mea
   CHECK(y_for(single.compile(graph_of(ops::Neg{})), floats({1})) == floats({-1}));
   CHECK_FALSE(request.done());
 
-  REQUIRE(open_call);
-  ForwardCall& call = open_call.value();
+  const ForwardCall& call = open_calls.at(0);
   CHECK_FALSE(call.is_stopped());
   SECTION("with its result") {
     call.output().assign(times(call.argument(), 3));
@@ -112,7 +111,7 @@ TEST_CASE("A custom operator may call another, and its error reaches the outer r
 TEST_CASE("A wait that could never end is refused", "[waiting]") {
   const Runtime single({.threads = 1});
   std::function<void()> inside;
-  CustomProperties properties{.forward = [&](ForwardCall&) { inside(); }};
+  const CustomProperties properties{.forward = [&](ForwardCall&) { inside(); }};
 
   SECTION("endless recursion") {
     const Model model = single.compile(graph_of(custom(properties)));
