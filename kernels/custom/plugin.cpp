@@ -84,12 +84,11 @@ class Object final : public CustomOperator {
 CustomProperties properties_of(const Described& described) {
   const TroupeProperties& plain = *described;
   const auto has = [&](std::uint32_t flag) { return (plain.flags & flag) != 0; };
-  CustomProperties properties{
-      .description = plain.description != nullptr ? plain.description : "",
-      .needs_output_gradients = !has(TROUPE_NEEDS_NO_OUTPUT_GRADIENTS),
-      .blocks = has(TROUPE_BLOCKS),
-      .has_effects = has(TROUPE_HAS_EFFECTS),
-      .runs_on_cuda = has(TROUPE_RUNS_ON_CUDA)};
+  CustomProperties properties{.description = plain.description != nullptr ? plain.description : "",
+                              .needs_output_gradients = !has(TROUPE_NEEDS_NO_OUTPUT_GRADIENTS),
+                              .blocks = has(TROUPE_BLOCKS),
+                              .has_effects = has(TROUPE_HAS_EFFECTS),
+                              .runs_on_cuda = has(TROUPE_RUNS_ON_CUDA)};
   properties.infer_dtypes = rule_of<DType>(described, plain.infer_dtypes, &Type::dtype);
   properties.infer_shapes = rule_of<Shape>(described, plain.infer_shapes, &Type::shape);
   copy_names(plain.arguments, properties.arguments);
