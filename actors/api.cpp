@@ -1,5 +1,6 @@
 // The public handles.
 
+#include "actors/handles.hpp"
 #include "actors/request.hpp"
 #include "actors/sequencer.hpp"
 #include "actors/worker.hpp"
@@ -9,36 +10,19 @@
 namespace troupe {
 namespace {
 
+using actors::checked;
+using actors::guarded;
 using actors::Request;
 using Scope = actors::Attachment::Scope;
-
-template <class T>
-const std::shared_ptr<T>& checked(const std::shared_ptr<T>& state) {
-  require(state != nullptr, "the handle has been moved from");
-  return state;  // NOLINT(bugprone-return-const-ref-from-parameter): always a handle's member.
-}
-
-/// Runs `body`, and lets only an `Error` out of it.
-template <class Body>
-auto guarded(const Body& body) {
-  try {
-    return body();
-  } catch (...) {
-    throw current_error();
-  }
-}
-
-Model compile_on(const Runtime& runtime, Graph graph, const CompileOptions& options) {
-  const auto core = RuntimeAccess::core(runtime);
-  const actors::Gate::Pass pass = core->enter();
-  return RuntimeAccess::model(
-      std::make_shared<actors::LoadedModel>(core, std::move(graph), options));
-}
 
 }  // namespace
 
 const std::shared_ptr<actors::RuntimeCore>& RuntimeAccess::core(const Runtime& runtime) {
   return checked(runtime.core_);
+}
+
+const std::shared_ptr<actors::LoadedModel>& RuntimeAccess::loaded(const Model& model) {
+  return checked(model.loaded_);
 }
 
 Runtime::Runtime(const RuntimeOptions& options) : Runtime(options, actors::Drive::threads) {}
@@ -56,7 +40,7 @@ Runtime& Runtime::operator=(Runtime&& other) noexcept {
 
 Runtime::~Runtime() {
   if (!core_) return;
-  if (actors::Worker::current() == nullptr && !Request::is_delivering()) {
+  if (actors::Worker::current() == nullptr && !actors::Promise::is_delivering()) {
     core_->shut_down();
     return;
   }
@@ -70,12 +54,11 @@ Runtime::~Runtime() {
 }
 
 Model Runtime::load(const std::filesystem::path& path, const CompileOptions& options) const {
-  return guarded([&] { return compile_on(*this, Graph::load(path), options); });
+  return guarded([&] { return compile_on(checked(core_), Graph::load(path), options); });
 }
 
 Model Runtime::compile(const Graph& graph, const CompileOptions& options) const {
-  return guarded(
-      [&] { return compile_on(*this, GraphAccess::wrap(GraphAccess::ir(graph).copy()), options); });
+  return guarded([&] { return compile_on(checked(core_), GraphAccess::copy(graph), options); });
 }
 
 Tensor Runtime::transfer(const Tensor& tensor, Device device) const {
@@ -148,17 +131,17 @@ const Error& Result::error() const {
   return *error_;
 }
 
-Outputs Pending::wait() const { return checked(request_)->wait()->outputs(); }
+Outputs Pending::wait() const { return checked(promise_)->wait()->outputs(); }
 
 bool Pending::wait_for(std::chrono::nanoseconds timeout) const {
   const auto bounded = std::clamp(timeout, std::chrono::nanoseconds::zero(), actors::longest_wait);
-  return checked(request_)->wait(std::chrono::steady_clock::now() + bounded) != nullptr;
+  return checked(promise_)->wait(std::chrono::steady_clock::now() + bounded) != nullptr;
 }
 
-bool Pending::done() const { return checked(request_)->is_done(); }
+bool Pending::done() const { return checked(promise_)->is_done(); }
 
 Pending Pending::then(std::function<void(const Result&)> callback) const {
-  checked(request_)->then(std::move(callback));
+  checked(promise_)->then(std::move(callback));
   return *this;
 }
 
@@ -171,7 +154,7 @@ Event Pending::event() const {
   return ended;
 }
 
-void Pending::cancel() const { checked(request_)->stop(ErrorCode::cancelled); }
+void Pending::cancel() const { checked(promise_)->cancel(); }
 
 Pending Stream::push(Inputs inputs, const RequestOptions& options) const {
   return Pending(checked(sequencer_)->push(std::move(inputs), options, true));

@@ -98,4 +98,10 @@ ObserverHandle LoadedModel::observe_node(std::shared_ptr<Observer> observer,
   return watchers.attach(std::move(attachment));
 }
 
+Model compile_on(const std::shared_ptr<RuntimeCore>& runtime, Graph graph,
+                 const CompileOptions& options) {
+  const Gate::Pass pass = runtime->enter();
+  return RuntimeAccess::model(std::make_shared<LoadedModel>(runtime, std::move(graph), options));
+}
+
 }  // namespace troupe::actors

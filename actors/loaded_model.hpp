@@ -35,4 +35,7 @@ class LoadedModel {
   std::weak_ptr<const Program> unoptimized_;
 };
 
+Model compile_on(const std::shared_ptr<RuntimeCore>& runtime, Graph graph,
+                 const CompileOptions& options);
+
 }  // namespace troupe::actors

@@ -3,23 +3,9 @@
 #include "actors/frame.hpp"
 #include "actors/observing/inspection.hpp"
 #include "actors/sequencer.hpp"
-#include "actors/worker.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
-namespace {
-
-thread_local int deliveries_on_this_thread = 0;
-
-void call_guarded(const Request::Callback& callback, const Result& result) noexcept {
-  try {
-    callback(result);
-  } catch (...) {  // NOLINT(bugprone-empty-catch)
-    // There is nobody to tell, and the other callbacks must still run.
-  }
-}
-
-}  // namespace
 
 Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer)
     : Execution(model->runtime->gate),
@@ -32,12 +18,12 @@ Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> 
 
 Request::~Request() = default;
 
-std::optional<Request::TimePoint> Request::deadline_for(const LoadedModel& model,
-                                                        const RequestOptions& options) {
+std::optional<TimePoint> Request::deadline_for(const LoadedModel& model,
+                                               const RequestOptions& options) {
   if (!options.deadline || *options.deadline > longest_wait) return std::nullopt;
   const Gate::Pass pass = model.runtime->gate.enter();
   if (!pass) return std::nullopt;
-  return model.runtime->host.now() + std::max(*options.deadline, std::chrono::nanoseconds::zero());
+  return after(model.runtime->host.now(), options.deadline);
 }
 
 bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool caller_waits) {
@@ -146,49 +132,15 @@ void Request::conclude() noexcept {
   }
 }
 
-void Request::reveal() {
-  const std::scoped_lock lock(mutex_);
-  done_ = true;
-  revealed_.notify_all();
-}
-
 void Request::deliver() noexcept {
   const std::shared_ptr<Request> self = std::move(self_);
   const Gate::Pass pass = std::move(pass_);
-  reveal();
-  if (callbacks_.empty()) return;
-  const Visit visit(nullptr);
-  ++deliveries_on_this_thread;
-  for (const Callback& callback : std::exchange(callbacks_, {})) call_guarded(callback, *wait());
-  --deliveries_on_this_thread;
+  announce();
 }
 
-const Result* Request::wait(std::optional<TimePoint> limit) {
-  if (!done_) {
-    if (sequencer_ && !limit) sequencer_->refuse_own_callback("wait for");
-    if (line_ && !limit) line_->refuse_own_operator();
-    const ThreadPool::Blocking slot;
-    std::unique_lock lock(mutex_);
-    if (limit) {
-      revealed_.wait_until(lock, *limit, [&] { return is_done(); });
-    } else {
-      revealed_.wait(lock, [&] { return is_done(); });
-    }
-  }
-  return done_ && result_ ? &*result_ : nullptr;
+void Request::refuse_deadlock() const {
+  if (sequencer_) sequencer_->refuse_own_callback("wait for");
+  if (line_) line_->refuse_own_operator();
 }
-
-void Request::then(Callback callback) {
-  require(callback != nullptr, "the callback is empty");
-  std::unique_lock lock(mutex_);
-  if (!done_) {
-    callbacks_.push_back(std::move(callback));
-    return;
-  }
-  lock.unlock();
-  call_guarded(callback, *wait());
-}
-
-bool Request::is_delivering() { return deliveries_on_this_thread > 0; }
 
 }  // namespace troupe::actors

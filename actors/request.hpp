@@ -1,32 +1,24 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <functional>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "actors/execution.hpp"
 #include "actors/loaded_model.hpp"
-#include "troupe/request.hpp"
+#include "actors/promise.hpp"
 
 namespace troupe::actors {
 
 class Frame;
 
-/// A longer time counts as for ever, since adding it to the clock could overflow.
-inline constexpr std::chrono::nanoseconds longest_wait = std::chrono::years(100);
-
 /// One request, from admission to its last callback. It waits in the device's queue as a job, and
 /// takes a frame only when a thread starts it.
 class Request final : public Execution,
+                      public Promise,
                       private Line::Member,
                       public std::enable_shared_from_this<Request> {
  public:
-  using Callback = std::function<void(const Result&)>;
-  using TimePoint = std::chrono::steady_clock::time_point;
-
   /// With a sequencer, the result is held back until those before it have been delivered.
   explicit Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer = {});
   ~Request() override;
@@ -42,17 +34,10 @@ class Request final : public Execution,
 
   /// `reason` is `cancelled` or `deadline_exceeded`. The first to be given counts.
   void stop(ErrorCode reason);
+  void cancel() override { stop(ErrorCode::cancelled); }
 
   /// Shows the result to waiters, runs the callbacks and leaves the runtime.
   void deliver() noexcept;
-
-  bool is_done() const { return done_; }
-  /// Null if `limit` comes first.
-  const Result* wait(std::optional<TimePoint> limit = {});
-  void then(Callback callback);
-
-  /// Whether the calling thread is inside a callback that a runtime would have to wait for.
-  static bool is_delivering();
 
  private:
   /// Whether it can start now. If not, it has ended or waits in its model's line.
@@ -68,7 +53,7 @@ class Request final : public Execution,
   void finish(Result result) noexcept;
   /// Passes the result to the sequencer if there is one, or else delivers it.
   void conclude() noexcept;
-  void reveal();
+  void refuse_deadlock() const override;
 
   /// Keeps the gate and `threads_` there, even after the runtime has shut down.
   const std::shared_ptr<RuntimeCore> runtime_;
@@ -86,13 +71,8 @@ class Request final : public Execution,
 
   std::optional<TimePoint> deadline_;
 
-  std::optional<Result> result_;
   /// It is `done_` only later, if a sequencer holds the result back.
   std::atomic<bool> concluded_ = false;
-  std::mutex mutex_;
-  std::condition_variable revealed_;
-  std::atomic<bool> done_ = false;
-  std::vector<Callback> callbacks_;
 };
 
 }  // namespace troupe::actors

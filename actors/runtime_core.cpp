@@ -49,6 +49,22 @@ Gate::Pass RuntimeCore::enter() {
   return pass;
 }
 
+void RuntimeCore::add_resident(std::weak_ptr<Resident> resident) {
+  const std::scoped_lock lock(residents_mutex_);
+  const Gate::Pass pass = enter();
+  std::erase_if(residents_, [](const auto& known) { return known.expired(); });
+  residents_.push_back(std::move(resident));
+}
+
+void RuntimeCore::evict_residents() {
+  std::unique_lock lock(residents_mutex_);
+  const auto residents = std::exchange(residents_, {});
+  lock.unlock();
+  for (const auto& known : residents) {
+    if (const auto resident = known.lock()) resident->evict();
+  }
+}
+
 const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
   if (name == Device()) return nullptr;
   if (name.kind != Device::Kind::cuda || name.index < 0) {
@@ -92,6 +108,7 @@ void RuntimeCore::note_activity(const Gpu* gpu) const noexcept {
 
 void RuntimeCore::shut_down() {
   gate.close();
+  evict_residents();
   if (device->threads.is_stepped()) settle();
   gate.wait_until_empty();
   dispatcher->stop();

@@ -20,6 +20,15 @@ class Dispatcher;
 class Inspection;
 class OffloadDevice;
 
+/// Holds a pass of the gate even when it is idle, and so has to be told to leave.
+class Resident {
+ public:
+  virtual void evict() noexcept = 0;
+
+ protected:
+  ~Resident() = default;
+};
+
 /// What a `Runtime` is a handle to. Models share it, so it can outlast `shut_down`, but from then
 /// on its gate admits nobody.
 class RuntimeCore {
@@ -34,6 +43,9 @@ class RuntimeCore {
 
   /// A pass of the gate. Throws `shut_down` if there are no more.
   Gate::Pass enter();
+
+  /// Has `shut_down` evict it. Throws `shut_down` if it is too late for that.
+  void add_resident(std::weak_ptr<Resident> resident);
 
   /// Opens it on first use. Null for the CPU. The caller holds a pass of the gate.
   const Gpu* gpu(Device name);
@@ -62,7 +74,11 @@ class RuntimeCore {
   std::function<std::unique_ptr<kernels::Accelerator>(int index)> open_gpu;
 
  private:
+  void evict_residents();
+
   const Drive drive_;
+  std::mutex residents_mutex_;
+  std::vector<std::weak_ptr<Resident>> residents_;
   std::mutex gpus_mutex_;
   std::map<int, Gpu> gpus_;
 };
@@ -71,11 +87,15 @@ class RuntimeCore {
 
 namespace troupe {
 
+class ModelSource;
+
 struct RuntimeAccess {
   static Runtime make(const RuntimeOptions& options, actors::Drive drive) {
     return {options, drive};
   }
   static const std::shared_ptr<actors::RuntimeCore>& core(const Runtime& runtime);
+  static const std::shared_ptr<actors::LoadedModel>& loaded(const Model& model);
+  static Model load(const ModelSource& source, const std::shared_ptr<actors::RuntimeCore>& runtime);
   static Model model(std::shared_ptr<actors::LoadedModel> loaded) {
     return Model(std::move(loaded));
   }

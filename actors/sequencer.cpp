@@ -13,7 +13,7 @@ Sequencer::Sequencer(std::shared_ptr<LoadedModel> model, const StreamOptions& op
 
 std::shared_ptr<Request> Sequencer::push(Inputs inputs, const RequestOptions& options,
                                          bool may_wait) {
-  const std::optional<Request::TimePoint> deadline = Request::deadline_for(*model_, options);
+  const std::optional<TimePoint> deadline = Request::deadline_for(*model_, options);
   auto request = std::make_shared<Request>(model_, shared_from_this());
   {
     // Declared first, so that the slot is taken back only after the lock has been released.

@@ -43,6 +43,8 @@ class BriefMutex {
     mutex_.lock();
   }
   void unlock() { mutex_.unlock(); }
+  /// For a condition variable.
+  std::mutex& plain() { return mutex_; }
 
  private:
   std::mutex mutex_;

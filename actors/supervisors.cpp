@@ -14,7 +14,6 @@
 namespace troupe::actors {
 namespace {
 
-using TimePoint = ModelSupervisor::TimePoint;
 /// Orders deadlines, and tells apart requests that share one.
 using DeadlineKey = std::pair<TimePoint, const Request*>;
 
@@ -25,12 +24,16 @@ struct Watch {
 struct Forget {
   DeadlineKey key;
 };
+struct RingAt {
+  TimePoint time;
+};
 
 }  // namespace
 }  // namespace troupe::actors
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Watch)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Forget)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::RingAt)
 
 namespace troupe::actors {
 namespace {
@@ -126,6 +129,22 @@ class ModelActor final : public QuietActor {
   std::set<TimePoint> alarms_;
 };
 
+class AlarmActor final : public QuietActor {
+ public:
+  AlarmActor(caf::actor_config& config, std::function<void()> ring)
+      : QuietActor(config), ring_(std::move(ring)) {}
+
+  caf::behavior make_behavior() override {
+    return {
+        [this](const RingAt& alarm) { scheduled_send(this, alarm.time, caf::tick_atom::value); },
+        [this](caf::tick_atom /*alarm*/) { ring_(); },
+    };
+  }
+
+ private:
+  std::function<void()> ring_;
+};
+
 /// The registry holds the actor until it exits.
 template <class Actor, class State>
 caf::actor_id spawn_registered(caf::actor_system& system, State state) {
@@ -187,5 +206,12 @@ void ModelSupervisor::forget(const Request& request, TimePoint deadline) const n
 }
 
 void ModelSupervisor::stop() const noexcept { stop_actor(system_, id_); }
+
+AlarmClock::AlarmClock(caf::actor_system& system, std::function<void()> ring)
+    : system_(system), id_(spawn_registered<AlarmActor>(system, std::move(ring))) {}
+
+void AlarmClock::set(TimePoint time) const { send_to(system_, id_, RingAt{time}); }
+
+void AlarmClock::stop() const noexcept { stop_actor(system_, id_); }
 
 }  // namespace troupe::actors

@@ -1,12 +1,15 @@
 #pragma once
 
 // The ordinary CAF actors, which run on the control thread. A device supervises the models that are
-// placed on it, and a model its frames and the deadlines of its requests. They are named by id,
+// placed on it, and a model its frames and the deadlines of its requests. A pipeline has an
+// alarm clock. They are named by id,
 // because a CAF handle must not outlive its system and a `Model` may.
 
 #include <caf/fwd.hpp>
-#include <chrono>
+#include <functional>
 #include <memory>
+
+#include "actors/clock.hpp"
 
 namespace troupe::actors {
 
@@ -36,14 +39,26 @@ class DeviceSupervisor {
 
 class ModelSupervisor {
  public:
-  using TimePoint = std::chrono::steady_clock::time_point;
-
   ModelSupervisor(const DeviceSupervisor& device, std::shared_ptr<FramePool> frames);
 
   /// Stops `request` at `deadline`, unless it is forgotten first.
   void watch(const std::shared_ptr<Request>& request, TimePoint deadline) const;
   void forget(const Request& request, TimePoint deadline) const noexcept;
   /// Destroys the frames, none of which may be in use.
+  void stop() const noexcept;
+
+ private:
+  caf::actor_system& system_;
+  caf::actor_id id_;
+};
+
+class AlarmClock {
+ public:
+  /// `ring` runs on the control thread.
+  AlarmClock(caf::actor_system& system, std::function<void()> ring);
+
+  /// Has it ring at `time`, as well as at the times that were set before.
+  void set(TimePoint time) const;
   void stop() const noexcept;
 
  private:

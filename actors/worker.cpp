@@ -34,6 +34,7 @@ Worker* Worker::current() { return innermost; }
 
 void Worker::run(Job& first) {
   origin_ = first.origin;
+  others_waiting_since_.reset();
   resume(first);
   run_woken();
   if (std::exchange(is_watched_, false)) pool_.stalls().remove(*this);

@@ -14,6 +14,7 @@ struct GraphAccess {
 
   static const ir::Graph& ir(const Graph& graph);
   static Graph wrap(ir::Graph ir);
+  static Graph copy(const Graph& graph) { return wrap(ir(graph).copy()); }
   static State& state(const Graph& graph);
 
   static Symbol symbol(std::uint64_t scope, std::size_t edge);

@@ -3,7 +3,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 include(Catch)
 
-troupe_sources(sources support messaging graph kernels actors programming devices cli)
+troupe_sources(sources support messaging graph kernels actors programming pipelines devices cli)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
 # The tests' own code is not hot, and compiles in half the time like this.

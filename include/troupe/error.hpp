@@ -19,8 +19,10 @@ enum class ErrorCode : std::uint8_t {
   internal,           ///< A fault in Troupe or in a library that it uses.
   no_device,          ///< The device does not exist here, or its driver or libraries are missing.
   device_lost,        ///< The device has failed, and cannot be used again by this process.
-  custom_failed,      ///< A custom operator or a monitor threw, or broke its contract.
+  custom_failed,      ///< A custom operator, a monitor or a stage threw, or broke its contract.
   not_finite,         ///< `check_finite` found NaN or an infinity.
+  overloaded,         ///< A pipeline had no room, and refused the item, the request or the stream.
+  dropped,            ///< A pipeline's channel dropped the item for a newer one.
 };
 
 /// The exception that Troupe throws. `what()` says where, what was found and what is accepted.

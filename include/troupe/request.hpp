@@ -14,7 +14,7 @@
 namespace troupe {
 
 namespace actors {
-class Request;
+class Promise;
 class Sequencer;
 }  // namespace actors
 
@@ -62,10 +62,11 @@ class Pending {
 
  private:
   friend class Model;
+  friend class Pipeline;
   friend class Stream;
-  explicit Pending(std::shared_ptr<actors::Request> request) : request_(std::move(request)) {}
+  explicit Pending(std::shared_ptr<actors::Promise> promise) : promise_(std::move(promise)) {}
 
-  std::shared_ptr<actors::Request> request_;
+  std::shared_ptr<actors::Promise> promise_;
 };
 
 struct StreamOptions {

@@ -7,5 +7,6 @@
 #include "troupe/log.hpp"
 #include "troupe/operator.hpp"
 #include "troupe/ops.hpp"
+#include "troupe/pipeline.hpp"
 #include "troupe/runtime.hpp"
 #include "troupe/tools.hpp"

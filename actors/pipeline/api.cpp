@@ -1,0 +1,100 @@
+// The public handles of pipelines.
+
+#include "actors/handles.hpp"
+#include "actors/loaded_model.hpp"
+#include "actors/pipeline/flow.hpp"
+#include "actors/pipeline/reply.hpp"
+#include "actors/pipeline/swap.hpp"
+#include "graph/builder.hpp"
+
+namespace troupe {
+
+using actors::checked;
+using actors::guarded;
+using Core = std::shared_ptr<actors::RuntimeCore>;
+
+ModelSource::ModelSource(Model model)
+    : load_([model = std::move(model)](const Core& runtime) {
+        require(RuntimeAccess::loaded(model)->runtime == runtime,
+                "the model belongs to another runtime");
+        return model;
+      }) {}
+
+ModelSource::ModelSource(const Graph& graph, const CompileOptions& options)
+    : load_(
+          [own = std::make_shared<Graph>(GraphAccess::copy(graph)), options](const Core& runtime) {
+            return actors::compile_on(runtime, GraphAccess::copy(*own), options);
+          }) {}
+
+ModelSource::ModelSource(std::filesystem::path file, const CompileOptions& options)
+    : load_([file = std::move(file), options](const Core& runtime) {
+        return actors::compile_on(runtime, Graph::load(file), options);
+      }) {}
+
+Model RuntimeAccess::load(const ModelSource& source, const Core& runtime) {
+  require(source.load_ != nullptr, "the model's source has been moved from");
+  return source.load_(runtime);
+}
+
+bool PipelineStream::push(Item item, const RequestOptions& options) const {
+  return checked(flow_)->push(std::move(item), options, true);
+}
+
+bool PipelineStream::try_push(Item item, const RequestOptions& options) const {
+  return checked(flow_)->push(std::move(item), options, false);
+}
+
+void PipelineStream::drain() const { checked(flow_)->drain(); }
+void PipelineStream::close() const { checked(flow_)->close(); }
+void PipelineStream::cancel() const { checked(flow_)->cancel(); }
+StreamEnd PipelineStream::wait() const { return checked(flow_)->wait(); }
+bool PipelineStream::is_open() const { return checked(flow_)->is_open(); }
+const std::string& PipelineStream::key() const { return checked(flow_)->key; }
+
+Pipeline::Pipeline(const Runtime& runtime, std::vector<Stage> stages,
+                   const PipelineOptions& options)
+    : core_(guarded([&] {
+        return actors::PipelineCore::start(RuntimeAccess::core(runtime), std::move(stages),
+                                           options);
+      })) {}
+
+Pipeline::Pipeline(Pipeline&&) noexcept = default;
+
+Pipeline& Pipeline::operator=(Pipeline&& other) noexcept {
+  Pipeline old(std::move(other));
+  std::swap(core_, old.core_);
+  return *this;
+}
+
+Pipeline::~Pipeline() {
+  if (core_) core_->shut_down();
+}
+
+PipelineStream Pipeline::open(std::string key, PipelineStreamOptions options) const {
+  return guarded([&] {
+    auto flow = std::make_shared<actors::Flow>(checked(core_), std::move(key), std::move(options));
+    core_->open(flow);
+    return PipelineStream(std::move(flow));
+  });
+}
+
+std::optional<PipelineStream> Pipeline::find(const std::string& key) const {
+  auto flow = checked(core_)->find(key);
+  return flow ? std::optional(PipelineStream(std::move(flow))) : std::nullopt;
+}
+
+Pending Pipeline::submit(Item item, const SubmitOptions& options) const {
+  return Pending(actors::Reply::to(checked(core_), std::move(item), options));
+}
+
+void Pipeline::close() const { checked(core_)->close(); }
+
+void Pipeline::swap_model(const std::string& stage, const ModelSource& model,
+                          const std::vector<Item>& samples) const {
+  guarded([&] { actors::swap_model(*checked(core_), stage, model, samples); });
+}
+
+std::vector<StageCounters> Pipeline::counters() const { return checked(core_)->counters(); }
+void Pipeline::reset_counters() const { checked(core_)->reset_counters(); }
+
+}  // namespace troupe

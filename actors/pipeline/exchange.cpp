@@ -1,0 +1,122 @@
+#include "actors/pipeline/exchange.hpp"
+
+#include "actors/pipeline/stage_actor.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+namespace {
+
+thread_local const Exchange::Inside* innermost = nullptr;
+
+}  // namespace
+
+Exchange::Exchange(std::shared_ptr<RuntimeCore> core)
+    : runtime(std::move(core)), pass_(runtime->enter()) {}
+
+Exchange::~Exchange() { leave_runtime(); }
+
+Gate::Pass Exchange::leave_runtime() noexcept {
+  if (clock_) clock_->stop();
+  clock_.reset();
+  sleepers_.clear();
+  return std::move(pass_);
+}
+
+void Exchange::acquire() noexcept {
+  mutex_.lock();
+  if (pass_) now_ = runtime->host.now();
+}
+
+void Exchange::release() noexcept {
+  Deferred deferred = std::exchange(deferred_, {});
+  mutex_.unlock();
+  deferred.discarded.clear();
+  while (!deferred.called.empty()) static_cast<StageActor&>(deferred.called.pop_front()).call();
+}
+
+bool Exchange::Lock::wait(std::condition_variable& changed, FunctionRef<bool()> condition,
+                          TimePoint limit) {
+  while (!condition()) {
+    if (exchange_.now() >= limit) return false;
+    exchange_.release();
+    {
+      // Declared first, so that the slot is taken back only after the lock has been released.
+      const ThreadPool::Blocking slot;
+      std::unique_lock lock(exchange_.mutex_.plain());
+      changed.wait_until(lock, limit, condition);
+    }
+    exchange_.acquire();
+  }
+  return true;
+}
+
+Exchange::Inside::Inside(const Exchange& exchange)
+    : exchange_(exchange), outer_(std::exchange(innermost, this)) {}
+
+Exchange::Inside::~Inside() { innermost = outer_; }
+
+bool Exchange::is_inside() const {
+  for (const Inside* inside = innermost; inside != nullptr; inside = inside->outer_) {
+    if (&inside->exchange_ == this) return true;
+  }
+  return false;
+}
+
+void Exchange::refuse_own_wait(std::string_view action) const {
+  require(!is_inside(),
+          "a pipeline's own stage or callback cannot {}, since the pipeline may be waiting for it "
+          "to return",
+          action);
+}
+
+void Exchange::discard(Token& token) noexcept {
+  Token values{token.kind};
+  std::swap(values.fields, token.fields);
+  std::swap(values.parts, token.parts);
+  if (values.fields.size() == 0 && values.parts.empty()) return;
+  try {
+    deferred_.discarded.push_back(std::move(values));
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they are destroyed here.
+  }
+}
+
+void Exchange::start_clock(const std::shared_ptr<void>& owner) {
+  clock_.emplace(runtime->host.system(),
+                 [self = std::weak_ptr(std::shared_ptr<Exchange>(owner, this))] {
+                   if (const auto exchange = self.lock()) exchange->wake_sleepers();
+                 });
+}
+
+void Exchange::wake_at(TimePoint time, Sleeper& sleeper) {
+  if (time >= sleeper.alarm_) return;
+  set_clock(time);
+  sleepers_.emplace(time, &sleeper);
+  forget(sleeper);
+  sleeper.alarm_ = time;
+}
+
+void Exchange::forget(Sleeper& sleeper) noexcept {
+  sleepers_.erase({std::exchange(sleeper.alarm_, never), &sleeper});
+}
+
+void Exchange::set_clock(TimePoint time) {
+  if (!clock_ || (!rings_.empty() && *rings_.begin() <= time)) return;
+  clock_->set(time);
+  rings_.insert(time);
+}
+
+void Exchange::wake_sleepers() noexcept {
+  const Lock lock(*this);
+  while (!sleepers_.empty() && sleepers_.begin()->first <= now_) {
+    Sleeper& sleeper = *sleepers_.begin()->second;
+    forget(sleeper);
+    sleeper.wake();
+  }
+  rings_.erase(rings_.begin(), rings_.upper_bound(now_));
+  try {
+    if (!sleepers_.empty()) set_clock(sleepers_.begin()->first);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next alarm wakes them.
+  }
+}
+
+}  // namespace troupe::actors

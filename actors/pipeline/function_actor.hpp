@@ -1,0 +1,23 @@
+#pragma once
+
+#include "actors/pipeline/stage_actor.hpp"
+
+namespace troupe::actors {
+
+/// Calls the function of a stage, or a stream's processor.
+class FunctionActor final : public StageActor, private Emitter {
+ public:
+  using StageActor::StageActor;
+
+  const char* name() const override { return "function stage"; }
+
+ private:
+  bool proceed() noexcept override;
+  void call_function(Token& token, Lane& lane);
+  void call_processor(const Item& item, Lane& lane);
+  void emit(Item item) override;
+  /// Throws if the stage said that it gives something else.
+  Item checked(Item item) const;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,127 @@
+#include "actors/pipeline/model_stage_actor.hpp"
+
+#include <algorithm>
+
+#include "actors/pipeline/flow.hpp"
+#include "actors/request.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+namespace {
+
+/// Whether an error says nothing about the items, so that each half would end the same way.
+bool is_everyones(const Error& error) {
+  using enum ErrorCode;
+  const ErrorCode code = error.code();
+  return code == cancelled || code == deadline_exceeded || code == shut_down || code == device_lost;
+}
+
+}  // namespace
+
+void ModelStageActor::prepare() noexcept { binding_ = station_.binding(); }
+
+bool ModelStageActor::proceed() noexcept {
+  try {
+    if (ranges_.empty()) collect_arguments();
+    while (!ranges_.empty()) {
+      if (const std::shared_ptr<Request> request = request_; !request) {
+        send();
+      } else if (request->is_done()) {
+        conclude();
+      } else {
+        request->then([this](const Result& /*result*/) { carry_on(); });
+        return false;
+      }
+    }
+  } catch (...) {
+    for (Task& task : tasks_) task.fail(current_error());
+    ranges_.clear();
+    const Exchange::Lock lock(exchange_);
+    request_.reset();
+  }
+  members_.clear();
+  arguments_.clear();
+  binding_.reset();
+  return true;
+}
+
+void ModelStageActor::collect_arguments() {
+  for (Task& task : tasks_) {
+    try {
+      if (station_.wired().joins()) require_distinct(task.token->fields);
+      arguments_.push_back(binding_->arguments_for(task.token->fields, task.lane->feedback));
+      members_.push_back(&task);
+    } catch (const Error& error) {
+      task.fail(error);
+    }
+  }
+  if (!members_.empty()) ranges_.push_back({0, members_.size()});
+}
+
+void ModelStageActor::send() {
+  Inputs inputs;
+  try {
+    inputs = binding_->request_for(arguments_in(ranges_.back()), exchange_.context());
+  } catch (const Error& error) {
+    return retry_or_fail(error);
+  }
+  const auto request = std::make_shared<Request>(RuntimeAccess::loaded(binding_->model));
+  {
+    const Exchange::Lock lock(exchange_);
+    request_ = request;
+    cancel_if_unwanted();
+  }
+  // It is worth running for as long as any item can use it.
+  const auto deadline_of = [](const Task* task) { return task->token->deadline; };
+  const TimePoint deadline =
+      deadline_of(std::ranges::max(members_in(ranges_.back()), {}, deadline_of));
+  request->submit(std::move(inputs), deadline != never ? std::optional(deadline) : std::nullopt);
+}
+
+void ModelStageActor::conclude() {
+  const std::shared_ptr<Request> request = request_;
+  const Result& result = *request->wait();
+  const Range range = ranges_.back();
+  {
+    const Exchange::Lock lock(exchange_);
+    request_.reset();
+    if (result.ok() && range.count > station_.largest_batch.size) {
+      station_.largest_batch = {range.count, ports_of(members_[range.first]->token->fields)};
+    }
+  }
+  if (!result.ok()) return retry_or_fail(result.error());
+
+  ranges_.pop_back();
+  try {
+    auto outputs = binding_->split(result.outputs(), arguments_in(range), exchange_.context());
+    for (auto own = outputs.begin(); const Task* const task : members_in(range)) {
+      auto [item, state] = binding_->outcome_of(task->token->fields, std::move(*own++));
+      task->token->fields = std::move(item);
+      // Without a state, other actors may have items of the same lane.
+      if (!state.empty()) task->lane->feedback = std::move(state);
+    }
+  } catch (const Error& error) {
+    for (Task* const task : members_in(range)) task->fail(error);
+  }
+}
+
+void ModelStageActor::retry_or_fail(const Error& error) {
+  const Range range = ranges_.back();
+  ranges_.pop_back();
+  if (range.count == 1 || is_everyones(error)) {
+    for (Task* const task : members_in(range)) task->fail(error);
+    return;
+  }
+  const std::size_t half = range.count / 2;
+  ranges_.push_back({range.first + half, range.count - half});
+  ranges_.push_back({range.first, half});
+}
+
+void ModelStageActor::cancel_if_unwanted() noexcept {
+  const auto is_unwanted = [](const Task& task) {
+    return task.lane->flow.has_stopped(*task.token);
+  };
+  if (request_ && std::ranges::all_of(tasks_, is_unwanted)) request_->cancel();
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "actors/pipeline/station.hpp"
+
+namespace troupe::actors {
+
+/// What a `Pipeline` is a handle to. Its streams share it, so it can outlast the handle and the
+/// runtime, but by then it has let go of its actors, functions and models.
+class PipelineCore final : public Resident, public std::enable_shared_from_this<PipelineCore> {
+ public:
+  static std::shared_ptr<PipelineCore> start(std::shared_ptr<RuntimeCore> runtime,
+                                             std::vector<Stage> stages,
+                                             const PipelineOptions& options);
+  /// For `start`.
+  PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Stage> stages,
+               PipelineOptions given);
+  PipelineCore(const PipelineCore&) = delete;
+  PipelineCore& operator=(const PipelineCore&) = delete;
+  ~PipelineCore() = default;
+
+  // These take the lock.
+
+  /// Each starts a new flow, or throws.
+  void open(const std::shared_ptr<Flow>& flow);
+  void submit(const std::shared_ptr<Flow>& flow, Item item,
+              std::optional<std::chrono::nanoseconds> deadline);
+  /// Null if there is none.
+  std::shared_ptr<Flow> find(const std::string& key);
+
+  void close();
+  /// Stops every stream, and unless the calling thread is inside the pipeline, waits for them.
+  void shut_down() noexcept;
+  /// Called when an actor has become idle.
+  void wind_down_if_stopped() noexcept;
+
+  std::vector<StageCounters> counters();
+  void reset_counters();
+
+  // These are called under the lock.
+
+  /// Throws if it has been shut down.
+  void require_running() const;
+  void note_closed(const Flow& flow) noexcept;
+  /// From now on it counts against no limit, so its last callback can start another.
+  void note_ending(const Flow& flow) noexcept { --flow_count(flow); }
+  void note_ended(const Flow& flow) noexcept;
+
+  Exchange exchange;
+  const PipelineOptions options;
+  std::deque<Station> stations;
+  /// Why streams stop. They are made beforehand, so that stopping needs no memory.
+  const Failure was_cancelled;
+  const Failure follows_failure;
+
+ private:
+  enum class Phase : std::uint8_t { running, closed, stopped, winding_down, gone };
+
+  void evict() noexcept override;
+  void stop(const Failure& reason) noexcept;
+  std::size_t& flow_count(const Flow& flow);
+  void require_room(std::size_t count, std::size_t limit, std::string_view what) const;
+
+  std::atomic<Phase> phase_ = Phase::running;
+  const Failure pipeline_gone_;
+  const Failure runtime_gone_;
+  Failure stop_reason_;
+  std::condition_variable changed_;
+
+  /// Those that have not ended.
+  std::list<std::shared_ptr<Flow>> flows_;
+  std::unordered_map<std::string_view, Flow*> open_streams_;
+  std::size_t streams_ = 0;
+  std::size_t requests_ = 0;
+};
+
+}  // namespace troupe::actors

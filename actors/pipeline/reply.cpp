@@ -1,0 +1,60 @@
+#include "actors/pipeline/reply.hpp"
+
+#include "actors/pipeline/flow.hpp"
+#include "actors/pipeline/pipeline_core.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+
+std::shared_ptr<Reply> Reply::to(const std::shared_ptr<PipelineCore>& core, Item item,
+                                 const SubmitOptions& options) {
+  auto reply = std::make_shared<Reply>();
+  try {
+    const auto flow = std::make_shared<Flow>(
+        core, "",
+        PipelineStreamOptions{
+            .on_result = [reply](const Delivery& delivery) { reply->take(delivery.result); },
+            .on_end = [reply](StreamEnd end) { reply->conclude(end); },
+            .priority = options.priority});
+    reply->core_ = core;
+    reply->flow_ = flow;
+    core->submit(flow, std::move(item), options.deadline);
+  } catch (...) {
+    reply->result_.emplace(current_error());
+    reply->announce();
+  }
+  return reply;
+}
+
+void Reply::take(const Result& result) {
+  if (!result_ || (result_->ok() && !result.ok())) result_ = result;
+  ++results_;
+}
+
+void Reply::conclude(StreamEnd end) noexcept {
+  try {
+    const bool has_failed = result_ && !result_->ok();
+    // Only a stream that ran out of memory fails without a report.
+    if (!has_failed && end == StreamEnd::failed) throw std::bad_alloc();
+    if (!result_ && end == StreamEnd::stopped) {
+      fail(ErrorCode::cancelled, "the request was cancelled");
+    }
+    require(has_failed || results_ == 1,
+            "the pipeline gave {} results for the item, but a request needs one; gather or join "
+            "them, or open a stream",
+            results_);
+  } catch (...) {
+    result_.emplace(current_error());
+  }
+  announce();
+}
+
+void Reply::cancel() {
+  if (const auto flow = flow_.lock()) flow->cancel();
+}
+
+void Reply::refuse_deadlock() const {
+  if (const auto core = core_.lock()) core->exchange.refuse_own_wait("wait for a request to it");
+}
+
+}  // namespace troupe::actors

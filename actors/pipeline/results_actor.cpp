@@ -1,0 +1,22 @@
+#include "actors/pipeline/results_actor.hpp"
+
+#include "actors/pipeline/flow.hpp"
+#include "actors/worker.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+
+bool ResultsActor::proceed() noexcept {
+  Token& token = *tasks_.front().token;
+  Flow& flow = tasks_.front().lane->flow;
+  const Visit visit(nullptr);
+  const Exchange::Inside inside(exchange_);
+  try {
+    token.kind == Token::Kind::end ? flow.deliver_end() : flow.deliver(token);
+  } catch (...) {
+    warn_of_exception("a stream's callback");
+  }
+  return true;
+}
+
+}  // namespace troupe::actors

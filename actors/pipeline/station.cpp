@@ -1,0 +1,193 @@
+#include "actors/pipeline/station.hpp"
+
+#include <caf/actor_config.hpp>
+#include <caf/actor_system.hpp>
+#include <caf/make_actor.hpp>
+
+#include "actors/pipeline/flow.hpp"
+#include "actors/pipeline/function_actor.hpp"
+#include "actors/pipeline/model_stage_actor.hpp"
+#include "actors/pipeline/pipeline_core.hpp"
+#include "actors/pipeline/results_actor.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using Role = WiredStage::Role;
+
+/// A function may wait for the next stage or for the world, and must not hold up other streams.
+constexpr std::size_t least_calls = 64;
+/// How many lanes whose items do not fit a batch are passed over before it starts as it is.
+constexpr std::size_t most_misfits = 256;
+
+Failure failure_at(const Stage& stage, ErrorCode code, const std::string& message) {
+  return std::make_shared<Error>(in_stage(stage.name, {code, message}));
+}
+
+std::size_t capacity_of(const Channel& channel) {
+  return channel.overload == Overload::keep_latest ? 1 : channel.capacity;
+}
+
+std::size_t concurrency_of(const WiredStage& wired, const ThreadPool& threads) {
+  if (wired.stage.concurrency > 0) return wired.stage.concurrency;
+  return std::max<std::size_t>(threads.count(), wired.role == Role::infer ? 1 : least_calls);
+}
+
+}  // namespace
+
+void Task::fail(const Error& error) noexcept {
+  try {
+    failure = std::make_shared<Error>(in_stage(lane->station.wired().stage.name, error));
+  } catch (...) {
+    failure = current_failure();
+  }
+}
+
+Station::Listing::Listing(Lane& lane) : unlisted_(ReadyLanes{{{}, &lane}}.extract(Rank())) {}
+
+Station::Station(PipelineCore& core, WiredStage wired, std::size_t stage,
+                 std::shared_ptr<const ModelBinding> model)
+    : exchange(core.exchange),
+      number(stage),
+      refused(failure_at(wired.stage, ErrorCode::overloaded, "its channel is full")),
+      dropped(failure_at(wired.stage, ErrorCode::dropped, "the item was dropped for a newer one")),
+      expired(failure_at(wired.stage, ErrorCode::deadline_exceeded, "the item's deadline passed")),
+      tally(model ? model->options.batching.max_size : 0),
+      core_(core),
+      wired_(std::move(wired)),
+      capacity_(capacity_of(wired_.stage.channel)),
+      batch_size_(model ? model->options.batching.max_size : 1),
+      batch_wait_(model ? model->options.batching.max_wait : std::chrono::nanoseconds()),
+      concurrency_(concurrency_of(wired_, exchange.threads())) {
+  // The binding has the options now, and a model that is swapped out must not be held here.
+  if (model) wired_.stage.work = stages::Map();
+  bind(std::move(model));
+  actors_.reserve(concurrency_);
+  idle_.reserve(concurrency_);
+  // With one, every item is worked on even if no more can be made.
+  if (wired_.role != Role::input) spawn_actor();
+}
+
+Station::~Station() = default;
+
+std::shared_ptr<const ModelBinding> Station::bind(
+    std::shared_ptr<const ModelBinding> model) noexcept {
+  const bool is_serial = wired_.role == Role::per_stream || wired_.role == Role::results ||
+                         (model && model->has_state());
+  window_ = is_serial ? 1 : concurrency_ * batch_size_;
+  return std::exchange(binding_, std::move(model));
+}
+
+bool Station::has_expired(const Token& token) const {
+  // A result has been paid for, so it is delivered even if it is late.
+  return token.deadline <= exchange.now() && token.kind == Token::Kind::item &&
+         wired_.role != Role::results;
+}
+
+void Station::list(Lane& lane, std::size_t offer, std::size_t depth) noexcept {
+  Listing& listing = lane.listing;
+  depth_ += depth - std::exchange(listing.depth_, depth);
+  offered_ += offer - std::exchange(listing.offer_, offer);
+  if (offer == 0) return unlist(listing);
+  if (listing.unlisted_) {
+    listing.unlisted_.key() = {-std::int64_t{lane.flow.priority}, turns_++};
+    listing.position_ = ready_.insert(ready_.end(), std::move(listing.unlisted_));
+  }
+  call_actor();
+}
+
+void Station::unlist(Listing& listing) noexcept {
+  if (!listing.unlisted_) listing.unlisted_ = ready_.extract(listing.position_);
+}
+
+TimePoint Station::due() const {
+  if (ready_.empty()) return never;
+  if (working_ == 0 || offered_ >= batch_size_) return exchange.now();
+  return after(ready_.begin()->second->next().arrival, batch_wait_);
+}
+
+void Station::call_actor() noexcept {
+  if (seeking_ > 0 || working_ == concurrency_) return;
+  try {
+    if (const TimePoint time = due(); time > exchange.now()) return exchange.wake_at(time, *this);
+    if (idle_.empty()) spawn_actor();
+  } catch (const std::exception&) {
+    return;  // An actor is at work, and will get to it.
+  }
+  ++seeking_;
+  exchange.call(*idle_.back());
+  idle_.pop_back();
+}
+
+void Station::spawn_actor() {
+  caf::actor_system& system = exchange.threads().system();
+  const auto spawn = [&]<class Actor>(std::type_identity<Actor> /*type*/) {
+    caf::actor_config config;
+    actors_.push_back(caf::make_actor<Actor, caf::strong_actor_ptr>(
+        system.next_actor_id(), system.node(), &system, config, core_, *this));
+    idle_.push_back(static_cast<Actor*>(actors_.back()->get()));
+  };
+  switch (wired_.role) {
+    case Role::infer: return spawn(std::type_identity<ModelStageActor>());
+    case Role::results: return spawn(std::type_identity<ResultsActor>());
+    default: return spawn(std::type_identity<FunctionActor>());
+  }
+}
+
+void Station::serve(StageActor& actor, std::vector<Task>& tasks, bool rest) noexcept {
+  if (!tasks.empty()) {
+    --working_;
+    ++seeking_;
+    for (const Task& task : tasks) task.lane->flow.finish(task);
+    tasks.clear();
+  }
+  if (!rest && due() <= exchange.now()) take(tasks);
+  --seeking_;
+  if (tasks.empty()) {
+    idle_.push_back(&actor);
+  } else {
+    ++working_;
+    if (binding_) ++tally.batches[tasks.size()];
+  }
+  call_actor();
+}
+
+void Station::take(std::vector<Task>& tasks) noexcept {
+  std::size_t group = 0;
+  std::size_t misfits = 0;
+  for (auto next = ready_.begin(); next != ready_.end() && tasks.size() < batch_size_;) {
+    const Rank rank = next->first;
+    Lane& lane = *next->second;
+    if (has_expired(lane.next())) {
+      lane.flow.refresh(lane);
+      next = ready_.lower_bound(rank);
+      continue;
+    }
+    const std::size_t own_group =
+        binding_ ? binding_->group_of(lane.next().fields, lane.feedback) : 0;
+    if (tasks.empty()) group = own_group;
+    if (own_group == group) {
+      unlist(lane.listing);  // If it has more, it comes back behind the others.
+      tasks.push_back(lane.flow.start(lane));
+    } else if (++misfits == most_misfits) {
+      return;
+    }
+    next = ready_.upper_bound(rank);
+  }
+}
+
+void Station::cancel_unwanted() const noexcept {
+  for (const caf::strong_actor_ptr& actor : actors_) {
+    static_cast<StageActor*>(actor->get())->cancel_if_unwanted();
+  }
+}
+
+void Station::dismiss() noexcept {
+  idle_.clear();
+  actors_.clear();
+  binding_.reset();
+  wired_.stage.work = stages::Map();
+}
+
+}  // namespace troupe::actors

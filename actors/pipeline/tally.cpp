@@ -1,0 +1,42 @@
+#include "actors/pipeline/tally.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace troupe::actors {
+
+using std::chrono::nanoseconds;
+
+void Histogram::add(nanoseconds duration) noexcept {
+  const auto value = static_cast<std::uint64_t>(std::max<std::int64_t>(duration.count(), 0));
+  // A bin is a floating-point number: how far the value was shifted, and the bits that were left.
+  const std::uint64_t shift = std::bit_width(value >> (precision_bits + 1));
+  ++bins_[(shift << precision_bits) + (value >> shift)];
+  ++count_;
+  longest_ = std::max(longest_, duration);
+}
+
+nanoseconds Histogram::percentile(std::uint64_t percent) const {
+  const std::uint64_t rank = (count_ * percent + 99) / 100;
+  std::uint64_t bin = 0;
+  for (std::uint64_t seen = bins_[0]; seen < rank;) seen += bins_[++bin];
+  const std::uint64_t shift = std::max<std::uint64_t>(bin >> precision_bits, 1) - 1;
+  const std::uint64_t start = (bin - (shift << precision_bits)) << shift;
+  const std::uint64_t middle = start + (std::uint64_t{1} << shift) / 2;
+  return std::min(nanoseconds(static_cast<std::int64_t>(middle)), longest_);
+}
+
+StageCounters::Latency Histogram::summary() const {
+  return {percentile(50), percentile(90), percentile(99), longest_};
+}
+
+StageCounters Tally::report(const std::string& name, std::size_t depth) const {
+  StageCounters counters{name, depth, succeeded, failed, dropped, expired, cancelled};
+  for (std::size_t size = 0; size < batches.size(); ++size) {
+    if (batches[size] > 0) counters.batch_sizes[size] = batches[size];
+  }
+  counters.latency = latency.summary();
+  return counters;
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <list>
+
+#include "actors/clock.hpp"
+#include "troupe/stages.hpp"
+
+namespace troupe::actors {
+
+using Failure = std::shared_ptr<const Error>;
+
+/// Shared by the copies of an item on the sides of a fork, so that a join need not hold one whose
+/// partner has been dropped.
+struct Fate {
+  Failure failure;
+  /// Where it failed.
+  std::size_t stage = 0;
+};
+
+/// What a stream's channels carry. An item that fails or is dropped keeps its place among the
+/// others, so that joins stay in step, gathers know when they are complete and reports are in
+/// order.
+struct Token {
+  enum class Kind : std::uint8_t {
+    item,
+    failure,
+    /// An item that was expanded. It follows its parts to the stage that gathers them.
+    origin,
+    /// The stream's last.
+    end,
+  };
+
+  Kind kind;
+  /// Whether an actor has it. The actor then owns its fields.
+  bool is_running = false;
+  /// How many expansions it is inside.
+  std::size_t level = 0;
+  /// The stage that passed it on.
+  std::size_t sender = 0;
+  std::uint64_t sequence = 0;
+  TimePoint deadline = never;
+  /// In the channel that it is in, or was taken from.
+  TimePoint arrival{};
+  Item fields{};
+  /// In the channel of a gather.
+  std::vector<Result> parts{};
+  Failure failure{};
+  std::shared_ptr<Fate> fate{};
+};
+
+/// Tokens in order, counted by kind. They keep their addresses, and move without allocating.
+class TokenQueue {
+ public:
+  using Position = std::list<Token>::iterator;
+
+  bool empty() const { return tokens_.empty(); }
+  std::size_t count(Token::Kind kind) const { return counts_[static_cast<std::size_t>(kind)]; }
+  Token& front() { return tokens_.front(); }
+  const Token& front() const { return tokens_.front(); }
+  Position begin() { return tokens_.begin(); }
+  Position end() { return tokens_.end(); }
+
+  void insert(Position before, Token token) {
+    ++count_of(*tokens_.insert(before, std::move(token)));
+  }
+  void push_back(Token token) { insert(end(), std::move(token)); }
+
+  void erase(Position token) noexcept {
+    --count_of(*token);
+    tokens_.erase(token);
+  }
+  void pop_front() noexcept { erase(begin()); }
+
+  /// Moves a token of `other` to the back.
+  Position take(TokenQueue& other, Position token) noexcept {
+    --other.count_of(*token);
+    ++count_of(*token);
+    tokens_.splice(end(), other.tokens_, token);
+    return token;
+  }
+  Position take_front(TokenQueue& other) noexcept { return take(other, other.begin()); }
+
+  void change(Token& token, Token::Kind kind) noexcept {
+    --count_of(token);
+    token.kind = kind;
+    ++count_of(token);
+  }
+
+ private:
+  std::size_t& count_of(const Token& token) {
+    return counts_[static_cast<std::size_t>(token.kind)];
+  }
+
+  std::list<Token> tokens_;
+  std::array<std::size_t, 4> counts_{};
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,167 @@
+#pragma once
+
+// What a pipeline is made of.
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "troupe/runtime.hpp"
+
+namespace troupe {
+
+/// What passes from stage to stage. Its values are called fields.
+using Item = NamedValues;
+
+/// What a channel does with an item when it is full.
+enum class Overload : std::uint8_t {
+  block,        ///< The item's sender waits, and so in the end does `push`.
+  refuse,       ///< The item fails with `overloaded`.
+  drop_oldest,  ///< The item that has waited longest fails with `dropped`.
+  keep_latest,  ///< The same, but only one item ever waits, whatever the capacity.
+};
+
+/// Where items wait for a stage. Each stream has its own places, so none can crowd out another.
+struct Channel {
+  /// For each stream.
+  std::size_t capacity = 16;
+  Overload overload = Overload::block;
+};
+
+/// A model, or what the pipeline compiles into one.
+class ModelSource {
+ public:
+  ModelSource(Model model);
+  ModelSource(const Graph& graph, const CompileOptions& options = {});
+  ModelSource(std::filesystem::path file, const CompileOptions& options = {});
+
+ private:
+  friend struct RuntimeAccess;
+  std::function<Model(const std::shared_ptr<actors::RuntimeCore>&)> load_;
+};
+
+/// An output of a model that is one of its inputs for the stream's next item.
+struct Feedback {
+  std::string output;
+  std::string input;
+  /// For a stream's first item. Without it, zeros.
+  Tensor initial{};
+};
+
+/// An axis along which items may differ in length.
+struct Padding {
+  /// An input is filled up to the longest in its batch. An output is cut back to the length of the
+  /// item's first padded input.
+  std::string name;
+  std::size_t axis = 1;
+  double value = 0;
+};
+
+/// How a model's stage joins items, of any streams, into one request. An item is a batch of one.
+/// Items share a batch only if their shapes are equal apart from `padding`.
+struct Batching {
+  static constexpr std::size_t largest = 4096;
+
+  std::size_t max_size = 1;
+  /// How long a batch that is not full waits for more. It waits only while another is running.
+  std::chrono::nanoseconds max_wait = std::chrono::milliseconds(1);
+  /// The batch axis of each input and output for which it is not the first.
+  std::map<std::string, std::size_t> axes{};
+  std::vector<Padding> padding{};
+  /// Rising lengths. Items share a batch only if their first padded input fits the same one first.
+  std::vector<std::int64_t> buckets{};
+};
+
+/// Passes items on from a stage. It lasts as long as the call that was given it.
+class Emitter {
+ public:
+  /// It may wait for the next stages to catch up. Throws if the stream has been stopped or the
+  /// deadline has passed.
+  virtual void emit(Item item) = 0;
+
+ protected:
+  ~Emitter() = default;
+};
+
+/// What a stage keeps for one stream. It is in one call at a time.
+class StreamProcessor {
+ public:
+  virtual ~StreamProcessor() = default;
+
+  virtual void process(const Item& item, Emitter& out) = 0;
+  /// Called after the last item, when the stream has been closed or has expired.
+  virtual void flush(Emitter& /*out*/) {}
+};
+
+/// What a stage can do. Several threads may call a function at once.
+namespace stages {
+
+/// Runs a model on the fields that are named like its inputs, and gives its outputs.
+struct Infer {
+  ModelSource model;
+  /// Inputs that are the same for every item. They have no batch axis.
+  Inputs constants{};
+  std::vector<Feedback> feedback{};
+  Batching batching{};
+  /// The field for each input and output that is not named like it.
+  std::map<std::string, std::string> fields{};
+  /// Fields of the item that go on beside the outputs.
+  std::vector<std::string> keep{};
+};
+
+/// Gives one item for each.
+struct Map {
+  std::function<Item(const Item&)> function;
+};
+
+/// Emits any number of items for each.
+struct Expand {
+  std::function<void(const Item&, Emitter&)> function;
+};
+
+/// The same with state. A stream's first item makes its processor.
+struct PerStream {
+  std::function<std::unique_ptr<StreamProcessor>(const std::string& key)> create;
+};
+
+/// Gives one item for each that the nearest Expand or PerStream before it took. `parts` is what
+/// became of the items that were emitted for `origin`, in order. For a flush, `origin` is empty.
+struct Gather {
+  std::function<Item(const Item& origin, const std::vector<Result>& parts)> function;
+};
+
+}  // namespace stages
+
+struct Stage {
+  /// In `from`, what is pushed into the pipeline.
+  static constexpr const char* input = "input";
+
+  std::string name;
+  std::variant<stages::Map, stages::Expand, stages::PerStream, stages::Gather, stages::Infer> work;
+  /// By default the stage before it in the list. With several, it takes an item from each and joins
+  /// their fields.
+  std::vector<std::string> from{};
+  Channel channel{};
+  /// The most calls or batches under way at once; at most 1024. With 0, for a model as many as the
+  /// runtime has threads, and for a function at least 64, of which only that many compute.
+  std::size_t concurrency = 0;
+
+  // These are for a function.
+
+  /// Whether it waits for files, sockets or locks. Another thread then computes while it runs.
+  bool blocks = false;
+  /// The fields that it needs, and all that it gives. They are checked against the stages around it
+  /// when the pipeline is built, and against each item.
+  std::vector<Port> takes{};
+  std::optional<std::vector<Port>> gives{};
+};
+
+}  // namespace troupe
