@@ -4,6 +4,10 @@ find_package(indicators CONFIG REQUIRED)
 find_package(utf8proc CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET GLOBAL vips-cpp>=8.13)
+pkg_check_modules(sound REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr)
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+# Only the header: its CMake package brings in TLS and compression.
+find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
 troupe_sources(sources common)
@@ -13,14 +17,24 @@ target_link_libraries(troupe_examples_common
   PUBLIC Troupe::troupe fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE CURL::libcurl indicators::indicators utf8proc::utf8proc ${PCRE2_LIBRARY})
 
-foreach(example IN ITEMS image_pipeline semantic_search text_generation)
+# What the tests use too.
+add_library(speech_parts STATIC speech_pipeline/audio_file.cpp speech_pipeline/utterances.cpp)
+troupe_target(speech_parts)
+target_link_libraries(speech_parts PUBLIC Troupe::troupe PkgConfig::sound)
+
+foreach(example IN ITEMS embedding_server image_pipeline semantic_search speech_pipeline text_generation)
   troupe_sources(sources ${example})
+  list(FILTER sources EXCLUDE REGEX "speech_pipeline/(audio_file|utterances)")
   add_executable(${example} ${sources})
   troupe_target(${example})
   target_link_libraries(${example} PRIVATE troupe_examples_common CLI11::CLI11)
   add_dependencies(${example} troupe_onnx)
 endforeach()
 target_link_libraries(image_pipeline PRIVATE PkgConfig::vips)
+target_link_libraries(speech_pipeline PRIVATE speech_parts PkgConfig::zip)
+target_include_directories(embedding_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
+# With the default of 5, a burst of connections would have to be tried again a second later.
+target_compile_definitions(embedding_server PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024)
 
 # A plugin needs one header, and links to nothing.
 add_library(scale MODULE plugin/scale.c)

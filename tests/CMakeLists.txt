@@ -26,7 +26,7 @@ endforeach()
 if(TROUPE_BUILD_EXAMPLES)
   troupe_sources(sources examples)
   target_sources(troupe_tests PRIVATE ${sources})
-  target_link_libraries(troupe_tests PRIVATE troupe_examples_common)
+  target_link_libraries(troupe_tests PRIVATE troupe_examples_common speech_parts)
 
   # Apart from the rest, because libvips takes longer to load than most tests take to run.
   add_executable(image_tests images/image_file_test.cpp support/scratch.cpp

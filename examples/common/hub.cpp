@@ -35,6 +35,8 @@ int show_progress(void* shown, curl_off_t total, curl_off_t done, curl_off_t /*t
   return 0;
 }
 
+}  // namespace
+
 void download(const std::string& url, const fs::path& target) {
   std::ofstream file(target, std::ios::binary);
   if (!file) throw std::runtime_error("cannot write " + target.string());
@@ -60,29 +62,35 @@ void download(const std::string& url, const fs::path& target) {
   const CURLcode code = curl_easy_perform(curl.get());
   file.close();
   if (code != CURLE_OK || !file) {
-    fs::remove(target);
     throw std::runtime_error(
         fmt::format("cannot download {}: {}", url, file ? reason.c_str() : "the disk refused it"));
   }
   bar.set_progress(100);
 }
 
-}  // namespace
-
-fs::path fetch_from_hub(const std::string& repository, const std::string& file) {
+fs::path cached_file(const fs::path& name, const std::function<void(const fs::path&)>& write) {
   const fs::path cache = environment_or("XDG_CACHE_HOME", environment_or("HOME", ".") + "/.cache");
-  fs::path path = cache / "troupe" / repository / file;
+  fs::path path = cache / "troupe" / name;
   if (fs::exists(path)) return path;
 
-  fmt::println(stderr, "Fetching {} of {} into {}", file, repository, path.parent_path().string());
+  fmt::println(stderr, "Fetching {}", path.string());
   fs::create_directories(path.parent_path());
   // Only a whole file gets the real name, so an interrupted download is never mistaken for one.
   const fs::path partial = fmt::format("{}.{}.partial", path.string(), getpid());
-  download(fmt::format("{}/{}/resolve/main/{}",
-                       environment_or("HF_ENDPOINT", "https://huggingface.co"), repository, file),
-           partial);
+  try {
+    write(partial);
+  } catch (...) {
+    fs::remove(partial);
+    throw;
+  }
   fs::rename(partial, path);
   return path;
+}
+
+fs::path fetch_from_hub(const std::string& repository, const std::string& file) {
+  const std::string hub = environment_or("HF_ENDPOINT", "https://huggingface.co");
+  const std::string url = fmt::format("{}/{}/resolve/main/{}", hub, repository, file);
+  return cached_file(fs::path(repository) / file, std::bind_front(download, url));
 }
 
 fs::path model_file(const std::string& model, const std::string& file) {

@@ -1,12 +1,19 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace examples {
 
-/// The path of a file from a Hugging Face repository, which is downloaded on first use into
-/// `$XDG_CACHE_HOME/troupe` or `~/.cache/troupe`. `$HF_ENDPOINT` names another server.
+void download(const std::string& url, const std::filesystem::path& target);
+
+/// The path of a file in `$XDG_CACHE_HOME/troupe` or `~/.cache/troupe`, which `write` makes on
+/// first use.
+std::filesystem::path cached_file(const std::filesystem::path& name,
+                                  const std::function<void(const std::filesystem::path&)>& write);
+
+/// The same for a file from a Hugging Face repository. `$HF_ENDPOINT` names another server.
 std::filesystem::path fetch_from_hub(const std::string& repository, const std::string& file);
 
 /// A file of `model`, which is a folder or else a Hugging Face repository.

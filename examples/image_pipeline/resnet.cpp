@@ -3,19 +3,17 @@
 #include <fmt/format.h>
 
 #include "examples/common/json_file.hpp"
-#include "examples/common/safetensors.hpp"
+#include "examples/common/network.hpp"
 
 namespace examples {
 namespace {
 
 using troupe::Operator;
-using troupe::Symbol;
-using troupe::Tensor;
 namespace ops = troupe::ops;
 
-class Network {
+class Network : NetworkWriter {
  public:
-  explicit Network(Weights weights) : weights_(std::move(weights)) {}
+  explicit Network(Weights weights) : NetworkWriter("ResNet", std::move(weights)) {}
 
   troupe::Graph build(const nlohmann::json& config) && {
     using troupe::dynamic;
@@ -34,21 +32,15 @@ class Network {
 
     x = graph_.add(ops::Flatten{}, graph_.add(ops::GlobalAveragePool{}, x));
     graph_.output("scores",
-                  Operator("Gemm")(x, weight("classifier.1.weight"), weight("classifier.1.bias"))
+                  Operator("Gemm")(x, stored("classifier.1.weight"), stored("classifier.1.bias"))
                       .set("transB", true)
                       .add_to(graph_, "classifier")[0]);
     return std::move(graph_);
   }
 
  private:
-  const Tensor& weight(const std::string& name) const {
-    const auto found = weights_.find(name);
-    if (found == weights_.end()) throw std::runtime_error("the model has no weight " + name);
-    return found->second;
-  }
-
   Symbol convolved(const std::string& name, Symbol x, std::int64_t stride) {
-    const Tensor& filters = weight(name + ".convolution.weight");
+    const Tensor& filters = stored(name + ".convolution.weight");
     const std::int64_t pad = filters.shape().back() / 2;
     Operator normalization("BatchNormalization");
     normalization.input(Operator("Conv")(x, filters)
@@ -56,13 +48,13 @@ class Network {
                             .set("pads", {pad, pad, pad, pad})
                             .add_to(graph_, name));
     for (const char* const part : {"weight", "bias", "running_mean", "running_var"}) {
-      normalization.input(weight(name + ".normalization." + part));
+      normalization.input(stored(name + ".normalization." + part));
     }
     return normalization.add_to(graph_, name + ".normalization")[0];
   }
 
   Symbol block(const std::string& name, Symbol x, std::int64_t stride, bool is_bottleneck) {
-    const bool projects = weights_.contains(name + ".shortcut.convolution.weight");
+    const bool projects = has_weight(name + ".shortcut.convolution.weight");
     const Symbol shortcut = projects ? convolved(name + ".shortcut", x, stride) : x;
     const int layers = is_bottleneck ? 3 : 2;
     for (int layer = 0; layer < layers; ++layer) {
@@ -71,9 +63,6 @@ class Network {
     }
     return graph_.add(ops::Relu{}, graph_.add(ops::Add{}, x, shortcut));
   }
-
-  Weights weights_;
-  troupe::Graph graph_{"ResNet"};
 };
 
 }  // namespace

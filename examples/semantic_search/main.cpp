@@ -10,18 +10,11 @@
 #include <numeric>
 #include <troupe/troupe.hpp>
 
-#include "examples/common/hub.hpp"
-#include "examples/common/wordpiece.hpp"
+#include "examples/common/minilm.hpp"
 
 namespace {
 
-using troupe::DType;
-using troupe::Symbol;
 using troupe::Tensor;
-namespace ops = troupe::ops;
-
-constexpr const char* repository = "Xenova/all-MiniLM-L6-v2";
-constexpr std::size_t most_tokens = 256;
 
 std::vector<std::string> default_sentences() {
   return {
@@ -34,39 +27,18 @@ std::vector<std::string> default_sentences() {
   };
 }
 
-/// The encoder gives a vector for each token. This wraps it in a graph that takes one sentence's
-/// tokens, averages their vectors and scales the result to length 1.
-troupe::Graph sentence_embedder(const troupe::Graph& encoder) {
-  troupe::Graph graph("sentence embedder");
-  const Symbol tokens = graph.input("tokens", DType::int64, {1, troupe::dynamic});
-  const Symbol shape = graph.add(ops::Shape{}, tokens);
-  const Symbol mask = graph.add(ops::ConstantOfShape{Tensor::scalar<std::int64_t>(1)}, shape);
-  const Symbol types = graph.add(ops::ConstantOfShape{Tensor::scalar<std::int64_t>(0)}, shape);
-
-  const Symbol vectors = graph.call(encoder, {tokens, mask, types}).front();
-  const Symbol token_axis = graph.constant(Tensor::of<std::int64_t>({1}, {1}));
-  const Symbol mean = graph.add(ops::ReduceMean{.keepdims = false}, vectors, token_axis);
-  graph.output("embedding", graph.add(ops::LpNormalization{}, mean));
-  return graph;
-}
-
 void search(const std::string& query, const std::vector<std::string>& sentences) {
-  const examples::WordPiece tokeniser(examples::fetch_from_hub(repository, "vocab.txt"));
-  const auto encoder = troupe::Graph::load(examples::fetch_from_hub(repository, "onnx/model.onnx"));
+  const examples::MiniLm minilm;
   const troupe::Runtime runtime;
-  const troupe::Model model = runtime.compile(sentence_embedder(encoder));
-
-  const auto inputs_for = [&](const std::string& text) -> troupe::Inputs {
-    const std::vector<std::int64_t> tokens = tokeniser.encode(text, most_tokens);
-    return {{"tokens", Tensor::of<std::int64_t>({1, std::ssize(tokens)}, tokens)}};
-  };
+  const troupe::Model model = runtime.compile(minilm.graph);
 
   // The sentences run side by side, each at its own length, so nothing is padded.
   std::vector<troupe::Pending> embeddings;
   embeddings.reserve(sentences.size());
-  for (const std::string& sentence : sentences)
-    embeddings.push_back(model.submit(inputs_for(sentence)));
-  const Tensor wanted = model.run(inputs_for(query))["embedding"];
+  for (const std::string& sentence : sentences) {
+    embeddings.push_back(model.submit(minilm.inputs_for(sentence)));
+  }
+  const Tensor wanted = model.run(minilm.inputs_for(query))["embedding"];
 
   std::vector<std::pair<float, std::string>> ranking;
   for (std::size_t index = 0; index < sentences.size(); ++index) {

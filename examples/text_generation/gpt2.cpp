@@ -6,23 +6,22 @@
 #include <limits>
 
 #include "examples/common/json_file.hpp"
-#include "examples/common/safetensors.hpp"
+#include "examples/common/network.hpp"
 
 namespace examples {
 namespace {
 
 using troupe::DType;
 using troupe::dynamic;
-using troupe::Symbol;
 using troupe::Symbols;
 using troupe::Tensor;
 namespace ops = troupe::ops;
 
 /// Writes the network. Between layers, each token is a row.
-class Network {
+class Network : NetworkWriter {
  public:
   Network(const nlohmann::json& config, Weights weights)
-      : weights_(std::move(weights)),
+      : NetworkWriter("gpt2", std::move(weights)),
         layers_(config.at("n_layer")),
         heads_(config.at("n_head")),
         width_(config.at("n_embd")),
@@ -73,18 +72,10 @@ class Network {
     return {1, heads_, tokens, width_ / heads_};
   }
 
-  Symbol number(std::int64_t value) { return graph_.constant(Tensor::scalar(value)); }
-  Symbol real(float value) { return graph_.constant(Tensor::scalar(value)); }
-  Symbol list(std::initializer_list<std::int64_t> values) {
-    return graph_.constant(Tensor::of<std::int64_t>({std::ssize(values)}, values));
-  }
-
   Symbol weight(const std::string& name) {
     // A checkpoint that was saved with its language-model head has the prefix.
-    for (const std::string& key : {name, "transformer." + name}) {
-      if (weights_.contains(key)) return graph_.constant(weights_.at(key), name);
-    }
-    throw std::runtime_error("the model has no weight " + name);
+    const std::string prefixed = "transformer." + name;
+    return graph_.constant(stored(has_weight(prefixed) ? prefixed : name), name);
   }
 
   Symbol linear(const std::string& layer, Symbol x) {
@@ -126,8 +117,6 @@ class Network {
     return linear(layer + "c_proj.", graph_.add(ops::Reshape{}, by_token, list({-1, width_})));
   }
 
-  troupe::Graph graph_{"gpt2"};
-  Weights weights_;
   std::size_t layers_;
   std::int64_t heads_;
   std::int64_t width_;
