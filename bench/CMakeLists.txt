@@ -1,4 +1,4 @@
-foreach(program IN ITEMS overheads responsiveness)
+foreach(program IN ITEMS overheads pipelines responsiveness)
   add_executable(${program} ${program}.cpp)
   troupe_target(${program})
   target_link_libraries(${program} PRIVATE Troupe::troupe fmt::fmt)

@@ -2,11 +2,8 @@
 
 import argparse
 import statistics
-import subprocess
 import sys
 import tempfile
-import wave
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -28,35 +25,16 @@ from running import (
     print_heading,
     take_turns,
 )
+from speech import RATE, recording, silero
 
-SILERO = "silero-vad==6.3"
 PROMPTS = ("The best way to learn a language is", "Déjà vu:  3.14, 東京 isn't\n\n", "A")
 NEW_TOKENS = 100
 
 
-def _fetch_silero(path: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        output_of([sys.executable, "-m", "pip", "download", "--no-deps", "-d", folder, SILERO])
-        with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
-            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
-
-
-def _fetch_speech(path: Path) -> None:
-    """A LibriVox reading of Sense and Sensibility at 16 kHz, from CMU PocketSphinx's test data."""
-    with tempfile.TemporaryDirectory() as folder:
-        download = ["apt-get", "download", "-qq", "pocketsphinx-testdata"]
-        subprocess.run(download, cwd=folder, check=True)
-        output_of(["dpkg-deb", "--extract", next(Path(folder).iterdir()), folder])
-        with path.open("wb") as samples:
-            for name in sorted(Path(folder).glob("**/librivox/*.wav")):
-                with wave.open(str(name)) as recording:
-                    samples.write(recording.readframes(recording.getnframes()))
-
-
 def check_silero(runner: Runner, rate: int, *flags: str) -> bool:
     """Each runtime carries its own state from chunk to chunk."""
-    model = cached("silero_vad.onnx", _fetch_silero)
-    speech = np.fromfile(cached("speech.pcm", _fetch_speech), np.int16)[:: 16000 // rate] / 32768
+    model = silero()
+    speech = recording()[:: RATE // rate] / 32768
     chunk, context = rate * 32 // 1000, rate * 4 // 1000
     session = make_session(model, threads=1, optimize=True)
     ours: list[Array] = [np.zeros(()), np.zeros((2, 1, 128), np.float32)]

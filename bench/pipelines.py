@@ -1,0 +1,135 @@
+"""Checks and times pipelines: many streams, many callers, overload, swaps and speech."""
+
+import argparse
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+import time
+import wave
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models import MODELS
+from peer import make_session
+from running import PROGRAMS, TOLERANCE, compared, difference, output_of, print_heading
+from speech import RATE, recording, silero
+
+PROGRAM = PROGRAMS / "pipelines"
+STREAMS = 1000
+CHUNKS_EACH = 60
+CHUNK, CONTEXT = 512, 64
+
+Floats = NDArray[np.float32]
+
+
+def _chunks() -> Floats:
+    """A row for each stream. Each starts at another place in the recording."""
+    samples = (recording() / 32768).astype(np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(samples, CONTEXT + CHUNK)
+    starts = np.linspace(0, len(windows) - CHUNKS_EACH * CHUNK, STREAMS).astype(int)
+    return np.asarray(windows[starts[:, None] + CHUNK * np.arange(CHUNKS_EACH)], np.float32)
+
+
+def _peer_streams(chunks: Floats) -> tuple[Floats, float]:
+    """ONNX Runtime's scores on one thread, a call for each chunk, and how many it did a second."""
+    session = make_session(silero(), threads=1, optimize=True)
+    scores = np.zeros(chunks.shape[:2], np.float32)
+    rate = np.array(RATE)
+    start = time.perf_counter()
+    for stream, own in enumerate(chunks):
+        state = np.zeros((2, 1, 128), np.float32)
+        for step, chunk in enumerate(own[:, None]):
+            score, state = session.run(None, {"input": chunk, "state": state, "sr": rate})
+            scores[stream, step] = score.item()
+    return scores, scores.size / (time.perf_counter() - start)
+
+
+def streams(folder: Path) -> bool:
+    chunks = _chunks()
+    np.save(folder / "chunks.npy", chunks)
+    cores = sorted(os.sched_getaffinity(0))
+
+    def ours(mode: str, threads: int) -> tuple[Floats, str]:
+        files = [folder / "chunks.npy", str(threads), folder / "scores.npy"]
+        printed = output_of([PROGRAM, mode, silero(), *map(str, files)])
+        return np.load(folder / "scores.npy"), printed
+
+    alone, _ = ours("alone", 1)
+    print_heading("Cores", "Chunks a second", "ONNX Runtime", "Ratio", "From alone", "From peer")
+    gaps = []
+    for count in sorted({1, len(cores)}):
+        # The thread that pushes has to share these too.
+        os.sched_setaffinity(0, cores[:count])
+        our_rates, peer_rates = [], []
+        for _ in range(5):
+            scores, printed = ours("streams", count)
+            our_rates.append(float(printed))
+            with multiprocessing.Pool(count) as pool:
+                shares = pool.map(_peer_streams, np.array_split(chunks, count))
+            peer_rates.append(sum(rate for _, rate in shares))
+            expected = np.concatenate([share for share, _ in shares])
+            gaps.append((difference(scores, alone), difference(scores, expected)))
+        from_alone, from_peer = np.max(gaps, axis=0)
+        figures = compared(our_rates, peer_rates, ",.0f")
+        print(f"| {count} | {figures} | {from_alone:.1e} | {from_peer:.1e} |", flush=True)
+    return bool(np.max(gaps) <= TOLERANCE)
+
+
+def speech(folder: Path) -> bool:
+    """The example's lines, against what transformers makes of the same stretches of sound."""
+    import transformers  # It takes seconds to import.
+
+    samples = recording()
+    with wave.open(str(folder / "speech.wav"), "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+    printed = output_of([PROGRAMS / "speech_pipeline", folder / "speech.wav"])
+    lines = re.findall(r"\[([\d.]+) - ([\d.]+)\] (.*)", printed)
+
+    name = "openai/whisper-tiny"
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)
+    print_heading("From", "To", "Text", "As transformers")
+    verdicts = []
+    for start, end, text in lines:
+        first, last = (CHUNK * round(float(seconds) * RATE / CHUNK) for seconds in (start, end))
+        inputs = processor(samples[first:last] / 32768, sampling_rate=RATE, return_tensors="pt")
+        tokens = model.generate(**inputs, do_sample=False)[0]
+        expected = processor.decode(tokens, skip_special_tokens=True).strip()
+        verdicts.append(text == expected)
+        print(f"| {start} | {end} | {text} | {'yes' if verdicts[-1] else expected} |")
+    return all(verdicts) and float(lines[-1][1]) > len(samples) / RATE - 1
+
+
+def _show(*arguments: str | Path) -> bool:
+    """The program fails if an item is lost."""
+    print("\n" + output_of([PROGRAM, *arguments]), end="", flush=True)
+    return True
+
+
+PARTS = {
+    "streams": streams,
+    "callers": lambda _: _show("callers", MODELS["minilm"].path()),
+    "overload": lambda _: _show("overload"),
+    "swaps": lambda _: _show("swaps", silero()),
+    "speech": speech,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS, action="append", help="leave out the other parts")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in parser.parse_args().only or PARTS:
+            if not PARTS[name](Path(folder)):
+                print(f"error: the results of {name} are wrong", file=sys.stderr)
+                return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

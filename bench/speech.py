@@ -1,0 +1,44 @@
+"""Silero VAD, and a recording to try it on."""
+
+import subprocess
+import sys
+import tempfile
+import wave
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models import cached
+from running import output_of
+
+SILERO = "silero-vad==6.3"
+RATE = 16000
+
+
+def _fetch_silero(path: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        output_of([sys.executable, "-m", "pip", "download", "--no-deps", "-d", folder, SILERO])
+        with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
+            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
+
+
+def _fetch_speech(path: Path) -> None:
+    """A LibriVox reading of Sense and Sensibility at 16 kHz, from CMU PocketSphinx's test data."""
+    with tempfile.TemporaryDirectory() as folder:
+        download = ["apt-get", "download", "-qq", "pocketsphinx-testdata"]
+        subprocess.run(download, cwd=folder, check=True)
+        output_of(["dpkg-deb", "--extract", next(Path(folder).iterdir()), folder])
+        with path.open("wb") as samples:
+            for name in sorted(Path(folder).glob("**/librivox/*.wav")):
+                with wave.open(str(name)) as recording:
+                    samples.write(recording.readframes(recording.getnframes()))
+
+
+def silero() -> Path:
+    return cached("silero_vad.onnx", _fetch_silero)
+
+
+def recording() -> NDArray[np.int16]:
+    return np.fromfile(cached("speech.pcm", _fetch_speech), np.int16)
