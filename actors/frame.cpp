@@ -1,9 +1,5 @@
 #include "actors/frame.hpp"
 
-#include <caf/actor_config.hpp>
-#include <caf/actor_system.hpp>
-#include <caf/make_actor.hpp>
-
 #include "actors/branch_actor.hpp"
 #include "actors/custom_actor.hpp"
 #include "actors/execution.hpp"
@@ -15,6 +11,7 @@
 #include "actors/offload/region_actor.hpp"
 #include "actors/offload/transfer_actor.hpp"
 #include "actors/sink.hpp"
+#include "actors/spawn.hpp"
 #include "actors/thread_pool.hpp"
 #include "actors/worker.hpp"
 #include "graph/ops/internal.hpp"
@@ -50,10 +47,7 @@ Frame::Frame(const Plan& plan, FramePool& pool)
   std::vector<Receiver*> receivers;
   const auto spawn = [&]<class Actor>(std::type_identity<Actor> /*type*/,
                                       const auto&... arguments) {
-    caf::actor_config config;
-    actors_.push_back(caf::make_actor<Actor, caf::strong_actor_ptr>(
-        system.next_actor_id(), system.node(), &system, config, *this, arguments...));
-    receivers.push_back(static_cast<Actor*>(actors_.back()->get()));
+    receivers.push_back(spawn_into<Actor>(actors_, system, *this, arguments...));
   };
   for (const PlanNode& node : plan.nodes) {
     if (node.op.is<ops::Loop>() && node.site == ir::Site::accelerator) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "actors/alarms.hpp"
 #include "actors/frame.hpp"
 #include "actors/request.hpp"
 #include "actors/supervised_device.hpp"
@@ -106,7 +107,7 @@ class ModelActor final : public QuietActor {
  private:
   void expire() {
     const TimePoint now = clock().now();
-    alarms_.erase(alarms_.begin(), alarms_.upper_bound(now));
+    alarms_.forget_until(now);
     while (!deadlines_.empty() && deadlines_.begin()->first.first <= now) {
       if (const auto request = deadlines_.extract(deadlines_.begin()).mapped().lock()) {
         request->stop(ErrorCode::deadline_exceeded);
@@ -115,18 +116,15 @@ class ModelActor final : public QuietActor {
     set_alarm();
   }
 
-  /// One alarm serves all the deadlines after it, since CAF cannot cancel a scheduled message.
   void set_alarm() {
     if (deadlines_.empty()) return;
     const TimePoint earliest = deadlines_.begin()->first.first;
-    if (!alarms_.empty() && *alarms_.begin() <= earliest) return;
-    alarms_.insert(earliest);
-    scheduled_send(this, earliest, caf::tick_atom::value);
+    alarms_.ensure(earliest, [&] { scheduled_send(this, earliest, caf::tick_atom::value); });
   }
 
   std::shared_ptr<FramePool> frames_;
   std::map<DeadlineKey, std::weak_ptr<Request>> deadlines_;
-  std::set<TimePoint> alarms_;
+  Alarms alarms_;
 };
 
 class AlarmActor final : public QuietActor {

@@ -1,9 +1,8 @@
 #pragma once
 
 // The ordinary CAF actors, which run on the control thread. A device supervises the models that are
-// placed on it, and a model its frames and the deadlines of its requests. A pipeline has an
-// alarm clock. They are named by id,
-// because a CAF handle must not outlive its system and a `Model` may.
+// placed on it, and a model its frames and the deadlines of its requests. A pipeline has an alarm
+// clock. They are named by id, because a CAF handle must not outlive its system and a `Model` may.
 
 #include <caf/fwd.hpp>
 #include <functional>

@@ -100,9 +100,7 @@ void Exchange::forget(Sleeper& sleeper) noexcept {
 }
 
 void Exchange::set_clock(TimePoint time) {
-  if (!clock_ || (!rings_.empty() && *rings_.begin() <= time)) return;
-  clock_->set(time);
-  rings_.insert(time);
+  if (clock_) alarms_.ensure(time, [&] { clock_->set(time); });
 }
 
 void Exchange::wake_sleepers() noexcept {
@@ -112,7 +110,7 @@ void Exchange::wake_sleepers() noexcept {
     forget(sleeper);
     sleeper.wake();
   }
-  rings_.erase(rings_.begin(), rings_.upper_bound(now_));
+  alarms_.forget_until(now_);
   try {
     if (!sleepers_.empty()) set_clock(sleepers_.begin()->first);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next alarm wakes them.

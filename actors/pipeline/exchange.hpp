@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "actors/alarms.hpp"
 #include "actors/pipeline/token.hpp"
 #include "actors/runtime_core.hpp"
 
@@ -111,8 +112,7 @@ class Exchange {
 
   std::optional<AlarmClock> clock_;
   std::set<std::pair<TimePoint, Sleeper*>> sleepers_;
-  /// When the clock will ring. One ring serves all the alarms after it, as none can be cancelled.
-  std::set<TimePoint> rings_;
+  Alarms alarms_;
 };
 
 }  // namespace troupe::actors

@@ -1,14 +1,11 @@
 #include "actors/pipeline/station.hpp"
 
-#include <caf/actor_config.hpp>
-#include <caf/actor_system.hpp>
-#include <caf/make_actor.hpp>
-
 #include "actors/pipeline/flow.hpp"
 #include "actors/pipeline/function_actor.hpp"
 #include "actors/pipeline/model_stage_actor.hpp"
 #include "actors/pipeline/pipeline_core.hpp"
 #include "actors/pipeline/results_actor.hpp"
+#include "actors/spawn.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
@@ -122,16 +119,12 @@ void Station::call_actor() noexcept {
 
 void Station::spawn_actor() {
   caf::actor_system& system = exchange.threads().system();
-  const auto spawn = [&]<class Actor>(std::type_identity<Actor> /*type*/) {
-    caf::actor_config config;
-    actors_.push_back(caf::make_actor<Actor, caf::strong_actor_ptr>(
-        system.next_actor_id(), system.node(), &system, config, core_, *this));
-    idle_.push_back(static_cast<Actor*>(actors_.back()->get()));
-  };
   switch (wired_.role) {
-    case Role::infer: return spawn(std::type_identity<ModelStageActor>());
-    case Role::results: return spawn(std::type_identity<ResultsActor>());
-    default: return spawn(std::type_identity<FunctionActor>());
+    case Role::infer:
+      return idle_.push_back(spawn_into<ModelStageActor>(actors_, system, core_, *this));
+    case Role::results:
+      return idle_.push_back(spawn_into<ResultsActor>(actors_, system, core_, *this));
+    default: return idle_.push_back(spawn_into<FunctionActor>(actors_, system, core_, *this));
   }
 }
 

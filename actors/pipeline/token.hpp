@@ -72,14 +72,14 @@ class TokenQueue {
   }
   void pop_front() noexcept { erase(begin()); }
 
-  /// Moves a token of `other` to the back.
-  Position take(TokenQueue& other, Position token) noexcept {
+  /// Moves the front of `other` to the back.
+  Position take_front(TokenQueue& other) noexcept {
+    const auto token = other.begin();
     --other.count_of(*token);
     ++count_of(*token);
     tokens_.splice(end(), other.tokens_, token);
     return token;
   }
-  Position take_front(TokenQueue& other) noexcept { return take(other, other.begin()); }
 
   void change(Token& token, Token::Kind kind) noexcept {
     --count_of(token);
