@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "examples/common/minilm.hpp"
+#include "examples/common/program.hpp"
 
 namespace {
 
@@ -114,7 +115,7 @@ void serve(const Options& options) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   Options options;
   CLI::App app("Serves embeddings of sentences over HTTP, to this machine only.");
   app.option_defaults()->always_capture_default();
@@ -125,14 +126,8 @@ int main(int argc, char** argv) try {
   app.add_option("--max-requests", options.max_requests,
                  "With this many under way, the answer is 429")
       ->check(CLI::Range(1, 4096));
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  serve(options);
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "error: " << error.what() << '\n';
-  return 1;
+  return examples::run_program(app, argc, argv, [&] {
+    serve(options);
+    return true;
+  });
 }

@@ -10,6 +10,7 @@
 #include <regex>
 
 #include "examples/common/hub.hpp"
+#include "examples/common/program.hpp"
 #include "examples/image_pipeline/image_file.hpp"
 #include "examples/image_pipeline/resnet.hpp"
 
@@ -143,7 +144,7 @@ bool label_folder(const Options& options) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   Options options;
   CLI::App app("Prints the likeliest labels of the JPEG and PNG files in a folder.");
   app.option_defaults()->always_capture_default();
@@ -155,13 +156,5 @@ int main(int argc, char** argv) try {
   app.add_option("--threads", options.threads, "Compute threads, or 0 for all cores");
   app.add_option("--top", options.top, "Labels for each picture")->check(CLI::PositiveNumber);
   app.add_option("--trace", options.trace, "Write a timeline for Perfetto");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  return label_folder(options) ? 0 : 1;
-} catch (const std::exception& error) {
-  std::cerr << "error: " << error.what() << '\n';
-  return 1;
+  return examples::run_program(app, argc, argv, [&] { return label_folder(options); });
 }

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <iostream>
 
+#include "examples/common/program.hpp"
 #include "examples/speech_pipeline/audio_file.hpp"
 #include "examples/speech_pipeline/silero.hpp"
 #include "examples/speech_pipeline/utterances.hpp"
@@ -95,7 +96,7 @@ bool transcribe_files(const Options& options) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   Options options;
   CLI::App app("Prints a line for each utterance in sound files, with its times in seconds.");
   app.option_defaults()->always_capture_default();
@@ -106,13 +107,5 @@ int main(int argc, char** argv) try {
   app.add_option("--vad", options.vad, "A silero_vad.onnx to use instead of fetching it");
   app.add_option("--device", options.device, "Where Whisper runs: cpu, cuda or cuda:N");
   app.add_option("--threads", options.threads, "Compute threads, or 0 for all cores");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  return transcribe_files(options) ? 0 : 1;
-} catch (const std::exception& error) {
-  std::cerr << "error: " << error.what() << '\n';
-  return 1;
+  return examples::run_program(app, argc, argv, [&] { return transcribe_files(options); });
 }

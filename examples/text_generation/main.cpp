@@ -7,6 +7,7 @@
 
 #include "examples/common/byte_pairs.hpp"
 #include "examples/common/hub.hpp"
+#include "examples/common/program.hpp"
 #include "examples/text_generation/gpt2.hpp"
 
 namespace {
@@ -82,7 +83,7 @@ void generate(const Options& options) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   Options options;
   CLI::App app("Continues a text with the likeliest words.");
   app.option_defaults()->always_capture_default();
@@ -91,14 +92,8 @@ int main(int argc, char** argv) try {
   app.add_option("--device", options.device, "Where to run: cpu, cuda or cuda:N");
   app.add_option("--tokens", options.tokens, "The most tokens to add")->check(CLI::PositiveNumber);
   app.add_flag("--ids", options.ids, "Print the tokens' numbers instead of their text");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  generate(options);
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "error: " << error.what() << '\n';
-  return 1;
+  return examples::run_program(app, argc, argv, [&] {
+    generate(options);
+    return true;
+  });
 }
