@@ -4,6 +4,7 @@ project(Troupe VERSION 0.1.0 LANGUAGES C CXX)
 option(TROUPE_BUILD_TESTS "Build the tests and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_UNITY_BUILD "Compile the files of a folder in batches, in half the time" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -19,6 +20,7 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
 include(GNUInstallDirs)
 include(Targets)
+include(CommandLines)
 include(Cuda)
 
 find_package(Threads REQUIRED)
@@ -27,6 +29,7 @@ find_package(dnnl 3.13 CONFIG REQUIRED)
 find_package(fmt 11 CONFIG REQUIRED)
 find_package(hwy 1.3 CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 
 # Dependencies from conda-forge need the newer libstdc++ that lies beside them, so their folder
 # goes on the link path and the rpath of Troupe and of whatever links to it.

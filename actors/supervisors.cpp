@@ -18,7 +18,7 @@ namespace {
 /// Orders deadlines, and tells apart requests that share one.
 using DeadlineKey = std::pair<TimePoint, const Request*>;
 
-struct Watch {
+struct Expire {
   DeadlineKey key;
   std::weak_ptr<Request> request;
 };
@@ -32,7 +32,7 @@ struct RingAt {
 }  // namespace
 }  // namespace troupe::actors
 
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Watch)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Expire)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Forget)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::RingAt)
 
@@ -93,8 +93,8 @@ class ModelActor final : public QuietActor {
 
   caf::behavior make_behavior() override {
     return {
-        [this](const Watch& watch) {
-          deadlines_.insert_or_assign(watch.key, watch.request);
+        [this](const Expire& order) {
+          deadlines_.insert_or_assign(order.key, order.request);
           set_alarm();
         },
         [this](const Forget& forget) { deadlines_.erase(forget.key); },
@@ -196,7 +196,7 @@ ModelSupervisor::ModelSupervisor(const DeviceSupervisor& device, std::shared_ptr
 }
 
 void ModelSupervisor::watch(const std::shared_ptr<Request>& request, TimePoint deadline) const {
-  send_to(system_, id_, Watch{{deadline, request.get()}, request});
+  send_to(system_, id_, Expire{{deadline, request.get()}, request});
 }
 
 void ModelSupervisor::forget(const Request& request, TimePoint deadline) const noexcept {

@@ -1,11 +1,9 @@
-find_package(CLI11 2.4 CONFIG REQUIRED)
-
 troupe_sources(sources .)
 add_executable(troupe_cli ${sources})
 troupe_target(troupe_cli)
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(troupe_cli PRIVATE troupe CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(troupe_cli PRIVATE troupe troupe_cli11 fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(troupe_cli troupe_onnx)
 if(troupe_has_cuda)
   add_dependencies(troupe_cli troupe_cuda)

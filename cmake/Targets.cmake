@@ -5,7 +5,13 @@ function(troupe_target target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow>"
+    # It takes each file of a unity build for a header.
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>"
     "$<$<BOOL:${TROUPE_WERROR}>:$<IF:$<COMPILE_LANGUAGE:CUDA>,-Werror=all-warnings,-Werror>>")
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${TROUPE_UNITY_BUILD}
+    UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 endfunction()
 
 # troupe_layer(NAME SOURCES file... [USES library...])
@@ -24,9 +30,21 @@ function(troupe_layer name)
 endfunction()
 
 # troupe_sources(VARIABLE folder...)
-# The .cpp files directly inside each folder.
+# The .cpp files directly inside each folder. A unity build compiles eight of them at a time, so a name
+# in an unnamed namespace must be unique within its folder.
 function(troupe_sources variable)
-  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  set(${variable} ${sources} PARENT_SCOPE)
+  set(all "")
+  foreach(folder IN LISTS ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+    list(APPEND all ${sources})
+    string(MAKE_C_IDENTIFIER "${folder}" name)
+    set(count 0)
+    foreach(source IN LISTS sources)
+      math(EXPR batch "${count} / 8")
+      math(EXPR count "${count} + 1")
+      # Only under this name does clang's analyser look into the files that a batch includes.
+      set_property(SOURCE "${source}" PROPERTY UNITY_GROUP UnifiedSource_${name}_${batch})
+    endforeach()
+  endforeach()
+  set(${variable} ${all} PARENT_SCOPE)
 endfunction()

@@ -1,4 +1,3 @@
-find_package(CLI11 2.4 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(utf8proc CONFIG REQUIRED)
@@ -22,17 +21,20 @@ add_library(speech_parts STATIC speech_pipeline/audio_file.cpp speech_pipeline/u
 troupe_target(speech_parts)
 target_link_libraries(speech_parts PUBLIC Troupe::troupe PkgConfig::sound)
 
-foreach(example IN ITEMS embedding_server image_pipeline semantic_search speech_pipeline text_generation)
+foreach(example IN ITEMS embedding_server image_pipeline semantic_search
+    speech_pipeline text_generation)
   troupe_sources(sources ${example})
   list(FILTER sources EXCLUDE REGEX "speech_pipeline/(audio_file|utterances)")
   add_executable(${example} ${sources})
   troupe_target(${example})
-  target_link_libraries(${example} PRIVATE troupe_examples_common CLI11::CLI11)
+  target_link_libraries(${example} PRIVATE troupe_examples_common troupe_cli11)
   add_dependencies(${example} troupe_onnx)
 endforeach()
 target_link_libraries(image_pipeline PRIVATE PkgConfig::vips)
 target_link_libraries(speech_pipeline PRIVATE speech_parts PkgConfig::zip)
 target_include_directories(embedding_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
+# Most of it is the HTTP library, which compiles in half the time like this.
+target_compile_options(embedding_server PRIVATE -O1)
 # With the default of 5, a burst of connections would have to be tried again a second later.
 target_compile_definitions(embedding_server PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024)
 

@@ -1,4 +1,6 @@
-troupe_sources(sources . custom offload ops passes)
+troupe_sources(sources . cluster custom offload ops passes)
+# It uses the whole namespace of the operators, whose names would clash with those of its neighbours.
+set_source_files_properties(ops/elementwise.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 troupe_layer(graph SOURCES ${sources})
 
 find_package(Protobuf CONFIG REQUIRED)

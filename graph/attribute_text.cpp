@@ -1,7 +1,5 @@
 #include "graph/attribute_text.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <charconv>
 
@@ -13,7 +11,11 @@ namespace {
 
 template <class List>
 std::string list_text(const List& items) {
-  return fmt::format("({}{})", fmt::join(items, ","), std::size(items) == 1 ? "," : "");
+  std::string text;
+  for (const char* separator = ""; const auto& item : items) {
+    text += fmt::format("{}{}", std::exchange(separator, ","), item);
+  }
+  return fmt::format("({}{})", text, std::size(items) == 1 ? "," : "");
 }
 
 struct Printer {
@@ -141,7 +143,7 @@ std::string kind_text(const Attribute& attribute) {
     case tensor: return "a tensor or a float";
     case choice: break;
   }
-  return fmt::format("one of {}", fmt::join(attribute.choices, ", "));
+  return "one of " + comma_separated(attribute.choices, std::identity());
 }
 
 Parameters attributes_of(const Op& op) {

@@ -1,6 +1,10 @@
 troupe_sources(sources . cpu cpu/onednn cpu/simd custom)
 troupe_layer(kernels SOURCES ${sources} USES DNNL::dnnl hwy::hwy)
 
+# Highway has each of these include itself once for each instruction set.
+troupe_sources(sources cpu/simd)
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Highway would compile for every generation of x86. Three cover them: AVX-512, AVX2 and SSE2.
 target_compile_definitions(troupe_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")

@@ -26,7 +26,7 @@ std::string hash_of(std::string_view bytes) {
   return fmt::format("{:016x}", std::hash<std::string_view>()(bytes));
 }
 
-void check(nvrtcResult status) {
+void check_nvrtc(nvrtcResult status) {
   if (status != NVRTC_SUCCESS)
     fail(ErrorCode::internal, "NVRTC failed: {}", nvrtcGetErrorString(status));
 }
@@ -73,7 +73,7 @@ Compiler::Compiler(int architecture, fs::path folder, std::uintmax_t most_bytes)
       folder_(std::move(folder)) {
   int major = 0;
   int minor = 0;
-  check(nvrtcVersion(&major, &minor));
+  check_nvrtc(nvrtcVersion(&major, &minor));
   std::string headers;
   for (const DeviceHeader& header : device_headers()) headers += header.text;
   fingerprint_ = fmt::format("Troupe kernel {}\nNVRTC {}.{} {} {}\n", format_version, major, minor,
@@ -107,15 +107,15 @@ std::string Compiler::run_nvrtc(const std::string& source) const {
     names.push_back(header.name);
   }
   nvrtcProgram program = nullptr;
-  check(nvrtcCreateProgram(&program, source.c_str(), "generated.cu", static_cast<int>(names.size()),
-                           texts.data(), names.data()));
+  check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "generated.cu",
+                                 static_cast<int>(names.size()), texts.data(), names.data()));
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(&program,
                                                                             nvrtcDestroyProgram);
   const auto fetch = [&](auto get_size, auto get_bytes) {
     std::size_t size = 0;
-    check(get_size(program, &size));
+    check_nvrtc(get_size(program, &size));
     std::string bytes(size, '\0');
-    check(get_bytes(program, bytes.data()));
+    check_nvrtc(get_bytes(program, bytes.data()));
     return bytes;
   };
 

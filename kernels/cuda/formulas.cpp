@@ -13,6 +13,7 @@
 namespace troupe::kernels::cuda {
 namespace {
 
+using Kind = ops::Activation::Kind;
 using Names = std::span<const std::string>;
 using Writer = std::function<std::string(const ir::Op&, Names)>;
 
@@ -178,7 +179,6 @@ const std::unordered_map<std::type_index, Writer>& writers() {
 }
 
 std::string_view pattern_of(ops::Activation::Kind kind) {
-  using Kind = ops::Activation::Kind;
   switch (kind) {
     case Kind::relu: return relu;
     case Kind::clip: return "minimum(maximum({0}, {a}), {b})";

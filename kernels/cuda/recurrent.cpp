@@ -92,8 +92,8 @@ void run_layer(Call& call) {
   for (std::int64_t direction = 0; direction < directions && steps > 0; ++direction) {
     const auto own = [&](std::size_t input) { return at(call.input(input), 0, direction); };
     const std::int64_t width = own(Input::w).shape()[0];
-    const auto bias = [&](std::int64_t half) {
-      return call.has(Input::b) ? narrow(own(Input::b), 0, half * width, width) : Tensor();
+    const auto bias = [&](std::int64_t side) {
+      return call.has(Input::b) ? narrow(own(Input::b), 0, side * width, width) : Tensor();
     };
     const Tensor fed = multiply(context, x, flipped(own(Input::w)), {bias(0)});
     const Tensor last = at(h, batch_first ? 1 : 0, direction);

@@ -5,7 +5,7 @@
 namespace troupe::test {
 namespace {
 
-Model load(const std::string& text, int opset = 21) {
+Model load_text(const std::string& text, int opset = 21) {
   const Scratch folder;
   return runtime().load(folder.write("model.onnx", onnx_model(text, opset)),
                         {.optimize = GENERATE(false, true)});
@@ -14,7 +14,7 @@ Model load(const std::string& text, int opset = 21) {
 }  // namespace
 
 TEST_CASE("An ONNX Loop reads outer values, and carries one that changes shape", "[onnx]") {
-  const Model model = load(R"(
+  const Model model = load_text(R"(
       g (int64 n, bool go, float[1] x) => (float[?] all, int64[?] indices) {
         all, indices = Loop(n, go, x) <body =
             b (int64 i, bool c, float[?] list) => (bool more, float[?] longer, int64 index) {
@@ -37,7 +37,7 @@ TEST_CASE("An ONNX Loop reads outer values, and carries one that changes shape",
 }
 
 TEST_CASE("A Scan cuts and stacks along any axis, in either direction", "[onnx]") {
-  const Model model = load(R"(
+  const Model model = load_text(R"(
       g (float[2] zero, float[2, n] x) => (float[2] total, float[2, n] sums, float[n, 2] back) {
         total, sums, back = Scan(zero, x) <num_scan_inputs = 1, scan_input_axes = [-1],
             scan_input_directions = [1], scan_output_axes = [1, 0], scan_output_directions = [0, 1],
@@ -57,7 +57,7 @@ TEST_CASE("A Scan cuts and stacks along any axis, in either direction", "[onnx]"
 }
 
 TEST_CASE("A Scan of opset 8 gives each item of its batch a length", "[onnx]") {
-  const Model model = load(R"(
+  const Model model = load_text(R"(
       g (int64[2] lengths, float[2] zero, float[2, 3] x) => (float[2] total, float[2, 3] sums) {
         total, sums = Scan(lengths, zero, x) <num_scan_inputs = 1,
             body = b (float sum, float value) => (float next, float step) {
@@ -65,7 +65,7 @@ TEST_CASE("A Scan of opset 8 gives each item of its batch a length", "[onnx]") {
           step = Identity(next)
         }>
       })",
-                           8);
+                                8);
   const Outputs outputs = model.run({{"lengths", integers({3, 1})},
                                      {"zero", floats({0, 0})},
                                      {"x", floats({2, 3}, {1, 2, 3, 10, 20, 30})}});
@@ -74,7 +74,7 @@ TEST_CASE("A Scan of opset 8 gives each item of its batch a length", "[onnx]") {
 }
 
 TEST_CASE("A loop fills a sequence without changing the one it was given", "[onnx]") {
-  const Model model = load(R"(
+  const Model model = load_text(R"(
       g (int64 n, seq(int64[]) given) => (seq(int64[]) filled, int64 last) {
         filled = Loop(n, , given) <body =
             b (int64 i, bool c, seq(int64[]) list) => (bool more, seq(int64[]) longer) {
