@@ -170,20 +170,21 @@ void Graph::verify() const {
   for (const Edge& edge : edges) check(edge.uses == uses[edge.id], edge, "has a wrong use count");
 }
 
+bool is_of_type(const Type& given, const Type& wanted) {
+  if (given.kind == Value::Kind::none) return wanted.optional;
+  return given.kind == wanted.kind &&
+         (given.dtype == wanted.dtype || given.dtype == DType::undefined) &&
+         (!given.shape || !wanted.shape || can_agree(*given.shape, *wanted.shape));
+}
+
 void check_argument(const Port& port, const Type* given) {
-  const Type& wanted = port.type;
+  if (given != nullptr && is_of_type(*given, port.type)) return;
   if (given == nullptr || given->kind == Value::Kind::none) {
-    if (wanted.optional && given != nullptr) return;
     fail(ErrorCode::invalid_argument, "input {} is missing; expected {}", in_quotes(port.name),
          to_string(port));
   }
-  const bool fits = given->kind == wanted.kind &&
-                    (given->dtype == wanted.dtype || given->dtype == DType::undefined) &&
-                    (!given->shape || !wanted.shape || can_agree(*given->shape, *wanted.shape));
-  if (!fits) {
-    fail(ErrorCode::invalid_argument, "input {} is {}; expected {}", in_quotes(port.name), *given,
-         to_string(port));
-  }
+  fail(ErrorCode::invalid_argument, "input {} is {}; expected {}", in_quotes(port.name), *given,
+       to_string(port));
 }
 
 }  // namespace troupe::ir

@@ -53,7 +53,7 @@ struct Node {
 
   Edge* input(std::size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
   /// Whether it must run as it was written, if it runs at all.
-  bool is_fixed() const { return op.traits().opaque || op.engine() != Engine::any; }
+  bool is_fixed() const { return op.traits().opaque || op.engine() != Engine::any || op.pin(); }
 };
 
 /// An input or an output of a graph.
@@ -116,6 +116,8 @@ class Graph {
   Edge* add_edge(std::string edge_name, const Type& type);
 };
 
+/// Whether a value of type `given` may stand where one of `wanted` is expected.
+bool is_of_type(const Type& given, const Type& wanted);
 /// Throws unless a value of type `given` may be passed for `port`. Null means that none was.
 void check_argument(const Port& port, const Type* given);
 

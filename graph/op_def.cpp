@@ -101,6 +101,7 @@ void Op::set_options(Engine engine, Parameters annotations) {
 
 Op Op::with_options_of(const Op& other) && {
   engine_ = other.engine_;
+  pin_ = other.pin_;
   annotations_ = other.annotations_;
   return std::move(*this);
 }

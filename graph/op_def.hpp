@@ -105,6 +105,8 @@ struct Traits {
   bool reads_only_shape = false;
   /// Only passes and importers make it.
   bool internal = false;
+  /// It means nothing outside the process that made it, and has no encoding.
+  bool is_local = false;
 };
 
 /// Sets the output shapes, or throws. It runs on partial knowledge while a graph is built, and on
@@ -162,6 +164,9 @@ class Op {
   Engine engine() const { return engine_; }
   /// What the application has noted on the node, which means nothing to Troupe.
   Parameters annotations() const { return annotations_ ? *annotations_ : Parameters(); }
+  /// Which of the model's pins holds it. Passes leave such a node alone too.
+  std::optional<std::size_t> pin() const { return pin_; }
+  void set_pin(std::size_t pin) { pin_ = pin; }
   void set_options(Engine engine, Parameters annotations = {});
   Op with_options_of(const Op& other) &&;
 
@@ -186,6 +191,7 @@ class Op {
   std::any attributes_;
   Bodies bodies_;
   std::shared_ptr<const Parameters> annotations_;
+  std::optional<std::uint32_t> pin_;
   Engine engine_ = Engine::any;
   bool effectful_;
   int depth_;

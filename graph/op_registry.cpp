@@ -118,8 +118,13 @@ const OpDef& OpRegistry::at(const std::type_info& type) const {
 }
 
 const OpDef* OpRegistry::find(std::string_view name) const {
+  const OpDef* const def = find_any(name);
+  return def == nullptr || def->traits.internal ? nullptr : def;
+}
+
+const OpDef* OpRegistry::find_any(std::string_view name) const {
   const auto found = by_name_.find(name);
-  return found == by_name_.end() || found->second->traits.internal ? nullptr : found->second;
+  return found != by_name_.end() ? found->second : nullptr;
 }
 
 }  // namespace troupe::ir

@@ -97,6 +97,8 @@ class OpRegistry {
   const OpDef& at(const std::type_info& type) const;
   /// Null if there is no public operator of that name.
   const OpDef* find(std::string_view name) const;
+  /// The same among the internal ones too.
+  const OpDef* find_any(std::string_view name) const;
   const std::deque<OpDef>& all() const { return defs_; }
 
  private:

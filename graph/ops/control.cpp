@@ -99,7 +99,7 @@ void if_shapes(Inference& node) {
   if (node.type(0).shape) require_condition(node.shape(0));
 }
 
-void region_types(Inference& node) {
+void body_types(Inference& node) {
   for (std::size_t index = 0; index < node.output_count(); ++index) {
     node.set_type(index, result_type(node.body(0), index));
   }
@@ -191,13 +191,19 @@ void define_control(OpRegistry& registry) {
   registry.define<ops::Region>("Region", "Nodes that an accelerator can launch as one.")
       .remaining_inputs("value")
       .remaining_outputs("results")
-      .types(region_types)
-      .traits({.strided = true, .internal = true});
+      .types(body_types)
+      .traits({.strided = true, .internal = true, .is_local = true});
+
+  registry.define<ops::Remote>("Remote", "Nodes that workers run.")
+      .remaining_inputs("value")
+      .remaining_outputs("results")
+      .types(body_types)
+      .traits({.strided = true, .internal = true, .is_local = true});
 
   registry.define<ops::Callback>("Callback", "Calls a function of the application's.")
       .remaining_inputs("value")
       .types([](Inference& /*node*/) {})
-      .traits({.effectful = true, .opaque = true, .internal = true});
+      .traits({.effectful = true, .opaque = true, .internal = true, .is_local = true});
 }
 
 }  // namespace troupe::ir

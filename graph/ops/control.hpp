@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "graph/ir.hpp"
@@ -25,6 +26,8 @@ struct Loop {
   struct Direction {
     std::int64_t axis = 0;
     bool reversed = false;
+
+    static auto fields(auto& self) { return std::tie(self.axis, self.reversed); }
   };
 
   static constexpr std::size_t limit_input = 0;
@@ -45,6 +48,11 @@ struct Loop {
   /// The most iterations in flight, or 0 for the model's default.
   int window = 0;
 
+  static auto fields(auto& self) {
+    return std::tie(self.carried, self.scanned, self.stacked, self.body_decides, self.keeps_shapes,
+                    self.slices_keep_a_dimension, self.pads, self.window);
+  }
+
   std::size_t first_scanned_input() const { return first_carried_input + carried; }
   std::size_t first_captured_input() const { return first_scanned_input() + scanned.size(); }
   bool is_scanned(std::size_t input) const {
@@ -60,6 +68,12 @@ struct If {};
 /// Runs its body once. Its nodes are all on an accelerator or work on sizes, so for inputs of the
 /// same shapes they can be recorded and launched as one. The node's inputs are the body's.
 struct Region {};
+
+/// Has workers run its body once. The node's inputs are the body's.
+struct Remote {
+  /// Its number among the model's portions.
+  std::size_t portion = 0;
+};
 
 /// Calls a function of the application's with its inputs.
 struct Callback {

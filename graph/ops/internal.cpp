@@ -17,12 +17,19 @@ void fused_conv_shape(Inference& node) {
 }
 
 void fused_matmul_shape(Inference& node) {
+  node.require_rank(1, 2, 2);
   Shape weights = node.shape(1);
   if (node.op<ops::FusedMatMul>().weights_transposed) std::swap(weights[0], weights[1]);
+  if (node.has(bias_input)) {
+    const Shape& bias = node.shape(bias_input);
+    unify(bias.element_count(), weights[1], "the elements of the bias and the columns");
+    unify(bias.rank() > 0 ? bias.back() : 1, weights[1], "the columns of the bias and the weights");
+  }
   set_with_residual(node, matmul_shape(node.shape(0), weights));
 }
 
 void attention_shape(Inference& node) {
+  for (std::size_t input = 0; input < 3; ++input) node.require_rank(input, 2, Shape::max_rank);
   Shape scores = matmul_shape(node.shape(0), node.shape(1));
   if (node.has(3)) scores = broadcast(scores, node.shape(3));
   node.set_shape(0, matmul_shape(scores, node.shape(2)));
@@ -39,6 +46,8 @@ Declaration fused_product(Declaration op) {
       .attribute_at("activation", &activation.kind, "The function that comes last.",
                     {"none", "Relu", "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",
                      "Swish", "Tanh", "Gelu", "Gelu by tanh"})
+      .attribute_at("alpha", &activation.alpha, "Its first parameter.")
+      .attribute_at("beta", &activation.beta, "Its second parameter.")
       .input("X", dtypes::floats)
       .input("W", like(0))
       .optional_input("bias", like(0))
@@ -69,6 +78,8 @@ void define_internal(OpRegistry& registry) {
       .input("value", like(0))
       .optional_input("mask", like(0))
       .attribute("scale", &ops::FusedAttention::scale, "The factor of the scores.")
+      .attribute("nan_as_zero", &ops::FusedAttention::nan_as_zero,
+                 "Whether a wholly masked row gives zeros.")
       .output("Y")
       .shapes(attention_shape)
       .traits({.strided = true, .internal = true});
@@ -77,25 +88,29 @@ void define_internal(OpRegistry& registry) {
       .remaining_inputs("operand")
       .output("Y", DTypeRule(last_step_dtype))
       .shapes(broadcast_shape)
-      .traits({.strided = true, .keeps_layout = true, .internal = true});
+      .traits({.strided = true, .keeps_layout = true, .internal = true, .is_local = true});
 
   registry.define<ops::Relayout>("Relayout", "Moves the channels innermost in memory, or back.")
       .input("X", dtypes::addressable)
+      .attribute("channels_last", &ops::Relayout::channels_last, "Which of the two it does.")
       .output("Y")
-      .shapes(same_shape)
+      .shapes([](Inference& node) {
+        node.require_rank(0, 2, Shape::max_rank);
+        same_shape(node);
+      })
       .traits({.strided = true, .moves_elements = true, .internal = true});
 
   registry.define<ops::Transfer>("Transfer", "Copies between the host and an accelerator.")
       .input("X", dtypes::all)
       .output("Y")
       .types([](Inference& node) { node.set_type(0, node.type(0)); })
-      .traits({.strided = true, .internal = true});
+      .traits({.strided = true, .internal = true, .is_local = true});
 
   registry.define<ops::Unsupported>("Unsupported", "A node that Troupe cannot run.")
       .remaining_inputs("inputs")
       .remaining_outputs("outputs")
       .types([](Inference& /*node*/) {})
-      .traits({.effectful = true, .internal = true});
+      .traits({.effectful = true, .internal = true, .is_local = true});
 }
 
 }  // namespace troupe::ir

@@ -36,7 +36,7 @@ void merge_duplicates(Graph& graph) {
       rewriter.set_input(index,
                          constants.try_emplace(key.text(), node.inputs[index]).first->second);
     }
-    // Internal operators do not declare all their attributes, so they cannot be compared.
+    // An internal operator may have more to it than its attributes, such as a body.
     if (node.op.is_effectful() || node.op.traits().internal) return;
     const auto [first, is_new] = nodes.try_emplace(key_of(node), &node);
     for (std::size_t index = 0; !is_new && index < node.outputs.size(); ++index) {

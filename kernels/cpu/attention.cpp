@@ -68,6 +68,7 @@ Strides output_layout(const Shape& shape) {
 
 void attend(Call& call) {
   const auto& op = call.op<ops::FusedAttention>();
+  if (call.output_dtype() != DType::float32) refuse_dtype(call.output_dtype());
   const Context& context = call.context();
   const Shape& shape = call.output_shape();
   const Shape heads = shape.slice(0, shape.rank() - 2);
