@@ -6,6 +6,8 @@
 #include <iostream>
 #include <troupe/troupe.hpp>
 
+#include "bench/timing.hpp"
+
 namespace {
 
 using troupe::Array;
@@ -21,30 +23,21 @@ struct Contender {
   std::string title;
   int steps;
   std::function<bool()> run;
-  std::vector<double> times{};
 };
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 /// Times them in turn. Each is compared with the first in the same turn.
-void report(std::string_view heading, std::vector<Contender> contenders) {
-  for (int turn = -1; turn < turns; ++turn) {
-    for (Contender& each : contenders) {
-      const auto start = std::chrono::steady_clock::now();
+void report(std::string_view heading, const std::vector<Contender>& contenders) {
+  std::vector<std::function<double()>> timings;
+  for (const Contender& each : contenders) {
+    const auto run = [&each] {
       if (!each.run()) throw std::runtime_error(each.title + " gave a wrong result");
-      const std::chrono::duration<double, std::nano> time =
-          std::chrono::steady_clock::now() - start;
-      if (turn >= 0) each.times.push_back(time.count() / each.steps);
-    }
+    };
+    timings.emplace_back([&each, run] { return 1e9 * bench::seconds_for(run) / each.steps; });
   }
   fmt::println("\n| {} | ns each | Ratio |\n|---|---|---|", heading);
-  for (const Contender& each : contenders) {
-    std::vector<double> ratios(turns);
-    std::ranges::transform(each.times, contenders[0].times, ratios.begin(), std::divides());
-    fmt::println("| {} | {:.0f} | {:.2f} |", each.title, median(each.times), median(ratios));
+  for (auto each = contenders.begin();
+       const auto [time, ratio] : bench::take_turns(turns, timings)) {
+    fmt::println("| {} | {:.0f} | {:.2f} |", each++->title, time, ratio);
   }
 }
 

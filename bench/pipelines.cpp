@@ -18,10 +18,13 @@
 #include <thread>
 #include <troupe/troupe.hpp>
 
+#include "bench/timing.hpp"
+
 namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
+using bench::seconds_for;
 using troupe::DType;
 using troupe::Item;
 using troupe::Tensor;
@@ -29,17 +32,6 @@ namespace fs = std::filesystem;
 namespace stages = troupe::stages;
 
 constexpr std::int64_t window = 576;
-
-double seconds_for(const std::function<void()>& work) {
-  const Clock::time_point start = Clock::now();
-  work();
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 double resident_megabytes() {
   double mapped_pages = 0;
@@ -163,20 +155,14 @@ void measure_callers(const fs::path& minilm) {
       {"64 callers, with no batching", [&] { by_hand(sentences, 1, 64); }},
   };
 
-  std::vector<std::vector<double>> times(ways.size());
-  for (int turn = -1; turn < 5; ++turn) {
-    for (std::size_t way = 0; way < ways.size(); ++way) {
-      if (const double time = seconds_for(ways[way].second); turn >= 0) times[way].push_back(time);
-    }
-  }
+  std::vector<std::function<double()>> timings;
+  for (const auto& way : ways) timings.emplace_back([&way] { return seconds_for(way.second); });
   fmt::println(
       "| MiniLM on {} threads | Sentences a second | The pipeline's ratio |\n|---|---|---|",
       runtime.threads());
-  for (std::size_t way = 0; way < ways.size(); ++way) {
-    std::vector<double> ratios;
-    std::ranges::transform(times[way], times[0], std::back_inserter(ratios), std::divides());
-    fmt::println("| {} | {:.0f} | {:.2f} |", ways[way].first,
-                 static_cast<double>(sentences.size()) / median(times[way]), median(ratios));
+  for (auto way = ways.begin(); const auto [seconds, ratio] : bench::take_turns(5, timings)) {
+    fmt::println("| {} | {:.0f} | {:.2f} |", way++->first,
+                 static_cast<double>(sentences.size()) / seconds, ratio);
   }
 }
 
