@@ -99,6 +99,9 @@ const std::vector<Port>& Model::outputs() const {
 const std::vector<NodeInfo>& Model::actors() const {
   return checked(loaded_)->program.signature.actors;
 }
+std::vector<ModelPart> Model::placement() const {
+  return guarded([&] { return checked(loaded_)->placement(); });
+}
 const Graph& Model::graph() const { return checked(loaded_)->written; }
 Device Model::device() const { return checked(loaded_)->options.device; }
 NamedValues Model::states() const {

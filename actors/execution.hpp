@@ -9,6 +9,7 @@
 
 namespace troupe::actors {
 
+struct Affinity;
 class Envelope;
 class Inspection;
 class Line;
@@ -45,6 +46,8 @@ class Execution : public Job {
   }
   /// Null unless its model has state.
   virtual const Line* line() const { return nullptr; }
+  /// Null unless that state is on workers.
+  virtual Affinity* affinity() const { return nullptr; }
 
  protected:
   static constexpr ErrorCode not_stopped = ErrorCode::internal;

@@ -1,6 +1,7 @@
 #include "actors/frame.hpp"
 
 #include "actors/branch_actor.hpp"
+#include "actors/cluster/remote_actor.hpp"
 #include "actors/custom_actor.hpp"
 #include "actors/execution.hpp"
 #include "actors/loop_actor.hpp"
@@ -58,6 +59,8 @@ Frame::Frame(const Plan& plan, FramePool& pool)
       spawn(std::type_identity<BranchActor>(), node);
     } else if (node.op.is<ops::Region>()) {
       spawn(std::type_identity<RegionActor>(), node);
+    } else if (node.op.is<ops::Remote>()) {
+      spawn(std::type_identity<RemoteActor>(), node);
     } else if (node.op.is<ops::Transfer>()) {
       spawn(std::type_identity<TransferActor>(), node);
     } else if (node.op.is<ops::CustomNode>()) {

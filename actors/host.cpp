@@ -103,10 +103,10 @@ class Coordinator final : public caf::scheduler::abstract_coordinator, caf::exec
   bool released_ = false;
 };
 
-Host::Host(Drive drive) {
+Host::Host(Drive drive, const std::function<void(caf::actor_system_config&)>& configure) {
   std::promise<Coordinator*> promise;
   std::future<Coordinator*> started = promise.get_future();
-  thread_ = std::thread([drive, promise = std::move(promise)]() mutable {
+  thread_ = std::thread([drive, &configure, promise = std::move(promise)]() mutable {
     pthread_setname_np(pthread_self(), "troupe-control");
     Coordinator* coordinator = nullptr;
     caf::actor_system_config config;
@@ -114,6 +114,7 @@ Host::Host(Drive drive) {
     try {
       config.module_factories.emplace_back(
           [&](caf::actor_system& owner) { return coordinator = new Coordinator(owner, drive); });
+      if (configure) configure(config);
       system.emplace(config).await_actors_before_shutdown(false);
     } catch (...) {
       promise.set_exception(std::current_exception());

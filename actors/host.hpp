@@ -2,6 +2,7 @@
 
 #include <caf/fwd.hpp>
 #include <chrono>
+#include <functional>
 #include <thread>
 
 #include "actors/drive.hpp"
@@ -16,7 +17,8 @@ class Coordinator;
 /// logger that would otherwise replace that of an application's own system.
 class Host {
  public:
-  explicit Host(Drive drive);
+  /// `configure` may load modules.
+  explicit Host(Drive drive, const std::function<void(caf::actor_system_config&)>& configure = {});
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host() { stop(); }

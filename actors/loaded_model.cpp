@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "actors/cluster/cluster.hpp"
+#include "actors/cluster/deploy.hpp"
 #include "actors/observing/monitoring.hpp"
 #include "graph/builder.hpp"
 #include "messaging/fail.hpp"
@@ -38,19 +40,50 @@ class Turn final : Line::Member {
 }  // namespace
 
 LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph,
-                         const CompileOptions& compile_options)
+                         CompileOptions compile_options)
     : runtime(std::move(core)),
-      options(compile_options),
+      options(std::move(compile_options)),
       written(std::move(graph)),
+      width(runtime->device->threads.count()),
       bound(ir::bind_custom_nodes(GraphAccess::ir(written), options.device)),
       line(bound ? std::make_shared<Line>() : nullptr),
       program(runtime, lower(source(), *runtime, options), options, false) {}
+
+LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph,
+                         CompileOptions compile_options, Deployed deployed)
+    : runtime(std::move(core)),
+      options(std::move(compile_options)),
+      written(std::move(graph)),
+      cluster(std::move(deployed.cluster)),
+      width(deployed.width),
+      line(ir::has_stateful_node(deployed.graph) ? std::make_shared<Line>() : nullptr),
+      affinity(new_affinity()),
+      program(runtime, std::move(deployed.graph),
+              {.loop_window = options.loop_window != 0 ? options.loop_window : width}, false,
+              cluster.get()) {}
+
+std::shared_ptr<Affinity> LoadedModel::new_affinity() const {
+  if (!cluster || !line) return nullptr;
+  // Replicas have a state each, so only a stream's own requests need take turns.
+  return std::make_shared<Affinity>(Affinity{options.replicate ? std::make_shared<Line>() : line});
+}
+
+std::vector<ModelPart> LoadedModel::placement() const {
+  if (!cluster) return {};
+  const Gate::Pass pass = runtime->enter();
+  return cluster->placement();
+}
 
 const ir::Graph& LoadedModel::source() const {
   return bound ? bound->graph : GraphAccess::ir(written);
 }
 
 NamedValues LoadedModel::states() const {
+  if (affinity) {
+    const Gate::Pass pass = runtime->enter();
+    const Turn turn(*affinity->line);
+    return cluster->states(*affinity);
+  }
   NamedValues values;
   if (!bound) return values;
   const Turn turn(*line);
@@ -62,6 +95,10 @@ NamedValues LoadedModel::states() const {
 }
 
 std::shared_ptr<const Program> LoadedModel::unoptimized() {
+  if (cluster) {
+    fail(ErrorCode::unsupported,
+         "a model on workers cannot be monitored, nor observed at a node that was optimised away");
+  }
   const Gate::Pass pass = runtime->enter();
   std::unique_lock lock(unoptimized_mutex_);
   if (auto known = unoptimized_.lock()) return known;
@@ -101,6 +138,9 @@ ObserverHandle LoadedModel::observe_node(std::shared_ptr<Observer> observer,
 Model compile_on(const std::shared_ptr<RuntimeCore>& runtime, Graph graph,
                  const CompileOptions& options) {
   const Gate::Pass pass = runtime->enter();
+  if (!options.workers.empty()) return deploy(runtime, std::move(graph), options);
+  require(!options.replicate && options.pins.empty() && options.spread.empty(),
+          "replicate, pins and spread are for a model that has workers");
   return RuntimeAccess::model(std::make_shared<LoadedModel>(runtime, std::move(graph), options));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/cluster/affinity.hpp"
 #include "actors/line.hpp"
 #include "actors/observing/watchers.hpp"
 #include "actors/program.hpp"
@@ -10,9 +11,21 @@ namespace troupe::actors {
 /// What a `Model` is a handle to. Its requests hold it too, so dropping the handle stops nothing.
 class LoadedModel {
  public:
-  /// The caller holds a pass of the runtime's gate.
-  LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph, const CompileOptions& options);
+  /// What a model on workers runs here.
+  struct Deployed {
+    std::shared_ptr<Cluster> cluster;
+    ir::Graph graph;
+    int width;
+  };
 
+  // The caller of each holds a pass of the runtime's gate.
+  LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph, CompileOptions options);
+  LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph, CompileOptions options,
+              Deployed deployed);
+
+  /// For a stream. Null unless the model has state on workers.
+  std::shared_ptr<Affinity> new_affinity() const;
+  std::vector<ModelPart> placement() const;
   NamedValues states() const;
   void monitor(Monitor callback, const MonitorOptions& settings);
   ObserverHandle observe_node(std::shared_ptr<Observer> observer, const std::string& node);
@@ -20,9 +33,15 @@ class LoadedModel {
   const std::shared_ptr<RuntimeCore> runtime;
   const CompileOptions options;
   const Graph written;
-  /// Both are null unless it has a stateful node.
+  /// Null unless it has workers.
+  const std::shared_ptr<Cluster> cluster;
+  /// How many requests at once keep it busy.
+  const int width;
+  /// Each is null unless it has a stateful node. Then it has the first if that is here, and the
+  /// last, for requests outside a stream, if it is on workers.
   const std::optional<ir::BoundGraph> bound;
   const std::shared_ptr<Line> line;
+  const std::shared_ptr<Affinity> affinity;
   const Program program;
   Watchers watchers;
 

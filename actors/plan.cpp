@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "actors/offload/submission.hpp"
+#include "graph/ops/control.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/ops/internal.hpp"
 #include "kernels/cpu/registry.hpp"
@@ -130,6 +131,7 @@ class Planner {
 
   /// Leaves the node with the outlines of its bodies.
   std::vector<Plan> plan_bodies(ir::Node& node) const {
+    if (node.op.is<ops::Remote>()) return {};
     std::vector<Plan> plans;
     ir::Bodies outlines;
     for (const auto& body : node.op.bodies()) {
@@ -152,7 +154,7 @@ class Planner {
         check_custom_engine(node);
         for (const ir::Edge* const output : node.outputs)
           planned.output_types.push_back(output->type);
-      } else if (planned.bodies.empty() && !node.op.is<ops::Transfer>()) {
+      } else if (node.op.bodies().empty() && !node.op.is<ops::Transfer>()) {
         const kernels::KernelRegistry& registry =
             is_offloaded ? plan_.device->accelerator().kernels() : kernels::cpu::registry();
         planned.kernel = registry.build(blueprint, node.op.engine());

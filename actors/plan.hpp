@@ -36,6 +36,7 @@ struct Intake {
   std::vector<Tensor> constants{};
 };
 
+class Cluster;
 class OffloadDevice;
 struct Plan;
 
@@ -45,7 +46,7 @@ struct PlanNode {
   std::size_t output_count;
   ir::Site site;
   /// A control-flow node has a plan for each of its bodies. Any other has a kernel, unless it is a
-  /// Transfer or a custom one.
+  /// Transfer, a Remote or a custom one.
   std::vector<Plan> bodies;
   kernels::Kernel kernel{};
   Intake intake{};
@@ -70,6 +71,8 @@ struct Setting {
   int loop_window;
   /// Whether monitors can be shown the constants as they were written.
   bool keeps_constants;
+  /// Null unless the model has workers.
+  Cluster* cluster;
 };
 
 /// A graph or a body, made ready to run: its kernels, weights and wiring. It never changes, and

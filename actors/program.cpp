@@ -3,7 +3,6 @@
 #include "actors/frame.hpp"
 #include "actors/offload/offload_device.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/passes/passes.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/fail.hpp"
 
@@ -29,18 +28,21 @@ DType halves_for(Precision precision) {
 
 }  // namespace
 
+void optimize_on(RuntimeCore& core, ir::Graph& graph, ir::Hoisting hoisting) {
+  // Folded constants last as long as the model, so they do not come from the device's pool.
+  const kernels::Context folding{core.device->threads, BufferPool::uncached()};
+  const auto evaluate = [&](const ir::Op& op, const std::vector<Tensor>& inputs,
+                            std::size_t outputs) {
+    return kernels::cpu::evaluate(folding, op, inputs, outputs);
+  };
+  ir::optimize(graph, evaluate, hoisting);
+}
+
 ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOptions& options) {
   const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
-  if (options.optimize) {
-    // Folded constants last as long as the model, so they do not come from the device's pool.
-    const kernels::Context folding{core.device->threads, BufferPool::uncached()};
-    ir::optimize(graph,
-                 [&](const ir::Op& op, const std::vector<Tensor>& inputs, std::size_t outputs) {
-                   return kernels::cpu::evaluate(folding, op, inputs, outputs);
-                 });
-  }
+  if (options.optimize) optimize_on(core, graph, ir::Hoisting::on);
   if (gpu == nullptr) return graph;
   return ir::offload(
       graph, gpu->device->accelerator().kernels(),
@@ -48,22 +50,24 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
 }
 
 std::shared_ptr<const Plan> plan_for(ir::Graph lowered, RuntimeCore& core,
-                                     const CompileOptions& options, bool keeps_constants) {
+                                     const CompileOptions& options, bool keeps_constants,
+                                     Cluster* cluster) {
   const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
   CpuDevice& cpu = *core.device;
   return std::make_shared<Plan>(
       make_plan(std::move(lowered), {gpu != nullptr ? gpu->device : nullptr,
                                      {cpu.threads, *cpu.memory, options.precision},
                                      loop_window(options, cpu.threads.count()),
-                                     keeps_constants}));
+                                     keeps_constants,
+                                     cluster}));
 }
 
 Program::Program(std::shared_ptr<RuntimeCore> core, ir::Graph lowered,
-                 const CompileOptions& options, bool keeps_constants)
+                 const CompileOptions& options, bool keeps_constants, Cluster* cluster)
     : runtime(std::move(core)),
       gpu(runtime->gpu(options.device)),
       signature(lowered, options.device),
-      plan(plan_for(std::move(lowered), *runtime, options, keeps_constants)),
+      plan(plan_for(std::move(lowered), *runtime, options, keeps_constants, cluster)),
       frames(std::make_shared<FramePool>(plan, runtime->device->threads)),
       supervisor(gpu != nullptr ? gpu->supervisor : runtime->supervisor, frames) {}
 

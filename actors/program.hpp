@@ -3,22 +3,26 @@
 #include "actors/plan.hpp"
 #include "actors/runtime_core.hpp"
 #include "actors/signature.hpp"
+#include "graph/passes/passes.hpp"
 
 namespace troupe::actors {
 
 // The caller of each of these holds a pass of the runtime's gate.
 
+/// Runs the passes that do not depend on the device.
+void optimize_on(RuntimeCore& core, ir::Graph& graph, ir::Hoisting hoisting);
 /// The graph after every pass that the options ask for.
 ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOptions& options);
 
 std::shared_ptr<const Plan> plan_for(ir::Graph lowered, RuntimeCore& core,
-                                     const CompileOptions& options, bool keeps_constants = false);
+                                     const CompileOptions& options, bool keeps_constants = false,
+                                     Cluster* cluster = nullptr);
 
 /// One compilation of a model's graph, with its frames and their supervisor.
 class Program {
  public:
   Program(std::shared_ptr<RuntimeCore> core, ir::Graph lowered, const CompileOptions& options,
-          bool keeps_constants);
+          bool keeps_constants, Cluster* cluster = nullptr);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program();

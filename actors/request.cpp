@@ -1,5 +1,6 @@
 #include "actors/request.hpp"
 
+#include "actors/cluster/network.hpp"
 #include "actors/frame.hpp"
 #include "actors/observing/inspection.hpp"
 #include "actors/sequencer.hpp"
@@ -7,12 +8,15 @@
 
 namespace troupe::actors {
 
-Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer)
+Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer,
+                 std::shared_ptr<Affinity> affinity)
     : Execution(model->runtime->gate),
       runtime_(model->runtime),
       threads_(runtime_->device->threads),
       sequencer_(std::move(sequencer)),
-      line_(model->line),
+      affinity_(affinity ? std::move(affinity) : model->affinity),
+      line_(affinity_ ? affinity_->line : model->line),
+      is_remote_(model->cluster != nullptr),
       model_(std::move(model)),
       program_(&model_->program) {}
 
@@ -50,7 +54,7 @@ bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool calle
 
 void Request::choose_program() {
   inspection_ = runtime_->inspect(model_->watchers.snapshot(), model_->written.name(),
-                                  model_->options.device);
+                                  model_->options.device, std::move(observer_));
   if (inspection_ && inspection_->program() != nullptr) program_ = inspection_->program();
 }
 
@@ -82,6 +86,7 @@ void Request::run(Worker& worker) noexcept {
 void Request::stop(ErrorCode reason) {
   if (ErrorCode none = not_stopped; !stop_reason_.compare_exchange_strong(none, reason)) return;
   if (is_done()) return;
+  if (is_remote_) runtime_->network().note_stop();
   // A loop that has yielded may be far back in the queue, and has only to notice.
   if (!(line_ && line_->withdraw(*this)) && !threads_.withdraw(*this)) return threads_.hurry(*this);
   // It never started, so waiters need not wait for a slot. Callbacks do, as they may take long.
@@ -122,6 +127,7 @@ void Request::conclude() noexcept {
   if (deadline_) program_->supervisor.forget(*this, *deadline_);
   if (pass_) runtime_->note_activity(program_->gpu);
   inspection_.reset();
+  affinity_.reset();
   model_.reset();
   concluded_.store(true, std::memory_order_release);
   if (sequencer_) {

@@ -19,13 +19,18 @@ class Request final : public Execution,
                       private Line::Member,
                       public std::enable_shared_from_this<Request> {
  public:
-  /// With a sequencer, the result is held back until those before it have been delivered.
-  explicit Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer = {});
+  /// With a sequencer, the result is held back until those before it have been delivered. Without
+  /// an affinity, it has its model's.
+  explicit Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer = {},
+                   std::shared_ptr<Affinity> affinity = {});
   ~Request() override;
 
   /// When a request made now with these options would expire.
   static std::optional<TimePoint> deadline_for(const LoadedModel& model,
                                                const RequestOptions& options);
+
+  /// Call before it is submitted. The observer may be null.
+  void watch_with(std::shared_ptr<Observer> observer) { observer_ = std::move(observer); }
 
   /// Checks the inputs and queues the request. If anything is wrong, the request ends with it.
   void submit(Inputs inputs, std::optional<TimePoint> deadline);
@@ -45,6 +50,7 @@ class Request final : public Execution,
   void choose_program();
   void take_turn() noexcept override { threads_.post(*this); }
   const Line* line() const override { return line_.get(); }
+  Affinity* affinity() const override { return affinity_.get(); }
 
   void run(Worker& worker) noexcept override;
   void complete(const Payload& ending, std::span<Envelope> results,
@@ -59,7 +65,9 @@ class Request final : public Execution,
   const std::shared_ptr<RuntimeCore> runtime_;
   ThreadPool& threads_;
   const std::shared_ptr<Sequencer> sequencer_;
+  std::shared_ptr<Affinity> affinity_;
   const std::shared_ptr<Line> line_;
+  const bool is_remote_;
 
   // These are held while the request is in flight.
   std::shared_ptr<LoadedModel> model_;
@@ -68,6 +76,7 @@ class Request final : public Execution,
   Gate::Pass pass_;
   std::vector<Value> inputs_;
   std::unique_ptr<Frame> frame_;
+  std::shared_ptr<Observer> observer_;
 
   std::optional<TimePoint> deadline_;
 

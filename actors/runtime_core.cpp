@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "actors/cluster/network.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/observing/inspection.hpp"
 #include "actors/offload/waiting.hpp"
@@ -39,7 +40,8 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
       supervisor(host.system(), device),
       dispatcher(std::make_unique<Dispatcher>(*this)),
       open_gpu(open_cuda),
-      drive_(drive) {}
+      drive_(drive),
+      network_options_(options.network) {}
 
 RuntimeCore::~RuntimeCore() = default;
 
@@ -79,6 +81,16 @@ const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
   return &gpus_.at(name.index);
 }
 
+Network& RuntimeCore::network() {
+  const std::scoped_lock lock(network_mutex_);
+  if (!network_) {
+    // Shutting down has to know of it before it waits for the gate to empty.
+    const Gate::Pass pass = enter();
+    network_ = std::make_unique<Network>(network_options_, *device->memory);
+  }
+  return *network_;
+}
+
 Tensor RuntimeCore::transfer(const Tensor& tensor, Device target) {
   if (tensor.device() == target) return tensor;
   if (target != Device()) require_accelerated(tensor.dtype(), target);
@@ -93,11 +105,20 @@ Tensor RuntimeCore::transfer(const Tensor& tensor, Device target) {
 }
 
 std::unique_ptr<Inspection> RuntimeCore::inspect(std::shared_ptr<const Watchers::Snapshot> of_model,
-                                                 std::string_view name, Device place) const {
-  auto own = watchers.snapshot();
+                                                 std::string_view name, Device place,
+                                                 std::shared_ptr<Observer> own) const {
+  auto of_runtime = watchers.snapshot();
+  if (own) {
+    auto both =
+        std::make_shared<Watchers::Snapshot>(of_runtime ? *of_runtime : Watchers::Snapshot());
+    both->observers.push_back({std::move(own), Attachment::Scope::everything});
+    of_runtime = std::move(both);
+  }
   // A node that is watched waits for its work on an accelerator, as a synchronous one must.
-  if (!own && !of_model && !(device->threads.is_synchronous() && place != Device())) return nullptr;
-  return std::make_unique<Inspection>(std::move(own), std::move(of_model), std::string(name),
+  if (!of_runtime && !of_model && !(device->threads.is_synchronous() && place != Device())) {
+    return nullptr;
+  }
+  return std::make_unique<Inspection>(std::move(of_runtime), std::move(of_model), std::string(name),
                                       place);
 }
 
@@ -109,8 +130,13 @@ void RuntimeCore::note_activity(const Gpu* gpu) const noexcept {
 void RuntimeCore::shut_down() {
   gate.close();
   evict_residents();
+  std::unique_lock lock(network_mutex_);
+  Network* const connections = network_.get();
+  lock.unlock();
+  if (connections != nullptr) connections->evict();
   if (device->threads.is_stepped()) settle();
   gate.wait_until_empty();
+  if (connections != nullptr) connections->stop();
   dispatcher->stop();
   watchers.clear();
   for (const auto& [index, gpu] : gpus_) {

@@ -18,6 +18,7 @@ namespace troupe::actors {
 
 class Dispatcher;
 class Inspection;
+class Network;
 class OffloadDevice;
 
 /// Holds a pass of the gate even when it is idle, and so has to be told to leave.
@@ -50,11 +51,16 @@ class RuntimeCore {
   /// Opens it on first use. Null for the CPU. The caller holds a pass of the gate.
   const Gpu* gpu(Device name);
 
+  /// Starts it on first use, for which the caller holds a pass of the gate.
+  Network& network();
+
   Tensor transfer(const Tensor& tensor, Device target);
 
-  /// For a request that starts now. Null if nothing has to watch it. `of_model` may be null.
+  /// For a request that starts now. Null if nothing has to watch it. `of_model` may be null. So
+  /// may `own`, which sees all of this request as the runtime's observers do.
   std::unique_ptr<Inspection> inspect(std::shared_ptr<const Watchers::Snapshot> of_model,
-                                      std::string_view name, Device place) const;
+                                      std::string_view name, Device place,
+                                      std::shared_ptr<Observer> own = {}) const;
   /// Tells the CPU's supervisor, and that of `gpu` unless it is null, that a request has ended.
   void note_activity(const Gpu* gpu) const noexcept;
 
@@ -81,6 +87,9 @@ class RuntimeCore {
   std::vector<std::weak_ptr<Resident>> residents_;
   std::mutex gpus_mutex_;
   std::map<int, Gpu> gpus_;
+  const NetworkOptions network_options_;
+  std::mutex network_mutex_;
+  std::unique_ptr<Network> network_;
 };
 
 }  // namespace troupe::actors

@@ -7,14 +7,14 @@
 namespace troupe::actors {
 
 Sequencer::Sequencer(std::shared_ptr<LoadedModel> model, const StreamOptions& options)
-    : model_(std::move(model)), credits_(options.max_in_flight) {
+    : model_(std::move(model)), affinity_(model_->new_affinity()), credits_(options.max_in_flight) {
   require(credits_ > 0, "max_in_flight must be at least 1");
 }
 
 std::shared_ptr<Request> Sequencer::push(Inputs inputs, const RequestOptions& options,
                                          bool may_wait) {
   const std::optional<TimePoint> deadline = Request::deadline_for(*model_, options);
-  auto request = std::make_shared<Request>(model_, shared_from_this());
+  auto request = std::make_shared<Request>(model_, shared_from_this(), affinity_);
   {
     // Declared first, so that the slot is taken back only after the lock has been released.
     std::optional<ThreadPool::Blocking> slot;
@@ -24,7 +24,7 @@ std::shared_ptr<Request> Sequencer::push(Inputs inputs, const RequestOptions& op
     if (!has_credit() || !has_turn) {
       if (!may_wait) return nullptr;
       refuse_own_callback("wait for room in");
-      if (model_->line) model_->line->refuse_own_operator();
+      refuse_own_operator();
       slot.emplace();
       const auto turn = waiting_.insert(waiting_.end(), std::this_thread::get_id());
       const auto admitted = [&] { return has_credit() && turn == waiting_.begin(); };
@@ -65,10 +65,14 @@ void Sequencer::finished(const Request& request) noexcept {
 
 void Sequencer::drain() {
   refuse_own_callback("drain");
-  if (model_->line) model_->line->refuse_own_operator();
+  refuse_own_operator();
   const ThreadPool::Blocking slot;
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return line_.empty() && deliverer_ == std::thread::id(); });
+}
+
+void Sequencer::refuse_own_operator() const {
+  if (const auto& line = affinity_ ? affinity_->line : model_->line) line->refuse_own_operator();
 }
 
 void Sequencer::refuse_own_callback(std::string_view action) const {

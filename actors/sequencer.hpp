@@ -29,9 +29,11 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     bool finished = false;
   };
 
+  void refuse_own_operator() const;
   bool has_credit() const { return line_.size() < credits_; }
 
   const std::shared_ptr<LoadedModel> model_;
+  const std::shared_ptr<Affinity> affinity_;
   const std::size_t credits_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -29,7 +29,7 @@ void Sink::fire(Worker& worker) noexcept {
   if (Inspection* const inspection = frame_.inspection()) {
     const Visit visit(&frame_.execution());
     for (const Envelope& envelope : mailbox()) {
-      inspection->note_message(envelope.stamp, inspection->request());
+      inspection->note_message(envelope.stamp.sender, inspection->request().id);
     }
     inspection->stop(inspection->request(), ending.failure.get());
   }

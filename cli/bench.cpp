@@ -68,10 +68,15 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
   const Runtime runtime(settings.runtime);
   CompileOptions options = settings.compile;
   options.outputs_stay_on_device = arguments.resident;
-  const Model model = runtime.load(arguments.model, options);
-  const double load_ms = milliseconds_since(launch);
-  Inputs inputs = read_inputs(model, arguments.inputs);
-  add_random_inputs(model, arguments.shapes, inputs);
+  const double launch_ms = milliseconds_since(launch);
+  Loaded loaded = load_with_inputs(runtime, arguments.model, options, [&](const auto& ports) {
+    Inputs given = read_inputs(ports, arguments.inputs);
+    add_random_inputs(ports, arguments.shapes, given);
+    return given;
+  });
+  const double load_ms = launch_ms + std::chrono::duration<double, std::milli>(loaded.time).count();
+  const Model& model = loaded.model;
+  Inputs& inputs = loaded.inputs;
   for (auto& [name, value] : inputs) {
     if (arguments.resident && value.is_tensor()) {
       value = runtime.transfer(value.tensor(), model.device());
@@ -80,10 +85,11 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
 
   // Each request that runs at once has a frame to warm up. On a GPU they all do, and a frame's
   // third run records it.
+  const std::size_t at_once = options.workers.empty()
+                                  ? std::min<std::size_t>(arguments.in_flight, runtime.threads())
+                                  : arguments.in_flight;
   const std::size_t warm_up = std::max(
-      model.device() == Device() ? 3 * std::min<std::size_t>(arguments.in_flight, runtime.threads())
-                                 : 5 * arguments.in_flight,
-      arguments.runs / 10);
+      model.device() == Device() ? 3 * at_once : 5 * arguments.in_flight, arguments.runs / 10);
   time_requests(model, inputs, settings.request, warm_up, arguments.in_flight);
   const Clock::time_point start = Clock::now();
   std::vector<double> latencies =

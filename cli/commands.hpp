@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "troupe/runtime.hpp"
+#include "troupe/worker.hpp"
 
 namespace troupe::cli {
 
@@ -48,11 +48,19 @@ struct OpsArguments {
   bool markdown = false;
 };
 
+struct WorkerArguments {
+  std::string address = "127.0.0.1:7400";
+  WorkerOptions options;
+  double drain_seconds = 30;
+};
+
 // Each prints its results, and throws if it fails.
 void run(const Settings& settings, const RunArguments& arguments);
 void bench(const Settings& settings, const BenchArguments& arguments);
 void inspect(const Settings& settings, const InspectArguments& arguments);
 void list_operators(const OpsArguments& arguments);
+/// Returns after SIGTERM or SIGINT, once it has drained or has had another.
+void serve(const Settings& settings, const WorkerArguments& arguments);
 /// Returns whether every folder passed.
 bool verify(const Settings& settings, const std::vector<std::filesystem::path>& folders);
 

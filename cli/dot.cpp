@@ -35,12 +35,13 @@ std::string label(std::string_view first, std::string_view second = {}) {
 class Drawing {
  public:
   void draw(const Model& model) {
-    device_ = model.device();
+    placement_ = model.placement();
+    device_ = placement_.empty() ? model.device() : Device();
     open("digraph actors");
     line("node [shape=box, style=rounded, fontname=Helvetica];");
     line("edge [fontname=Helvetica, fontsize=10];");
     Senders senders = draw_inputs(model.inputs());
-    open_box(to_string(model.device()), "solid");
+    open_box(to_string(device_), "solid");
     draw_nodes(model.actors(), senders);
     close();
     draw_outputs(model.outputs(), senders);
@@ -92,30 +93,45 @@ class Drawing {
     for (const Port& output : outputs) add_arrow(senders, output.value_name, "", add_port(output));
   }
 
-  void draw_nodes(const std::vector<NodeInfo>& nodes, Senders& senders) {
+  /// For each node in the body of a Remote, its workers. The copies of a portion follow each other.
+  std::vector<std::string> workers_within(const NodeInfo& remote) const {
+    std::vector<std::string> places(remote.op == "Remote" ? remote.bodies.front().nodes.size() : 0);
+    for (std::size_t next = 0; const ModelPart& part : placement_) {
+      if (places.empty() || part.portion != remote.name) continue;
+      for (const std::size_t end = next + part.nodes.size(); next < end; ++next) {
+        places[next % places.size()] += fmt::format("\n{} {}", part.worker, to_string(part.device));
+      }
+    }
+    return places;
+  }
+
+  void draw_nodes(const std::vector<NodeInfo>& nodes, Senders& senders,
+                  const std::vector<std::string>& places = {}) {
     for (const NodeInfo& node : nodes) {
+      const std::string place = places.empty() ? "" : places[&node - nodes.data()];
       if (!node.bodies.empty()) open_box(node.name, "rounded");
       const bool is_elsewhere = node.device != device_ && node.op != "Transfer";
       const std::size_t shape =
-          add_shape("label=" + label(node.op + (is_elsewhere ? " on cpu" : ""), node.name) +
+          add_shape("label=" + label(node.op + (is_elsewhere ? " on cpu" : ""), node.name + place) +
                     (node.falls_back ? ", color=red" : ""));
       for (const NodeInfo::Operand& input : node.inputs) {
         add_arrow(senders, input.name, to_string(input.type), shape);
       }
       for (const NodeInfo::Operand& output : node.outputs) senders[output.name] = shape;
-      for (const NodeInfo::Body& body : node.bodies) draw_body(body);
+      for (const NodeInfo::Body& body : node.bodies) draw_body(body, workers_within(node));
       if (!node.bodies.empty()) close();
     }
   }
 
-  void draw_body(const NodeInfo::Body& body) {
+  void draw_body(const NodeInfo::Body& body, const std::vector<std::string>& places) {
     open_box(body.role, "dashed");
     Senders senders = draw_inputs(body.inputs);
-    draw_nodes(body.nodes, senders);
+    draw_nodes(body.nodes, senders, places);
     draw_outputs(body.outputs, senders);
     close();
   }
 
+  std::vector<ModelPart> placement_;
   Device device_;
   std::size_t depth_ = 0;
   std::size_t shapes_ = 0;

@@ -14,10 +14,11 @@ namespace troupe::cli {
 namespace {
 
 /// The input that an assignment names, and the text after it. Either may contain '='.
-std::pair<const Port*, std::string> resolve(const Model& model, const std::string& assignment) {
+std::pair<const Port*, std::string> resolve(const std::vector<Port>& ports,
+                                            const std::string& assignment) {
   const Port* longest = nullptr;
   std::string known;
-  for (const Port& port : model.inputs()) {
+  for (const Port& port : ports) {
     known += fmt::format("{}{:?} {}", known.empty() ? "" : ", ", port.name, to_string(port));
     if (assignment.starts_with(port.name + '=') &&
         (longest == nullptr || port.name.size() > longest->name.size())) {
@@ -103,31 +104,48 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& generator) {
 
 }  // namespace
 
-Inputs read_inputs(const Model& model, const Assignments& files) {
+Inputs read_inputs(const std::vector<Port>& ports, const Assignments& files) {
   Inputs inputs;
   for (const std::string& assignment : files) {
-    const auto [port, path] = resolve(model, assignment);
+    const auto [port, path] = resolve(ports, assignment);
     const Value value = path.ends_with(".pb") ? read_onnx_value(path, port->type) : read_npy(path);
     inputs.add(port->name, value.is_tensor() ? converted(value.tensor(), *port) : value);
   }
   return inputs;
 }
 
-void add_random_inputs(const Model& model, const Assignments& shapes, Inputs& inputs) {
+void add_random_inputs(const std::vector<Port>& ports, const Assignments& shapes, Inputs& inputs) {
   std::map<const Port*, Shape> sizes;
   for (const std::string& assignment : shapes) {
-    const auto [port, text] = resolve(model, assignment);
+    const auto [port, text] = resolve(ports, assignment);
     sizes[port] = parse_shape(text);
   }
   std::mt19937
       generator;  // NOLINT(bugprone-random-generator-seed): every run gets the same inputs.
-  for (const Port& port : model.inputs()) {
+  for (const Port& port : ports) {
     const auto size = sizes.find(&port);
     if (inputs.contains(port.name) || (port.has_default && size == sizes.end())) continue;
     inputs.add(port.name,
                random_tensor(port.type.dtype,
                              size != sizes.end() ? size->second : assumed_shape(port), generator));
   }
+}
+
+Loaded load_with_inputs(const Runtime& runtime, const std::filesystem::path& file,
+                        CompileOptions options,
+                        const std::function<Inputs(const std::vector<Port>&)>& inputs_for) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+  if (options.workers.empty()) {
+    const Model model = runtime.load(file, options);
+    const std::chrono::nanoseconds time = Clock::now() - start;
+    return {model, inputs_for(model.inputs()), time};
+  }
+  const Graph graph = Graph::load(file);
+  const std::chrono::nanoseconds reading = Clock::now() - start;
+  options.samples = inputs_for(graph.inputs());
+  start = Clock::now();
+  return {runtime.compile(graph, options), options.samples, reading + (Clock::now() - start)};
 }
 
 }  // namespace troupe::cli

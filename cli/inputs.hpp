@@ -6,9 +6,21 @@ namespace troupe::cli {
 
 /// Reads each NAME=FILE. A tensor of another numeric dtype is converted, with a note, if its values
 /// fit.
-Inputs read_inputs(const Model& model, const Assignments& files);
+Inputs read_inputs(const std::vector<Port>& ports, const Assignments& files);
 
 /// Adds a random tensor for each input that `inputs` lacks, sized by NAME=1x128 in `shapes`.
-void add_random_inputs(const Model& model, const Assignments& shapes, Inputs& inputs);
+void add_random_inputs(const std::vector<Port>& ports, const Assignments& shapes, Inputs& inputs);
+
+struct Loaded {
+  Model model;
+  Inputs inputs;
+  /// Without that for the inputs.
+  std::chrono::nanoseconds time;
+};
+
+/// A model that is split over workers is timed on these very inputs.
+Loaded load_with_inputs(const Runtime& runtime, const std::filesystem::path& file,
+                        CompileOptions options,
+                        const std::function<Inputs(const std::vector<Port>&)>& inputs_for);
 
 }  // namespace troupe::cli

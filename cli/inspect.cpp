@@ -41,6 +41,18 @@ void print_census(std::string_view heading, const std::vector<NodeInfo>& nodes,
   for (const auto& [op, count] : census) print_line("  {:5}  {}", count, op);
 }
 
+void print_placement(const std::vector<ModelPart>& parts) {
+  print_line("placement:");
+  for (const ModelPart& part : parts) {
+    print_line("  {} on {} {}: {} nodes, from \"{}\" to \"{}\"", part.portion, part.worker,
+               to_string(part.device), part.nodes.size(), printable(part.nodes.front()),
+               printable(part.nodes.back()));
+    print_line("    {:.3g} ms, {} bytes of weights, {} bytes from other parts",
+               std::chrono::duration<double, std::milli>(part.cost).count(), part.weight_bytes,
+               part.received_bytes);
+  }
+}
+
 }  // namespace
 
 void inspect(const Settings& settings, const InspectArguments& arguments) {
@@ -54,6 +66,9 @@ void inspect(const Settings& settings, const InspectArguments& arguments) {
   const Model model = runtime.compile(graph, settings.compile);
   if (arguments.dot) {
     print_dot(model);
+  } else if (!settings.compile.workers.empty()) {
+    print_census("actors, here and on workers", model.actors());
+    print_placement(model.placement());
   } else {
     print_census("actors on " + to_string(model.device()), model.actors(), model.device());
   }

@@ -1,10 +1,7 @@
-#include <CLI/CLI.hpp>
-#include <cmath>
 #include <csignal>
 #include <iostream>
-#include <map>
 
-#include "cli/commands.hpp"
+#include "cli/flags.hpp"
 #include "troupe/custom.hpp"
 #include "troupe/log.hpp"
 
@@ -14,63 +11,48 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
 
-void add_settings(CLI::App& command, Settings& settings) {
-  const auto set_device = [&settings](const std::string& text) {
-    try {
-      settings.compile.device = Device::parse(text);
-    } catch (const Error& error) {
-      throw CLI::ValidationError("--device", error.what());
-    }
+void add_worker_flags(CLI::App& command, Settings& settings, WorkerArguments& arguments) {
+  command.add_option("--listen", arguments.address, "Where to listen; port 0 picks one")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  add_runtime_flags(command, settings.runtime);
+  const auto add_size = [&](const char* flag, std::size_t& bytes, const char* description) {
+    command.add_option(flag, bytes, description)
+        ->transform(CLI::AsSizeValue(true))
+        ->option_text("SIZE");
   };
-  command.add_option_function<std::string>("--device", set_device, "Where to run (default: cpu)")
-      ->type_name("cpu|cuda[:N]");
+  add_size("--weight-limit", arguments.options.weight_limit,
+           "The weights that it may hold, such as 8GiB (default: half of the memory)");
+  add_size("--cache-limit", arguments.options.cache_limit,
+           "The weights that it keeps for next time (default: 1GiB)");
+  add_size("--memory-limit", settings.runtime.memory_limit,
+           "The tensors that requests may hold (default: all of the memory)");
   command
-      .add_option("--threads", settings.runtime.threads,
-                  "Compute threads (default: all usable cores)")
-      ->check(CLI::Range(1, 1024));
-
-  static const std::map<std::string, Precision> precisions{{"f32", Precision::f32},
-                                                           {"tf32", Precision::tf32},
-                                                           {"bf16", Precision::bf16},
-                                                           {"f16", Precision::f16}};
-  const auto set_precision = [&settings](const std::string& name) {
-    settings.compile.precision = precisions.at(name);
-  };
-  command
-      .add_option_function<std::string>("--precision", set_precision,
-                                        "Arithmetic of float32 models (default: f32)")
-      ->check(CLI::IsMember(precisions));
-  command.add_flag_callback(
-      "--no-optimize", [&settings] { settings.compile.optimize = false; },
-      "Keep an actor per operator as written");
-
-  command
-      .add_option("--loop-window", settings.compile.loop_window,
-                  "Iterations of a loop in flight at once (default: by the threads)")
-      ->check(CLI::Range(1, CompileOptions::widest_loop_window));
-
-  const auto set_timeout = [&settings](double seconds) {
-    if (std::isnan(seconds) || seconds <= 0 || seconds > 1e9)
-      throw CLI::ValidationError("--timeout", "expected 0 < SECONDS <= 1e9");
-    settings.request.deadline = std::chrono::duration_cast<std::chrono::nanoseconds>(
-        std::chrono::duration<double>(seconds));
-  };
-  command.add_option_function<double>("--timeout", set_timeout, "Fail a request that takes longer")
-      ->type_name("SECONDS");
+      .add_option("--drain-timeout", arguments.drain_seconds,
+                  "How long SIGTERM lets requests finish")
+      ->type_name("SECONDS")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
 }
 
-void add_trace(CLI::App& command, Settings& settings) {
-  command.add_option("--trace", settings.trace, "Write a timeline for Perfetto")->type_name("FILE");
-}
-
-void add_assignments(CLI::App& command, const std::string& flag, Assignments& values,
-                     const std::string& form, const std::string& description) {
-  command.add_option(flag, values, description)
-      ->type_name(form)
-      ->check([form](const std::string& value) {
-        return value.find('=') == std::string::npos ? "expected " + form + ", but got " + value
-                                                    : "";
-      });
+void add_certs_command(CLI::App& app) {
+  struct Arguments {
+    std::filesystem::path folder;
+    std::filesystem::path authority;
+    int days = 365;
+  };
+  const auto given = std::make_shared<Arguments>();
+  CLI::App& command = *app.add_subcommand("certs", "Make a folder for --tls")->callback([given] {
+    make_certificates(given->folder, {given->authority, std::chrono::days(given->days)});
+  });
+  command.add_option("DIR", given->folder, "Where to write a certificate and its key")->required();
+  command
+      .add_option("--authority", given->authority,
+                  "Have this folder's authority sign, and not a new one")
+      ->type_name("DIR");
+  command.add_option("--days", given->days, "How long the certificate lasts")
+      ->check(CLI::Range(1, 36'500))
+      ->capture_default_str();
 }
 
 int execute(int argc, char** argv) {
@@ -94,7 +76,7 @@ int execute(int argc, char** argv) {
   const auto add_model_command = [&](const char* name, const char* description,
                                      const std::function<void()>& action) -> CLI::App& {
     CLI::App& command = add_command(name, description, action);
-    add_settings(command, settings);
+    add_model_flags(command, settings);
     return command;
   };
   const auto add_model = [](CLI::App& command, std::filesystem::path& model) {
@@ -153,6 +135,12 @@ int execute(int argc, char** argv) {
                                       [&] { list_operators(ops_arguments); });
   ops_command.add_option("NAME", ops_arguments.name, "The operator to describe");
   ops_command.add_flag("--markdown", ops_arguments.markdown, "Print a reference page");
+
+  WorkerArguments worker_arguments;
+  add_worker_flags(add_command("worker", "Run graphs for other machines",
+                               [&] { serve(settings, worker_arguments); }),
+                   settings, worker_arguments);
+  add_certs_command(app);
 
   try {
     app.parse(argc, argv);

@@ -31,8 +31,11 @@ void watch_for_non_finite(const Model& model, const Inputs& inputs) {
 
 void run(const Settings& settings, const RunArguments& arguments) {
   const Runtime runtime(settings.runtime);
-  const Model model = runtime.load(arguments.model, settings.compile);
-  Inputs inputs = read_inputs(model, arguments.inputs);
+  Loaded loaded =
+      load_with_inputs(runtime, arguments.model, settings.compile,
+                       [&](const auto& ports) { return read_inputs(ports, arguments.inputs); });
+  const Model& model = loaded.model;
+  Inputs& inputs = loaded.inputs;
   if (std::error_code error;
       arguments.output_dir && (create_directories(*arguments.output_dir, error), error)) {
     fail("cannot make the folder {}: {}", arguments.output_dir->string(), error.message());

@@ -21,7 +21,7 @@ add_library(speech_parts STATIC speech_pipeline/audio_file.cpp speech_pipeline/u
 troupe_target(speech_parts)
 target_link_libraries(speech_parts PUBLIC Troupe::troupe PkgConfig::sound)
 
-foreach(example IN ITEMS embedding_server image_pipeline semantic_search
+foreach(example IN ITEMS distributed_pipeline embedding_server image_pipeline semantic_search
     speech_pipeline text_generation)
   troupe_sources(sources ${example})
   list(FILTER sources EXCLUDE REGEX "speech_pipeline/(audio_file|utterances)")

@@ -37,6 +37,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   /// Gives idle blocks back to the system.
   void trim();
 
+  std::size_t limit() const { return options_.limit; }
   std::size_t bytes_in_use() const;
   std::size_t bytes_idle() const;
 

@@ -3,14 +3,19 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 include(Catch)
 
-troupe_sources(sources support messaging graph kernels actors programming pipelines devices cli)
+troupe_sources(sources support messaging graph kernels actors programming pipelines devices cluster cli)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
 # The tests' own code is not hot, and compiles in half the time like this.
 target_compile_options(troupe_tests PRIVATE -O0)
 target_link_libraries(troupe_tests PRIVATE troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
-  nlohmann_json::nlohmann_json ONNX::onnx protobuf::libprotobuf)
-add_dependencies(troupe_tests troupe_cli)
+  nlohmann_json::nlohmann_json ONNX::onnx OpenSSL::SSL protobuf::libprotobuf)
+
+add_executable(test_worker cluster/worker/main.cpp cluster/operators.cpp)
+troupe_target(test_worker)
+target_compile_options(test_worker PRIVATE -O0)
+target_link_libraries(test_worker PRIVATE troupe troupe_cli11)
+add_dependencies(troupe_tests troupe_cli test_worker)
 set_source_files_properties(cli/command_test.cpp PROPERTIES
   COMPILE_DEFINITIONS TROUPE_REFERENCE_PAGE="${PROJECT_SOURCE_DIR}/docs/operator-reference.md")
 
@@ -27,6 +32,8 @@ if(TROUPE_BUILD_EXAMPLES)
   troupe_sources(sources examples)
   target_sources(troupe_tests PRIVATE ${sources})
   target_link_libraries(troupe_tests PRIVATE troupe_examples_common speech_parts)
+
+  add_test(NAME "The distributed example loses no frame" COMMAND distributed_pipeline --frames 60)
 
   # Apart from the rest, because libvips takes longer to load than most tests take to run.
   add_executable(image_tests images/image_file_test.cpp support/scratch.cpp

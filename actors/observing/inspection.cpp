@@ -1,5 +1,7 @@
 #include "actors/observing/inspection.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "actors/observing/monitoring.hpp"
@@ -55,10 +57,16 @@ void Inspection::tell(const Activity& activity, const Tell& body) const noexcept
   }
 }
 
-Stamp Inspection::start(Activity& activity) const noexcept {
+void Inspection::number(Activity& activity) const noexcept {
   static std::atomic<std::uint64_t> last = 0;
   activity.id = last.fetch_add(1, std::memory_order_relaxed) + 1;
   activity.request = request_.id;
+}
+
+Stamp Inspection::start(Activity& activity) const noexcept {
+  static thread_local const int thread = gettid();
+  number(activity);
+  activity.thread = thread;
   activity.started = Clock::now();
   tell(activity, [&](Observer& observer) { observer.start(activity); });
   return {activity.id, Clock::now()};
@@ -72,10 +80,16 @@ Stamp Inspection::stop(Activity& activity, const Error* error) const noexcept {
   return {activity.id, Clock::now()};
 }
 
-void Inspection::note_message(const Stamp& stamp, const Activity& receiver) const noexcept {
-  if (!of_runtime_ || stamp.sender == 0 || stamp.sender == receiver.id) return;
+void Inspection::recount(Activity& activity) const noexcept {
+  number(activity);
+  tell(activity, [&](Observer& observer) { observer.start(activity); });
+  tell(activity, [&](Observer& observer) { observer.stop(activity); });
+}
+
+void Inspection::note_message(std::uint64_t sender, std::uint64_t receiver) const noexcept {
+  if (!of_runtime_ || sender == 0 || receiver == 0 || sender == receiver) return;
   for (const Attachment& attachment : of_runtime_->observers) {
-    guarded([&] { attachment.observer->message(stamp.sender, receiver.id); });
+    guarded([&] { attachment.observer->message(sender, receiver); });
   }
 }
 

@@ -25,9 +25,13 @@ class Inspection {
   /// messages that the activity then sends.
   Stamp start(Activity& activity) const noexcept;
   Stamp stop(Activity& activity, const Error* error) const noexcept;
-  void note_message(const Stamp& stamp, const Activity& receiver) const noexcept;
+  /// For one that has run elsewhere, and has its times already.
+  void recount(Activity& activity) const noexcept;
+  /// Each is an id, or 0 if the activity is not known.
+  void note_message(std::uint64_t sender, std::uint64_t receiver) const noexcept;
 
  private:
+  void number(Activity& activity) const noexcept;
   template <class Tell>
   void tell(const Activity& activity, const Tell& body) const noexcept;
 

@@ -10,6 +10,20 @@
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
+namespace {
+
+std::size_t tensor_bytes_in(const Value& value) noexcept {
+  const auto bytes_in = [](const Tensor& tensor) {
+    return static_cast<std::size_t>(tensor.size()) * bit_width(tensor.dtype()) / 8;
+  };
+  if (value.kind() != Value::Kind::sequence)
+    return value.is_tensor() ? bytes_in(value.tensor()) : 0;
+  std::size_t total = 0;
+  for (const Tensor& tensor : value.sequence()) total += bytes_in(tensor);
+  return total;
+}
+
+}  // namespace
 
 Inspection& Probe::inspection() const { return *frame_.inspection(); }
 
@@ -23,7 +37,7 @@ void Probe::begin(std::span<Envelope> mailbox, Worker& worker) noexcept {
     failure_ = current_failure();
   }
   const bool is_offloaded = node_.site == ir::Site::accelerator || node_.op.is<ops::Transfer>();
-  activity_ = {.kind = node_.bodies.empty() ? Activity::Kind::kernel : Activity::Kind::control,
+  activity_ = {.kind = node_.op.bodies().empty() ? Activity::Kind::kernel : Activity::Kind::control,
                .name = node_.label.name(),
                .op = node_.op.def().name,
                .path = path_,
@@ -41,7 +55,7 @@ void Probe::resume(Worker& worker) noexcept {
 }
 
 void Probe::note_report(const Envelope& report) const noexcept {
-  inspection().note_message(report.stamp, activity_);
+  inspection().note_message(report.stamp.sender, activity_.id);
 }
 
 Payload Probe::end(std::span<const Value> outputs, Payload ending, Worker& worker) noexcept {
@@ -53,6 +67,7 @@ Payload Probe::end(std::span<const Value> outputs, Payload ending, Worker& worke
     if (!ending.failure) ending.failure = work->failure();
   }
   if (failure_) ending.failure = std::move(failure_);
+  for (const Value& output : outputs) activity_.output_bytes += tensor_bytes_in(output);
   worker.stamp = inspection().stop(activity_, ending.failure.get());
   if (inspection().monitor() == nullptr || !ending.has_value()) return ending;
   try {

@@ -38,15 +38,31 @@ struct Record {
   const std::string* error = nullptr;
 };
 
+/// A thread or a stream.
+struct Track {
+  int process;
+  std::string name;
+};
+
+using Tracks = std::map<int, Track>;
 using Records = std::map<std::uint64_t, Record>;
 
 /// Writes events in Chrome's format, one to a line.
 class Writer {
  public:
-  Writer(std::ostream& file, Time zero) : file_(file), zero_(zero) {}
+  Writer(std::ostream& file, Time zero, const Tracks& tracks)
+      : file_(file), zero_(zero), tracks_(tracks) {
+    for (const auto& [number, track] : tracks) {
+      write({{"name", "thread_name"},
+             {"ph", "M"},
+             {"pid", track.process},
+             {"tid", number},
+             {"args", {{"name", track.name}}}});
+    }
+  }
 
-  void name_track(int track, const std::string& name) {
-    write({{"name", "thread_name"}, {"ph", "M"}, {"tid", track}, {"args", {{"name", name}}}});
+  void name_process(int process, const std::string& name) {
+    write({{"name", "process_name"}, {"ph", "M"}, {"pid", process}, {"args", {{"name", name}}}});
   }
 
   void add_activity(std::uint64_t id, const Record& record) {
@@ -103,7 +119,10 @@ class Writer {
   }
 
   Json placed(Json event, const char* phase, const Point& point) const {
-    event.update({{"ph", phase}, {"tid", point.track}, {"ts", microseconds(point.time - zero_)}});
+    event.update({{"ph", phase},
+                  {"pid", tracks_.at(point.track).process},
+                  {"tid", point.track},
+                  {"ts", microseconds(point.time - zero_)}});
     return event;
   }
 
@@ -113,14 +132,13 @@ class Writer {
 
   void write(Json event, const Json& more = Json::object()) {
     event.update(more);
-    event["pid"] = process_;
     file_ << std::exchange(separator_, ",\n")
           << event.dump(-1, ' ', false, Json::error_handler_t::replace);
   }
 
   std::ostream& file_;
   const Time zero_;
-  const int process_ = getpid();
+  const Tracks& tracks_;
   const char* separator_ = "\n";
   std::uint64_t messages_ = 0;
 };
@@ -133,21 +151,26 @@ struct Trace::State {
     return &*(found != texts.end() ? found : texts.emplace(text).first);
   }
 
-  int this_thread() {
+  /// The track of the calling thread, or of the one that started a worker's activity.
+  int thread_of(const Activity& activity) {
+    if (!activity.worker.empty())
+      return made_up_track(activity, fmt::format("thread {}", activity.thread));
     static thread_local const int id = gettid();
     if (!tracks.contains(id)) {
       std::array<char, 16> name{};
       pthread_getname_np(pthread_self(), name.data(), name.size());
-      tracks[id] = name.data();
+      tracks[id] = {getpid(), name.data()};
     }
     return id;
   }
 
-  /// No thread has so high a number.
-  int stream(Device device, int number) {
-    const int track = (1 << 24) + (device.index << 8) + number;
-    if (!tracks.contains(track))
-      tracks[track] = fmt::format("{} stream {}", to_string(device), number);
+  int made_up_track(const Activity& activity, const std::string& name) {
+    // No thread or process has so high a number.
+    const int unused = (1 << 24) + 2 * static_cast<int>(made_up.size());
+    const int process =
+        activity.worker.empty() ? getpid() : workers.emplace(activity.worker, unused).first->second;
+    const int track = made_up.try_emplace({process, name}, unused + 1).first->second;
+    tracks.try_emplace(track, Track{process, name});
     return track;
   }
 
@@ -156,7 +179,10 @@ struct Trace::State {
   std::mutex mutex{};
   Records records{};
   std::vector<std::pair<const Record*, const Record*>> messages{};
-  std::map<int, std::string> tracks{};
+  Tracks tracks{};
+  /// The process of each worker, and the tracks of a process that are not threads here.
+  std::map<std::string, int> workers{};
+  std::map<std::pair<int, std::string>, int> made_up{};
   std::set<std::string, std::less<>> texts{};
   bool has_warned = false;
 };
@@ -173,7 +199,7 @@ void Trace::start(const Activity& activity) {
                                         state_->keep(activity.name),
                                         state_->keep(activity.op),
                                         std::string(activity.path),
-                                        {state_->this_thread(), activity.started}});
+                                        {state_->thread_of(activity), activity.started}});
   } else if (!std::exchange(state_->has_warned, true)) {
     lock.unlock();
     warn(fmt::format("the trace is full, and holds only the first {} activities", state_->most));
@@ -185,9 +211,12 @@ void Trace::stop(const Activity& activity) {
   const auto found = state_->records.find(activity.id);
   if (found == state_->records.end()) return;
   Record& record = found->second;
-  record.stop = {state_->this_thread(), activity.stopped};
+  record.stop = {state_->thread_of(activity), activity.stopped};
   record.left_its_thread = activity.left_its_thread;
-  if (activity.stream) record.stream_track = state_->stream(activity.device, *activity.stream);
+  if (activity.stream) {
+    record.stream_track = state_->made_up_track(
+        activity, fmt::format("{} stream {}", to_string(activity.device), *activity.stream));
+  }
   if (activity.error != nullptr) record.error = state_->keep(activity.error->what());
 }
 
@@ -205,8 +234,9 @@ void Trace::write(const std::filesystem::path& path) const {
   const auto has_stopped = [](const Record& record) { return record.stop.track != 0; };
   replace_file(path, [&](std::ostream& file) {
     file << R"({"displayTimeUnit": "ns", "traceEvents": [)";
-    Writer writer(file, state_->zero);
-    for (const auto& [track, name] : state_->tracks) writer.name_track(track, name);
+    Writer writer(file, state_->zero, state_->tracks);
+    for (const auto& [address, process] : state_->workers)
+      writer.name_process(process, "worker " + address);
     for (const auto& [id, record] : state_->records) {
       if (has_stopped(record)) writer.add_activity(id, record);
     }

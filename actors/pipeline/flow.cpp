@@ -145,6 +145,7 @@ void Flow::deliver_end() {
   for (Entry& entry : lanes_) {
     entry.lane.processor.reset();
     entry.lane.feedback.clear();
+    entry.lane.affinity.reset();
   }
   const auto on_result = std::exchange(options_.on_result, nullptr);
   if (const auto on_end = std::exchange(options_.on_end, nullptr)) on_end(end_);

@@ -5,6 +5,8 @@
 
 namespace troupe::actors {
 
+struct Affinity;
+
 /// One stream at one stage: its channel, the items that are being worked on, and its state. Tokens
 /// leave in the order in which they came.
 ///
@@ -53,6 +55,9 @@ class Lane {
   /// These belong to the actor that has one of the lane's tokens.
   std::unique_ptr<StreamProcessor> processor;
   FeedbackState feedback;
+  /// For a model with state on workers, and the model that it is for.
+  std::shared_ptr<Affinity> affinity;
+  std::weak_ptr<const LoadedModel> affinity_model;
 
  private:
   using Count = std::uint64_t Tally::*;

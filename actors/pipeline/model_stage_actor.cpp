@@ -13,7 +13,18 @@ namespace {
 bool is_everyones(const Error& error) {
   using enum ErrorCode;
   const ErrorCode code = error.code();
-  return code == cancelled || code == deadline_exceeded || code == shut_down || code == device_lost;
+  return code == cancelled || code == deadline_exceeded || code == shut_down ||
+         code == device_lost || code == no_worker || code == worker_lost;
+}
+
+/// A model with state is not batched, and has only one item of a lane at a time.
+std::shared_ptr<Affinity> affinity_for(const std::shared_ptr<LoadedModel>& model, Lane& lane) {
+  if (!model->affinity) return nullptr;
+  if (lane.affinity_model.lock() != model) {
+    lane.affinity = model->new_affinity();
+    lane.affinity_model = model;
+  }
+  return lane.affinity;
 }
 
 }  // namespace
@@ -65,7 +76,9 @@ void ModelStageActor::send() {
   } catch (const Error& error) {
     return retry_or_fail(error);
   }
-  const auto request = std::make_shared<Request>(RuntimeAccess::loaded(binding_->model));
+  const std::shared_ptr<LoadedModel>& model = RuntimeAccess::loaded(binding_->model);
+  const auto request =
+      std::make_shared<Request>(model, nullptr, affinity_for(model, *members_.front()->lane));
   {
     const Exchange::Lock lock(exchange_);
     request_ = request;

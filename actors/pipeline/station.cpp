@@ -1,5 +1,6 @@
 #include "actors/pipeline/station.hpp"
 
+#include "actors/loaded_model.hpp"
 #include "actors/pipeline/flow.hpp"
 #include "actors/pipeline/function_actor.hpp"
 #include "actors/pipeline/model_stage_actor.hpp"
@@ -26,9 +27,11 @@ std::size_t capacity_of(const Channel& channel) {
   return channel.overload == Overload::keep_latest ? 1 : channel.capacity;
 }
 
-std::size_t concurrency_of(const WiredStage& wired, const ThreadPool& threads) {
+std::size_t concurrency_of(const WiredStage& wired, const ModelBinding* model,
+                           const ThreadPool& threads) {
   if (wired.stage.concurrency > 0) return wired.stage.concurrency;
-  return std::max<std::size_t>(threads.count(), wired.role == Role::infer ? 1 : least_calls);
+  if (model != nullptr) return RuntimeAccess::loaded(model->model)->width;
+  return std::max<std::size_t>(threads.count(), least_calls);
 }
 
 }  // namespace
@@ -56,7 +59,7 @@ Station::Station(PipelineCore& core, WiredStage wired, std::size_t stage,
       capacity_(capacity_of(wired_.stage.channel)),
       batch_size_(model ? model->options.batching.max_size : 1),
       batch_wait_(model ? model->options.batching.max_wait : std::chrono::nanoseconds()),
-      concurrency_(concurrency_of(wired_, exchange.threads())) {
+      concurrency_(concurrency_of(wired_, model.get(), exchange.threads())) {
   // The binding has the options now, and a model that is swapped out must not be held here.
   if (model) wired_.stage.work = stages::Map();
   bind(std::move(model));

@@ -16,14 +16,6 @@ bool is_stateful(const Node& node) {
          node.op.as<ops::CustomNode>().definition->is_stateful();
 }
 
-bool has_stateful_node(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return is_stateful(node) || std::ranges::any_of(node.op.bodies(), [](const auto& body) {
-             return has_stateful_node(*body);
-           });
-  });
-}
-
 class Binder {
  public:
   explicit Binder(Device device) : device_(device) {}
@@ -76,6 +68,14 @@ class Binder {
 };
 
 }  // namespace
+
+bool has_stateful_node(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return is_stateful(node) || std::ranges::any_of(node.op.bodies(), [](const auto& body) {
+             return has_stateful_node(*body);
+           });
+  });
+}
 
 std::optional<BoundGraph> bind_custom_nodes(const Graph& graph, Device device) {
   if (!has_stateful_node(graph)) return std::nullopt;

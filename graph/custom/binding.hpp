@@ -11,6 +11,9 @@ struct BoundGraph {
   std::vector<std::shared_ptr<ModelState>> states;
 };
 
+/// It looks into bodies too.
+bool has_stateful_node(const Graph& graph);
+
 /// Nothing if no node of `graph` is stateful. `device` is the model's.
 std::optional<BoundGraph> bind_custom_nodes(const Graph& graph, Device device);
 

@@ -78,10 +78,11 @@ std::vector<Tensor> try_evaluating(const Node& node, const Evaluator& evaluate) 
 
 }  // namespace
 
-void fold_constants(Graph& graph, const Evaluator& evaluate) {
+void fold_constants(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) {
   Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
     if (!node.op.bodies().empty()) {
-      simplify_control_flow(node, rewriter, [&](Graph& body) { fold_constants(body, evaluate); });
+      simplify_control_flow(node, rewriter, hoisting,
+                            [&](Graph& body) { fold_constants(body, evaluate, hoisting); });
       return;
     }
     if (changes_nothing(node)) {

@@ -28,10 +28,10 @@ void fuse(Graph& graph) {
 
 }  // namespace
 
-void optimize(Graph& graph, const Evaluator& evaluate) {
+void optimize(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) {
   // Work that is hoisted out of a loop must not fail a request in which the loop does not run.
   graph.is_lenient = true;
-  run(graph, "folds constants", [&](Graph& target) { fold_constants(target, evaluate); });
+  run(graph, "folds constants", [&](Graph& target) { fold_constants(target, evaluate, hoisting); });
   fuse(graph);
 }
 

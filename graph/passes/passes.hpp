@@ -11,13 +11,17 @@ namespace troupe::ir {
 using Evaluator = std::function<std::vector<Tensor>(const Op& op, const std::vector<Tensor>& inputs,
                                                     std::size_t output_count)>;
 
+/// Whether work may be moved out of a loop. It must then fail a request only if the loop runs,
+/// which holds within a frame but not between machines.
+enum class Hoisting : bool { off, on };
+
 /// Runs every pass below in order, on the graph and on the bodies in it, and verifies the result of
 /// each. Each also drops dead code.
-void optimize(Graph& graph, const Evaluator& evaluate);
+void optimize(Graph& graph, const Evaluator& evaluate, Hoisting hoisting);
 
 /// Removes nodes that change nothing, and computes those whose inputs are known. It simplifies
 /// control flow as it goes, since either can make room for the other.
-void fold_constants(Graph& graph, const Evaluator& evaluate);
+void fold_constants(Graph& graph, const Evaluator& evaluate, Hoisting hoisting);
 
 /// Makes one node of those with the same operator and inputs, and likewise of small constants.
 void merge_duplicates(Graph& graph);

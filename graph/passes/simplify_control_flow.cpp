@@ -72,9 +72,10 @@ void simplify_if(const Node& node, Rewriter& rewriter, Fold fold) {
 /// not repeat.
 class LoopSimplifier {
  public:
-  LoopSimplifier(const Node& node, Rewriter& rewriter)
+  LoopSimplifier(const Node& node, Rewriter& rewriter, Hoisting hoisting)
       : node_(node),
         rewriter_(rewriter),
+        hoisting_(hoisting),
         written_(node.op.as<Loop>()),
         written_body_(*node.op.bodies()[0]),
         loop_(written_) {}
@@ -138,8 +139,9 @@ class LoopSimplifier {
   }
 
   /// A loop that would not have run at all might never end.
-  static bool may_run_early(const Node& node) {
-    return !node.op.is_effectful() && !node.op.traits().opaque && node.op.bodies().empty();
+  bool may_run_early(const Node& node) const {
+    return hoisting_ == Hoisting::on && !node.op.is_effectful() && !node.op.traits().opaque &&
+           node.op.bodies().empty();
   }
 
   /// `inputs` are those of the node that has `folded` for its body.
@@ -199,6 +201,7 @@ class LoopSimplifier {
 
   const Node& node_;
   Rewriter& rewriter_;
+  const Hoisting hoisting_;
   const Loop& written_;
   const Graph& written_body_;
   /// The node as it is being rebuilt, and its inputs other than the captured ones.
@@ -208,9 +211,9 @@ class LoopSimplifier {
 
 }  // namespace
 
-void simplify_control_flow(const Node& node, Rewriter& rewriter, Fold fold) {
+void simplify_control_flow(const Node& node, Rewriter& rewriter, Hoisting hoisting, Fold fold) {
   if (node.op.is<Loop>()) {
-    LoopSimplifier(node, rewriter).run(fold);
+    LoopSimplifier(node, rewriter, hoisting).run(fold);
   } else {
     simplify_if(node, rewriter, fold);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"
 
 namespace troupe::ir {
@@ -11,6 +12,7 @@ namespace troupe::ir {
 /// - captures a carried value that the body never changes;
 /// - drops outputs that nothing reads, and a loop's conditions if they are always true;
 /// - hoists out of a loop the nodes that give the same in every iteration.
-void simplify_control_flow(const Node& node, Rewriter& rewriter, FunctionRef<void(Graph&)> fold);
+void simplify_control_flow(const Node& node, Rewriter& rewriter, Hoisting hoisting,
+                           FunctionRef<void(Graph&)> fold);
 
 }  // namespace troupe::ir

@@ -23,6 +23,9 @@ enum class ErrorCode : std::uint8_t {
   not_finite,         ///< `check_finite` found NaN or an infinity.
   overloaded,         ///< A pipeline had no room, and refused the item, the request or the stream.
   dropped,            ///< A pipeline's channel dropped the item for a newer one.
+  no_worker,          ///< A worker cannot be reached or will not serve, or none is left.
+  worker_lost,        ///< A worker was lost with the request, which was not run again.
+  state_lost,  ///< The stream's state was lost with a worker. Its next request starts afresh.
 };
 
 /// The exception that Troupe throws. `what()` says where, what was found and what is accepted.

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "troupe/cluster.hpp"
 #include "troupe/graph.hpp"
 #include "troupe/observer.hpp"
 #include "troupe/request.hpp"
@@ -32,6 +33,8 @@ class Model {
   Device device() const;
   /// The nodes that are left after optimisation. In a request, each is one actor.
   const std::vector<NodeInfo>& actors() const;
+  /// What its workers hold now. Empty for a model that has none.
+  std::vector<ModelPart> placement() const;
   /// The graph as it was written, which another graph may `call`.
   const Graph& graph() const;
 
@@ -42,7 +45,8 @@ class Model {
   // These apply to the requests that are made afterwards.
 
   /// Shows `callback` the tensors of every node as it was written, so a request that is monitored
-  /// runs unoptimised. It replaces the model's last monitor; an empty one only removes that.
+  /// runs unoptimised. It replaces the model's last monitor; an empty one only removes that. A
+  /// model on workers cannot be monitored.
   void monitor(Monitor callback, const MonitorOptions& options = {}) const;
 
   /// Has `observer` see each request as a whole.

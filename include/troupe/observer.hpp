@@ -3,6 +3,7 @@
 // Watching a model run.
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -36,6 +37,11 @@ struct Activity {
   /// The iterations and branches that it lies in, such as "decode[17]/".
   std::string_view path{};
   Device device{};
+  /// The address of the worker that ran it, or empty. Observers are told of a worker's activities
+  /// when its answer has come, with their times on this machine's clock.
+  std::string_view worker{};
+  /// The system's number for the thread that started it.
+  int thread = 0;
 
   /// When its last input was sent, or the request was made.
   Time ready{};
@@ -48,6 +54,8 @@ struct Activity {
   bool left_its_thread = false;
   /// On a GPU, the stream that had its commands.
   std::optional<int> stream{};
+  /// Of a node's output tensors.
+  std::size_t output_bytes = 0;
   /// Null if it succeeded.
   const Error* error = nullptr;
 };

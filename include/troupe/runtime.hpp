@@ -4,8 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "troupe/array.hpp"
+#include "troupe/cluster.hpp"
 #include "troupe/model.hpp"
 
 namespace troupe {
@@ -26,6 +29,7 @@ struct RuntimeOptions {
   /// For debugging: every request and imperative call runs on its caller, one node at a time, and
   /// has ended when the call returns. TROUPE_SYNCHRONOUS=1 in the environment does the same.
   bool synchronous = false;
+  NetworkOptions network{};
 };
 
 /// The arithmetic that float32 matrix products and convolutions may use inside. On a GPU, f16 and
@@ -47,6 +51,20 @@ struct CompileOptions {
   /// Whether output tensors are left on a GPU, rather than brought to the CPU. Inputs may always be
   /// on either.
   bool outputs_stay_on_device = false;
+
+  /// The HOST:PORT of each worker that is to run the model; at most 256. `device` is then theirs.
+  std::vector<std::string> workers{};
+  /// Whether each worker gets a whole copy, rather than a part.
+  bool replicate = false;
+  /// Only for a model that is split.
+  std::vector<Pin> pins{};
+  /// Loops whose bodies go to all the workers, even if one could run the whole loop faster.
+  std::vector<std::string> spread{};
+  /// Whether nodes with effects are run again elsewhere if their worker is lost, though they may
+  /// have run there.
+  bool replay_effects = false;
+  /// The inputs on which nodes are timed for a split. Any that is missing is zeros.
+  Inputs samples{};
 };
 
 /// Owns the devices and their threads. There is no global state: a process may have several

@@ -150,8 +150,9 @@ struct Stage {
   /// their fields.
   std::vector<std::string> from{};
   Channel channel{};
-  /// The most calls or batches under way at once; at most 1024. With 0, for a model as many as the
-  /// runtime has threads, and for a function at least 64, of which only that many compute.
+  /// The most calls or batches under way at once; at most 1024. With 0, for a model as many as keep
+  /// its threads or its workers busy, and for a function at least 64, of which only that many
+  /// compute.
   std::size_t concurrency = 0;
 
   // These are for a function.

@@ -10,3 +10,4 @@
 #include "troupe/pipeline.hpp"
 #include "troupe/runtime.hpp"
 #include "troupe/tools.hpp"
+#include "troupe/worker.hpp"

@@ -1,0 +1,140 @@
+#include "cli/flags.hpp"
+
+#include <cmath>
+#include <map>
+
+namespace troupe::cli {
+namespace {
+
+Device device_for(const std::string& flag, std::string_view text) try {
+  return Device::parse(text);
+} catch (const Error& error) {
+  throw CLI::ValidationError(flag, error.what());
+}
+
+void add_seconds(CLI::App& command, const std::string& flag,
+                 const std::function<void(std::chrono::nanoseconds)>& set,
+                 const std::string& description) {
+  const auto convert = [flag, set](double seconds) {
+    if (std::isnan(seconds) || seconds <= 0 || seconds > 1e9) {
+      throw CLI::ValidationError(flag, "expected 0 < SECONDS <= 1e9");
+    }
+    set(std::chrono::duration_cast<std::chrono::nanoseconds>(
+        std::chrono::duration<double>(seconds)));
+  };
+  command.add_option_function<double>(flag, convert, description)->type_name("SECONDS");
+}
+
+Pin parse_pin(const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  if (equals == std::string::npos) {
+    throw CLI::ValidationError("--pin", "expected NODE=HOST:PORT[/DEVICE], but got " + text);
+  }
+  const std::string place = text.substr(equals + 1);
+  const std::size_t slash = place.find('/');
+  Pin pin{text.substr(0, equals), place.substr(0, slash)};
+  if (slash != std::string::npos) pin.device = device_for("--pin", place.substr(slash + 1));
+  return pin;
+}
+
+void add_cluster_flags(CLI::App& command, CompileOptions& options) {
+  CLI::Option* const workers =
+      command.add_option("--workers", options.workers, "Split the model over these workers")
+          ->type_name("HOST:PORT,...")
+          ->delimiter(',')
+          ->allow_extra_args(false);
+  CLI::Option* const replicate =
+      command.add_flag("--replicate", options.replicate, "Give each worker a whole copy instead")
+          ->needs(workers);
+  const auto set_pins = [&options](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) options.pins.push_back(parse_pin(text));
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--pin", set_pins, "Keep a node on one worker")
+      ->type_name("NODE=HOST:PORT[/DEVICE]")
+      ->allow_extra_args(false)
+      ->needs(workers)
+      ->excludes(replicate);
+  command.add_option("--spread", options.spread, "Spread this loop over the workers")
+      ->type_name("LOOP")
+      ->allow_extra_args(false)
+      ->needs(workers);
+  command
+      .add_flag("--replay-effects", options.replay_effects,
+                "Run nodes with effects again if their worker is lost")
+      ->needs(workers);
+}
+
+}  // namespace
+
+void add_runtime_flags(CLI::App& command, RuntimeOptions& options) {
+  command.add_option("--threads", options.threads, "Compute threads (default: all usable cores)")
+      ->check(CLI::Range(1, 1024));
+  CLI::Option* const tls = command
+                               .add_option("--tls", options.network.tls,
+                                           "Use mutual TLS, with a folder from `troupe certs`")
+                               ->type_name("DIR")
+                               ->check([](const std::string& folder) {
+                                 return folder.empty() ? "expected a folder" : "";
+                               });
+  command
+      .add_flag("--insecure", options.network.insecure,
+                "Allow addresses other than loopback without TLS")
+      ->excludes(tls);
+  const auto set_patience = [&options](std::chrono::nanoseconds time) {
+    options.network.patience = time;
+  };
+  add_seconds(command, "--patience", set_patience,
+              "How long a silent connection lasts (default: 3)");
+}
+
+void add_model_flags(CLI::App& command, Settings& settings) {
+  add_runtime_flags(command, settings.runtime);
+  const auto set_device = [&settings](const std::string& text) {
+    settings.compile.device = device_for("--device", text);
+  };
+  command.add_option_function<std::string>("--device", set_device, "Where to run (default: cpu)")
+      ->type_name("cpu|cuda[:N]");
+
+  static const std::map<std::string, Precision> precisions{{"f32", Precision::f32},
+                                                           {"tf32", Precision::tf32},
+                                                           {"bf16", Precision::bf16},
+                                                           {"f16", Precision::f16}};
+  const auto set_precision = [&settings](const std::string& name) {
+    settings.compile.precision = precisions.at(name);
+  };
+  command
+      .add_option_function<std::string>("--precision", set_precision,
+                                        "Arithmetic of float32 models (default: f32)")
+      ->check(CLI::IsMember(precisions));
+  command.add_flag_callback(
+      "--no-optimize", [&settings] { settings.compile.optimize = false; },
+      "Keep an actor per operator as written");
+
+  command
+      .add_option("--loop-window", settings.compile.loop_window,
+                  "Iterations of a loop in flight at once (default: by the threads)")
+      ->check(CLI::Range(1, CompileOptions::widest_loop_window));
+
+  const auto set_timeout = [&settings](std::chrono::nanoseconds time) {
+    settings.request.deadline = time;
+  };
+  add_seconds(command, "--timeout", set_timeout, "Fail a request that takes longer");
+  add_cluster_flags(command, settings.compile);
+}
+
+void add_trace(CLI::App& command, Settings& settings) {
+  command.add_option("--trace", settings.trace, "Write a timeline for Perfetto")->type_name("FILE");
+}
+
+void add_assignments(CLI::App& command, const std::string& flag, Assignments& values,
+                     const std::string& form, const std::string& description) {
+  command.add_option(flag, values, description)
+      ->type_name(form)
+      ->check([form](const std::string& value) {
+        return value.find('=') == std::string::npos ? "expected " + form + ", but got " + value
+                                                    : "";
+      });
+}
+
+}  // namespace troupe::cli

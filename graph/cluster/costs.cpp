@@ -1,0 +1,96 @@
+#include "graph/cluster/costs.hpp"
+
+#include "graph/encoding.hpp"
+#include "messaging/dtypes.hpp"
+
+namespace troupe::ir {
+namespace {
+
+Shape typical_shape(const Type& type) {
+  constexpr std::int64_t typical_length = 32;
+  Shape shape = type.shape.value_or(Shape());
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] == dynamic) shape[axis] = axis == 0 ? 1 : typical_length;
+  }
+  return shape;
+}
+
+double typical_bytes(const Type& type) {
+  double bytes = bit_width(type.dtype) / 8.0;
+  for (const std::int64_t dim : typical_shape(type)) bytes *= static_cast<double>(dim);
+  return bytes;
+}
+
+}  // namespace
+
+Value typical_value(const Type& type) {
+  if (type.kind == Value::Kind::object) return Value::object_of({});
+  if (type.kind == Value::Kind::sequence) return Value::sequence_of({});
+  return Tensor::zeros(type.dtype, typical_shape(type));
+}
+
+double Costs::seconds(const Node& node) const {
+  if (const auto found = measured_.find(&node); found != measured_.end()) {
+    return found->second.seconds;
+  }
+  constexpr double overhead = 1e-6;
+  constexpr double memory_bytes_per_second = 1e10;
+  double total = overhead;
+  for (const Edges* const operands : {&node.inputs, &node.outputs}) {
+    for (const Edge* const edge : *operands) {
+      if (edge != nullptr) total += bytes(*edge) / memory_bytes_per_second;
+    }
+  }
+  for (const auto& body : node.op.bodies()) total += seconds(*body);
+  return total;
+}
+
+double Costs::seconds(const Graph& graph) const {
+  double total = 0;
+  for (const Node& node : graph.nodes) total += seconds(node);
+  return total;
+}
+
+double Costs::bytes(const Edge& edge) const {
+  const auto found = measured_.find(edge.producer);
+  const bool is_fixed =
+      edge.type.kind == Value::Kind::tensor && edge.type.shape && edge.type.shape->is_static();
+  if (is_fixed || found == measured_.end()) return typical_bytes(edge.type);
+  return found->second.output_bytes / static_cast<double>(edge.producer->outputs.size());
+}
+
+void for_each_within(const Node& node, FunctionRef<void(const Node&)> visit) {
+  visit(node);
+  for (const auto& body : node.op.bodies()) {
+    for (const Node& inner : body->nodes) for_each_within(inner, visit);
+  }
+}
+
+void for_each_weight(const Node& node, FunctionRef<void(const Constant&)> visit) {
+  const auto look_at = [&](const Edge* edge) {
+    if (edge != nullptr && edge->constant && is_weight(*edge->constant)) visit(*edge->constant);
+  };
+  for_each_within(node, [&](const Node& reader) {
+    for (const Edge* const input : reader.inputs) look_at(input);
+    for (const auto& body : reader.op.bodies()) {
+      for (const Terminal& output : body->outputs) look_at(output.edge);
+    }
+  });
+}
+
+std::size_t bytes_of(const Constant& constant) {
+  return byte_size(constant.dtype(), constant.shape().element_count());
+}
+
+std::size_t weight_bytes(std::span<const Node* const> nodes) {
+  std::unordered_set<const Constant*> seen;
+  std::size_t total = 0;
+  for (const Node* const node : nodes) {
+    for_each_weight(*node, [&](const Constant& weight) {
+      if (seen.insert(&weight).second) total += bytes_of(weight);
+    });
+  }
+  return total;
+}
+
+}  // namespace troupe::ir

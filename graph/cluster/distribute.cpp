@@ -1,0 +1,310 @@
+#include "graph/cluster/distribute.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/body.hpp"
+#include "graph/custom/binding.hpp"
+#include "graph/passes/rebuilder.hpp"
+#include "graph/passes/rewriter.hpp"
+#include "messaging/fail.hpp"
+#include "messaging/spelling.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe::ir {
+namespace {
+
+using Nodes = std::vector<const Node*>;
+
+void require_known(const std::string& name, const std::vector<std::string>& names,
+                   std::string_view kind) {
+  if (std::ranges::count(names, name) > 0) return;
+  fail(ErrorCode::invalid_argument, "there is no {} {}{}", kind, in_quotes(name),
+       suggestion(name, names));
+}
+
+bool is_tied_to_client(const Node& node) {
+  const auto is_object = [](const Edge* edge) {
+    return edge != nullptr && edge->type.kind == Value::Kind::object;
+  };
+  return node.op.is<ops::Callback>() || std::ranges::any_of(node.inputs, is_object) ||
+         std::ranges::any_of(node.outputs, is_object);
+}
+
+void set_pins(Graph& graph, const std::vector<Pin>& pins) {
+  for (Node& node : graph.nodes) {
+    const auto pin = std::ranges::find(pins, node.name, &Pin::node);
+    if (pin == pins.end()) continue;
+    for_each_within(node, [&](const Node& inner) {
+      require(!is_tied_to_client(inner), "node {} cannot be pinned: {} must stay in this process",
+              in_quotes(node.name), in_quotes(inner.name));
+    });
+    node.op.set_pin(pin - pins.begin());
+  }
+  rewrite_bodies(graph, [&](Graph& body) { set_pins(body, pins); });
+}
+
+/// Calls `visit` with the first value of each auxiliary state in `node`.
+void for_each_state(const Node& node, FunctionRef<void(const Edge&)> visit) {
+  for_each_within(node, [&](const Node& inner) {
+    if (!inner.op.is<ops::CustomNode>()) return;
+    const std::size_t first = inner.op.as<ops::CustomNode>().argument_count();
+    for (const Edge* const state : std::span(inner.inputs).subspan(first)) {
+      if (state->constant) visit(*state);
+    }
+  });
+}
+
+/// Neighbours of the same role become one portion.
+struct Role {
+  enum class Kind : std::uint8_t { local, replicated, split, effects };
+
+  Kind kind;
+  /// Only of effects, which no partition can part later.
+  std::optional<std::size_t> pin{};
+
+  friend bool operator==(const Role&, const Role&) = default;
+};
+
+struct Assigned {
+  const Node* node;
+  Role role;
+};
+
+class Distributor {
+ public:
+  Distributor(const Costs& costs, const CompileOptions& options, std::span<const std::size_t> rooms)
+      : costs_(costs),
+        options_(options),
+        worker_count_(static_cast<double>(rooms.size())),
+        room_(std::ranges::minmax(rooms)) {}
+
+  /// `loop` is null unless the graph is the body of one.
+  Graph rebuild(const Graph& graph, const ops::Loop* loop) {
+    const double total = costs_.seconds(graph);
+    std::vector<Assigned> order;
+    for (const Node& node : graph.nodes) order.push_back({&node, role_of(node, total)});
+    keep_states_together(order);
+    if (loop != nullptr && !options_.replicate) replicate_iterations(order, graph, *loop);
+
+    Rebuilder fresh(graph);
+    for (auto next = order.begin(); next != order.end();) {
+      const Role role = next->role;
+      Nodes nodes;
+      for (; next != order.end() && next->role == role; ++next) nodes.push_back(next->node);
+      if (role.kind == Role::Kind::local) {
+        for (const Node* const node : nodes) add_local(fresh, *node);
+      } else {
+        add_remote(fresh, nodes, role.kind, total);
+      }
+    }
+    const Edges results = fresh[results_of(graph)];
+    return std::move(fresh).finish(results);
+  }
+
+  std::vector<Portion> portions;
+
+ private:
+  Role role_of(const Node& node, double total) const {
+    if (must_stay(node) || is_worth_spreading(node, total)) return {Role::Kind::local};
+    if (options_.replicate) return {Role::Kind::replicated};
+    if (node.op.is_effectful()) return {Role::Kind::effects, node.op.pin()};
+    return {Role::Kind::split};
+  }
+
+  /// A node with a pin takes its bodies with it.
+  bool must_stay(const Node& node) const {
+    bool stays = false;
+    for_each_within(node, [&](const Node& inner) {
+      stays |= is_tied_to_client(inner) || (&inner != &node && inner.op.pin()) ||
+               (inner.op.is<ops::Loop>() && std::ranges::count(options_.spread, inner.name) > 0);
+    });
+    return stays && !node.op.pin();
+  }
+
+  /// Whether the bodies of a node fit no worker, or would unbalance any split and are heavy enough
+  /// to pay for a round trip each time they run.
+  bool is_worth_spreading(const Node& node, double total) const {
+    if (node.op.bodies().empty() || node.op.pin() || options_.replicate) return false;
+    if (worker_count_ > 1 && weight_bytes(Nodes{&node}) > room_.max) return true;
+    if (costs_.seconds(node) < 1.5 * total / worker_count_) return false;
+    return std::ranges::any_of(node.op.bodies(), [&](const auto& body) {
+      double bytes = 0;
+      for (const Terminal& input : body->inputs) bytes += costs_.bytes(*input.edge);
+      for (const Terminal& output : body->outputs) bytes += costs_.bytes(*output.edge);
+      constexpr double least_gain = 10;
+      return costs_.seconds(*body) > least_gain * seconds_to_send(bytes);
+    });
+  }
+
+  /// Whatever lies between two users of a state joins them.
+  static void keep_states_together(std::vector<Assigned>& order) {
+    std::unordered_map<const Constant*, std::size_t> last_users;
+    for (std::size_t index = 0; index < order.size(); ++index) {
+      for_each_state(*order[index].node,
+                     [&](const Edge& state) { last_users[state.constant.get()] = index; });
+    }
+    for (std::size_t index = 0, until = 0; index < order.size(); ++index) {
+      Role& role = order[index].role;
+      const bool is_free = role.kind != Role::Kind::local && !order[index].node->op.pin();
+      if (index > 0 && index <= until && is_free &&
+          order[index - 1].role.kind == Role::Kind::effects) {
+        role = order[index - 1].role;
+      }
+      for_each_state(*order[index].node, [&](const Edge& state) {
+        until = std::max(until, last_users[state.constant.get()]);
+      });
+    }
+  }
+
+  /// If most of a body's work needs nothing of the iteration before, every worker gets a copy of
+  /// that. A light remainder, such as a running sum, stays with the client.
+  void replicate_iterations(std::vector<Assigned>& order, const Graph& body,
+                            const ops::Loop& loop) const {
+    std::vector<bool> waits(body.edges.size());
+    for (std::size_t state = 0; state < loop.carried; ++state) {
+      waits[body.inputs[1 + state].edge->id] = true;
+    }
+    Nodes free;
+    Nodes bound;
+    for (const auto& [node, role] : order) {
+      const bool is_bound =
+          role.kind != Role::Kind::split || node->op.pin() ||
+          std::ranges::any_of(node->inputs, [&](const Edge* in) { return in && waits[in->id]; });
+      for (const Edge* const output : node->outputs) waits[output->id] = is_bound;
+      (is_bound ? bound : free).push_back(node);
+    }
+    if (loop.body_decides || seconds_of(free) < seconds_of(bound) ||
+        weight_bytes(free) > room_.min) {
+      return;
+    }
+    const bool is_light = seconds_of(bound) < std::max(seconds_to_send(0), seconds_of(free) / 20) &&
+                          weight_bytes(bound) == 0;
+    const std::unordered_set<const Node*> replicated(free.begin(), free.end());
+    for (auto& [node, role] : order) {
+      if (replicated.contains(node)) {
+        role.kind = Role::Kind::replicated;
+      } else if (is_light && role.kind == Role::Kind::split && !node->is_fixed() &&
+                 node->op.bodies().empty()) {
+        role.kind = Role::Kind::local;
+      }
+    }
+    std::ranges::stable_partition(
+        order, [&](const Assigned& each) { return replicated.contains(each.node); });
+  }
+
+  double seconds_of(const Nodes& nodes) const {
+    double total = 0;
+    for (const Node* const node : nodes) total += costs_.seconds(*node);
+    return total;
+  }
+
+  void add_local(Rebuilder& fresh, const Node& node) {
+    const ops::Loop* const loop = node.op.is<ops::Loop>() ? &node.op.as<ops::Loop>() : nullptr;
+    Bodies bodies;
+    for (const auto& body : node.op.bodies()) {
+      bodies.push_back(std::make_shared<Graph>(rebuild(*body, loop)));
+    }
+    fresh.add(node, node.op.with_bodies(std::move(bodies)), fresh[node.inputs]);
+  }
+
+  void add_remote(Rebuilder& fresh, const Nodes& nodes, Role::Kind kind, double total) {
+    Portion portion{.is_replicated = kind == Role::Kind::replicated};
+    if (kind == Role::Kind::split) {
+      portion.width = std::max(1.0, std::ceil(worker_count_ * seconds_of(nodes) / total));
+    }
+    Body body(fresh.graph());
+    std::unordered_map<const Edge*, Edge*> twins;
+    for (const Node* const node : nodes) {
+      claim_states(*node);
+      Edges inputs;
+      for (const Edge* const input : node->inputs) {
+        const auto twin = twins.find(input);
+        inputs.push_back(twin != twins.end() ? twin->second
+                         : input != nullptr  ? body.capture(fresh[input])
+                                             : nullptr);
+      }
+      const Node& twin = body.graph().add_node(node->op, node->name, inputs, node->outputs.size());
+      portion.seconds.push_back(costs_.seconds(*node));
+      portion.bytes.resize(body.graph().edges.size());
+      portion.has_effects |= node->op.is_effectful();
+      for (std::size_t index = 0; index < twin.outputs.size(); ++index) {
+        twin.outputs[index]->name = node->outputs[index]->name;
+        portion.bytes[twin.outputs[index]->id] = costs_.bytes(*node->outputs[index]);
+        twins[node->outputs[index]] = twin.outputs[index];
+      }
+    }
+
+    std::vector<const Edge*> results;
+    for (const Node* const node : nodes) {
+      for (const Edge* const output : node->outputs) {
+        if (twins[output]->uses == output->uses) continue;
+        body.add_output(twins[output]);
+        results.push_back(output);
+      }
+    }
+    Edges captured;
+    portion.graph = std::move(body).close(captured);
+    portion.has_state = has_stateful_node(*portion.graph);
+    const Node& remote =
+        fresh.graph().add_node(Op(ops::Remote{portions.size()}, {portion.graph}),
+                               name_of_portion(portions.size()), captured, results.size());
+    for (std::size_t index = 0; index < results.size(); ++index) {
+      fresh.bind(results[index], remote.outputs[index]);
+    }
+    portions.push_back(std::move(portion));
+  }
+
+  void claim_states(const Node& node) {
+    for_each_state(node, [&](const Edge& state) {
+      if (keepers_.emplace(state.constant.get(), portions.size()).first->second !=
+          portions.size()) {
+        fail(
+            ErrorCode::unsupported,
+            "node {} shares a state with one that a callback, a pin or a spread loop parts it from",
+            in_quotes(node.name));
+      }
+    });
+  }
+
+  const Costs& costs_;
+  const CompileOptions& options_;
+  const double worker_count_;
+  const std::ranges::minmax_result<std::size_t> room_;
+  /// The portion that has each state.
+  std::unordered_map<const Constant*, std::size_t> keepers_;
+};
+
+/// Even a graph that only passes its inputs on does so through its workers.
+Graph with_identities(const Graph& graph) {
+  Rebuilder fresh(graph);
+  Edges results = fresh[results_of(graph)];
+  for (Edge*& result : results) result = fresh.derive(ops::Identity{}, {result}, "passed on");
+  return std::move(fresh).finish(results);
+}
+
+}  // namespace
+
+void apply_pins(Graph& graph, const CompileOptions& options) {
+  std::vector<std::string> names;
+  std::vector<std::string> loops;
+  for (const Node& outer : graph.nodes) {
+    for_each_within(outer, [&](const Node& node) {
+      names.push_back(node.name);
+      if (node.op.is<ops::Loop>()) loops.push_back(node.name);
+    });
+  }
+  for (const Pin& pin : options.pins) require_known(pin.node, names, "node to pin");
+  for (const std::string& loop : options.spread) require_known(loop, loops, "loop to spread");
+  if (!options.pins.empty()) set_pins(graph, options.pins);
+}
+
+Distribution distribute(const Graph& graph, const Costs& costs, const CompileOptions& options,
+                        std::span<const std::size_t> rooms) {
+  Distributor distributor(costs, options, rooms);
+  Graph rebuilt = graph.nodes.empty() ? distributor.rebuild(with_identities(graph), nullptr)
+                                      : distributor.rebuild(graph, nullptr);
+  return {std::move(rebuilt), std::move(distributor.portions)};
+}
+
+}  // namespace troupe::ir

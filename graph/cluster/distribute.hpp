@@ -1,0 +1,25 @@
+#pragma once
+
+// Deciding which nodes workers run. That is settled once. Which worker runs them is not.
+
+#include "graph/cluster/costs.hpp"
+#include "graph/cluster/portion.hpp"
+#include "troupe/runtime.hpp"
+
+namespace troupe::ir {
+
+/// Gives each node that `options` pins the number of its pin. Throws unless every name in the pins
+/// and among the loops to spread is that of such a node.
+void apply_pins(Graph& graph, const CompileOptions& options);
+
+struct Distribution {
+  /// What the client runs: Remote nodes, the loops and branches around them, and callbacks.
+  Graph graph;
+  std::vector<Portion> portions;
+};
+
+/// `rooms` has the bytes of weights that each of the workers can take.
+Distribution distribute(const Graph& graph, const Costs& costs, const CompileOptions& options,
+                        std::span<const std::size_t> rooms);
+
+}  // namespace troupe::ir

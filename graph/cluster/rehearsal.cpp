@@ -1,0 +1,61 @@
+#include "graph/cluster/rehearsal.hpp"
+
+#include <charconv>
+
+#include "graph/passes/rebuilder.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::ir {
+
+Graph Rehearsal::stand_in_for(const Graph& original) {
+  Rebuilder fresh(original);
+  for (const Node& node : original.nodes) {
+    if (node.op.traits().effectful) {
+      for (const Edge* const output : node.outputs) {
+        const ConstantPtr zeros = make_constant(typical_value(output->type).tensor());
+        fresh.bind(output, fresh.graph().add_constant(zeros));
+      }
+      continue;
+    }
+    Bodies bodies;
+    for (const auto& body : node.op.bodies()) {
+      bodies.push_back(std::make_shared<Graph>(stand_in_for(*body)));
+    }
+    Node& twin = fresh.add(node, node.op.with_bodies(std::move(bodies)), fresh[node.inputs]);
+    twin.name += fmt::format(" #{}", tallies_.size());
+    tallies_.push_back({&node});
+  }
+  const Edges results = fresh[results_of(original)];
+  return std::move(fresh).finish(results);
+}
+
+void Rehearsal::note(std::string_view name, const NodeCost& cost) {
+  const std::string_view digits = name.substr(name.rfind('#') + 1);
+  std::size_t number = tallies_.size();
+  const char* const end = std::from_chars(digits.begin(), digits.end(), number).ptr;
+  if (end != digits.end() || number >= tallies_.size()) return;
+  Tally& tally = tallies_[number];
+  tally.sum.seconds += cost.seconds;
+  tally.sum.output_bytes += cost.output_bytes;
+  ++tally.runs;
+}
+
+void Rehearsal::end_pass() {
+  for (Tally& tally : tallies_) {
+    const int runs = std::exchange(tally.runs, 0);
+    if (runs == 0) continue;
+    const NodeCost sum = std::exchange(tally.sum, {});
+    const NodeCost mean{sum.seconds / runs, sum.output_bytes / runs};
+    if (!tally.least || mean.seconds < tally.least->seconds) tally.least = mean;
+  }
+}
+
+Costs Rehearsal::costs() const {
+  Costs costs;
+  for (const Tally& tally : tallies_) {
+    if (tally.least) costs.set(*tally.original, *tally.least);
+  }
+  return costs;
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "troupe/runtime.hpp"
+
+namespace troupe {
+
+namespace actors {
+class Server;
+}
+
+struct WorkerOptions {
+  /// The most bytes of weights in the parts that it holds, for all clients together. With 0, half
+  /// of the runtime's memory limit.
+  std::size_t weight_limit = 0;
+  /// The most bytes of weights that it keeps by their hashes, so that they need not be sent again.
+  std::size_t cache_limit = std::size_t{1} << 30;
+  /// Each model of a client takes one, and so does each part elsewhere that sends to a part here.
+  std::size_t max_connections = 512;
+};
+
+struct WorkerCounters {
+  // Now.
+  std::size_t connections = 0;
+  std::size_t parts = 0;
+  std::size_t running = 0;
+  std::size_t weight_bytes = 0;
+  std::size_t cached_bytes = 0;
+
+  // Since it started.
+  std::uint64_t requests = 0;
+  std::uint64_t received_weight_bytes = 0;
+};
+
+/// Runs graphs for other processes, on a runtime's devices and with this process's custom
+/// operators.
+///
+///     troupe::Runtime runtime({.network = {.tls = "certs"}});
+///     troupe::Worker worker(runtime, "0.0.0.0:7400");
+///     wait_for_the_end();
+///     worker.drain(30s);
+class Worker {
+ public:
+  /// Listens on HOST:PORT. Port 0 picks one.
+  Worker(const Runtime& runtime, const std::string& address, const WorkerOptions& options = {});
+  Worker(Worker&& other) noexcept;
+  Worker& operator=(Worker&& other) noexcept;
+  /// Closes every connection, so its clients take it for lost.
+  ~Worker();
+
+  /// With the port that it got.
+  const std::string& address() const;
+  WorkerCounters counters() const;
+
+  /// Takes no more connections, and has its clients move away once the requests that it has are
+  /// done. Waits up to `timeout` for that, and says whether they have. It may be called again.
+  bool drain(std::chrono::nanoseconds timeout) const;
+
+ private:
+  std::shared_ptr<actors::Server> server_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,57 @@
+#include "tests/cluster/operators.hpp"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <mutex>
+#include <thread>
+
+#include "troupe/custom.hpp"
+
+namespace troupe::test {
+namespace {
+
+void nap(ForwardCall& call, const Parameters& parameters) {
+  using Clock = std::chrono::steady_clock;
+  const auto end = Clock::now() + std::chrono::milliseconds(std::stoi(parameters.at("ms")));
+  while (Clock::now() < end) {
+    if (call.is_stopped()) throw std::runtime_error("it was woken");
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  call.output().assign(call.argument());
+}
+
+CustomProperties giving_a_number(std::function<std::int64_t(ForwardCall&)> number) {
+  return {
+      .infer_dtypes = [](InferredDTypes& types) { types.outputs.set(0, DType::int64); },
+      .infer_shapes = [](InferredShapes& shapes) { shapes.outputs.set(0, Shape()); },
+      .forward = [number = std::move(number)](
+                     ForwardCall& call) { call.output().assign(Tensor::scalar(number(call))); }};
+}
+
+void register_all() {
+  register_operator("test.Pid", giving_a_number([](ForwardCall& /*call*/) { return getpid(); }));
+  register_operator("test.Nap", [](const Parameters& parameters) {
+    return CustomProperties{.forward = [=](ForwardCall& call) { nap(call, parameters); }};
+  });
+  register_operator("test.Note", [](const Parameters& parameters) {
+    const auto forward = [=](ForwardCall& call) {
+      std::ofstream(parameters.at("file"), std::ios::app) << 'x';
+      nap(call, parameters);
+    };
+    return CustomProperties{.forward = forward, .has_effects = true};
+  });
+  CustomProperties count =
+      giving_a_number([](ForwardCall& call) { return ++call.state().values<std::int64_t>()[0]; });
+  count.auxiliary_states = {"count"};
+  register_operator("test.Count", count);
+}
+
+}  // namespace
+
+void register_cluster_operators() {
+  static std::once_flag once;
+  std::call_once(once, register_all);
+}
+
+}  // namespace troupe::test
