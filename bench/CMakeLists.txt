@@ -1,4 +1,4 @@
-foreach(program IN ITEMS overheads pipelines responsiveness)
+foreach(program IN ITEMS overheads pipelines responsiveness wire)
   add_executable(${program} ${program}.cpp)
   troupe_target(${program})
   target_link_libraries(${program} PRIVATE Troupe::troupe fmt::fmt)

@@ -40,14 +40,16 @@ def cosine_similarity(actual: Array, expected: Array) -> float:
     return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
 
 
-def take_turns(commands: Sequence[Command], turns: int) -> list[list[Figures]]:
+def take_turns(
+    commands: Sequence[Command], turns: int, seconds: float = SECONDS_PER_TURN
+) -> list[list[Figures]]:
     """Runs timing commands one after another, `turns` times. Gives each one's figures."""
 
     def measure(command: Command, runs: int) -> Figures:
         figures: Figures = json.loads(output_of([*command, f"--runs={runs}"]))
         return figures
 
-    runs = max(5, round(1000 * SECONDS_PER_TURN / measure(commands[0], 3)["p50_ms"]))
+    runs = max(5, round(1000 * seconds / measure(commands[0], 3)["p50_ms"]))
     rounds = [[measure(command, runs) for command in commands] for _ in range(turns)]
     return [list(figures) for figures in zip(*rounds, strict=True)]
 

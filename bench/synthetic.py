@@ -11,6 +11,7 @@ LSTM_STEPS = 100
 STAGE_WIDTH = 4096
 STAGE_LENGTH = 8
 TANH_WIDTH = 64
+NESTED_WIDTH = 256
 
 
 def _save(path: Path, text: str, **shapes: tuple[int, ...]) -> None:
@@ -52,6 +53,20 @@ def tanh_loop(path: Path) -> None:
       }}>
     }}"""
     _save(path, text, W=(TANH_WIDTH, TANH_WIDTH), B=(TANH_WIDTH,))
+
+
+def nested_loop(path: Path) -> None:
+    """Each slice of `x` goes through a loop of its own, of twenty products."""
+    step = f"float[64, {NESTED_WIDTH}]"
+    whole = f"float[n, 64, {NESTED_WIDTH}]"
+    text = f"""nested ({whole} x) => ({whole} y) <bool yes = {{1}}, int64 steps = {{20}}> {{
+      y = Scan(x) <num_scan_inputs = 1, body = outer ({step} slice) => ({step} end) {{
+        end = Loop(steps, yes, slice) <body = inner (int64 i, bool go, {step} s) => (bool go, {step} t) {{
+          p = MatMul(s, W)  q = Add(p, slice)  t = Tanh(q)
+        }}>
+      }}>
+    }}"""
+    _save(path, text, W=(NESTED_WIDTH, NESTED_WIDTH))
 
 
 def two_stages(path: Path) -> None:
