@@ -87,6 +87,7 @@ Network& RuntimeCore::network() {
     // Shutting down has to know of it before it waits for the gate to empty.
     const Gate::Pass pass = enter();
     network_ = std::make_unique<Network>(network_options_, *device->memory);
+    device->threads.give_way();
   }
   return *network_;
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <mutex>
+#include <thread>
 
 namespace troupe::actors {
 
@@ -15,17 +16,18 @@ inline void relax() {
 }
 
 /// Polls `condition` for about as long as the gaps between a request's kernels last, and says
-/// whether it came true. Sleeping through those would cost a wake-up each.
+/// whether it came true. Sleeping through those would cost a wake-up each. With
+/// `gives_way`, a thread that is waiting for this core may have it meanwhile.
 template <class Condition>
-bool spin_until(const Condition& condition) {
+bool spin_until(const Condition& condition, bool gives_way = false) {
   using Clock = std::chrono::steady_clock;
   constexpr auto patience = std::chrono::microseconds(300);
-  constexpr int polls_per_reading = 64;
+  const int polls_per_reading = gives_way ? 1 : 64;
   if (condition()) return true;
   for (const auto limit = Clock::now() + patience; Clock::now() < limit;) {
     for (int poll = 0; poll < polls_per_reading; ++poll) {
       if (condition()) return true;
-      relax();
+      gives_way ? std::this_thread::yield() : relax();
     }
   }
   return false;
@@ -35,12 +37,15 @@ bool spin_until(const Condition& condition) {
 class BriefMutex {
  public:
   void lock() {
+    if (!try_lock()) mutex_.lock();
+  }
+  bool try_lock() {
     constexpr int tries = 200;
     for (int attempt = 0; attempt < tries; ++attempt) {
-      if (mutex_.try_lock()) return;
+      if (mutex_.try_lock()) return true;
       relax();
     }
-    mutex_.lock();
+    return false;
   }
   void unlock() { mutex_.unlock(); }
   /// For a condition variable.

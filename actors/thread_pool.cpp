@@ -109,7 +109,8 @@ void ThreadPool::serve() {
     } else if (patient && searching_ <= spare_slots()) {
       const unsigned seen = news_.load(std::memory_order_relaxed);
       lock.unlock();
-      patient = spin_until([&] { return news_.load(std::memory_order_relaxed) != seen; });
+      patient =
+          spin_until([&] { return news_.load(std::memory_order_relaxed) != seen; }, gives_way_);
       lock.lock();
     } else {
       --searching_;
@@ -224,7 +225,8 @@ void ThreadPool::help_until(Lock& lock, Worker& worker, const Job& origin,
     if (!queue_.empty()) return;
     const unsigned seen = news_.load(std::memory_order_relaxed);
     lock.unlock();
-    patient = spin_until([&] { return done || news_.load(std::memory_order_relaxed) != seen; });
+    patient = spin_until([&] { return done || news_.load(std::memory_order_relaxed) != seen; },
+                         gives_way_);
     lock.lock();
   }
 }

@@ -56,6 +56,9 @@ class ThreadPool final : public kernels::Workers {
   /// For a synchronous pool: runs the jobs that come from `origin` until one of them sets `done`.
   void work_until(const Job* origin, const std::atomic<bool>& done);
 
+  /// Call when what idle threads wait for may come from threads that need their cores.
+  void give_way() { gives_way_ = true; }
+
   StallWatch& stalls() { return stalls_; }
   /// Frees a worker's slot for another thread, if it is still on this visit.
   void take_slot(Worker& worker, std::uint64_t visit);
@@ -106,6 +109,7 @@ class ThreadPool final : public kernels::Workers {
   const Drive drive_;
   const bool is_synchronous_;
   StallWatch stalls_;
+  std::atomic<bool> gives_way_ = false;
 
   BriefMutex mutex_;
   JobList queue_;

@@ -93,7 +93,7 @@ void Cluster::serve(Programme programme) {
 }
 
 void Cluster::submit(std::size_t portion, RemoteCall& call) {
-  network.post([this, portion, &call] {
+  network.post_or_run([this, portion, &call] {
     is_stopped_ ? call.end_with(shutting_down()) : services_[portion]->submit(call);
   });
 }

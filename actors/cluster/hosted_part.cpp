@@ -146,7 +146,7 @@ void HostedPart::run(CallId id, Call& call) {
   call.request->watch_with(call.recorder);
   call.request->then(
       [weak = weak_from_this(), id, &network = server_.network](const Result& result) {
-        network.post([weak, id, result] {
+        network.post_or_run([weak, id, result] {
           if (const auto self = weak.lock()) self->finish(id, &result);
         });
       });

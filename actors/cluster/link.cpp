@@ -72,8 +72,14 @@ void Link::ping() {
 
 void Link::send(const protocol::Message& message) {
   if (is_closed_) return;
-  departures_.emplace_back(message);
-  pump();
+  // A thread that stands in for the broker has computing to get back to.
+  constexpr std::size_t brief = std::size_t{32} << 10;
+  if (departures_.emplace_back(message).bytes_left() <= brief && departures_.size() == 1)
+    return pump();
+  if (network_.is_own_thread()) return pump();
+  network_.post([weak = weak_from_this()] {
+    if (const auto link = weak.lock()) link->pump();
+  });
 }
 
 void Link::pump() {

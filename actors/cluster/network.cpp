@@ -38,11 +38,22 @@ NetworkOptions checked_options(NetworkOptions options) {
   return options;
 }
 
+void run_guarded(const Network::Task& task) noexcept try { task(); } catch (...) {
+  warn_of_exception("a task of the network");
+}
+
 }  // namespace
 
 class Network::Broker final : public caf::io::broker {
  public:
-  explicit Broker(caf::actor_config& config) : broker(config) { set_default_handler(caf::drop); }
+  Broker(caf::actor_config& config, BriefMutex& turn) : broker(config), turn_(turn) {
+    set_default_handler(caf::drop);
+  }
+
+  resume_result resume(caf::execution_unit* unit, std::size_t most_messages) override {
+    const std::scoped_lock lock(turn_);
+    return broker::resume(unit, most_messages);
+  }
 
   caf::io::network::default_multiplexer& multiplexer() {
     return static_cast<caf::io::network::default_multiplexer&>(backend());
@@ -54,15 +65,11 @@ class Network::Broker final : public caf::io::broker {
         [this](const caf::io::new_data_msg& data) {
           static_cast<Socket&>(*by_id(data.handle)).deliver({data.buf.data(), data.buf.size()});
         },
-        [](const Task& task) {
-          try {
-            task();
-          } catch (...) {
-            warn_of_exception("a task of the network");
-          }
-        },
+        [](const Task& task) { run_guarded(task); },
     };
   }
+
+  BriefMutex& turn_;
 };
 
 class Network::Postbox {
@@ -88,9 +95,10 @@ Network::Network(NetworkOptions given, BufferPool& pool)
       postbox_(std::make_shared<Postbox>()) {
   caf::actor_system& system = host_.system();
   caf::actor_config config(&system.middleman().backend());
-  auto broker =
-      caf::make_actor<Broker, caf::actor>(system.next_actor_id(), system.node(), &system, config);
+  auto broker = caf::make_actor<Broker, caf::actor>(system.next_actor_id(), system.node(), &system,
+                                                    config, turn);
   broker_ = caf::actor_cast<Broker*>(broker);
+  thread_ = broker_->multiplexer().thread_id();
   broker_->launch(config.host, /*lazy=*/false, /*hide=*/true);
   postbox_->lead_to(std::move(broker));
 }
@@ -98,6 +106,14 @@ Network::Network(NetworkOptions given, BufferPool& pool)
 Network::~Network() = default;
 
 void Network::post(Task task) const { postbox_->post(std::move(task)); }
+
+void Network::post_or_run(Task task) {
+  if (is_own_thread() || !turn.try_lock()) return post(std::move(task));
+  const std::scoped_lock lock(std::adopt_lock, turn);
+  run_guarded(task);
+}
+
+bool Network::is_own_thread() const { return std::this_thread::get_id() == thread_; }
 
 void Network::run(FunctionRef<void()> task) const {
   const auto job = std::make_shared<std::packaged_task<void()>>(task);
@@ -163,7 +179,7 @@ std::shared_ptr<Link> Network::make_link(std::weak_ptr<Link::Owner> owner, bool 
 }
 
 void Network::connect(Link& link, Descriptor& connection, bool was_accepted) try {
-  auto socket = caf::make_counted<Socket>(broker_->multiplexer(), connection, was_accepted);
+  auto socket = caf::make_counted<Socket>(*this, broker_->multiplexer(), connection, was_accepted);
   broker_->add_scribe(socket);
   link.attach(std::move(socket));
 } catch (...) {
@@ -209,7 +225,7 @@ std::shared_ptr<Link> Network::accept(Descriptor& connection, std::weak_ptr<Link
 
 caf::intrusive_ptr<Door> Network::open_door(Descriptor& listening,
                                             std::function<void(Descriptor&)> welcome) {
-  auto door = caf::make_counted<Door>(broker_->multiplexer(), listening, std::move(welcome));
+  auto door = caf::make_counted<Door>(*this, broker_->multiplexer(), listening, std::move(welcome));
   broker_->add_doorman(door);
   return door;
 }

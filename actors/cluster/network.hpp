@@ -8,6 +8,7 @@
 #include "actors/cluster/chores.hpp"
 #include "actors/cluster/link.hpp"
 #include "actors/host.hpp"
+#include "actors/spin.hpp"
 #include "messaging/function_ref.hpp"
 
 namespace troupe::actors {
@@ -28,7 +29,7 @@ class Tenant {
 };
 
 /// A runtime's connections. One CAF broker has them all, and everything that uses them runs inside
-/// that actor, so none of it needs a lock.
+/// that actor, or in its place.
 ///
 /// CAF loads modules only when a system is built, so the network has a system of its own, which is
 /// made on first use.
@@ -48,7 +49,10 @@ class Network {
 
   /// Has the broker run `task`. After `stop`, it is dropped.
   void post(Task task) const;
-  /// The same, but it waits, and throws what the task does. The caller holds a pass of the gate.
+  /// For a task that only sends: it runs on this thread if the broker is idle, which saves waking
+  /// that. The caller holds a pass of the gate.
+  void post_or_run(Task task);
+  /// Like `post`, but it waits, and throws what the task does. The caller holds a pass of the gate.
   void run(FunctionRef<void()> task) const;
   /// Tells every tenant to `look_for_stops`, soon.
   void note_stop();
@@ -60,6 +64,8 @@ class Network {
 
   // For the broker.
 
+  /// False inside a task that `post_or_run` runs in its place.
+  bool is_own_thread() const;
   /// Throws `shut_down` after `evict`.
   void admit(std::shared_ptr<Tenant> tenant);
   /// A failure to connect closes the link.
@@ -74,6 +80,8 @@ class Network {
   /// For the tensors that come.
   BufferPool& memory;
   Chores chores;
+  /// Whoever holds it is the broker.
+  BriefMutex turn;
 
  private:
   class Broker;
@@ -87,6 +95,7 @@ class Network {
   /// Threads that are still connecting share it, and may outlive the network.
   const std::shared_ptr<Postbox> postbox_;
   Broker* broker_ = nullptr;
+  std::thread::id thread_;
   std::atomic<bool> has_stop_to_note_ = false;
 
   std::vector<std::shared_ptr<Tenant>> tenants_;

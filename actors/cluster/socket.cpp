@@ -7,7 +7,7 @@
 #include <caf/policy/tcp.hpp>
 
 #include "actors/cluster/crypto.hpp"
-#include "actors/cluster/link.hpp"
+#include "actors/cluster/network.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
@@ -20,14 +20,19 @@ Socket::Stream::Stream(net::default_multiplexer& multiplexer, int descriptor, So
 Socket::Stream::~Stream() = default;
 
 void Socket::Stream::handle_event(net::operation operation) {
+  const std::scoped_lock lock(owner_.network_.turn);
+  is_drained_ = false;
   handle_event_impl(operation, *this);
   if (tls && !has_shaken_hands_) owner_.flush();
 }
 
 net::rw_state Socket::Stream::read_some(std::size_t& count, int descriptor, void* bytes,
                                         std::size_t size) {
-  if (!tls) return caf::policy::tcp::read_some(count, descriptor, bytes, size);
-  return noting_failure(tls->read_some(count, descriptor, bytes, size));
+  if (tls) return noting_failure(tls->read_some(count, descriptor, bytes, size));
+  if (is_drained_) return State::indeterminate;
+  const State outcome = caf::policy::tcp::read_some(count, descriptor, bytes, size);
+  is_drained_ = count < size;
+  return outcome;
 }
 
 net::rw_state Socket::Stream::write_some(std::size_t& count, int descriptor, const void* bytes,
@@ -55,8 +60,10 @@ net::rw_state Socket::Stream::noting_failure(State outcome) {
   return outcome;
 }
 
-Socket::Socket(net::default_multiplexer& multiplexer, Descriptor& descriptor, bool was_accepted)
+Socket::Socket(Network& network, net::default_multiplexer& multiplexer, Descriptor& descriptor,
+               bool was_accepted)
     : scribe(net::conn_hdl_from_socket(descriptor.get())),
+      network_(network),
       stream_(multiplexer, descriptor.release(), *this) {
   if (!multiplexer.system().has_openssl_manager()) return;
   try {
@@ -90,13 +97,18 @@ void Socket::configure_read(caf::io::receive_policy::config config) {
 void Socket::flush() {
   std::vector<char>& waiting = wr_buf();
   if (detached() || waiting.empty() || stream_.is_writing() || !stream_.is_established()) return;
-  // Left to itself, CAF would first ask epoll whether it may write, which takes three more calls.
+  // Left to itself, CAF would first ask epoll whether it may write, which takes three more calls. A
+  // TLS write that is held up must be repeated from the same buffer, so CAF has to take over at
+  // once.
+  const bool can_hand_over = network_.is_own_thread();
   std::size_t count = 0;
-  if (stream_.write_some(count, stream_.fd(), waiting.data(), waiting.size()) ==
-      Stream::State::success) {
+  if ((can_hand_over || !is_secure()) &&
+      stream_.write_some(count, stream_.fd(), waiting.data(), waiting.size()) ==
+          Stream::State::success) {
     waiting.erase(waiting.begin(), waiting.begin() + static_cast<std::ptrdiff_t>(count));
   }
-  stream_.flush(this);
+  if (can_hand_over) return stream_.flush(this);
+  if (!waiting.empty()) network_.post([self = caf::intrusive_ptr<Socket>(this)] { self->flush(); });
 }
 
 void Socket::graceful_shutdown() { detach(&stream_.backend(), false); }
@@ -121,6 +133,7 @@ std::uint16_t Socket::port() const {
 }
 
 bool Door::new_connection() {
+  const std::scoped_lock lock(network_.turn);
   Descriptor accepted(acceptor_.accepted_socket());
   if (!detached()) welcome_(accepted);
   return true;

@@ -19,13 +19,14 @@ class session;
 namespace troupe::actors {
 
 class Link;
+class Network;
 
 /// One connection of a broker.
 class Socket final : public caf::io::scribe {
  public:
   /// It uses TLS if the system has the module for it. Throws if that cannot start.
-  Socket(caf::io::network::default_multiplexer& multiplexer, Descriptor& descriptor,
-         bool was_accepted);
+  Socket(Network& network, caf::io::network::default_multiplexer& multiplexer,
+         Descriptor& descriptor, bool was_accepted);
   ~Socket() override;
 
   bool is_secure() const { return stream_.tls != nullptr; }
@@ -77,10 +78,13 @@ class Socket final : public caf::io::scribe {
 
     Socket& owner_;
     bool has_shaken_hands_ = false;
+    /// Whether a read of this event has come up short, so that another would find nothing.
+    bool is_drained_ = false;
   };
 
   void detach_from(caf::io::abstract_broker* broker) override;
 
+  Network& network_;
   Stream stream_;
 };
 
@@ -89,12 +93,16 @@ class Door final : public caf::io::network::doorman_impl {
  public:
   using Welcome = std::function<void(Descriptor&)>;
 
-  Door(caf::io::network::default_multiplexer& multiplexer, Descriptor& descriptor, Welcome welcome)
-      : doorman_impl(multiplexer, descriptor.release()), welcome_(std::move(welcome)) {}
+  Door(Network& network, caf::io::network::default_multiplexer& multiplexer, Descriptor& descriptor,
+       Welcome welcome)
+      : doorman_impl(multiplexer, descriptor.release()),
+        network_(network),
+        welcome_(std::move(welcome)) {}
 
   bool new_connection() override;
 
  private:
+  Network& network_;
   Welcome welcome_;
 };
 
