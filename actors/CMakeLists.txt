@@ -1,3 +1,5 @@
 troupe_sources(sources . cluster imperative observing offload pipeline)
 troupe_layer(actors SOURCES ${sources}
-  USES CAF::core CAF::io CAF::openssl OpenSSL::Crypto Threads::Threads nlohmann_json::nlohmann_json)
+  USES CAF::core CAF::io CAF::openssl OpenSSL::SSL Threads::Threads nlohmann_json::nlohmann_json)
+# CAF calls libssl, and Troupe only libcrypto. Naming both takes them from the same OpenSSL.
+target_link_options(troupe PRIVATE "LINKER:--no-as-needed")

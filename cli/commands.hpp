@@ -40,6 +40,8 @@ struct BenchArguments {
 
 struct InspectArguments {
   std::filesystem::path model;
+  Assignments inputs;
+  Assignments shapes;
   bool dot = false;
 };
 

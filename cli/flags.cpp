@@ -118,6 +118,7 @@ void add_model_flags(CLI::App& command, Settings& settings) {
 
   const auto set_timeout = [&settings](std::chrono::nanoseconds time) {
     settings.request.deadline = time;
+    settings.compile.sample_timeout = time;
   };
   add_seconds(command, "--timeout", set_timeout, "Fail a request that takes longer");
   add_cluster_flags(command, settings.compile);

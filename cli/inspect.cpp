@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/dot.hpp"
+#include "cli/inputs.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -63,7 +64,11 @@ void inspect(const Settings& settings, const InspectArguments& arguments) {
     print_census("operators", graph.nodes());
   }
   const Runtime runtime(settings.runtime);
-  const Model model = runtime.compile(graph, settings.compile);
+  CompileOptions options = settings.compile;
+  options.samples = read_inputs(graph.inputs(), arguments.inputs);
+  if (!arguments.shapes.empty())
+    add_random_inputs(graph.inputs(), arguments.shapes, options.samples);
+  const Model model = runtime.compile(graph, options);
   if (arguments.dot) {
     print_dot(model);
   } else if (!settings.compile.workers.empty()) {

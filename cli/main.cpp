@@ -128,6 +128,10 @@ int execute(int argc, char** argv) {
   CLI::App& inspect_command = add_model_command("inspect", "Describe a model and its actors",
                                                 [&] { inspect(settings, inspect_arguments); });
   add_model(inspect_command, inspect_arguments.model);
+  add_assignments(inspect_command, "--input", inspect_arguments.inputs, "NAME=FILE",
+                  "An input to measure a split on");
+  add_assignments(inspect_command, "--shape", inspect_arguments.shapes, "NAME=1x128",
+                  "The size of a random one");
   inspect_command.add_flag("--dot", inspect_arguments.dot, "Draw the actors for Graphviz");
 
   OpsArguments ops_arguments;

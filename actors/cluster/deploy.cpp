@@ -28,6 +28,13 @@ void check_cluster_options(const CompileOptions& options) {
   }
 }
 
+bool is_worth_measuring(const ir::Graph& graph, const CompileOptions& options) {
+  const bool can_be_cut =
+      graph.nodes.size() > 1 || (!graph.nodes.empty() && !graph.nodes.front().op.bodies().empty());
+  return can_be_cut && options.workers.size() > 1 && !options.replicate &&
+         options.sample_timeout.count() > 0;
+}
+
 /// Tells a rehearsal how long each node would have taken on one thread.
 class Stopwatch final : public Observer {
  public:
@@ -61,7 +68,6 @@ class Deployer {
     using namespace std::chrono_literals;
     constexpr int most_passes = 6;
     constexpr auto enough_time = 2s;
-    constexpr auto longest_pass = 20s;
 
     ir::Rehearsal rehearsal;
     const Model model = launch(Graph(graph.name), rehearsal.stand_in_for(graph), {}, true);
@@ -76,12 +82,9 @@ class Deployer {
       if (!samples.contains(port.name) && !port.has_default)
         samples.add(port.name, ir::typical_value(port.type));
     }
-    // The first pass also prepares the kernels, so it is no guide alone.
-    const TimePoint start = TimePoint::clock::now();
-    for (int pass = 0;
-         pass < 2 || (pass < most_passes && TimePoint::clock::now() < start + enough_time);
-         ++pass) {
-      model.run(samples, {longest_pass});
+    const TimePoint end = TimePoint::clock::now() + enough_time;
+    for (int pass = 0; pass < most_passes && TimePoint::clock::now() < end; ++pass) {
+      model.run(samples, {options_.sample_timeout});
       rehearsal.end_pass();
     }
     return rehearsal.costs();
@@ -144,8 +147,7 @@ Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOp
   ir::Costs costs;
   std::string doubt;
   try {
-    if (options.workers.size() > 1 && !options.replicate)
-      costs = deployer.measure(lowered, std::move(samples));
+    if (is_worth_measuring(lowered, options)) costs = deployer.measure(lowered, std::move(samples));
   } catch (const Error& error) {
     // If the workers are at fault, the real loading will fail too, and say it better.
     doubt = fmt::format(

@@ -30,6 +30,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   void take(const protocol::Cancel& cancel);
   void take(const protocol::ReadStates& read);
 
+  std::size_t forward_count() const { return load_.forwards.size(); }
   std::size_t call_count() const { return calls_.size(); }
 
   /// The part goes before the link does.

@@ -1,5 +1,7 @@
 #include "actors/cluster/network.hpp"
 
+#include <sys/eventfd.h>
+
 #include <caf/actor_system_config.hpp>
 #include <caf/io/broker.hpp>
 #include <caf/io/middleman.hpp>
@@ -16,8 +18,18 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Network::Task)
 namespace troupe::actors {
 namespace {
 
+/// CAF ends the process if it cannot have an epoll descriptor and a pipe.
+void require_descriptors() {
+  const Descriptor first(eventfd(0, EFD_CLOEXEC));
+  const Descriptor second(eventfd(0, EFD_CLOEXEC));
+  const Descriptor third(eventfd(0, EFD_CLOEXEC));
+  if (third.get() < 0)
+    fail(ErrorCode::io, "the network cannot start: {}", std::generic_category().message(errno));
+}
+
 /// Nothing is ever published, so CAF's own protocol, with its spawn server, has no connection.
 void configure(caf::actor_system_config& config, const NetworkOptions& options) {
+  require_descriptors();
   config.load<caf::io::middleman>();
   config.set("middleman.attach-utility-actors", true).set("middleman.workers", 0);
   if (options.tls.empty()) return;

@@ -108,8 +108,7 @@ void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& 
   try {
     if (shortage) throw Error(*shortage);
     if (!door_) fail(ErrorCode::no_worker, "it is shutting down");
-    require(load.forwards.size() <= max_connections_, "a part may feed at most {} others",
-            max_connections_);
+    require_places_for(load);
     for (const protocol::WeightLabel& label : load.weights) {
       if ((bytes += bytes_of(label)) <= weight_limit_ - counters.weight_bytes) continue;
       fail(ErrorCode::out_of_memory,
@@ -124,6 +123,16 @@ void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& 
   sessions_.at(&link).weight_bytes += bytes;
   inform_all();
   part->start();
+}
+
+void Server::require_places_for(const protocol::Load& load) const {
+  constexpr std::size_t most_parts = 4096;
+  std::size_t forwards = load.forwards.size();
+  for (const auto& [id, part] : parts_) forwards += part->forward_count();
+  if (parts_.size() == most_parts || forwards > max_connections_) {
+    fail(ErrorCode::no_worker, "it is full: it may hold {} parts, which may feed {} others",
+         most_parts, max_connections_);
+  }
 }
 
 HostedPart* Server::part_of(const Link& link, PartId id) const {

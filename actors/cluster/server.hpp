@@ -53,6 +53,7 @@ class Server final : public Tenant,
   void welcome(Descriptor& connection);
   void close_door();
   void load(Link& link, protocol::Load& load, const std::optional<Error>& shortage);
+  void require_places_for(const protocol::Load& load) const;
   /// Null unless `link` loaded it.
   HostedPart* part_of(const Link& link, PartId id) const;
   void unload(PartId id);

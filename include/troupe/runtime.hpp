@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -65,6 +66,8 @@ struct CompileOptions {
   bool replay_effects = false;
   /// The inputs on which nodes are timed for a split. Any that is missing is zeros.
   Inputs samples{};
+  /// If a run on those takes longer, or this is 0, the split rests on the sizes of tensors instead.
+  std::chrono::nanoseconds sample_timeout = std::chrono::seconds(10);
 };
 
 /// Owns the devices and their threads. There is no global state: a process may have several

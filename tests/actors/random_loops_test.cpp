@@ -3,6 +3,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 #include <random>
 
+#include "tests/cluster/workers.hpp"
 #include "tests/support/gpus.hpp"
 #include "tests/support/loops.hpp"
 
@@ -144,7 +145,8 @@ class Writer {
 };
 
 /// With a GPU, the inputs come as floats, since it would leave arithmetic on counts to the host.
-void check_programs(const Runtime& runtime, Device device, unsigned first_seed, unsigned count) {
+void check_programs(const Runtime& runtime, Device device, unsigned first_seed, unsigned count,
+                    const Strings& workers = {}) {
   const DType given_as = device == Device() ? DType::int64 : DType::float32;
   for (unsigned seed = first_seed; seed < first_seed + count; ++seed) {
     std::mt19937 random(seed);
@@ -161,8 +163,9 @@ void check_programs(const Runtime& runtime, Device device, unsigned first_seed, 
 
     for (const int window : {1, 2, 7}) {
       const bool optimize = random() % 3 != 0;
-      const Model model =
-          runtime.compile(graph, {.device = device, .optimize = optimize, .loop_window = window});
+      const Model model = runtime.compile(
+          graph,
+          {.device = device, .optimize = optimize, .loop_window = window, .workers = workers});
       for (int request = 0; request < 4; ++request) {
         const Numbers given{static_cast<int>(random() % 99), static_cast<int>(random() % 99), 5};
         CAPTURE(seed, window, optimize, given);
@@ -185,6 +188,10 @@ TEST_CASE("Random nested loops agree with a sequential interpreter", "[loops]") 
   const int threads = GENERATE(1, 2, 5);
   CAPTURE(threads);
   check_programs(Runtime({.threads = threads}), Device(), 0, 150);
+}
+
+TEST_CASE("Random nested loops agree with the interpreter on workers", "[cluster]") {
+  check_programs(runtime(), Device(), 0, 30, Workers(3).addresses());
 }
 
 TEST_CASE("Random nested loops agree with the interpreter on a GPU", "[gpu]") {

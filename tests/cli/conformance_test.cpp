@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "graph/op_registry.hpp"
-#include "tests/support/support.hpp"
+#include "tests/cluster/workers.hpp"
 
 namespace troupe::test {
 namespace {
@@ -29,7 +29,12 @@ TEST_CASE("ONNX's cases pass for every operator that Troupe has", "[conformance]
     SKIP("TROUPE_ONNX_CASES does not name onnx/backend/test/data; ./dev test sets it");
 
   Strings arguments{"verify"};
-  if (GENERATE(false, true)) arguments.emplace_back("--no-optimize");
+  const auto [optimize, worker_count] =
+      GENERATE(std::pair{true, 0}, std::pair{false, 0}, std::pair{true, 2});
+  if (!optimize) arguments.emplace_back("--no-optimize");
+  const Workers workers(worker_count);
+  for (const std::string& address : workers.addresses())
+    arguments.push_back("--workers=" + address);
   std::size_t cases = 0;
   std::set<std::string> covered;
   for (const char* const suite : {"node", "simple"}) {

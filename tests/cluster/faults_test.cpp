@@ -181,6 +181,19 @@ TEST_CASE("A long kernel is not taken for a lost worker", "[cluster]") {
   CHECK(workers[0].counters().requests == 1);
 }
 
+TEST_CASE("A tensor that takes long to send is not taken for silence", "[cluster]") {
+  const std::unique_ptr<Lan> lan = Lan::make(1);
+  if (!lan) SKIP(no_namespaces);
+  const Workers workers(lan.get(), 1, {"--patience=1"});
+  const Runtime own = impatient_runtime(true);
+  const Model model = own.compile(graph_of(ops::Neg{}), {.workers = workers.addresses()});
+  Lan::slow_down(0);
+  const Warnings warnings;
+  const Tensor large = random({1'500'000});
+  CHECK(y_for(model, large) == times(large, -1));
+  CHECK(warnings.take().empty());
+}
+
 TEST_CASE("An effect happens twice only if that is allowed", "[cluster]") {
   Workers workers(2);
   const Scratch folder;

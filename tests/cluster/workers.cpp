@@ -66,6 +66,11 @@ void Lan::cut_off(std::size_t machine, bool is_cut_off) {
       fmt::format("ip link set port{} {}", machine, is_cut_off ? "nomaster" : "master switch")));
 }
 
+void Lan::slow_down(std::size_t machine) {
+  REQUIRE(shell(fmt::format("tc qdisc add dev port{} root tbf rate 16mbit burst 32kb latency 50ms",
+                            machine)));
+}
+
 void Lan::isolate(std::size_t machine, bool is_isolated) {
   REQUIRE(shell(
       fmt::format("bridge link set dev port{} isolated {}", machine, is_isolated ? "on" : "off")));

@@ -25,6 +25,8 @@ class Lan {
   int namespace_of(std::size_t machine) const { return machines_[machine]; }
   /// What is sent to or from a machine that is cut off vanishes.
   static void cut_off(std::size_t machine, bool is_cut_off);
+  /// To 2 MB/s, for what is sent to it.
+  static void slow_down(std::size_t machine);
   /// Machines that are isolated can reach the calling thread, but not each other.
   static void isolate(std::size_t machine, bool is_isolated);
 
