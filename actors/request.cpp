@@ -9,12 +9,12 @@
 namespace troupe::actors {
 
 Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer,
-                 std::shared_ptr<Affinity> affinity)
+                 const std::shared_ptr<Affinity>& affinity)
     : Execution(model->runtime->gate),
       runtime_(model->runtime),
       threads_(runtime_->device->threads),
       sequencer_(std::move(sequencer)),
-      affinity_(affinity ? std::move(affinity) : model->affinity),
+      affinity_(affinity ? affinity : model->affinity),
       line_(affinity_ ? affinity_->line : model->line),
       is_remote_(model->cluster != nullptr),
       model_(std::move(model)),

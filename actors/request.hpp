@@ -22,7 +22,7 @@ class Request final : public Execution,
   /// With a sequencer, the result is held back until those before it have been delivered. Without
   /// an affinity, it has its model's.
   explicit Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer = {},
-                   std::shared_ptr<Affinity> affinity = {});
+                   const std::shared_ptr<Affinity>& affinity = {});
   ~Request() override;
 
   /// When a request made now with these options would expire.

@@ -20,11 +20,11 @@ inline void relax() {
 /// `gives_way`, a thread that is waiting for this core may have it meanwhile.
 template <class Condition>
 bool spin_until(const Condition& condition, bool gives_way = false) {
-  using Clock = std::chrono::steady_clock;
+  using std::chrono::steady_clock;
   constexpr auto patience = std::chrono::microseconds(300);
   const int polls_per_reading = gives_way ? 1 : 64;
   if (condition()) return true;
-  for (const auto limit = Clock::now() + patience; Clock::now() < limit;) {
+  for (const auto limit = steady_clock::now() + patience; steady_clock::now() < limit;) {
     for (int poll = 0; poll < polls_per_reading; ++poll) {
       if (condition()) return true;
       gives_way ? std::this_thread::yield() : relax();

@@ -61,7 +61,8 @@ def nested_loop(path: Path) -> None:
     whole = f"float[n, 64, {NESTED_WIDTH}]"
     text = f"""nested ({whole} x) => ({whole} y) <bool yes = {{1}}, int64 steps = {{20}}> {{
       y = Scan(x) <num_scan_inputs = 1, body = outer ({step} slice) => ({step} end) {{
-        end = Loop(steps, yes, slice) <body = inner (int64 i, bool go, {step} s) => (bool go, {step} t) {{
+        end = Loop(steps, yes, slice) <body = inner (int64 i, bool go, {step} s)
+            => (bool go, {step} t) {{
           p = MatMul(s, W)  q = Add(p, slice)  t = Tanh(q)
         }}>
       }}>

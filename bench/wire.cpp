@@ -87,6 +87,12 @@ troupe::Graph front_of(std::size_t bytes) {
   return graph;
 }
 
+double median_microseconds(int calls, const std::function<void()>& call) {
+  std::vector<double> times(calls);
+  for (double& time : times) time = 1e6 * bench::seconds_for(call);
+  return bench::median(times);
+}
+
 void compare(const std::string& worker) {
   PlainSocket plain;
   const troupe::Runtime runtime;
@@ -95,16 +101,11 @@ void compare(const std::string& worker) {
     const troupe::Model model = runtime.compile(front_of(back), {.workers = {worker}});
     const Tensor x =
         Tensor::zeros(troupe::DType::float32, {static_cast<std::int64_t>(out / sizeof(float))});
-    const auto per_call = [calls](const std::function<void()>& call) {
-      return [calls, call] {
-        std::vector<double> times(calls);
-        for (double& time : times) time = 1e6 * bench::seconds_for(call);
-        return bench::median(times);
-      };
-    };
-    const std::vector<bench::Standing> standings = bench::take_turns(
-        9,
-        {per_call([&] { plain.exchange(out, back); }), per_call([&] { model.run({{"x", x}}); })});
+    const std::function<void()> exchange = [&] { plain.exchange(out, back); };
+    const std::function<void()> request = [&] { model.run({{"x", x}}); };
+    const std::vector<bench::Standing> standings =
+        bench::take_turns(9, {[&] { return median_microseconds(calls, exchange); },
+                              [&] { return median_microseconds(calls, request); }});
     fmt::println("| {} | {:.1f} | {:.1f} | {:.2f} |", title, standings[1].figure,
                  standings[0].figure, standings[1].ratio);
   };

@@ -56,6 +56,12 @@ struct WorkerArguments {
   double drain_seconds = 30;
 };
 
+struct CertsArguments {
+  std::filesystem::path folder;
+  std::filesystem::path authority;
+  int days = 365;
+};
+
 // Each prints its results, and throws if it fails.
 void run(const Settings& settings, const RunArguments& arguments);
 void bench(const Settings& settings, const BenchArguments& arguments);

@@ -134,18 +134,19 @@ void add_random_inputs(const std::vector<Port>& ports, const Assignments& shapes
 Loaded load_with_inputs(const Runtime& runtime, const std::filesystem::path& file,
                         CompileOptions options,
                         const std::function<Inputs(const std::vector<Port>&)>& inputs_for) {
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start = Clock::now();
+  using std::chrono::steady_clock;
+  steady_clock::time_point start = steady_clock::now();
   if (options.workers.empty()) {
     const Model model = runtime.load(file, options);
-    const std::chrono::nanoseconds time = Clock::now() - start;
+    const std::chrono::nanoseconds time = steady_clock::now() - start;
     return {model, inputs_for(model.inputs()), time};
   }
   const Graph graph = Graph::load(file);
-  const std::chrono::nanoseconds reading = Clock::now() - start;
+  const std::chrono::nanoseconds reading = steady_clock::now() - start;
   options.samples = inputs_for(graph.inputs());
-  start = Clock::now();
-  return {runtime.compile(graph, options), options.samples, reading + (Clock::now() - start)};
+  start = steady_clock::now();
+  return {runtime.compile(graph, options), options.samples,
+          reading + (steady_clock::now() - start)};
 }
 
 }  // namespace troupe::cli

@@ -45,9 +45,8 @@ void print_census(std::string_view heading, const std::vector<NodeInfo>& nodes,
 void print_placement(const std::vector<ModelPart>& parts) {
   print_line("placement:");
   for (const ModelPart& part : parts) {
-    print_line("  {} on {} {}: {} nodes, from \"{}\" to \"{}\"", part.portion, part.worker,
-               to_string(part.device), part.nodes.size(), printable(part.nodes.front()),
-               printable(part.nodes.back()));
+    print_line("  {} on {} {}: {} nodes, from {:?} to {:?}", part.portion, part.worker,
+               to_string(part.device), part.nodes.size(), part.nodes.front(), part.nodes.back());
     print_line("    {:.3g} ms, {} bytes of weights, {} bytes from other parts",
                std::chrono::duration<double, std::milli>(part.cost).count(), part.weight_bytes,
                part.received_bytes);

@@ -35,22 +35,16 @@ void add_worker_flags(CLI::App& command, Settings& settings, WorkerArguments& ar
       ->capture_default_str();
 }
 
-void add_certs_command(CLI::App& app) {
-  struct Arguments {
-    std::filesystem::path folder;
-    std::filesystem::path authority;
-    int days = 365;
-  };
-  const auto given = std::make_shared<Arguments>();
-  CLI::App& command = *app.add_subcommand("certs", "Make a folder for --tls")->callback([given] {
-    make_certificates(given->folder, {given->authority, std::chrono::days(given->days)});
+void add_certs_command(CLI::App& app, CertsArguments& given) {
+  CLI::App& command = *app.add_subcommand("certs", "Make a folder for --tls")->callback([&given] {
+    make_certificates(given.folder, {given.authority, std::chrono::days(given.days)});
   });
-  command.add_option("DIR", given->folder, "Where to write a certificate and its key")->required();
+  command.add_option("DIR", given.folder, "Where to write a certificate and its key")->required();
   command
-      .add_option("--authority", given->authority,
+      .add_option("--authority", given.authority,
                   "Have this folder's authority sign, and not a new one")
       ->type_name("DIR");
-  command.add_option("--days", given->days, "How long the certificate lasts")
+  command.add_option("--days", given.days, "How long the certificate lasts")
       ->check(CLI::Range(1, 36'500))
       ->capture_default_str();
 }
@@ -144,7 +138,8 @@ int execute(int argc, char** argv) {
   add_worker_flags(add_command("worker", "Run graphs for other machines",
                                [&] { serve(settings, worker_arguments); }),
                    settings, worker_arguments);
-  add_certs_command(app);
+  CertsArguments certs_arguments;
+  add_certs_command(app, certs_arguments);
 
   try {
     app.parse(argc, argv);

@@ -44,7 +44,8 @@ void Cluster::wait(FunctionRef<void()> begin, std::function<bool()> is_over) {
   network.run([&] {
     if (is_stopped_) throw shutting_down();
     begin();
-    outcome = wait_.emplace(Wait{std::move(is_over)}).outcome.get_future();
+    wait_ = std::make_unique<Wait>(Wait{std::move(is_over)});
+    outcome = wait_->outcome.get_future();
     review();
   });
   const ThreadPool::Blocking slot;
@@ -135,7 +136,7 @@ void Cluster::review() {
       service->placer.review();
       service->dispatch();
     }
-    if (wait_ && wait_->is_over()) std::exchange(wait_, std::nullopt)->outcome.set_value();
+    if (wait_ && wait_->is_over()) std::exchange(wait_, nullptr)->outcome.set_value();
   } catch (...) {
     note_fault(current_error(), true);
   }
@@ -143,7 +144,7 @@ void Cluster::review() {
 
 void Cluster::note_fault(const Error& fault, bool is_news) {
   if (wait_) {
-    std::exchange(wait_, std::nullopt)->outcome.set_exception(std::make_exception_ptr(fault));
+    std::exchange(wait_, nullptr)->outcome.set_exception(std::make_exception_ptr(fault));
     is_rehearsal_ = true;
   } else if (is_news && !is_rehearsal_) {
     network.warn_later(fault.what());

@@ -73,7 +73,7 @@ class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster
   Digests digests_;
   bool is_rehearsal_ = true;
   bool is_stopped_ = false;
-  std::optional<Wait> wait_;
+  std::unique_ptr<Wait> wait_;
 };
 
 }  // namespace troupe::actors

@@ -7,6 +7,14 @@
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
+namespace {
+
+/// Whether another worker could still run the call.
+bool is_workers_fault(const Error& error) {
+  return error.code() == ErrorCode::shut_down || error.code() == ErrorCode::device_lost;
+}
+
+}  // namespace
 
 HostedPart::HostedPart(Server& server, Link& owner, protocol::Load load, std::size_t bytes)
     : client(owner), weight_bytes(bytes), server_(server), load_(std::move(load)) {}
@@ -155,6 +163,8 @@ void HostedPart::run(CallId id, Call& call) {
 
 void HostedPart::finish(CallId id, const Result* result) {
   const auto call = calls_.extract(id);
+  if (result != nullptr && !result->ok() && is_workers_fault(result->error()))
+    return give_up(result->error());
   protocol::Reply reply{load_.part, id};
   if (call.mapped().recorder) reply.timeline = call.mapped().recorder->take();
   std::size_t fed = 0;

@@ -105,12 +105,14 @@ void Link::receive(std::string_view bytes) try {
     bytes.remove_prefix(piece.size());
     if (chunk_left_ > 0) {
       take_chunk(piece);
-    } else if ((frame_ += piece).size() == sizeof(LinkFrame)) {
-      LinkFrame frame{};
-      std::memcpy(&frame, frame_.data(), sizeof frame);
-      frame_.clear();
-      take_frame(frame);
+      continue;
     }
+    frame_ += piece;
+    if (frame_.size() < sizeof(LinkFrame)) continue;
+    LinkFrame frame{LinkFrame::Kind::chunk, 0};
+    std::memcpy(&frame, frame_.data(), sizeof frame);
+    frame_.clear();
+    take_frame(frame);
   }
   if (is_open_) silent_ticks_ = 0;
   require(is_closed_ || socket_->backlog() <= 2 * link_window, "it asks for more than it reads");

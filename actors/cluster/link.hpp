@@ -21,10 +21,10 @@ struct LinkFrame {
     /// Its number is how many bytes of messages follow.
     chunk = 1,
     /// So many of them have been taken in.
-    credit,
-    ping,
+    credit = 2,
+    ping = 3,
     /// Its number is the time on the sender's clock.
-    pong,
+    pong = 4,
     /// Each end's first, whose number is its version. It reads "TROUPE\r\n".
     greeting = 0x0A0D4550554F5254,
   };

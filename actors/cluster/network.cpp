@@ -75,7 +75,9 @@ class Network::Broker final : public caf::io::broker {
   caf::behavior make_behavior() override {
     return {
         [this](const caf::io::new_data_msg& data) {
-          static_cast<Socket&>(*by_id(data.handle)).deliver({data.buf.data(), data.buf.size()});
+          if (const auto scribe = by_id(data.handle)) {
+            static_cast<Socket&>(*scribe).deliver({data.buf.data(), data.buf.size()});
+          }
         },
         [](const Task& task) { run_guarded(task); },
     };

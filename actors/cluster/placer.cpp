@@ -78,7 +78,7 @@ Placer::Team Placer::pinned_workers() const {
     if (const auto pin = node.op.pin()) team.push_back(service_.cluster.pinned_workers[*pin]);
   }
   std::ranges::sort(team);
-  team.erase(std::unique(team.begin(), team.end()), team.end());
+  team.erase(std::ranges::unique(team).begin(), team.end());
   return team;
 }
 

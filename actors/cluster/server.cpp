@@ -110,7 +110,8 @@ void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& 
     if (!door_) fail(ErrorCode::no_worker, "it is shutting down");
     require_places_for(load);
     for (const protocol::WeightLabel& label : load.weights) {
-      if ((bytes += bytes_of(label)) <= weight_limit_ - counters.weight_bytes) continue;
+      bytes += bytes_of(label);
+      if (bytes <= weight_limit_ - counters.weight_bytes) continue;
       fail(ErrorCode::out_of_memory,
            "it has no room for the weights: it may hold {} bytes, and holds {}", weight_limit_,
            counters.weight_bytes);

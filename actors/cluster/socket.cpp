@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <caf/actor_system.hpp>
 #include <caf/io/abstract_broker.hpp>
-#include <caf/openssl/session.hpp>
 #include <caf/policy/tcp.hpp>
 
 #include "actors/cluster/crypto.hpp"
@@ -16,8 +15,6 @@ namespace net = caf::io::network;
 
 Socket::Stream::Stream(net::default_multiplexer& multiplexer, int descriptor, Socket& owner)
     : stream(multiplexer, descriptor), owner_(owner) {}
-
-Socket::Stream::~Stream() = default;
 
 void Socket::Stream::handle_event(net::operation operation) {
   const std::scoped_lock lock(owner_.network_.turn);
@@ -74,8 +71,6 @@ Socket::Socket(Network& network, net::default_multiplexer& multiplexer, Descript
   }
   if (!stream_.tls) fail(ErrorCode::no_worker, "TLS could not start: {}", take_tls_failure());
 }
-
-Socket::~Socket() = default;
 
 void Socket::write(std::string_view bytes) {
   wr_buf().insert(wr_buf().end(), bytes.begin(), bytes.end());

@@ -7,14 +7,11 @@
 #include <caf/io/network/doorman_impl.hpp>
 #include <caf/io/network/stream.hpp>
 #include <caf/io/scribe.hpp>
+#include <caf/openssl/session.hpp>
 #include <functional>
 #include <memory>
 
 #include "actors/cluster/address.hpp"
-
-namespace caf::openssl {
-class session;
-}
 
 namespace troupe::actors {
 
@@ -27,7 +24,6 @@ class Socket final : public caf::io::scribe {
   /// It uses TLS if the system has the module for it. Throws if that cannot start.
   Socket(Network& network, caf::io::network::default_multiplexer& multiplexer,
          Descriptor& descriptor, bool was_accepted);
-  ~Socket() override;
 
   bool is_secure() const { return stream_.tls != nullptr; }
   /// The bytes that wait behind those that are being written.
@@ -58,7 +54,6 @@ class Socket final : public caf::io::scribe {
     using State = caf::io::network::rw_state;
 
     Stream(caf::io::network::default_multiplexer& multiplexer, int descriptor, Socket& owner);
-    ~Stream() override;
 
     void handle_event(caf::io::network::operation operation) override;
     State read_some(std::size_t& count, int descriptor, void* bytes, std::size_t size);

@@ -17,7 +17,7 @@ std::shared_ptr<actors::Server> start_server(const std::shared_ptr<actors::Runti
   require(options.max_connections > 0, "max_connections must be at least 1");
   actors::Address address = actors::Address::parse(text);
   const actors::Gate::Pass pass = runtime->enter();
-  actors::Network& network = runtime->network();
+  const actors::Network& network = runtime->network();
   std::shared_ptr<actors::Descriptor> listening;
   try {
     listening = listen_on(address, network.options);

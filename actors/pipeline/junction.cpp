@@ -3,8 +3,11 @@
 #include <algorithm>
 
 namespace troupe::actors {
+namespace {
 
 using Kind = Token::Kind;
+
+}  // namespace
 
 bool Junction::empty() const { return std::ranges::all_of(ports_, &TokenQueue::empty); }
 

@@ -211,7 +211,8 @@ class Distributor {
   void add_remote(Rebuilder& fresh, const Nodes& nodes, Role::Kind kind, double total) {
     Portion portion{.is_replicated = kind == Role::Kind::replicated};
     if (kind == Role::Kind::split) {
-      portion.width = std::max(1.0, std::ceil(worker_count_ * seconds_of(nodes) / total));
+      portion.width = static_cast<std::size_t>(
+          std::max(1.0, std::ceil(worker_count_ * seconds_of(nodes) / total)));
     }
     Body body(fresh.graph());
     std::unordered_map<const Edge*, Edge*> twins;

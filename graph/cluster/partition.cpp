@@ -177,7 +177,7 @@ class Partitioner {
       const std::size_t first = cuts_[start];
       auto reading = std::ranges::lower_bound(readings_, first, {}, &Reading::node);
       std::size_t bytes = own_bytes;
-      for (std::size_t end = start; end < cuts_.size() && before[start] != impossible; ++end) {
+      for (std::size_t end = start; end < cuts_.size(); ++end) {
         const std::size_t last = cuts_[end];
         for (; reading != readings_.end() && reading->node < last; ++reading) {
           if (reading->is_first_from <= first) bytes += reading->bytes;

@@ -112,7 +112,8 @@ TEST_CASE("10,000 requests each give one right result while workers are killed, 
     saboteur.watch_request();
   }
   stream.drain();
-  CHECK(wrong == Strings{});
+  CAPTURE(wrong);
+  CHECK(wrong.empty());
   CHECK(std::ranges::count(right, 1) == request_count);
   CHECK(saboteur.strikes >= 3);
 
@@ -330,6 +331,21 @@ TEST_CASE("Cancellation, deadlines and shutting down reach a kernel on a later w
     CHECK_FAILS(model.placement(), shut_down, "");
   }
   wait_until([&] { return workers[1].counters().running == 0; });
+}
+
+TEST_CASE("A request moves on when its worker's runtime is destroyed", "[cluster]") {
+  const Workers others(1);
+  auto hosting = std::make_unique<Runtime>();
+  const Worker worker(*hosting, ":0");
+  const Model model =
+      runtime().compile(endless_nap(), {.workers = {worker.address(), others[0].address()}});
+  const Pending request = model.submit({{"x", floats({1})}});
+  wait_until([&] { return worker.counters().running == 1; });
+  hosting.reset();
+  wait_until([&] { return others[0].counters().running == 1; });
+  request.cancel();
+  CHECK_FAILS(request.wait(), cancelled, "");
+  CHECK_FAILS(worker.counters(), shut_down, "");
 }
 
 TEST_CASE("A deadline does not wait for a frozen worker", "[cluster]") {
