@@ -75,7 +75,7 @@ class Network::Broker final : public caf::io::broker {
   caf::behavior make_behavior() override {
     return {
         [this](const caf::io::new_data_msg& data) {
-          if (const auto scribe = by_id(data.handle)) {
+          if (auto scribe = by_id(data.handle)) {
             static_cast<Socket&>(*scribe).deliver({data.buf.data(), data.buf.size()});
           }
         },
