@@ -120,6 +120,8 @@ void write_key(const std::filesystem::path& path, const Identity& identity) {
 
 }  // namespace
 
+void start_openssl() { expect_success(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1); }
+
 Digest digest_of(const Tensor& tensor) {
   wire::Writer type;
   type(tensor.dtype(), tensor.shape());
@@ -173,6 +175,7 @@ void make_certificates(const std::filesystem::path& folder, const CertificateOpt
   constexpr std::chrono::seconds least_for_authority = std::chrono::years(10);
   require(options.lifetime <= longest && options.lifetime >= -longest,
           "a certificate may last at most 100 years");
+  actors::start_openssl();
   const bool founds = options.authority.empty();
   const actors::Credentials signing(options.authority);
   const Identity authority =

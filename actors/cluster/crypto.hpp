@@ -9,6 +9,10 @@
 
 namespace troupe::actors {
 
+/// Call before any other use of OpenSSL. It would otherwise take itself down when the process
+/// exits, before a runtime that is a static object has stopped using it.
+void start_openssl();
+
 using Digest = std::array<std::uint8_t, 32>;
 
 /// The SHA-256 of the dtype, the shape and the elements of a contiguous tensor.

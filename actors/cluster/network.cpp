@@ -30,6 +30,7 @@ void require_descriptors() {
 /// Nothing is ever published, so CAF's own protocol, with its spawn server, has no connection.
 void configure(caf::actor_system_config& config, const NetworkOptions& options) {
   require_descriptors();
+  start_openssl();
   config.load<caf::io::middleman>();
   config.set("middleman.attach-utility-actors", true).set("middleman.workers", 0);
   if (options.tls.empty()) return;
