@@ -34,11 +34,11 @@ void Link::close(const Error& why) {
   });
 }
 
-void Link::lose_socket(const std::string& cause) {
+Error Link::loss(const std::string& cause, bool was_greeted) {
   const char* const guess =
-      is_greeted_ ? "the connection was closed"
+      was_greeted ? "the connection was closed"
                   : "it closed the connection at once; it may be full, or only one of us uses TLS";
-  close({ErrorCode::no_worker, cause.empty() ? guess : cause});
+  return {ErrorCode::no_worker, cause.empty() ? guess : cause};
 }
 
 void Link::tick() {

@@ -67,8 +67,9 @@ class Link : public std::enable_shared_from_this<Link> {
 
   void attach(caf::intrusive_ptr<Socket> socket);
   void receive(std::string_view bytes);
-  /// `cause` may be empty.
-  void lose_socket(const std::string& cause);
+  /// Why a connection ended. An empty `cause` is replaced by a guess.
+  static Error loss(const std::string& cause, bool was_greeted);
+  void lose_socket(const std::string& cause) { close(loss(cause, is_greeted_)); }
   void tick();
 
  private:

@@ -69,7 +69,8 @@ Socket::Socket(Network& network, net::default_multiplexer& multiplexer, Descript
     take_tls_failure();
     fail(ErrorCode::no_worker, "our own TLS files cannot be used: {}", error.what());
   }
-  if (!stream_.tls) fail(ErrorCode::no_worker, "TLS could not start: {}", take_tls_failure());
+  // A quick peer's answer fails the handshake here, and a slow one's later, for the same reason.
+  if (!stream_.tls) throw Link::loss(take_tls_failure(), false);
 }
 
 void Socket::write(std::string_view bytes) {
