@@ -56,12 +56,13 @@ int execute(int argc, char** argv) {
   Settings settings;
   int status = 0;
   std::vector<std::filesystem::path> plugins;
+  // This runs before any command does.
+  app.parse_complete_callback([&plugins] {
+    for (const std::filesystem::path& plugin : plugins) load_plugin(plugin);
+  });
   const auto add_command = [&](const char* name, const char* description,
                                const std::function<void()>& action) -> CLI::App& {
-    CLI::App& command = *app.add_subcommand(name, description)->callback([&plugins, action] {
-      for (const std::filesystem::path& plugin : plugins) load_plugin(plugin);
-      action();
-    });
+    CLI::App& command = *app.add_subcommand(name, description)->callback(action);
     command.add_option("--plugin", plugins, "A library of custom operators")
         ->type_name("LIB")
         ->allow_extra_args(false);
