@@ -10,6 +10,7 @@
 namespace troupe::actors {
 
 struct Affinity;
+class Collective;
 class Envelope;
 class Inspection;
 class Line;
@@ -48,6 +49,8 @@ class Execution : public Job {
   virtual const Line* line() const { return nullptr; }
   /// Null unless that state is on workers.
   virtual Affinity* affinity() const { return nullptr; }
+  /// Null unless it is one worker's share of a training step.
+  virtual Collective* collective() const { return nullptr; }
 
  protected:
   static constexpr ErrorCode not_stopped = ErrorCode::internal;

@@ -1,6 +1,7 @@
 #include "actors/frame.hpp"
 
 #include "actors/branch_actor.hpp"
+#include "actors/cluster/all_reduce_actor.hpp"
 #include "actors/cluster/remote_actor.hpp"
 #include "actors/custom_actor.hpp"
 #include "actors/execution.hpp"
@@ -15,6 +16,7 @@
 #include "actors/spawn.hpp"
 #include "actors/thread_pool.hpp"
 #include "actors/worker.hpp"
+#include "graph/ops/backward.hpp"
 #include "graph/ops/internal.hpp"
 #include "messaging/fail.hpp"
 
@@ -61,6 +63,8 @@ Frame::Frame(const Plan& plan, FramePool& pool)
       spawn(std::type_identity<RegionActor>(), node);
     } else if (node.op.is<ops::Remote>()) {
       spawn(std::type_identity<RemoteActor>(), node);
+    } else if (node.op.is<ops::AllReduce>()) {
+      spawn(std::type_identity<AllReduceActor>(), node);
     } else if (node.op.is<ops::Transfer>()) {
       spawn(std::type_identity<TransferActor>(), node);
     } else if (node.op.is<ops::CustomNode>()) {

@@ -94,6 +94,17 @@ NamedValues LoadedModel::states() const {
   return values;
 }
 
+void LoadedModel::set_states(std::span<const Tensor> values) const {
+  if (!bound) return;
+  std::vector<Tensor> placed;
+  for (const auto& state : bound->states) {
+    placed.push_back(runtime->transfer(values[placed.size()], state->device));
+  }
+  const Turn turn(*line);
+  for (std::size_t index = 0; index < placed.size(); ++index)
+    bound->states[index]->value = placed[index];
+}
+
 std::shared_ptr<const Program> LoadedModel::unoptimized() {
   if (cluster) {
     fail(ErrorCode::unsupported,

@@ -27,6 +27,8 @@ class LoadedModel {
   std::shared_ptr<Affinity> new_affinity() const;
   std::vector<ModelPart> placement() const;
   NamedValues states() const;
+  /// In the same order, for a model that has no workers. It sets all of them or none.
+  void set_states(std::span<const Tensor> values) const;
   void monitor(Monitor callback, const MonitorOptions& settings);
   ObserverHandle observe_node(std::shared_ptr<Observer> observer, const std::string& node);
 

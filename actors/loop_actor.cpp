@@ -65,8 +65,8 @@ void LoopActor::begin(Worker& /*worker*/) {
 
 void LoopActor::begin_stacks() {
   stacks_.clear();
-  const bool length_is_known = loop_.pads || !loop_.body_decides;
   for (std::size_t stack = 0; stack < loop_.stacked.size(); ++stack) {
+    const bool length_is_known = loop_.stacked[stack].pads || !loop_.body_decides;
     stacks_.emplace_back(context_of(stack), limit_, length_is_known,
                          body_.outline->outputs[loop_.carried + stack].edge->type);
   }
@@ -92,7 +92,7 @@ std::int64_t LoopActor::begin_scans() {
     const std::size_t input = loop_.first_scanned_input() + index;
     const Tensor& data = inputs[input].value.tensor();
     types[input] = Type::of(data);
-    const auto [given_axis, reversed] = loop_.scanned[index];
+    const auto [given_axis, reversed, pads] = loop_.scanned[index];
     const std::size_t axis = ir::checked_axis(given_axis, data.rank());
     const Shape shape = ir::slice_shape(loop_, index, data.shape());
     const std::int64_t stride = data.strides()[axis];
@@ -286,8 +286,9 @@ void LoopActor::set_outputs() {
   }
   if (retired_ == 0) return set_empty_stacks();
   for (std::size_t index = 0; index < stacks_.size(); ++index) {
+    const Loop::Direction& direction = loop_.stacked[index];
     outputs[loop_.carried + index] =
-        stacks_[index].finish(loop_.stacked[index], loop_.pads ? limit_ : retired_);
+        stacks_[index].finish(direction, direction.pads ? limit_ : retired_);
   }
 }
 
@@ -305,9 +306,10 @@ void LoopActor::set_empty_stacks() {
 
   for (std::size_t index = 0; index < stacks_.size(); ++index) {
     const Type& step = types[body.outputs[loop_.carried + index].edge->id];
-    Shape shape{loop_.pads ? 1 : 0};
-    if (step.shape && (step.shape->is_static() || !loop_.pads)) {
-      shape = ir::stack_shape(loop_.stacked[index], loop_.pads ? limit_ : 0, *step.shape);
+    const bool pads = loop_.stacked[index].pads;
+    Shape shape{pads ? 1 : 0};
+    if (step.shape && (step.shape->is_static() || !pads)) {
+      shape = ir::stack_shape(loop_.stacked[index], pads ? limit_ : 0, *step.shape);
     }
     for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
       shape[axis] = std::max<std::int64_t>(shape[axis], 0);

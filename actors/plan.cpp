@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "actors/offload/submission.hpp"
+#include "graph/ops/backward.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/ops/internal.hpp"
@@ -154,9 +155,10 @@ class Planner {
         check_custom_engine(node);
         for (const ir::Edge* const output : node.outputs)
           planned.output_types.push_back(output->type);
-      } else if (node.op.bodies().empty() && !node.op.is<ops::Transfer>()) {
+      } else if (node.op.bodies().empty() && !node.op.is<ops::Transfer>() &&
+                 !node.op.is<ops::AllReduce>()) {
         const kernels::KernelRegistry& registry =
-            is_offloaded ? plan_.device->accelerator().kernels() : kernels::cpu::registry();
+            is_offloaded ? plan_.device->accelerator().kernels() : kernels::cpu::registry_for(node);
         planned.kernel = registry.build(blueprint, node.op.engine());
       }
       for (const ir::Edge* const input : node.inputs) {

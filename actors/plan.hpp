@@ -46,7 +46,7 @@ struct PlanNode {
   std::size_t output_count;
   ir::Site site;
   /// A control-flow node has a plan for each of its bodies. Any other has a kernel, unless it is a
-  /// Transfer, a Remote or a custom one.
+  /// Transfer, a Remote, an AllReduce or a custom one.
   std::vector<Plan> bodies;
   kernels::Kernel kernel{};
   Intake intake{};

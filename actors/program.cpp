@@ -42,7 +42,7 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
   const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
-  if (options.optimize) optimize_on(core, graph, ir::Hoisting::on);
+  options.optimize ? optimize_on(core, graph, ir::Hoisting::on) : ir::settle_storage(graph);
   if (gpu == nullptr) return graph;
   return ir::offload(
       graph, gpu->device->accelerator().kernels(),

@@ -31,6 +31,7 @@ class Request final : public Execution,
 
   /// Call before it is submitted. The observer may be null.
   void watch_with(std::shared_ptr<Observer> observer) { observer_ = std::move(observer); }
+  void join(std::shared_ptr<Collective> team) { collective_ = std::move(team); }
 
   /// Checks the inputs and queues the request. If anything is wrong, the request ends with it.
   void submit(Inputs inputs, std::optional<TimePoint> deadline);
@@ -51,6 +52,7 @@ class Request final : public Execution,
   void take_turn() noexcept override { threads_.post(*this); }
   const Line* line() const override { return line_.get(); }
   Affinity* affinity() const override { return affinity_.get(); }
+  Collective* collective() const override { return collective_.get(); }
 
   void run(Worker& worker) noexcept override;
   void complete(const Payload& ending, std::span<Envelope> results,
@@ -77,6 +79,7 @@ class Request final : public Execution,
   std::vector<Value> inputs_;
   std::unique_ptr<Frame> frame_;
   std::shared_ptr<Observer> observer_;
+  std::shared_ptr<Collective> collective_;
 
   std::optional<TimePoint> deadline_;
 

@@ -7,9 +7,17 @@
 namespace troupe::cli {
 namespace {
 
-/// A sequence becomes a file for each of its tensors.
+/// A sequence becomes a file for each of its tensors, and a sparse tensor one for each part.
 void write_output(const std::filesystem::path& folder, std::size_t index, const Value& value) {
   if (value.is_tensor()) write_npy(folder / fmt::format("output_{}.npy", index), value.tensor());
+  if (value.is_sparse()) {
+    const SparseTensor& sparse = value.sparse();
+    for (const auto& [name, part] :
+         {std::pair("data", sparse.data()), std::pair("indices", sparse.indices()),
+          std::pair("indptr", sparse.indptr())}) {
+      if (part) write_npy(folder / fmt::format("output_{}_{}.npy", index, name), part);
+    }
+  }
   if (value.kind() != Value::Kind::sequence) return;
   for (std::size_t part = 0; part < value.sequence().size(); ++part) {
     write_npy(folder / fmt::format("output_{}_{}.npy", index, part), value.sequence()[part]);

@@ -1,6 +1,4 @@
-troupe_sources(sources . cluster custom offload ops passes)
-# It uses the whole namespace of the operators, whose names would clash with those of its neighbours.
-set_source_files_properties(ops/elementwise.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+troupe_sources(sources . cluster custom gradients offload ops passes training)
 troupe_layer(graph SOURCES ${sources})
 
 find_package(Protobuf CONFIG REQUIRED)

@@ -1,12 +1,17 @@
 #include "graph/builder.hpp"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <atomic>
 
 #include "graph/describe.hpp"
+#include "graph/graph_file.hpp"
 #include "graph/importer.hpp"
 #include "graph/operator.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/sparse.hpp"
+#include "troupe/ops/sparse.hpp"
 
 namespace troupe {
 
@@ -94,7 +99,13 @@ Graph& Graph::operator=(Graph&&) noexcept = default;
 Graph::~Graph() = default;
 
 Graph Graph::load(const std::filesystem::path& path) {
-  return GraphAccess::wrap(ir::onnx_importer().load_model(path));
+  return GraphAccess::wrap(ir::is_graph_file(path) ? ir::read_graph_file(path)
+                                                   : ir::onnx_importer().load_model(path));
+}
+
+void Graph::save(const std::filesystem::path& path) const {
+  const bool is_onnx = strcasecmp(path.extension().c_str(), ".onnx") == 0;
+  (is_onnx ? ir::onnx_importer().save_model : ir::write_graph_file)(GraphAccess::ir(*this), path);
 }
 
 Symbol Graph::input(std::string name, DType dtype, const Shape& shape) {
@@ -103,9 +114,12 @@ Symbol Graph::input(std::string name, DType dtype, const Shape& shape) {
 
 Symbol Graph::input(std::string name, const Type& type) {
   State& state = GraphAccess::state(*this);
-  require(type.kind != Value::Kind::none &&
+  require(type.kind != Value::Kind::none && type.kind != Value::Kind::tape &&
               (type.kind == Value::Kind::object || dtypes::all.contains(type.dtype)),
           "input {} needs a dtype", in_quotes(name));
+  require(!is_sparse(type.kind) || dtypes::sparse.contains(type.dtype), "input {} cannot be {}",
+          in_quotes(name), type);
+  if (type.shape) require_storable(storage_of(type.kind), *type.shape);
   for (const std::int64_t dim : type.shape.value_or(Shape())) {
     require(dim >= dynamic, "input {} cannot have a dimension of {}", in_quotes(name), dim);
   }
@@ -117,6 +131,19 @@ Symbol Graph::constant(const Tensor& value, std::string name) {
   State& state = GraphAccess::state(*this);
   return GraphAccess::symbol(state.serial,
                              state.ir.add_constant(ir::make_constant(value), std::move(name))->id);
+}
+
+Symbol Graph::constant(const SparseTensor& value) {
+  const Value checked(value);
+  const Shape& shape = value.shape();
+  const Tensor dims = Tensor::of<std::int64_t>({shape.end() - shape.begin()},
+                                               std::span(shape.begin(), shape.end()));
+  ir::Graph& ir = GraphAccess::state(*this).innermost();
+  ir::Edges parts;
+  for (const Tensor& part : {value.data(), value.indices(), value.indptr(), dims}) {
+    parts.push_back(part ? ir.add_constant(ir::make_constant(part)) : nullptr);
+  }
+  return GraphAccess::state(*this).add(ir::Op(ops::AssembleSparse{}), {}, parts, 1).front();
 }
 
 void Graph::output(std::string name, Symbol value) {

@@ -192,10 +192,7 @@ LoopValues Graph::while_loop(const Symbols& states, const LoopCondition& conditi
   node.check(!states.empty(), "it needs at least one state");
   node.check(options.max_iterations >= 1,
              fmt::format("max_iterations is {}, but must be at least 1", options.max_iterations));
-  Loop loop{.carried = states.size(),
-            .body_decides = true,
-            .pads = options.pad,
-            .window = node.window(options.window)};
+  Loop loop{.carried = states.size(), .body_decides = true, .window = node.window(options.window)};
   const ir::Edges first = node.reach(states);
   ir::Edge* const limit =
       node.outer().add_constant(ir::make_constant(Tensor::scalar(options.max_iterations)));
@@ -207,6 +204,7 @@ LoopValues Graph::while_loop(const Symbols& states, const LoopCondition& conditi
     return node.results_of(body(part_of(parameters, 1, states.size())), loop);
   });
   for (ir::Edge* const result : results) inner.add_output(result);
+  for (Loop::Direction& stack : loop.stacked) stack.pads = options.pad;
   results.resize(states.size());
   node.check_states(first, results);
   inner.add_output(test.after_step(inner, results, options.max_iterations));

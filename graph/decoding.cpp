@@ -105,7 +105,10 @@ class Decoder {
     const auto name = read_.next<std::string>();
     if (name == custom_operator) {
       const auto type = read_.next<std::string>();
-      return {custom_op({define_custom(type, read_.next<Parameters>())}), std::move(inputs), 0};
+      ops::CustomNode custom{define_custom(type, read_.next<Parameters>())};
+      read_(custom.form, custom.has_fresh_objects);
+      require(custom.is_in_model(), "node {} is an imperative call", in_quotes(node));
+      return {custom_op(std::move(custom)), std::move(inputs), 0};
     }
     const OpDef* const def = OpRegistry::builtin().find_any(name);
     if (def == nullptr || def->traits.is_local) {

@@ -66,8 +66,9 @@ class Encoder {
   void add_op(const Node& node) {
     const Op& op = node.op;
     if (op.is<ops::CustomNode>()) {
-      const CustomDefinition& custom = *op.as<ops::CustomNode>().definition;
-      return write_(custom_operator, custom.name, custom.parameters);
+      const auto& custom = op.as<ops::CustomNode>();
+      return write_(custom_operator, custom.definition->name, custom.definition->parameters,
+                    custom.form, custom.has_fresh_objects);
     }
     if (op.traits().is_local) {
       fail(ErrorCode::unsupported, "{} {} cannot leave its process", op.def().name,

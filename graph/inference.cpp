@@ -5,7 +5,7 @@
 #include "graph/dims.hpp"
 #include "messaging/convert.hpp"
 #include "messaging/fail.hpp"
-#include "messaging/tensor_body.hpp"
+#include "messaging/sparse.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -43,9 +43,36 @@ Inference::Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_
   if (def.types != nullptr) {
     def.types(*this);
     if (def.shapes != nullptr) apply_shape_rule(lenient);
-  } else if (apply_dtype_rules()) {
-    apply_shape_rule(lenient);
+    return;
   }
+  const bool knows_ranks = apply_dtype_rules();
+  apply_storage_rule();
+  if (knows_ranks) apply_shape_rule(lenient);
+}
+
+void Inference::apply_storage_rule() {
+  const StorageRule rule = op_->def().storage;
+  if (rule != nullptr && rule(*this)) return;
+  needs_dense_inputs_ = has_sparse_input();
+  if (!needs_dense_inputs_) return;
+  // The outputs are what they will be once the inputs have been made dense.
+  for (Fact& input : inputs_) {
+    if (is_sparse(input.type.kind)) input.type.kind = Value::Kind::tensor;
+  }
+  for (Type& output : outputs_) output.kind = Value::Kind::tensor;
+  if (rule != nullptr) rule(*this);
+}
+
+Storage Inference::storage(std::size_t input) const {
+  return has(input) ? storage_of(type(input).kind) : Storage::dense;
+}
+
+bool Inference::has_sparse_input() const {
+  return std::ranges::any_of(inputs_, [](const Fact& input) { return is_sparse(input.type.kind); });
+}
+
+void Inference::set_storage(std::size_t output, Storage storage) {
+  outputs_[output].kind = kind_of(storage);
 }
 
 bool Inference::apply_dtype_rules() {
@@ -80,8 +107,9 @@ void Inference::require_tensor(std::size_t input) const {
   const OpDef& def = op_->def();
   const Operand& operand = def.input(input);
   const Type& type = inputs_[input].type;
-  require(type.kind == Value::Kind::tensor, "input {} is {}, but must be a tensor", operand.name,
-          type);
+  require(type.kind == Value::Kind::tensor || (is_sparse(type.kind) && def.types == nullptr),
+          "input {} is {}, but must be a {}tensor", operand.name, type,
+          is_sparse(type.kind) ? "dense " : "");
   if (type.dtype == DType::undefined || operand.arity == Operand::Arity::rest) return;
 
   const std::optional<std::size_t> peer =
@@ -164,6 +192,15 @@ void broadcast_shape(Inference& node) {
     shape = broadcast(shape, node.shape(input));
   }
   node.set_shape(0, shape);
+}
+
+void given_shape(Inference& node) {
+  const std::size_t last = node.input_count() - 1;
+  if (const std::optional<Integers> dims = node.integers(last)) {
+    node.set_shape(0, checked_shape(*dims));
+  } else if (const std::int64_t length = node.shape(last).element_count(); length != dynamic) {
+    node.set_shape(0, open_shape(length));
+  }
 }
 
 }  // namespace troupe::ir

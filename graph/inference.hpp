@@ -31,6 +31,8 @@ class Inference {
 
   /// False if leniency has hidden an error.
   bool fits() const { return fits_; }
+  /// Whether it has sparse inputs that must be made dense for it.
+  bool needs_dense_inputs() const { return needs_dense_inputs_; }
 
   template <class T>
   const T& op() const {
@@ -44,6 +46,9 @@ class Inference {
   bool has(std::size_t input) const;
   const Type& type(std::size_t input) const { return inputs_[input].type; }
   DType dtype(std::size_t input) const { return inputs_[input].type.dtype; }
+  /// `dense` for one that is left out.
+  Storage storage(std::size_t input) const;
+  bool has_sparse_input() const;
   const Shape& shape(std::size_t input) const;
   std::size_t rank(std::size_t input) const { return shape(input).rank(); }
 
@@ -68,12 +73,14 @@ class Inference {
   std::size_t output_count() const { return outputs_.size(); }
   /// Does nothing for an optional output that the node lacks.
   void set_shape(std::size_t output, const Shape& shape);
+  void set_storage(std::size_t output, Storage storage);
   void set_type(std::size_t output, const Type& type) { outputs_[output] = type; }
   const std::vector<Type>& outputs() const { return outputs_; }
 
  private:
   /// Returns whether every rank is known.
   bool apply_dtype_rules();
+  void apply_storage_rule();
   void apply_shape_rule(bool lenient);
   DType output_dtype(std::size_t output) const;
 
@@ -82,6 +89,7 @@ class Inference {
   std::vector<Type> outputs_;
   mutable std::vector<bool> values_read_;
   bool fits_ = true;
+  bool needs_dense_inputs_ = false;
 };
 
 /// Whether nothing is known of a value, as of those downstream of an operator that Troupe lacks.
@@ -93,5 +101,7 @@ inline bool is_unknown(const Type& type) {
 void same_shape(Inference& node);
 /// The first output has the shape that all the inputs broadcast to.
 void broadcast_shape(Inference& node);
+/// The first output has the shape that the last input lists.
+void given_shape(Inference& node);
 
 }  // namespace troupe::ir

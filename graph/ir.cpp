@@ -4,12 +4,40 @@
 
 #include "graph/describe.hpp"
 #include "graph/dims.hpp"
+#include "graph/ops/control.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/sparse.hpp"
 
 namespace troupe::ir {
+namespace {
+
+/// Putting nodes in a region must not hide what their shape rules would find.
+std::vector<Type> region_types(const Node& region, std::span<const Type> assumed) {
+  const Graph& body = *region.op.bodies().front();
+  std::vector<Type> inputs;
+  for (const Edge* const input : region.inputs) inputs.push_back(assumed[input->id]);
+  const std::vector<Type> inside = body.types_given(inputs);
+  std::vector<Type> outputs;
+  for (const Terminal& output : body.outputs) outputs.push_back(inside[output.edge->id]);
+  return outputs;
+}
+
+}  // namespace
 
 const Node* Edge::open_producer() const {
   return producer != nullptr && !producer->is_fixed() ? producer : nullptr;
+}
+
+bool Node::is_fixed() const {
+  return op.traits().opaque || op.engine() != Engine::any || op.pin() ||
+         (op.bodies().empty() && has_sparse_values());
+}
+
+bool Node::has_sparse_values() const {
+  const auto holds_sparse = [](const Edge* edge) {
+    return edge != nullptr && is_sparse(edge->type.kind);
+  };
+  return std::ranges::any_of(inputs, holds_sparse) || std::ranges::any_of(outputs, holds_sparse);
 }
 
 Edge* Graph::add_edge(std::string edge_name, const Type& type) {
@@ -80,9 +108,11 @@ std::vector<Type> Graph::types_given(std::span<const Type> input_types) const {
     types[inputs[index].edge->id] = input_types[index];
   }
   for (const Node& node : nodes) {
-    const Inference inference = infer(node, node.outputs.size(), types);
+    const std::vector<Type> found = node.op.is<ops::Region>()
+                                        ? region_types(node, types)
+                                        : infer(node, node.outputs.size(), types).outputs();
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-      types[node.outputs[index]->id] = inference.outputs()[index];
+      types[node.outputs[index]->id] = found[index];
     }
   }
   return types;
@@ -122,13 +152,20 @@ Edges Graph::splice(std::list<Node>::iterator before, const Graph& callee,
   return results;
 }
 
-void Graph::truncate(std::size_t count) {
-  for (; nodes.size() > count; nodes.pop_back()) {
-    for (Edge* const input : nodes.back().inputs) {
-      if (input != nullptr) --input->uses;
-    }
-    for (Edge* const output : nodes.back().outputs) output->producer = nullptr;
+std::list<Node>::iterator Graph::place_of(const Node& node) {
+  return std::ranges::find_if(nodes, [&](const Node& each) { return &each == &node; });
+}
+
+std::list<Node>::iterator Graph::erase(std::list<Node>::iterator node) noexcept {
+  for (Edge* const input : node->inputs) {
+    if (input != nullptr) --input->uses;
   }
+  for (Edge* const output : node->outputs) output->producer = nullptr;
+  return nodes.erase(node);
+}
+
+void Graph::truncate(std::size_t count) {
+  while (nodes.size() > count) erase(std::prev(nodes.end()));
 }
 
 Graph Graph::copy() const {
@@ -168,6 +205,18 @@ void Graph::verify() const {
   }
   for (const Terminal& output : outputs) read(*output.edge);
   for (const Edge& edge : edges) check(edge.uses == uses[edge.id], edge, "has a wrong use count");
+}
+
+void for_each_constant(const Graph& graph, FunctionRef<void(const Edge&)> visit) {
+  for (const Node& node : graph.nodes) {
+    for (const Edge* const input : node.inputs) {
+      if (input != nullptr && input->constant) visit(*input);
+    }
+    for (const auto& body : node.op.bodies()) for_each_constant(*body, visit);
+  }
+  for (const Terminal& output : graph.outputs) {
+    if (output.edge->constant) visit(*output.edge);
+  }
 }
 
 bool is_of_type(const Type& given, const Type& wanted) {

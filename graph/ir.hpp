@@ -8,6 +8,7 @@
 
 #include "graph/constant.hpp"
 #include "graph/inference.hpp"
+#include "messaging/function_ref.hpp"
 #include "troupe/graph.hpp"
 
 namespace troupe::ir {
@@ -53,7 +54,9 @@ struct Node {
 
   Edge* input(std::size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
   /// Whether it must run as it was written, if it runs at all.
-  bool is_fixed() const { return op.traits().opaque || op.engine() != Engine::any || op.pin(); }
+  bool is_fixed() const;
+  /// Whether any of its inputs or outputs is sparse.
+  bool has_sparse_values() const;
 };
 
 /// An input or an output of a graph.
@@ -89,6 +92,11 @@ class Graph {
   Edges splice(std::list<Node>::iterator before, const Graph& callee,
                std::span<Edge* const> arguments, std::string_view prefix);
 
+  /// For a node to take as an output.
+  Edge* add_edge(std::string edge_name, const Type& type);
+  std::list<Node>::iterator place_of(const Node& node);
+  /// Takes back a node whose outputs nothing reads, and returns the next.
+  std::list<Node>::iterator erase(std::list<Node>::iterator node) noexcept;
   /// Takes back every node after the first `count`.
   void truncate(std::size_t count);
 
@@ -111,10 +119,10 @@ class Graph {
   std::deque<Edge> edges;
   std::vector<Terminal> inputs;
   std::vector<Terminal> outputs;
-
- private:
-  Edge* add_edge(std::string edge_name, const Type& type);
 };
+
+/// Calls `visit` for each use of a constant, in bodies too.
+void for_each_constant(const Graph& graph, FunctionRef<void(const Edge&)> visit);
 
 /// Whether a value of type `given` may stand where one of `wanted` is expected.
 bool is_of_type(const Type& given, const Type& wanted);

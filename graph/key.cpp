@@ -45,6 +45,7 @@ void Key::add(const Op& op) {
     add(value);
   }
   add(node.form);
+  add(node.has_fresh_objects);
   for (const ops::CustomNode::Written& written : node.written) {
     add(written.request);
     add(written.starts_as);

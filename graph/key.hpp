@@ -25,7 +25,7 @@ class Key {
   void add(std::string_view text) { add_bytes(std::as_bytes(std::span(text))); }
   void add(const Type& type);
   void add(const Tensor& tensor);
-  /// Not for an internal operator of Troupe's, which may not declare all its attributes.
+  /// Not for one that has bodies or is local, since its attributes do not say all.
   void add(const Op& op);
 
   const std::string& text() const { return text_; }

@@ -3,6 +3,7 @@
 #include <any>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -16,8 +17,10 @@
 
 namespace troupe::ir {
 
+class Backward;
 class Graph;
 class Inference;
+class Term;
 
 /// How deep the bodies of control-flow nodes may lie inside each other.
 inline constexpr int deepest_nesting = 32;
@@ -87,7 +90,8 @@ struct Operand {
 struct Traits {
   /// It does something besides computing its outputs: never folded, merged, moved or dropped.
   bool effectful = false;
-  /// It is the application's own code: never folded, merged, moved out of a loop or recorded.
+  /// It is the application's own code, or talks to other machines: never folded, merged, moved out
+  /// of a loop or recorded.
   bool opaque = false;
   /// It broadcasts its inputs against each other, and computes each element on its own.
   bool elementwise = false;
@@ -103,6 +107,8 @@ struct Traits {
   bool passes_through = false;
   /// It reads its input's shape, and none of its elements.
   bool reads_only_shape = false;
+  /// It is public, but ONNX lacks it.
+  bool is_not_onnx = false;
   /// Only passes and importers make it.
   bool internal = false;
   /// It means nothing outside the process that made it, and has no encoding.
@@ -112,6 +118,12 @@ struct Traits {
 /// Sets the output shapes, or throws. It runs on partial knowledge while a graph is built, and on
 /// full knowledge whenever a node's input shapes change.
 using ShapeRule = void (*)(Inference&);
+
+/// Sets the storage of the outputs, and says whether a kernel takes the inputs as they are stored.
+using StorageRule = bool (*)(Inference&);
+
+/// Adds the nodes that find the gradients of a node's inputs. See `Backward`.
+using GradientRule = std::function<std::vector<Term>(Backward&)>;
 
 /// The one declaration of an operator. The builder, importers and executor all read it.
 struct OpDef {
@@ -128,6 +140,11 @@ struct OpDef {
   /// For an operator on values of any kind, sets the output types in place of the dtype rules. Both
   /// rules then run only while the graph is built, and the kernel checks what it is given.
   ShapeRule types = nullptr;
+  /// Without one, sparse inputs are made dense first.
+  StorageRule storage = nullptr;
+  GradientRule gradient{};
+  /// Whether its gradient is zero wherever it has one.
+  bool is_flat = false;
   Traits traits{};
   /// The inputs from this one on are settings, such as shapes and axes. They are on the host even
   /// for a kernel on an accelerator, where they may have any strides.

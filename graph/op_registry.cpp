@@ -64,6 +64,21 @@ Declaration& Declaration::shapes(ShapeRule rule) {
   return *this;
 }
 
+Declaration& Declaration::storage(StorageRule rule) {
+  def_->storage = rule;
+  return *this;
+}
+
+Declaration& Declaration::gradient(GradientRule rule) {
+  def_->gradient = std::move(rule);
+  return *this;
+}
+
+Declaration& Declaration::flat() {
+  def_->is_flat = true;
+  return *this;
+}
+
 Declaration& Declaration::traits(const Traits& traits) {
   def_->traits = traits;
   return *this;
@@ -92,9 +107,10 @@ const OpRegistry& OpRegistry::builtin() {
   static const OpRegistry& registry = *[] {
     auto* const fresh = new OpRegistry;
     for (const auto define :
-         {define_assembling, define_control, define_elementwise, define_indexing, define_internal,
-          define_normalization, define_products, define_recurrent, define_reductions, define_resize,
-          define_sequences, define_views, define_windows}) {
+         {define_activations, define_assembling, define_control, define_elementwise,
+          define_indexing, define_internal, define_normalization, define_products, define_recurrent,
+          define_reductions, define_resize, define_sequences, define_sparse, define_training,
+          define_views, define_window_gradients, define_windows}) {
       define(*fresh);
     }
     return fresh;

@@ -32,6 +32,9 @@ class Declaration {
   Declaration& remaining_outputs(std::string_view name);
   Declaration& shapes(ShapeRule rule);
   Declaration& types(ShapeRule rule);
+  Declaration& storage(StorageRule rule);
+  Declaration& gradient(GradientRule rule);
+  Declaration& flat();
   Declaration& traits(const Traits& traits);
 
   /// For an enum, `choices` names each enumerator in order.
@@ -111,6 +114,7 @@ class OpRegistry {
 };
 
 // One for each file in graph/ops.
+void define_activations(OpRegistry& registry);
 void define_assembling(OpRegistry& registry);
 void define_control(OpRegistry& registry);
 void define_elementwise(OpRegistry& registry);
@@ -122,7 +126,10 @@ void define_recurrent(OpRegistry& registry);
 void define_reductions(OpRegistry& registry);
 void define_resize(OpRegistry& registry);
 void define_sequences(OpRegistry& registry);
+void define_sparse(OpRegistry& registry);
+void define_training(OpRegistry& registry);
 void define_views(OpRegistry& registry);
+void define_window_gradients(OpRegistry& registry);
 void define_windows(OpRegistry& registry);
 
 }  // namespace troupe::ir

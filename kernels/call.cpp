@@ -4,13 +4,27 @@
 
 #include "kernels/copy.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/sparse.hpp"
 #include "messaging/strides.hpp"
 
 namespace troupe::kernels {
 namespace {
 
 void allocate_outputs(Call& call) {
-  for (std::size_t index = 0; index < call.output_count(); ++index) call.output(index);
+  for (std::size_t index = 0; index < call.output_count(); ++index) {
+    const Storage storage = storage_of(call.inference().outputs()[index].kind);
+    if (storage == Storage::dense) {
+      call.output(index);
+    } else {
+      call.set_output(
+          index, SparseTensor::zeros(storage, call.output_dtype(index), call.output_shape(index)));
+    }
+  }
+}
+
+Value sparse_as(const Context& context, const SparseTensor& tensor, DType dtype) {
+  return SparseAccess::trusted(tensor.shape(), converted(context, tensor.data(), dtype),
+                               tensor.indices(), tensor.indptr());
 }
 
 }  // namespace
@@ -44,9 +58,13 @@ bool Call::prepare() {
 void Call::run() {
   step_(*this);
   for (std::size_t index = 0; index < declared_dtypes_.size(); ++index) {
-    const Tensor& result = outputs_[index].tensor();
-    if (result.dtype() != declared_dtypes_[index]) {
-      outputs_[index] = converted(context_, result, declared_dtypes_[index]);
+    Value& result = outputs_[index];
+    const DType declared = declared_dtypes_[index];
+    if (!result.is_tensor()) {
+      if (result.sparse().dtype() != declared)
+        result = sparse_as(context_, result.sparse(), declared);
+    } else if (result.tensor().dtype() != declared) {
+      result = converted(context_, result.tensor(), declared);
     }
   }
   release_inputs();
@@ -91,11 +109,12 @@ void Call::make_step() {
   adapts_ = false;
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     expected_[index] = {};
+    if (inputs_[index].is_sparse()) adapts_ |= needs_widening(inputs_[index].sparse().dtype());
     if (!has(index)) continue;
     const Tensor& given = input(index);
     expected_[index] = {given.dtype(), given.shape(), given.strides(),
                         declared.depends_on_value(index) ? clone(given) : Tensor()};
-    adapts_ |= needs_widening(given) || needs_gathering(index, given);
+    adapts_ |= needs_widening(given.dtype()) || needs_gathering(index, given);
   }
   if (adapts_) {
     adapt_inputs();
@@ -105,9 +124,9 @@ void Call::make_step() {
   step_ = written == 0 ? allocate_outputs : kernel_(*this);
 }
 
-bool Call::needs_widening(const Tensor& input) const {
+bool Call::needs_widening(DType dtype) const {
   return context_.offload == nullptr && !op_.traits().moves_elements &&
-         (dtypes::halves | dtypes::float8s).contains(input.dtype());
+         (dtypes::halves | dtypes::float8s).contains(dtype);
 }
 
 bool Call::needs_gathering(std::size_t index, const Tensor& input) const {
@@ -117,9 +136,13 @@ bool Call::needs_gathering(std::size_t index, const Tensor& input) const {
 
 void Call::adapt_inputs() {
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    if (Value& given = inputs_[index];
+        given.is_sparse() && needs_widening(given.sparse().dtype())) {
+      given = sparse_as(context_, given.sparse(), accumulator_of(given.sparse().dtype()));
+    }
     if (!has(index)) continue;
     Tensor adapted = input(index);
-    if (needs_widening(adapted))
+    if (needs_widening(adapted.dtype()))
       adapted = converted(context_, adapted, accumulator_of(adapted.dtype()));
     if (needs_gathering(index, adapted)) adapted = contiguous(context_, adapted);
     if (data_of(adapted) != data_of(input(index))) {
@@ -136,6 +159,11 @@ std::vector<ir::Fact> Call::facts() const {
     known.push_back({Type::of(given), is_readable ? given.tensor() : Tensor()});
   }
   return known;
+}
+
+Value Call::take(std::size_t index) {
+  const bool varies = std::ranges::binary_search(varying_, index);
+  return varies ? std::exchange(inputs_[index], {}) : inputs_[index];
 }
 
 const ir::Inference& Call::inference() const {

@@ -22,6 +22,7 @@ using Kernel = std::function<Step(Call&)>;
 ///
 /// A CPU kernel that does arithmetic never sees floats under 32 bits: they are widened for it. Any
 /// kernel's outputs are converted to the declared dtypes, and none runs if they are all empty.
+/// A sparse input is no tensor to `has` and `input`, and has the node prepared anew on every run.
 /// None of this applies to an operator on values of any kind, whose kernel gets them as they are.
 class Call {
  public:
@@ -59,8 +60,8 @@ class Call {
   const Value& value(std::size_t index) const { return inputs_[index]; }
   /// If `is_sole_owner` holds for it, a CPU kernel may overwrite it and make it an output.
   const Tensor& input(std::size_t index) const { return inputs_[index].tensor(); }
-  /// Moves out an input that is not a constant.
-  Value take(std::size_t index) { return std::exchange(inputs_[index], {}); }
+  /// Moves an input out, so that a sole owner stays one. A constant is only copied.
+  Value take(std::size_t index);
 
   std::size_t output_count() const { return outputs_.size(); }
   DType output_dtype(std::size_t index = 0) const { return inference().outputs()[index].dtype; }
@@ -86,7 +87,7 @@ class Call {
 
   bool is_prepared() const;
   void make_step();
-  bool needs_widening(const Tensor& input) const;
+  bool needs_widening(DType dtype) const;
   bool needs_gathering(std::size_t index, const Tensor& input) const;
   /// Brings the inputs into the dtypes and layout that the kernel accepts.
   void adapt_inputs();

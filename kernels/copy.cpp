@@ -5,6 +5,7 @@
 #include "messaging/convert.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/strides.hpp"
+#include "messaging/value_access.hpp"
 
 namespace troupe::kernels {
 namespace {
@@ -115,6 +116,11 @@ Value for_application(const Context& context, const Value& value) {
     return buffer_of(tensor)->is_owned() ? contiguous(context, tensor) : duplicate(context, tensor);
   };
   if (value.is_tensor()) return hand_over(value.tensor());
+  if (value.kind() == Value::Kind::tape) {
+    std::vector<Value> kept = ValueAccess::tape(value);
+    for (Value& each : kept) each = for_application(context, each);
+    return ValueAccess::tape_of(std::move(kept));
+  }
   if (value.kind() != Value::Kind::sequence) return value;
   std::vector<Tensor> tensors;
   for (const Tensor& tensor : value.sequence()) tensors.push_back(hand_over(tensor));

@@ -2,6 +2,7 @@
 
 #include "graph/dims.hpp"
 #include "graph/ops/internal.hpp"
+#include "graph/ops/training.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/kernel.hpp"
 #include "messaging/strides.hpp"
@@ -47,15 +48,30 @@ Step prepare_expand(Call& call) {
       broadcast_strides(call.input(0).shape(), call.input(0).strides(), call.output_shape()));
 }
 
-Step prepare_slice(Call& call) {
-  const ir::Slicing slicing = ir::slicing(call.inference()).value_or(ir::Slicing{});
-  Strides strides = call.input(0).strides();
+/// The strides and the offset of the part of a tensor that the call's slice covers.
+std::pair<Strides, std::int64_t> sliced(const Call& call, const Shape& shape, Strides strides) {
+  const ir::Slicing slicing = ir::slicing(call.inference(), shape).value_or(ir::Slicing{});
   std::int64_t offset = 0;
   for (std::size_t axis = 0; axis < strides.rank(); ++axis) {
     offset += slicing.starts[axis] * strides[axis];
     strides[axis] *= slicing.steps[axis];
   }
+  return {strides, offset};
+}
+
+Step prepare_slice(Call& call) {
+  const auto [strides, offset] = sliced(call, call.input(0).shape(), call.input(0).strides());
   return viewing(strides, offset);
+}
+
+Step prepare_unslice(Call& call) {
+  const Strides layout = layout_like(call.output_shape(), call.input(0));
+  return [layout, part = sliced(call, call.output_shape(), layout)](Call& each) {
+    const Tensor& whole = each.output(0, layout);
+    const Tensor& dy = each.input(0);
+    clear(each.context(), whole);
+    if (dy.size() > 0) copy(each.context(), dy, view(whole, dy.shape(), part.first, part.second));
+  };
 }
 
 void split(Call& call) {
@@ -78,7 +94,9 @@ void relayout(Call& call) {
 }  // namespace
 
 void add_view_kernels(KernelRegistry& registry) {
-  registry.add<ops::Identity>([](Call& call) { call.set_output(0, call.value(0)); });
+  const auto pass_on = [](Call& call) { call.set_output(0, call.value(0)); };
+  registry.add<ops::Identity>(pass_on);
+  registry.add<ops::StopGradient>(pass_on);
   registry.add_prepared<ops::Shape>(prepare_shape);
   registry.add_prepared<ops::Size>(
       [](Call& call) { return returning(Tensor::scalar(call.input(0).size())); });
@@ -89,6 +107,7 @@ void add_view_kernels(KernelRegistry& registry) {
   registry.add_prepared<ops::Transpose>(prepare_transpose);
   registry.add_prepared<ops::Expand>(prepare_expand);
   registry.add_prepared<ops::Slice>(prepare_slice);
+  registry.add_prepared<ops::Unslice>(prepare_unslice);
   registry.add<ops::Split>(split);
   registry.add<ops::Relayout>(relayout);
 }

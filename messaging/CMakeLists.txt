@@ -1,2 +1,2 @@
 troupe_sources(sources .)
-troupe_layer(messaging SOURCES ${sources} USES ${CMAKE_DL_LIBS})
+troupe_layer(messaging SOURCES ${sources} USES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -54,6 +54,16 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> target) const {
   }
 }
 
+Tensor InputFile::read_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const {
+  Tensor tensor = Tensor::uninitialized(dtype, shape);
+  const std::span<std::byte> bytes = tensor.edit_bytes();
+  read(offset, bytes);
+  if (dtype == DType::boolean) {
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
+  }
+  return tensor;
+}
+
 std::string InputFile::read_up_to(std::uint64_t offset, std::uint64_t length) const {
   std::string bytes(std::min(length, size_ - std::min(offset, size_)), '\0');
   read(offset, std::as_writable_bytes(std::span(bytes)));
@@ -74,6 +84,12 @@ std::string InputFile::recognise_impostor() const {
   if (text.starts_with("PK\x03\x04")) return "a zip archive";
   if (text.starts_with("\x1F\x8B")) return "a gzip archive";
   return "";
+}
+
+void fail_to_read(const std::filesystem::path& path, std::string_view as) {
+  const Error cause = current_error();
+  if (cause.code() == ErrorCode::io) throw Error(cause);
+  fail(cause.code(), "cannot read {} as {}: {}", path.string(), as, cause.what());
 }
 
 }  // namespace troupe

@@ -5,6 +5,9 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
+
+#include "troupe/tensor.hpp"
 
 namespace troupe {
 
@@ -23,6 +26,8 @@ class InputFile {
 
   /// Fills `target`. Throws if the file ends first, or has been written to since it was opened.
   void read(std::uint64_t offset, std::span<std::byte> target) const;
+  /// The same for elements as they lie in memory, which the caller knows to be there.
+  Tensor read_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const;
   /// Up to `length` bytes; fewer if the file ends first.
   std::string read_up_to(std::uint64_t offset, std::uint64_t length) const;
 
@@ -36,5 +41,8 @@ class InputFile {
   std::uint64_t size_ = 0;
   std::int64_t modified_ns_ = 0;
 };
+
+/// Throws the exception being handled again, saying which file could not be read and as what.
+[[noreturn]] void fail_to_read(const std::filesystem::path& path, std::string_view as);
 
 }  // namespace troupe

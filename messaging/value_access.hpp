@@ -11,6 +11,21 @@ struct ValueAccess {
   static Tensor take_tensor(Value& value) { return std::move(value.tensor_); }
   /// The tensors of a sequence, for changing. The list is copied first if anyone else holds it.
   static std::vector<Tensor>& edit_sequence(Value& value);
+  /// Moves the sparse tensor out if nobody else holds the value, and else copies it.
+  static SparseTensor take_sparse(Value value);
+
+  static Value tape_of(std::vector<Value> values);
+  static const std::vector<Value>& tape(const Value& value);
+  /// As `edit_sequence`.
+  static std::vector<Value>& edit_tape(Value& value);
+
+ private:
+  template <class T>
+  static Value boxed(T contents);
+  template <class T>
+  static T& edit(Value& value);
+
+  friend class Value;
 };
 
 }  // namespace troupe

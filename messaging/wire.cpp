@@ -4,13 +4,14 @@
 #include <limits>
 
 #include "messaging/fail.hpp"
+#include "messaging/value_access.hpp"
 
 namespace troupe::wire {
 namespace {
 
 /// Where a tensor's elements are.
-enum class Storage : std::uint8_t { null, attached, in_head };
-constexpr Storage last_of(Storage /*any*/) { return Storage::in_head; }
+enum class Whereabouts : std::uint8_t { null, attached, in_head };
+constexpr Whereabouts last_of(Whereabouts /*any*/) { return Whereabouts::in_head; }
 
 using Length = std::uint32_t;
 
@@ -50,13 +51,13 @@ void Writer::put(const std::optional<Error>& error) {
 }
 
 void Writer::put(const Tensor& tensor) {
-  if (!tensor) return put(Storage::null);
+  if (!tensor) return put(Whereabouts::null);
   Tensor elements = tensor.contiguous();
   if (tensor.dtype() != DType::string) {
     parcel.tensors.push_back(std::move(elements));
-    return put(Storage::attached);
+    return put(Whereabouts::attached);
   }
-  (*this)(Storage::in_head, tensor.shape());
+  (*this)(Whereabouts::in_head, tensor.shape());
   for (const std::string& text : elements.values<std::string>()) put(text);
 }
 
@@ -66,6 +67,12 @@ void Writer::put(const Value& value) {
     case Value::Kind::none: return;
     case Value::Kind::tensor: return put(value.tensor());
     case Value::Kind::sequence: return put(value.sequence());
+    case Value::Kind::row_sparse:
+    case Value::Kind::csr: {
+      const SparseTensor& sparse = value.sparse();
+      return (*this)(sparse.shape(), sparse.data(), sparse.indices(), sparse.indptr());
+    }
+    case Value::Kind::tape: return put(ValueAccess::tape(value));
     case Value::Kind::object: fail(ErrorCode::unsupported, "an object cannot leave its process");
   }
 }
@@ -119,9 +126,9 @@ void Reader::get(std::optional<Error>& error) {
 }
 
 void Reader::get(Tensor& tensor) {
-  const auto storage = next<Storage>();
-  if (storage == Storage::in_head) tensor = next_strings();
-  if (storage != Storage::attached) return;
+  const auto whereabouts = next<Whereabouts>();
+  if (whereabouts == Whereabouts::in_head) tensor = next_strings();
+  if (whereabouts != Whereabouts::attached) return;
   require(!tensors_.empty(), "it lacks a tensor");
   tensor = std::move(tensors_.front());
   tensors_ = tensors_.subspan(1);
@@ -135,11 +142,33 @@ Tensor Reader::next_strings() {
   return tensor;
 }
 
+SparseTensor Reader::next_sparse(Value::Kind kind) {
+  Shape shape;
+  Tensor data;
+  Tensor indices;
+  Tensor indptr;
+  (*this)(shape, data, indices, indptr);
+  return kind == Value::Kind::csr ? SparseTensor::csr(shape, data, indices, indptr)
+                                  : SparseTensor::row_sparse(shape, data, indices);
+}
+
+Value Reader::next_tape() {
+  // A tape holds another for each level of loops.
+  constexpr std::size_t deepest = 64;
+  checked(++open_tapes_, deepest);
+  Value tape = ValueAccess::tape_of(next<std::vector<Value>>());
+  --open_tapes_;
+  return tape;
+}
+
 void Reader::get(Value& value) {
-  switch (next<Value::Kind>()) {
+  switch (const auto kind = next<Value::Kind>()) {
     case Value::Kind::none: return;
     case Value::Kind::tensor: value = next<Tensor>(); return;
     case Value::Kind::sequence: value = Value::sequence_of(next<std::vector<Tensor>>()); return;
+    case Value::Kind::row_sparse:
+    case Value::Kind::csr: value = next_sparse(kind); return;
+    case Value::Kind::tape: value = next_tape(); return;
     case Value::Kind::object: fail(ErrorCode::invalid_argument, "it has an object");
   }
 }

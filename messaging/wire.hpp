@@ -38,7 +38,7 @@ concept Number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
 constexpr DType last_of(DType /*any*/) { return DType::int2; }
 constexpr Engine last_of(Engine /*any*/) { return Engine::cuda; }
 constexpr Device::Kind last_of(Device::Kind /*any*/) { return Device::Kind::cuda; }
-constexpr Value::Kind last_of(Value::Kind /*any*/) { return Value::Kind::object; }
+constexpr Value::Kind last_of(Value::Kind /*any*/) { return Value::Kind::tape; }
 
 class Writer {
  public:
@@ -169,9 +169,12 @@ class Reader {
   void get(Value& value);
 
   Tensor next_strings();
+  SparseTensor next_sparse(Value::Kind kind);
+  Value next_tape();
 
   std::string_view head_;
   std::span<Tensor> tensors_;
+  std::size_t open_tapes_ = 0;
 };
 
 }  // namespace troupe::wire

@@ -3,7 +3,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 include(Catch)
 
-troupe_sources(sources support messaging graph kernels actors programming pipelines devices cluster cli)
+troupe_sources(sources support messaging graph kernels actors programming training pipelines devices cluster cli)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
 # The tests' own code is not hot, and compiles in half the time like this.
@@ -16,8 +16,7 @@ troupe_target(test_worker)
 target_compile_options(test_worker PRIVATE -O0)
 target_link_libraries(test_worker PRIVATE troupe troupe_cli11)
 add_dependencies(troupe_tests troupe_cli test_worker)
-set_source_files_properties(cli/command_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS TROUPE_REFERENCE_PAGE="${PROJECT_SOURCE_DIR}/docs/operator-reference.md")
+target_compile_definitions(troupe_tests PRIVATE TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 foreach(source IN ITEMS plugins/from_the_future.c plugins/tally.c ../examples/plugin/scale.c)
   cmake_path(GET source STEM plugin)

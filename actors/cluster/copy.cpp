@@ -50,6 +50,10 @@ void Copy::load_part(Placed& part) {
                       .graph = std::move(part.graph),
                       .senders = static_cast<std::uint32_t>(1 + part.layout.sources.size()),
                       .results = part.layout.results};
+  if (const std::optional<ir::Teamwork>& team = service_.placer.portion.team) {
+    load.membership = {static_cast<std::uint32_t>(number_of(part.id)),
+                       static_cast<std::uint32_t>(team->variables)};
+  }
   for (const ir::ConstantPtr& weight : part.weights) {
     load.weights.push_back({cluster.digest_of(weight), weight->dtype(), weight->shape()});
   }
@@ -127,9 +131,9 @@ void Copy::start(RemoteCall& call) {
       if (call.reads_states) {
         part.peer->send(protocol::ReadStates{part.id, id});
       } else if (!refusal) {
-        part.peer->send(protocol::Feed{part.id, id,
-                                       protocol::pick(call.inputs, part.layout.arguments), false,
-                                       call.is_traced});
+        protocol::Feed feed{.part = part.id, .call = id, .is_traced = call.is_traced};
+        call.fill(feed, part.layout, &part - parts_.data(), parts_.size());
+        part.peer->send(std::move(feed));
       }
     } catch (...) {
       refusal = part.peer->blamed_for(current_error());

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/cluster/cluster.hpp"
 #include "actors/cluster/copy.hpp"
 #include "actors/loaded_model.hpp"
 #include "graph/builder.hpp"
@@ -13,20 +12,6 @@
 
 namespace troupe::actors {
 namespace {
-
-void check_cluster_options(const CompileOptions& options) {
-  constexpr std::size_t most_workers = 256;
-  require(options.workers.size() <= most_workers, "there are {} workers, but may be at most {}",
-          options.workers.size(), most_workers);
-  for (const std::string& worker : options.workers) Address::parse(worker);
-  require(options.pins.empty() || !options.replicate,
-          "a model that is replicated cannot have pins");
-  require(!options.outputs_stay_on_device, "the outputs of a model on workers cannot stay there");
-  for (const Pin& pin : options.pins) {
-    require(std::ranges::count(options.pins, pin.node, &Pin::node) == 1, "node {} is pinned twice",
-            in_quotes(pin.node));
-  }
-}
 
 bool is_worth_measuring(const ir::Graph& graph, const CompileOptions& options) {
   const bool can_be_cut =
@@ -61,7 +46,7 @@ class Deployer {
   Deployer(const std::shared_ptr<RuntimeCore>& runtime, const CompileOptions& options)
       : runtime_(runtime),
         options_(options),
-        cluster_(lease(runtime->network(), options)),
+        cluster_(lease_cluster(runtime->network(), options)),
         workers_(cluster_->connect()) {}
 
   ir::Costs measure(const ir::Graph& graph, Inputs samples) {
@@ -98,11 +83,7 @@ class Deployer {
       credits += Copy::credits_for(static_cast<std::size_t>(threads));
     }
     auto [graph, portions] = ir::distribute(lowered, costs, options_, rooms);
-    for (const ir::Portion& portion : portions) {
-      for (const ir::ConstantPtr& weight : ir::encode(ir::Excerpt::whole(*portion.graph)).weights) {
-        if (!digests_.contains(weight)) digests_[weight] = digest_of(weight->load());
-      }
-    }
+    for (const ir::Portion& portion : portions) add_digests(*portion.graph, digests_);
     cluster_->serve({std::move(portions), digests_, is_rehearsal});
     const int width =
         static_cast<int>(std::min<std::size_t>(credits, CompileOptions::widest_loop_window));
@@ -112,13 +93,6 @@ class Deployer {
   }
 
  private:
-  /// The cluster leaves the network when the last copy of this goes.
-  static std::shared_ptr<Cluster> lease(Network& network, const CompileOptions& options) {
-    auto cluster = std::make_shared<Cluster>(network, options);
-    return {cluster.get(),
-            [cluster](Cluster* /*same*/) mutable { cluster->network.dismiss(std::move(cluster)); }};
-  }
-
   const std::shared_ptr<RuntimeCore>& runtime_;
   const CompileOptions& options_;
   const std::shared_ptr<Cluster> cluster_;
@@ -127,6 +101,32 @@ class Deployer {
 };
 
 }  // namespace
+
+void check_cluster_options(const CompileOptions& options) {
+  constexpr std::size_t most_workers = 256;
+  require(options.workers.size() <= most_workers, "there are {} workers, but may be at most {}",
+          options.workers.size(), most_workers);
+  for (const std::string& worker : options.workers) Address::parse(worker);
+  require(options.pins.empty() || !options.replicate,
+          "a model that is replicated cannot have pins");
+  require(!options.outputs_stay_on_device, "the outputs of a model on workers cannot stay there");
+  for (const Pin& pin : options.pins) {
+    require(std::ranges::count(options.pins, pin.node, &Pin::node) == 1, "node {} is pinned twice",
+            in_quotes(pin.node));
+  }
+}
+
+std::shared_ptr<Cluster> lease_cluster(Network& network, const CompileOptions& options) {
+  auto cluster = std::make_shared<Cluster>(network, options);
+  return {cluster.get(),
+          [cluster](Cluster* /*same*/) mutable { cluster->network.dismiss(std::move(cluster)); }};
+}
+
+void add_digests(const ir::Graph& graph, Cluster::Digests& digests) {
+  for (const ir::ConstantPtr& weight : ir::encode(ir::Excerpt::whole(graph)).weights) {
+    if (!digests.contains(weight)) digests[weight] = digest_of(weight->load());
+  }
+}
 
 Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOptions options) {
   check_cluster_options(options);

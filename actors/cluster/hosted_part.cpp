@@ -1,6 +1,7 @@
 #include "actors/cluster/hosted_part.hpp"
 
 #include "actors/cluster/part_loader.hpp"
+#include "actors/cluster/replica.hpp"
 #include "actors/cluster/server.hpp"
 #include "actors/cluster/timelines.hpp"
 #include "actors/request.hpp"
@@ -12,6 +13,19 @@ namespace {
 /// Whether another worker could still run the call.
 bool is_workers_fault(const Error& error) {
   return error.code() == ErrorCode::shut_down || error.code() == ErrorCode::device_lost;
+}
+
+/// With its first `count` outputs brought to the CPU.
+Result on_host(RuntimeCore& runtime, const Result& result, std::size_t count) try {
+  if (count == 0 || !result.ok()) return result;
+  Outputs outputs;
+  for (const auto& [name, value] : result.outputs()) {
+    const bool moves = outputs.size() < count && value.is_tensor();
+    outputs.add(name, moves ? runtime.transfer(value.tensor(), Device()) : value);
+  }
+  return Result(std::move(outputs));
+} catch (...) {
+  return Result(current_error());
 }
 
 }  // namespace
@@ -39,7 +53,27 @@ void HostedPart::start() {
     link = server_.network.dial(next.address, weak_from_this());
     unanswered_.push_back(link.get());
   }
+  if (load_.membership) join_team(*load_.membership);
   go_on_loading();
+}
+
+void HostedPart::join_team(protocol::Membership membership) {
+  require(std::ranges::count(links_, nullptr) == 0, "it put two of a team on one worker");
+  const auto send = [weak = weak_from_this(), &network = server_.network](std::size_t rank,
+                                                                          protocol::Share share) {
+    network.post([weak, rank, share = std::move(share)]() mutable {
+      const auto self = weak.lock();
+      if (!self) return;
+      const std::size_t number = rank < self->replica_->rank ? rank : rank - 1;
+      share.part = self->load_.forwards[number].part;
+      try {
+        self->links_[number]->send(share);
+      } catch (...) {
+        self->replica_->give_up(share.call, current_error());
+      }
+    });
+  };
+  replica_ = std::make_unique<Replica>(membership, links_.size() + 1, send);
 }
 
 const protocol::Forward& HostedPart::forward_of(const Link& link) const {
@@ -110,6 +144,7 @@ void HostedPart::take(protocol::Feed& feed, const std::optional<Error>& shortage
   call.inputs.resize(model_->program.signature.inputs.size());
   put_into(call.inputs, feed.values);
   call.is_skipped |= feed.is_skipped;
+  call.accepted = feed.accepted;
   if (shortage) call.error = shortage;
   if (feed.is_traced) call.recorder = std::make_shared<Recorder>();
   if (call.feeds < load_.senders) return;
@@ -120,11 +155,17 @@ void HostedPart::take(protocol::Feed& feed, const std::optional<Error>& shortage
   call.is_skipped ? finish(feed.call, nullptr) : run(feed.call, call);
 }
 
+void HostedPart::take(protocol::Share& share, const std::optional<Error>& shortage) {
+  require(replica_ != nullptr, "it sent a share to a part that does not train");
+  replica_->take(share, shortage);
+}
+
 void HostedPart::take(const protocol::Cancel& cancel) {
   const auto found = calls_.find(cancel.call);
   if (found == calls_.end()) return;
-  found->second.error.emplace(ErrorCode::cancelled, "the request was cancelled");
+  const Error& why = found->second.error.emplace(ErrorCode::cancelled, "the request was cancelled");
   if (found->second.request) found->second.request->cancel();
+  if (replica_) replica_->give_up(cancel.call, why);
 }
 
 void HostedPart::take(const protocol::ReadStates& read) {
@@ -145,6 +186,11 @@ void HostedPart::take(const protocol::ReadStates& read) {
 }
 
 void HostedPart::run(CallId id, Call& call) {
+  try {
+    if (replica_) replica_->complete(call.inputs, call.accepted);
+  } catch (...) {
+    return give_up(current_error());
+  }
   Inputs inputs;
   for (const Port& port : model_->program.signature.inputs) {
     inputs.add(port.name, std::move(call.inputs[inputs.size()]));
@@ -152,12 +198,16 @@ void HostedPart::run(CallId id, Call& call) {
   ++server_.counters.requests;
   call.request = std::make_shared<Request>(model_);
   call.request->watch_with(call.recorder);
-  call.request->then(
-      [weak = weak_from_this(), id, &network = server_.network](const Result& result) {
-        network.post_or_run([weak, id, result] {
-          if (const auto self = weak.lock()) self->finish(id, &result);
-        });
-      });
+  if (replica_) call.request->join(replica_->collective_of(id));
+  // The variables of a part that trains stay on its device, and so at first do all of its outputs.
+  const std::size_t fetched =
+      load_.membership ? model_->program.signature.outputs.size() - load_.membership->variables : 0;
+  call.request->then([weak = weak_from_this(), id, &runtime = *server_.runtime,
+                      &network = server_.network, fetched](const Result& ended) {
+    network.post_or_run([weak, id, result = on_host(runtime, ended, fetched)] {
+      if (const auto self = weak.lock()) self->finish(id, &result);
+    });
+  });
   call.request->submit(std::move(inputs), std::nullopt);
 }
 
@@ -167,10 +217,11 @@ void HostedPart::finish(CallId id, const Result* result) {
     return give_up(result->error());
   protocol::Reply reply{load_.part, id};
   if (call.mapped().recorder) reply.timeline = call.mapped().recorder->take();
-  std::size_t fed = 0;
+  // The links of a team carry only its shares.
+  std::size_t fed = replica_ ? links_.size() : 0;
+  std::vector<Value> outputs;
   try {
     if (result != nullptr) {
-      std::vector<Value> outputs;
       for (const NamedValue& output : result->outputs()) outputs.push_back(output.value);
       reply.values = protocol::pick(outputs, load_.results);
       for (; fed < links_.size(); ++fed) {
@@ -182,6 +233,7 @@ void HostedPart::finish(CallId id, const Result* result) {
     reply.error = current_error();
   }
   for (; fed < links_.size(); ++fed) forward(fed, {.call = id, .is_skipped = true});
+  if (replica_) replica_->finish(id, outputs);
   answer(std::move(reply));
 }
 

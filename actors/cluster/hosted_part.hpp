@@ -9,6 +9,7 @@ namespace troupe::actors {
 class LoadedModel;
 class PartLoader;
 class Recorder;
+class Replica;
 class Request;
 class Server;
 
@@ -27,6 +28,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
 
   void take(protocol::Weight& weight, const std::optional<Error>& shortage);
   void take(protocol::Feed& feed, const std::optional<Error>& shortage);
+  void take(protocol::Share& share, const std::optional<Error>& shortage);
   void take(const protocol::Cancel& cancel);
   void take(const protocol::ReadStates& read);
 
@@ -42,6 +44,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
     std::vector<Value> inputs;
     std::uint32_t feeds = 0;
     bool is_skipped = false;
+    CallId accepted = 0;
     /// Why it will not start.
     std::optional<Error> error;
     std::shared_ptr<Recorder> recorder;
@@ -54,6 +57,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   void closed(Link& link, const Error& why) override;
   const protocol::Forward& forward_of(const Link& link) const;
 
+  void join_team(protocol::Membership membership);
   void go_on_loading();
   void compile();
   void give_up(const Error& why, std::optional<PartId> unreachable = {});
@@ -74,6 +78,8 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   std::shared_ptr<PartLoader> loader_;
   /// Null until it has loaded.
   std::shared_ptr<LoadedModel> model_;
+  /// Null unless it trains.
+  std::unique_ptr<Replica> replica_;
   bool is_broken_ = false;
   std::unordered_map<CallId, Call> calls_;
 };

@@ -14,7 +14,8 @@ std::size_t bytes_of(const protocol::WeightLabel& label) {
 PartLoader::PartLoader(protocol::Load& load, WeightCache& cache)
     : graph_(std::move(load.graph)),
       labels_(std::move(load.weights)),
-      options_{load.device, load.precision, load.optimize, load.loop_window} {
+      options_{load.device, load.precision, load.optimize, load.loop_window,
+               load.membership.has_value()} {
   for (std::uint32_t number = 0; number < labels_.size(); ++number) {
     const Digest& digest = labels_[number].digest;
     if (Tensor known = cache.find(digest)) {

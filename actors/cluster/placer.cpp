@@ -105,6 +105,12 @@ ir::Capacity Placer::capacity_of(std::size_t worker) const {
 }
 
 std::shared_ptr<Copy> Placer::lay_out_on(const Team& team) const {
+  if (portion.team) {
+    std::vector<ir::Seat> seats;
+    for (const std::size_t worker : team)
+      seats.push_back({worker, service_.cluster.options.device});
+    return std::make_shared<Copy>(service_, lay_out_team(portion, *portion.team, seats), team);
+  }
   std::vector<ir::Capacity> capacities;
   for (const std::size_t worker : team) capacities.push_back(capacity_of(worker));
   std::vector<std::size_t> pinned_members;

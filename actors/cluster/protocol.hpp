@@ -61,6 +61,14 @@ struct Forward {
   }
 };
 
+/// The place of a part in a team that trains. Its forwards are then the other ranks, in order.
+struct Membership {
+  std::uint32_t rank = 0;
+  std::uint32_t variables = 0;
+
+  static auto fields(auto& self) { return std::tie(self.rank, self.variables); }
+};
+
 /// Is answered by any number of `Fetch`es, and then by `Loaded` or `Broken`.
 struct Load {
   PartId part = 0;
@@ -74,10 +82,12 @@ struct Load {
   std::uint32_t senders = 0;
   ir::Handovers results{};
   std::vector<Forward> forwards{};
+  std::optional<Membership> membership{};
 
   static auto fields(auto& self) {
     return std::tie(self.part, self.device, self.precision, self.optimize, self.loop_window,
-                    self.graph, self.weights, self.senders, self.results, self.forwards);
+                    self.graph, self.weights, self.senders, self.results, self.forwards,
+                    self.membership);
   }
 };
 
@@ -134,9 +144,25 @@ struct Feed {
   /// An earlier part has failed, and has told the client so.
   bool is_skipped = false;
   bool is_traced = false;
+  /// In training, the last call whose step counted, or 0 if this one brings the variables.
+  CallId accepted = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.part, self.call, self.values, self.is_skipped, self.is_traced);
+    return std::tie(self.part, self.call, self.values, self.is_skipped, self.is_traced,
+                    self.accepted);
+  }
+};
+
+/// From one member of a team to another.
+struct Share {
+  PartId part = 0;
+  CallId call = 0;
+  std::int64_t exchange = 0;
+  std::uint32_t sender = 0;
+  Value value;
+
+  static auto fields(auto& self) {
+    return std::tie(self.part, self.call, self.exchange, self.sender, self.value);
   }
 };
 
@@ -216,7 +242,7 @@ struct Reply {
 };
 
 using Message = std::variant<Status, Load, Fetch, Weight, Loaded, Broken, Unload, Feed, Cancel,
-                             ReadStates, Reply>;
+                             ReadStates, Reply, Share>;
 
 // Both throw for a number that is out of range.
 std::vector<Slot> pick(std::span<const Value> values, const ir::Handovers& handovers);

@@ -10,6 +10,11 @@ namespace troupe::actors {
 /// thread.
 class RemoteCall {
  public:
+  /// Gives one of the `size` parts of a copy its values, for each attempt.
+  virtual void fill(protocol::Feed& feed, const ir::Part& part, std::size_t /*rank*/,
+                    std::size_t /*size*/) {
+    feed.values = protocol::pick(inputs, part.arguments);
+  }
   virtual bool is_stopped() const = 0;
   /// Called once, when the outputs or the ending have been set.
   virtual void finish() noexcept = 0;

@@ -77,6 +77,9 @@ void Server::receive(Link& link, protocol::Message& message, const std::optional
       load(link, content, shortage);
     } else if constexpr (std::is_same_v<Kind, Feed>) {
       feed(content, shortage);
+    } else if constexpr (std::is_same_v<Kind, Share>) {
+      const auto found = parts_.find(content.part);
+      if (found != parts_.end()) found->second->take(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Weight>) {
       if (HostedPart* const part = part_of(link, content.part)) part->take(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Cancel> || std::is_same_v<Kind, ReadStates>) {

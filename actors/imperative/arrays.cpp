@@ -3,10 +3,12 @@
 #include "actors/imperative/arrays.hpp"
 
 #include "actors/imperative/dispatcher.hpp"
+#include "actors/imperative/recorder.hpp"
 #include "actors/imperative/site.hpp"
 #include "actors/imperative/tracing.hpp"
 #include "graph/operator.hpp"
 #include "kernels/copy.hpp"
+#include "messaging/sparse.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
 
@@ -28,9 +30,9 @@ actors::Dispatcher::Glimpse look_at(const Array& array) {
 }
 
 /// Waits for it, and throws its failure.
-const Tensor& value_of(const VersionPtr& version) {
+const Value& value_of(const VersionPtr& version) {
   version->wait();
-  if (!version->failure) return version->value.tensor();
+  if (!version->failure) return version->value;
   version->failure->is_thrown = true;
   throw Error(*version->failure->error);
 }
@@ -62,9 +64,17 @@ Array Runtime::array(const Tensor& value, Device device) const {
   return actors::make_array(RuntimeAccess::core(*this), value, device);
 }
 
+Array Runtime::array(const SparseTensor& value) const {
+  const Value held(value);
+  return ArrayAccess::make(RuntimeAccess::core(*this), Device(), Type::of(held),
+                           actors::make_version(held));
+}
+
 void Runtime::wait_all() const { RuntimeAccess::core(*this)->dispatcher->wait_all(); }
 
 DType Array::dtype() const { return ArrayAccess::cell(*this).type.dtype; }
+Storage Array::storage() const { return storage_of(ArrayAccess::cell(*this).type.kind); }
+
 Device Array::device() const { return ArrayAccess::cell(*this).device; }
 
 Shape Array::shape() const {
@@ -73,15 +83,20 @@ Shape Array::shape() const {
     return cell.type.shape.value_or(Shape());
   }
   const auto [type, version] = look_at(*this);
-  return type.shape && type.shape->is_static() ? *type.shape : value_of(version).shape();
+  return type.shape && type.shape->is_static()
+             ? *type.shape
+             : Type::of(value_of(version)).shape.value_or(Shape());
 }
 
 void Array::wait() const { value_of(look_at(*this).version); }
 Event Array::ready() const { return actors::event_for(look_at(*this).version); }
 
 Tensor Array::read() const {
-  return ArrayAccess::cell(*this).runtime->transfer(value_of(look_at(*this).version), Device());
+  return ArrayAccess::cell(*this).runtime->transfer(value_of(look_at(*this).version).tensor(),
+                                                    Device());
 }
+
+SparseTensor Array::read_sparse() const { return value_of(look_at(*this).version).sparse(); }
 
 void Array::assign(const Tensor& value) const {
   const Cell& cell = ArrayAccess::cell(*this);
@@ -89,6 +104,8 @@ void Array::assign(const Tensor& value) const {
     return invoke_into({this, 1}, ops::Identity{},
                        std::array{actors::make_array(cell.runtime, value, Device())});
   }
+  if (const auto* const recorder = actors::Recorder::current())
+    recorder->refuse_write(*this, "assign");
   auto [type, version] = look_at(*this);
   if (!actors::is_settled(type)) {
     version->wait();
@@ -105,6 +122,7 @@ Array Array::copy_to(Device device) const {
   if (device == cell.device || actors::Tracing::current() != nullptr)
     return actors::snapshot(*this);
   // A plan for a GPU takes its inputs on either side, so this is a graph that only passes one on.
+  require(storage() == Storage::dense, "a sparse array stays on the CPU");
   if (device != Device()) require_accelerated(dtype(), device);
   if (device != Device() && cell.device != Device()) return copy_to(Device()).copy_to(device);
   const Array source = actors::snapshot(*this);
@@ -114,7 +132,13 @@ Array Array::copy_to(Device device) const {
   graph.add_output({"", output->type}, output);
   const CompileOptions options{.device = device == Device() ? cell.device : device,
                                .outputs_stay_on_device = device != Device()};
-  return cell.runtime->dispatcher->issue(graph, options, {&source, 1}, cell).front();
+  const Arrays moved = cell.runtime->dispatcher->issue(graph, options, {&source, 1}, cell);
+  if (actors::Recorder* const recorder = actors::Recorder::current()) {
+    recorder->add({recorder->slot_of(source)}, moved, [home = cell.device](const Arrays& seeds) {
+      return Arrays{actors::dense(seeds.front()).copy_to(home)};
+    });
+  }
+  return moved.front();
 }
 
 Arrays invoke_node(std::any op, std::span<const Array> inputs, const NodeOptions& options) {

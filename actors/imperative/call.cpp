@@ -4,8 +4,10 @@
 
 #include "actors/imperative/custom_calls.hpp"
 #include "actors/imperative/dispatcher.hpp"
+#include "actors/imperative/recorder.hpp"
 #include "actors/imperative/tracing.hpp"
 #include "graph/dims.hpp"
+#include "messaging/sparse.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -31,7 +33,7 @@ void require_together(const Call& call, const Array::Cell& home) {
     require(cell.runtime == home.runtime, "{}: {} {} belongs to another runtime", def.name, side,
             index);
     if (cell.device == home.device) return;
-    may_be_on_host |= !dtypes::accelerated.contains(cell.type.dtype);
+    may_be_on_host |= !dtypes::accelerated.contains(cell.type.dtype) || is_sparse(cell.type.kind);
     require(may_be_on_host && cell.device == Device(),
             "{}: {} {} is on {}, but the call runs on {}; copy_to moves an array", def.name, side,
             index, to_string(cell.device), to_string(home.device));
@@ -54,6 +56,8 @@ void perform(const Call& call) {
   if (Tracing* const tracing = Tracing::current()) return tracing->add(call);
   const Array::Cell& home = home_of(call);
   require_together(call, home);
+  Recorder* const recorder = Recorder::current();
+  if (recorder != nullptr && !call.op.traits().opaque && recorder->issue(call, home)) return;
   home.runtime->dispatcher->issue(call, home);
 }
 
@@ -73,11 +77,13 @@ Array snapshot(const Array& array) {
   if (Tracing* const tracing = Tracing::current()) return tracing->snapshot(array);
   const Array::Cell& cell = ArrayAccess::cell(array);
   auto [type, version] = cell.runtime->dispatcher->look_at(array);
-  return ArrayAccess::make(cell.runtime, cell.device, type, std::move(version));
+  Array copy = ArrayAccess::make(cell.runtime, cell.device, type, std::move(version));
+  if (Recorder* const recorder = Recorder::current()) recorder->note_copy(copy, array);
+  return copy;
 }
 
 void require_destination(std::size_t index, const Type& target, const Type& result) {
-  if (target.dtype == result.dtype &&
+  if (target.dtype == result.dtype && target.kind == result.kind &&
       (!target.shape || !result.shape || ir::can_agree(*target.shape, *result.shape))) {
     return;
   }

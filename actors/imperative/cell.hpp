@@ -32,6 +32,8 @@ struct ArrayAccess {
     return array;
   }
 
+  static const std::shared_ptr<Array::Cell>& handle(const Array& array) { return array.cell_; }
+
   static bool same(const Array& a, const Array& b) { return a.cell_ == b.cell_; }
 };
 

@@ -6,6 +6,8 @@
 
 #include "actors/imperative/cell.hpp"
 #include "actors/imperative/operator_calls.hpp"
+#include "actors/imperative/recorder.hpp"
+#include "actors/imperative/tracing.hpp"
 #include "graph/ops/custom.hpp"
 
 namespace troupe {
@@ -49,93 +51,136 @@ Arrays perform_forward(const actors::Call& call, Form form) {
   return outputs;
 }
 
+/// A forward call in training mode, with what its backward will read.
+class TrainingCall {
+ public:
+  /// Fills in the null outputs of `call`.
+  explicit TrainingCall(const actors::Call& call) : op_(call.op) {
+    const auto& node = op_.as<CustomNode>();
+    const auto reads = [&](std::size_t tensor) { return node.definition->depends_on(tensor); };
+    // Backward must see these values, whatever is written to the arrays in between.
+    for (const Array& input : call.inputs) {
+      const std::size_t index = operands_.size();
+      const bool is_argument = index < node.argument_count() && input;
+      if (is_argument) arguments_.emplace_back(input);
+      operands_.push_back(!is_argument                         ? input
+                          : reads(node.output_count() + index) ? actors::snapshot(input)
+                                                               : Array());
+    }
+    const Arrays results = perform_forward(call, Form::training_call);
+    object_ = results.back();
+    for (std::size_t index = 0; index < node.output_count(); ++index) {
+      const Array& output = call.outputs[index] = results[index];
+      const std::size_t number = node.output_count() + node.argument_count() + index;
+      outputs_.emplace_back(output);
+      operands_.push_back(reads(number) ? actors::snapshot(output) : Array());
+    }
+  }
+
+  const CustomNode& node() const { return op_.as<CustomNode>(); }
+  std::string name() const { return node().definition->name + " backward"; }
+
+  /// A null output gradient is zeros. Returns the gradients, for which null targets get new arrays.
+  Arrays backward(const Arrays& output_gradients,
+                  const std::vector<GradientTarget>& targets) const {
+    CustomNode node = this->node();
+    node.form = Form::backward;
+    for (const actors::Likeness& argument : arguments_)
+      node.argument_types.push_back(argument.type());
+    Arrays inputs = operands_;
+    for (std::size_t index = 0; index < node.output_count(); ++index) {
+      const bool is_read = node.definition->depends_on(index) && !output_gradients.empty();
+      inputs.push_back(is_read ? output_gradient(output_gradients[index], index) : Array());
+    }
+    Arrays outputs;
+    for (const auto& [array, request] : targets) {
+      node.written.push_back({request, request == WriteRequest::add ? inputs.size() : 0});
+      inputs.push_back(request == WriteRequest::add ? array : Array());
+      outputs.push_back(request == WriteRequest::null ? Array() : array);
+    }
+    find_sharing(node, std::span(inputs).first(node.first_gradient()), outputs);
+    const auto states = std::span(operands_).subspan(node.argument_count(), node.state_count());
+    outputs.insert(outputs.end(), states.begin(), states.end());
+    inputs.push_back(outputs.emplace_back(object_));
+    actors::perform({ir::custom_op(std::move(node)).with_options_of(op_), inputs, outputs, name()});
+    outputs.resize(targets.size());
+    return outputs;
+  }
+
+ private:
+  Array output_gradient(const Array& given, std::size_t index) const {
+    if (!given) return outputs_[index].filled_with(0);
+    const Type type{given.dtype(), given.shape()};
+    const Type wanted = outputs_[index].type();
+    require(type == wanted, "{}: output gradient {} is {}, but must be {}", name(), index, type,
+            wanted);
+    return actors::dense(given);
+  }
+
+  ir::Op op_;
+  /// The arguments, the states and the outputs, with null for those that backward does not read.
+  Arrays operands_;
+  Array object_;
+  std::vector<actors::Likeness> arguments_;
+  std::vector<actors::Likeness> outputs_;
+};
+
+void perform_recorded(const actors::Call& call, actors::Recorder& recorder) {
+  const auto& node = call.op.as<CustomNode>();
+  for (const Array& target : call.outputs) recorder.refuse_write(target, node.definition->name);
+  std::vector<actors::History::Slot> slots = recorder.slots_of(call.inputs);
+  slots.resize(node.argument_count());
+  std::vector<GradientTarget> targets;
+  for (const auto& slot : slots)
+    targets.push_back({{}, slot ? WriteRequest::write : WriteRequest::null});
+  recorder.add(slots, call.outputs, [forward = TrainingCall(call), targets](const Arrays& seeds) {
+    ir::require_backward(forward.node());
+    return forward.backward(seeds, targets);
+  });
+}
+
 }  // namespace
 
 void actors::perform_custom(const Call& call) {
+  Recorder* const recorder = Recorder::current();
+  if (recorder != nullptr && Tracing::current() == nullptr)
+    return perform_recorded(call, *recorder);
   std::copy_n(perform_forward(call, Form::call).begin(), call.outputs.size(), call.outputs.begin());
 }
 
 struct CustomPass::Saved {
-  ir::Op op;
-  /// The arguments, the states and the outputs, with null for those that backward does not read.
-  Arrays operands;
-  Array object;
-  std::vector<Type> argument_types;
+  TrainingCall forward;
 };
 
 CustomPass Operator::invoke_for_training() const {
-  auto [op, inputs] = actors::prepare_call(*this);
+  const auto [op, inputs] = actors::prepare_call(*this);
   require(op.is<CustomNode>(), "{} is not a custom operator", op.def().name);
-  const auto& node = op.as<CustomNode>();
-  const auto types_of = [](std::span<const Array> arrays) {
-    std::vector<Type> types;
-    for (const Array& array : arrays) types.push_back({array.dtype(), array.shape()});
-    return types;
-  };
-  // Backward must see these values, whatever is written to the arrays in between.
-  for (std::size_t index = 0; index < std::min(inputs.size(), node.argument_count()); ++index) {
-    if (inputs[index]) inputs[index] = actors::snapshot(inputs[index]);
-  }
+  require(actors::Recorder::current() == nullptr,
+          "inside a recording, invoke is for training already");
   CustomPass pass;
-  pass.outputs_.resize(node.output_count());
-  const Arrays results =
-      perform_forward({op, inputs, pass.outputs_, {}, &place_}, Form::training_call);
-  std::copy_n(results.begin(), node.output_count(), pass.outputs_.begin());
-
-  CustomPass::Saved saved{op, inputs, results.back(),
-                          types_of(std::span(inputs).first(node.argument_count()))};
-  for (std::size_t index = 0; index < node.argument_count(); ++index) {
-    if (!node.definition->depends_on(node.output_count() + index)) saved.operands[index] = {};
-  }
-  for (std::size_t index = 0; const Array& output : pass.outputs_) {
-    const std::size_t number = node.output_count() + node.argument_count() + index++;
-    saved.operands.push_back(node.definition->depends_on(number) ? actors::snapshot(output)
-                                                                 : Array());
-  }
-  pass.saved_ = std::make_shared<CustomPass::Saved>(std::move(saved));
+  pass.outputs_.resize(op.as<CustomNode>().output_count());
+  pass.saved_ =
+      std::make_shared<CustomPass::Saved>(TrainingCall({op, inputs, pass.outputs_, {}, &place_}));
   return pass;
 }
 
 void CustomPass::backward(const Arrays& output_gradients,
-                          const std::vector<Gradient>& gradients) const {
+                          const std::vector<GradientTarget>& gradients) const {
   require(saved_ != nullptr, "the pass holds no forward call");
-  auto node = saved_->op.as<CustomNode>();
-  const std::string name = node.definition->name + " backward";
+  const CustomNode& node = saved_->forward.node();
+  const std::string name = saved_->forward.name();
   require(output_gradients.size() == node.output_count() ||
               (output_gradients.empty() && !node.properties().needs_output_gradients),
           "{}: it has {} output gradients, but needs {}", name, output_gradients.size(),
           node.output_count());
   require(gradients.size() == node.argument_count(), "{}: it has {} gradients, but needs {}", name,
           gradients.size(), node.argument_count());
-  node.form = Form::backward;
-  node.argument_types = saved_->argument_types;
-
-  Arrays inputs = saved_->operands;
-  for (std::size_t index = 0; index < node.output_count(); ++index) {
-    const bool is_read = node.definition->depends_on(index) && !output_gradients.empty();
-    const Array& given = inputs.emplace_back(is_read ? output_gradients[index] : Array());
-    if (!is_read) continue;
-    const Type type{given.dtype(), given.shape()};
-    const Type wanted{outputs_[index].dtype(), outputs_[index].shape()};
-    require(type == wanted, "{}: output gradient {} is {}, but must be {}", name, index, type,
-            wanted);
-  }
-  Arrays outputs;
-  for (const auto& [array, request] : gradients) {
+  for (std::size_t index = 0; const auto& [array, request] : gradients) {
     require(request != WriteRequest::inplace, "{}: only the runtime may choose inplace", name);
-    require(array || request == WriteRequest::null, "{}: gradient {} is a null array", name,
-            outputs.size());
-    node.written.push_back({request, request == WriteRequest::add ? inputs.size() : 0});
-    inputs.push_back(request == WriteRequest::add ? array : Array());
-    outputs.push_back(request == WriteRequest::null ? Array() : array);
+    require(array || request == WriteRequest::null, "{}: gradient {} is a null array", name, index);
+    ++index;
   }
-  find_sharing(node, std::span(inputs).first(node.first_gradient()), outputs);
-  const auto states =
-      std::span(saved_->operands).subspan(node.argument_count(), node.state_count());
-  outputs.insert(outputs.end(), states.begin(), states.end());
-  inputs.push_back(outputs.emplace_back(saved_->object));
-  actors::perform(
-      {ir::custom_op(std::move(node)).with_options_of(saved_->op), inputs, outputs, name});
+  saved_->forward.backward(output_gradients, gradients);
 }
 
 }  // namespace troupe

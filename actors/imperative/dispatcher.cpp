@@ -69,12 +69,22 @@ void Dispatcher::issue(const Call& call, const Array::Cell& home) {
 }
 
 Arrays Dispatcher::issue(const ir::Graph& graph, const CompileOptions& options,
-                         std::span<const Array> inputs, const Array::Cell& home) {
+                         std::span<const Array> inputs, const Array::Cell& home,
+                         const std::string& key) {
   const Gate::Pass pass = runtime_.enter();
-  const auto site = std::make_shared<Site>(runtime_, graph, options);
-  Arrays outputs(site->outputs.size());
+  std::shared_ptr<Site> site;
+  std::shared_ptr<Site> ousted;
   Lock lock(mutex_);
+  if (const std::shared_ptr<Site>* const known = sites_.find(key)) {
+    site = *known;
+  } else {
+    lock.unlock();
+    site = std::make_shared<Site>(runtime_, graph, options);
+    lock.lock();
+    if (!key.empty()) ousted = sites_.add(key, site);
+  }
   require_open();
+  Arrays outputs(site->outputs.size());
   enqueue(site, site->outputs, inputs, outputs, home, lock);
   return outputs;
 }

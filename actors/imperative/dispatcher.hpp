@@ -22,9 +22,9 @@ class Dispatcher {
 
   /// `home` is the array that says where.
   void issue(const Call& call, const Array::Cell& home);
-  /// Runs a graph whose last node gives its outputs.
+  /// Runs a graph whose last node gives its outputs. With a `key`, it is compiled only once.
   Arrays issue(const ir::Graph& graph, const CompileOptions& options, std::span<const Array> inputs,
-               const Array::Cell& home);
+               const Array::Cell& home, const std::string& key = {});
 
   /// What an array is now. Throws for a symbolic one.
   Glimpse look_at(const Array& array);

@@ -1,6 +1,7 @@
 #include "actors/imperative/tracing.hpp"
 
 #include "actors/imperative/dispatcher.hpp"
+#include "actors/imperative/recorder.hpp"
 #include "actors/worker.hpp"
 #include "graph/builder.hpp"
 
@@ -34,15 +35,18 @@ Symbol Tracing::symbol_of(const Array& array) {
           to_string(home.device), to_string(cell.device));
 
   const auto [type, version] = cell.runtime->dispatcher->look_at(array);
-  Symbol& known = captured_[version.get()];
+  const Recorder* const recorder = Recorder::current();
+  const History::Slot slot = recorder != nullptr ? recorder->slot_of(array) : std::nullopt;
+  Symbol& known = captured_[{version.get(), slot}];
   if (known) return known;
   versions_.push_back(version);
   // Shape rules can then read it.
-  if (cell.device == Device() && version->is_ready() && version->value.is_tensor() &&
+  if (!slot && cell.device == Device() && version->is_ready() && version->value.is_tensor() &&
       version->value.tensor().size() <= ir::Constant::most_eager_elements) {
     return known = graph_.constant(version->value.tensor());
   }
   inputs_.push_back(ArrayAccess::make(cell.runtime, cell.device, type, version));
+  if (slot) Recorder::current()->note_copy(inputs_.back(), array);
   return known = graph_.input(fmt::format("array {}", inputs_.size() - 1), type);
 }
 
@@ -100,6 +104,11 @@ Arrays Tracing::run(const Symbols& results) {
   }
   close();
   const Array::Cell& home = ArrayAccess::cell(home_);
+  Recorder* const recorder = Recorder::current();
+  if (Arrays outputs;
+      recorder != nullptr && recorder->issue(GraphAccess::ir(graph_), inputs_, outputs, home)) {
+    return outputs;
+  }
   return home.runtime->dispatcher->issue(GraphAccess::ir(graph_),
                                          {.device = home.device, .outputs_stay_on_device = true},
                                          inputs_, home);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_map>
+#include <map>
 
 #include "actors/imperative/call.hpp"
 #include "actors/imperative/cell.hpp"
@@ -40,7 +40,8 @@ class Tracing {
   Graph graph_;
   /// The values of the graph's inputs.
   Arrays inputs_;
-  std::unordered_map<const Version*, Symbol> captured_;
+  /// By their values, and by their slots in any recording.
+  std::map<std::pair<const Version*, std::optional<std::size_t>>, Symbol> captured_;
   /// Keeps the keys of `captured_` from being reused.
   std::vector<VersionPtr> versions_;
   /// An operator that runs on this thread meanwhile has another worker, and is not traced.

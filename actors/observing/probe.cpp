@@ -16,6 +16,8 @@ std::size_t tensor_bytes_in(const Value& value) noexcept {
   const auto bytes_in = [](const Tensor& tensor) {
     return static_cast<std::size_t>(tensor.size()) * bit_width(tensor.dtype()) / 8;
   };
+  if (value.is_sparse())
+    return bytes_in(value.sparse().data()) + bytes_in(value.sparse().indices());
   if (value.kind() != Value::Kind::sequence)
     return value.is_tensor() ? bytes_in(value.tensor()) : 0;
   std::size_t total = 0;

@@ -2,7 +2,7 @@
 
 #include <troupe/troupe.hpp>
 
-#include "examples/common/safetensors.hpp"
+#include "examples/common/weights.hpp"
 
 namespace examples {
 

@@ -72,7 +72,7 @@ ResNet ResNet::load(const std::filesystem::path& config, const std::filesystem::
   const nlohmann::json& names = settings.at("id2label");
   std::vector<std::string> labels;
   while (labels.size() < names.size()) labels.push_back(names.at(std::to_string(labels.size())));
-  return {Network(read_safetensors(weights)).build(settings), std::move(labels)};
+  return {Network(read_weights(weights)).build(settings), std::move(labels)};
 }
 
 }  // namespace examples

@@ -236,7 +236,7 @@ Whisper::Whisper(const std::string& model, const std::string& language)
   const Tensor rules = token_rules(read_json(model_file(model, "generation_config.json")),
                                    config.at("vocab_size"), language);
   end_of_text_ = config.at("eos_token_id");
-  graph = Network(config, read_safetensors(model_file(model, "model.safetensors")))
+  graph = Network(config, read_weights(model_file(model, "model.safetensors")))
               .build(read_json(model_file(model, "preprocessor_config.json")), rules);
 }
 

@@ -130,7 +130,7 @@ Gpt2 Gpt2::load(const std::filesystem::path& config, const std::filesystem::path
   if (settings.value("model_type", "") != "gpt2") {
     throw std::runtime_error(config.string() + " does not describe a GPT-2 model");
   }
-  Network network(settings, read_safetensors(weights));
+  Network network(settings, read_weights(weights));
   std::vector<Tensor> caches = network.empty_caches();
   return {std::move(network).build(), std::move(caches), settings.at("n_positions"),
           settings.at("eos_token_id")};

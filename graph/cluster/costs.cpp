@@ -1,7 +1,8 @@
 #include "graph/cluster/costs.hpp"
 
 #include "graph/encoding.hpp"
-#include "messaging/dtypes.hpp"
+#include "messaging/sparse.hpp"
+#include "messaging/value_access.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -26,6 +27,10 @@ double typical_bytes(const Type& type) {
 Value typical_value(const Type& type) {
   if (type.kind == Value::Kind::object) return Value::object_of({});
   if (type.kind == Value::Kind::sequence) return Value::sequence_of({});
+  if (type.kind == Value::Kind::tape) return ValueAccess::tape_of({});
+  if (is_sparse(type.kind)) {
+    return SparseTensor::zeros(storage_of(type.kind), type.dtype, typical_shape(type));
+  }
   return Tensor::zeros(type.dtype, typical_shape(type));
 }
 

@@ -48,8 +48,9 @@ void set_pins(Graph& graph, const std::vector<Pin>& pins) {
 void for_each_state(const Node& node, FunctionRef<void(const Edge&)> visit) {
   for_each_within(node, [&](const Node& inner) {
     if (!inner.op.is<ops::CustomNode>()) return;
-    const std::size_t first = inner.op.as<ops::CustomNode>().argument_count();
-    for (const Edge* const state : std::span(inner.inputs).subspan(first)) {
+    const auto& custom = inner.op.as<ops::CustomNode>();
+    for (const Edge* const state :
+         std::span(inner.inputs).subspan(custom.argument_count(), custom.state_count())) {
       if (state->constant) visit(*state);
     }
   });

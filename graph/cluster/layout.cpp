@@ -94,4 +94,25 @@ std::vector<Part> lay_out(const Portion& portion, std::span<const Seat> seats) {
   return Cutter(portion).run(seats);
 }
 
+std::vector<Part> lay_out_team(const Portion& portion, const Teamwork& team,
+                               std::span<const Seat> seats) {
+  const auto handover = [](std::size_t from, std::size_t to) {
+    return Handover{static_cast<std::uint32_t>(from), static_cast<std::uint32_t>(to)};
+  };
+  std::vector<Part> parts;
+  for (std::size_t rank = 0; rank < seats.size(); ++rank) {
+    Part& part = parts.emplace_back(Part{seats[rank], Excerpt::whole(*portion.graph)});
+    for (std::size_t other = 0; other < seats.size(); ++other) {
+      if (other != rank) part.forwards[other];
+    }
+    for (std::size_t output = 0; output < team.outputs; ++output) {
+      part.results.push_back(handover(output, team.changes + rank * team.outputs + output));
+    }
+    for (std::size_t change = rank; change < team.changes; change += seats.size()) {
+      part.results.push_back(handover(team.outputs + change, change));
+    }
+  }
+  return parts;
+}
+
 }  // namespace troupe::ir

@@ -47,4 +47,9 @@ struct Part {
 /// `seats` has one for each node.
 std::vector<Part> lay_out(const Portion& portion, std::span<const Seat> seats);
 
+/// For a portion that has a team: the whole of it in each seat. The call's outputs are the changes,
+/// which the parts take turns to send, and then the outputs of each part.
+std::vector<Part> lay_out_team(const Portion& portion, const Teamwork& team,
+                               std::span<const Seat> seats);
+
 }  // namespace troupe::ir

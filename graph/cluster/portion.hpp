@@ -4,6 +4,13 @@
 
 namespace troupe::ir {
 
+/// How many outputs of each kind a step of training has, in their order. See `TrainingStep`.
+struct Teamwork {
+  std::size_t outputs;
+  std::size_t changes;
+  std::size_t variables;
+};
+
 /// The body of a Remote node, and what is needed to lay it out over workers.
 struct Portion {
   std::shared_ptr<const Graph> graph{};
@@ -17,6 +24,8 @@ struct Portion {
   /// Effects happen in order and states are shared, so a copy that has either is in one part.
   bool has_effects = false;
   bool has_state = false;
+  /// For a step of training, of which every worker runs the whole for each call.
+  std::optional<Teamwork> team{};
 };
 
 /// That of its Remote node.

@@ -11,8 +11,7 @@ namespace troupe::ir {
 namespace {
 
 bool is_stateful(const Node& node) {
-  return node.op.is<ops::CustomNode>() &&
-         node.op.as<ops::CustomNode>().form == ops::CustomNode::Form::in_model &&
+  return node.op.is<ops::CustomNode>() && node.op.as<ops::CustomNode>().is_in_model() &&
          node.op.as<ops::CustomNode>().definition->is_stateful();
 }
 
@@ -39,32 +38,34 @@ class Binder {
     auto custom = node.op.as<ops::CustomNode>();
     const Device device = runs_on_accelerator(node) ? device_ : Device();
     custom.instance = std::make_shared<CustomInstance>();
-    for (std::size_t index = custom.argument_count(); index < node.inputs.size(); ++index) {
+    for (std::size_t index = custom.argument_count(); index < custom.first_output(); ++index) {
       custom.instance->states.push_back(state_for(node, index, device));
     }
-    std::vector<Type> types;
-    for (const Edge* const input : node.inputs) types.push_back(input->type);
-    custom.instance->object = create_object(custom.properties(), device, types);
+    if (!custom.is_backward() && !custom.has_fresh_objects) {
+      std::vector<Type> types;
+      for (const Edge* const input : node.inputs) types.push_back(input->type);
+      custom.instance->object = create_object(custom.properties(), device, types);
+    }
     node.op = custom_op(std::move(custom)).with_options_of(node.op);
   }
 
   std::shared_ptr<ModelState> state_for(const Node& node, std::size_t input, Device device) {
     const Edge& edge = *node.inputs[input];
     const std::string_view operand = node.op.def().input(input).name;
-    auto& [state, place] = known_[edge.constant.get()];
+    std::shared_ptr<ModelState>& state = known_[edge.constant.get()];
     if (!state) {
       const std::string name =
           edge.name.empty() ? fmt::format("{}_{}", node.name, operand) : edge.name;
-      state = states.emplace_back(std::make_shared<ModelState>(ModelState{name, edge.constant}));
-      place = device;
+      state = states.emplace_back(
+          std::make_shared<ModelState>(ModelState{name, edge.constant, device}));
     }
-    require(place == device, "it shares its state {} with a node on {}", in_quotes(operand),
-            to_string(place));
+    require(state->device == device, "it shares its state {} with a node on {}", in_quotes(operand),
+            to_string(state->device));
     return state;
   }
 
   Device device_;
-  std::unordered_map<const Constant*, std::pair<std::shared_ptr<ModelState>, Device>> known_;
+  std::unordered_map<const Constant*, std::shared_ptr<ModelState>> known_;
 };
 
 }  // namespace

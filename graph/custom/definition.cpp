@@ -51,6 +51,9 @@ void check(const CustomProperties& properties) {
   require_distinct(properties.outputs);
   require(!properties.create || (!properties.forward && !properties.backward),
           "it has create, so its object must do forward and backward");
+  require(properties.gradient_storage.empty() ||
+              properties.gradient_storage.size() == properties.arguments.size(),
+          "gradient_storage must be empty, or have an entry for each argument");
   if (!properties.backward_dependencies) return;
   const std::size_t count = 2 * properties.outputs.size() + properties.arguments.size();
   for (const std::size_t tensor : *properties.backward_dependencies) {

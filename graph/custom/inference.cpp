@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/dims.hpp"
-#include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/sparse.hpp"
 
 namespace troupe {
 namespace {
@@ -39,6 +39,12 @@ void merge(std::optional<Shape>& known, const Shape& value, const std::string& n
   known = merged;
 }
 
+void merge(std::optional<Storage>& known, Storage value, const std::string& name) {
+  require(!known || known == value, "{} is {}, but must be {}", in_quotes(name),
+          known.value_or(value), value);
+  known = value;
+}
+
 std::optional<DType> known_dtype(const Type& type) {
   return type.dtype != DType::undefined ? std::optional(type.dtype) : std::nullopt;
 }
@@ -60,6 +66,17 @@ void default_dtypes(InferredDTypes& dtypes) {
 
 void default_shapes(InferredShapes& shapes) { copy_first(shapes.arguments, shapes.outputs); }
 
+template <class T>
+void run_rule(const std::function<void(InferredOperands<T>&)>& rule,
+              InferredOperands<T>& operands) {
+  try {
+    rule(operands);
+  } catch (const NotKnownYet&) {  // NOLINT(bugprone-empty-catch): what it has set so far holds.
+  } catch (...) {
+    throw application_error();
+  }
+}
+
 /// Has `rule` work on one member of each of the types.
 template <class T, class Member>
 void apply(const CustomProperties& properties,
@@ -75,12 +92,7 @@ void apply(const CustomProperties& properties,
   InferredOperands<T> operands{gather(properties.arguments, arguments),
                                gather(properties.outputs, types.outputs),
                                gather(properties.auxiliary_states, states)};
-  try {
-    rule(operands);
-  } catch (const NotKnownYet&) {  // NOLINT(bugprone-empty-catch): what it has set so far holds.
-  } catch (...) {
-    throw application_error();
-  }
+  run_rule(rule, operands);
   const auto scatter = [&](const Inferred<T>& values, std::span<Type> list) {
     for (std::size_t index = 0; index < list.size(); ++index) {
       if (values.knows(index)) list[index].*member = values[index];
@@ -89,6 +101,22 @@ void apply(const CustomProperties& properties,
   scatter(operands.arguments, arguments);
   scatter(operands.outputs, types.outputs);
   scatter(operands.states, states);
+}
+
+void apply_storage(const CustomProperties& properties, ir::CustomTypes& types) {
+  std::vector<std::optional<Storage>> arguments(properties.arguments.size());
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    arguments[index] = storage_of(types.inputs[index].kind);
+  }
+  using Known = std::vector<std::optional<Storage>>;
+  InferredStorage storage{
+      {properties.arguments, std::move(arguments)},
+      {properties.outputs, Known(types.outputs.size())},
+      {properties.auxiliary_states, Known(properties.auxiliary_states.size(), Storage::dense)}};
+  run_rule(properties.infer_storage, storage);
+  for (std::size_t index = 0; index < types.outputs.size(); ++index) {
+    if (storage.outputs.knows(index)) types.outputs[index].kind = kind_of(storage.outputs[index]);
+  }
 }
 
 }  // namespace
@@ -116,6 +144,7 @@ void Inferred<T>::set(std::size_t index, const T& value) {
 
 template class Inferred<DType>;
 template class Inferred<Shape>;
+template class Inferred<Storage>;
 
 namespace ir {
 
@@ -128,6 +157,7 @@ CustomTypes infer_custom(const CustomDefinition& definition, std::span<const Typ
   apply<DType>(properties, default_dtypes, known_dtype, &Type::dtype, types);
   apply<Shape>(properties, properties.infer_shapes ? properties.infer_shapes : default_shapes,
                known_shape, &Type::shape, types);
+  if (properties.infer_storage) apply_storage(properties, types);
   return types;
 }
 

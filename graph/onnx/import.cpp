@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "graph/importer.hpp"
+#include "graph/onnx/export.hpp"
 #include "graph/onnx/node_order.hpp"
 #include "graph/onnx/translate.hpp"
 #include "graph/onnx/values.hpp"
@@ -202,6 +203,8 @@ class GraphImporter {
             "it has {} outputs, but needs {}", draft.output_count, outputs.size());
     for (int index = 0; index < output_count; ++index) {
       if (!proto.output(index).empty()) define(proto.output(index), outputs[index]);
+      // Only an initializer has a name, and so counts as a weight.
+      if (proto.op_type() == "Constant") outputs[index]->name.clear();
     }
   }
 
@@ -227,4 +230,5 @@ ir::Graph load_model(const std::filesystem::path& path) {
 }  // namespace troupe::onnx_import
 
 extern "C" const troupe::ir::Importer troupe_importer{troupe::onnx_import::load_model,
+                                                      troupe::onnx_export::save_model,
                                                       troupe::onnx_import::read_value};

@@ -118,8 +118,14 @@ ir::Edges old_group_norm(NodeDraft& node) {
   return node.finish();
 }
 
-/// Outside training it passes its input on, with a mask that keeps everything.
+/// Outside training it passes its input on, with a mask that keeps everything. The node stays if a
+/// trainer could make use of it.
 ir::Edges dropout(NodeDraft& node) {
+  if (node.opset >= 7 && node.output_count == 1 &&
+      dtypes::floats.contains(node.input(0)->type.dtype)) {
+    float_becomes_input(node, "ratio", 1);
+    return node.finish();
+  }
   const ir::Edge* const training = node.inputs.size() > 2 ? node.inputs[2] : nullptr;
   if (training != nullptr &&
       (!training->constant || to_doubles(training->constant->load()) != std::vector{0.0})) {

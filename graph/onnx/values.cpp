@@ -140,8 +140,7 @@ ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model) 
                 open_ended ? std::min(extent->length, byte_size(dtype, shape.element_count()))
                            : extent->length);
   return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, place = *extent] {
-    return filled(dtype, shape,
-                  [&](std::span<std::byte> bytes) { place.file->read(place.offset, bytes); });
+    return place.file->read_tensor(place.offset, dtype, shape);
   });
 }
 

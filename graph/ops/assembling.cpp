@@ -6,7 +6,6 @@
 
 #include "graph/ops/family.hpp"
 #include "messaging/convert.hpp"
-#include "troupe/ops/shaping.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -94,14 +93,6 @@ DType fill_dtype(const Inference& node) {
   return value.dtype();
 }
 
-void fill_shape(Inference& node) {
-  if (const std::optional<Integers> dims = node.integers(0)) {
-    node.set_shape(0, checked_shape(*dims));
-  } else if (const std::int64_t length = node.shape(0).element_count(); length != dynamic) {
-    node.set_shape(0, open_shape(length));
-  }
-}
-
 std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor& delta) {
   // A long double holds every int64 exactly.
   const auto number = [](const Tensor& scalar) -> long double {
@@ -121,6 +112,53 @@ void range_shape(Inference& node) {
   for (std::size_t input = 0; input < 3; ++input) node.require_scalar(input);
   const bool known = node.value(0) && node.value(1) && node.value(2);
   node.set_shape(0, {known ? range_length(node.value(0), node.value(1), node.value(2)) : dynamic});
+}
+
+Terms concat_gradient(Backward& node) {
+  const std::int64_t axis = node.op<ops::Concat>().axis;
+  const ops::Shape length{axis, axis == -1 ? std::nullopt : std::optional(axis + 1)};
+  Terms lengths;
+  for (std::size_t input = 0; input < node.input_count(); ++input) {
+    const Term part = node.input(input);
+    const std::int64_t known =
+        part.type().shape ? part.dims()[checked_axis(axis, part.dims().rank())] : dynamic;
+    lengths.push_back(known != dynamic ? part.integers({known}) : emit(length, {part}));
+  }
+  return emit(ops::Split{axis}, {node.gradient(), emit(ops::Concat{}, lengths)}, lengths.size());
+}
+
+Terms pad_gradient(Backward& node) {
+  const Term pads = node.input(1);
+  const Term axes = node.input(3);
+  if (node.op<ops::Pad>().mode != ops::Pad::Mode::constant)
+    return node.by_tracing({pads, {}, axes});
+  const Term dy = node.gradient();
+  const Term inside = emit(ops::Pad{}, {dy, -pads, {}, axes});
+  if (!node.wants(2)) return {inside};
+  const ops::ReduceSum total{.keepdims = false};
+  return {inside, {}, (emit(total, {dy}) - emit(total, {inside})).reshaped_like(node.input(2))};
+}
+
+Terms depth_to_space_gradient(Backward& node) {
+  const auto [blocksize, mode] = node.op<ops::DepthToSpace>();
+  if (mode == ops::DepthToSpace::Mode::crd) return node.by_tracing({});
+  return {emit(ops::SpaceToDepth{blocksize}, {node.gradient()})};
+}
+
+Terms space_to_depth_gradient(Backward& node) {
+  return {emit(ops::DepthToSpace{node.op<ops::SpaceToDepth>().blocksize}, {node.gradient()})};
+}
+
+Terms trilu_gradient(Backward& node) {
+  return {emit(node.op<ops::Trilu>(), {node.gradient(), node.input(1)})};
+}
+
+Terms range_gradient(Backward& node) {
+  const Term dy = node.gradient();
+  const Term steps = emit(ops::CumSum{.exclusive = true}, {dy.zeros() + 1, dy.integers({0})});
+  return {emit(ops::ReduceSum{}, {dy}).reshaped_like(node.input(0)),
+          {},
+          emit(ops::ReduceSum{}, {dy * steps}).reshaped_like(node.input(2))};
 }
 
 }  // namespace
@@ -158,6 +196,7 @@ void define_assembling(OpRegistry& registry) {
       .required()
       .output("output")
       .shapes(concat_shape)
+      .gradient(concat_gradient)
       .traits(copies_in_layout);
 
   registry.define<ops::Tile>("Tile", "Repeats `input` along each axis.")
@@ -166,6 +205,7 @@ void define_assembling(OpRegistry& registry) {
       .input("repeats", dtypes::int64, "How many copies along each axis.")
       .output("output")
       .shapes(tile_shape)
+      .gradient([](Backward& node) { return node.by_tracing({node.input(1)}); })
       .traits(copies);
 
   registry
@@ -179,6 +219,7 @@ void define_assembling(OpRegistry& registry) {
                  {"constant", "reflect", "edge", "wrap"})
       .output("output")
       .shapes(pad_shape)
+      .gradient(pad_gradient)
       .traits(copies_in_layout);
 
   registry.define<ops::DepthToSpace>("DepthToSpace", "Spreads channels over blocks of pixels.")
@@ -189,6 +230,7 @@ void define_assembling(OpRegistry& registry) {
                  "Whether the depth varies fastest among the channels, or slowest.", {"DCR", "CRD"})
       .output("output")
       .shapes(depth_to_space_shape)
+      .gradient(depth_to_space_gradient)
       .traits(copies);
 
   registry.define<ops::SpaceToDepth>("SpaceToDepth", "Gathers blocks of pixels into channels.")
@@ -197,6 +239,7 @@ void define_assembling(OpRegistry& registry) {
       .required()
       .output("output")
       .shapes(space_to_depth_shape)
+      .gradient(space_to_depth_gradient)
       .traits(copies);
 
   registry.define<ops::Trilu>("Trilu", "Zeroes each matrix on one side of diagonal `k`.")
@@ -206,6 +249,7 @@ void define_assembling(OpRegistry& registry) {
       .attribute("upper", &ops::Trilu::upper, "Whether the upper triangle is the one kept.")
       .output("output")
       .shapes(trilu_shape)
+      .gradient(trilu_gradient)
       .traits({.moves_elements = true});
 
   registry
@@ -215,7 +259,7 @@ void define_assembling(OpRegistry& registry) {
       .input("shape", dtypes::int64, "The dimensions of the result.")
       .attribute("value", &ops::ConstantOfShape::value, "The value, as a tensor of one element.")
       .output("output", fill_dtype)
-      .shapes(fill_shape)
+      .shapes(given_shape)
       .traits({.moves_elements = true});
 
   registry.define<ops::Range>("Range", "Counts from `start` towards `limit` in steps of `delta`.")
@@ -225,7 +269,8 @@ void define_assembling(OpRegistry& registry) {
       .input("delta", like(0), "The step.")
       .attribute("stash_type", &ops::Range::stash_type, "The least precision to count in.")
       .output("output")
-      .shapes(range_shape);
+      .shapes(range_shape)
+      .gradient(range_gradient);
 }
 
 }  // namespace troupe::ir

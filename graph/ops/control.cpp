@@ -52,15 +52,15 @@ void loop_types(Inference& node) {
   }
 }
 
-/// How many rows the stacks will have, if that is known.
-std::int64_t stack_rows(const Inference& node) {
+/// How many rows a stack will have, if that is known.
+std::int64_t stack_rows(const Inference& node, bool pads) {
   const auto& loop = node.op<Loop>();
   std::vector<Type> inputs;
   for (std::size_t input = 0; input < node.input_count(); ++input) {
     inputs.push_back(node.type(input));
   }
   const std::int64_t length = scanned_length(loop, inputs);
-  if (!loop.pads && (loop.body_decides || node.has(Loop::condition_input))) return dynamic;
+  if (!pads && (loop.body_decides || node.has(Loop::condition_input))) return dynamic;
   if (!node.has(Loop::limit_input)) return length;
   const std::optional<std::int64_t> limit = node.integer(Loop::limit_input);
   return limit && loop.scanned.empty() ? std::max<std::int64_t>(*limit, 0) : dynamic;
@@ -72,10 +72,12 @@ void loop_shapes(Inference& node) {
   if (node.has(Loop::condition_input) && node.type(Loop::condition_input).shape) {
     require_condition(node.shape(Loop::condition_input));
   }
-  const std::int64_t rows = stack_rows(node);
+  const std::array rows{stack_rows(node, false), stack_rows(node, true)};
   for (std::size_t index = 0; index < loop.stacked.size(); ++index) {
     if (const std::optional<Shape>& step = result_type(node.body(0), loop.carried + index).shape) {
-      node.set_shape(loop.carried + index, stack_shape(loop.stacked[index], rows, *step));
+      const Loop::Direction& direction = loop.stacked[index];
+      node.set_shape(loop.carried + index,
+                     stack_shape(direction, direction.pads ? rows[1] : rows[0], *step));
     }
   }
 }
@@ -178,6 +180,7 @@ void define_control(OpRegistry& registry) {
       .remaining_outputs("results")
       .types(loop_types)
       .shapes(loop_shapes)
+      .gradient(loop_gradient)
       .traits({.strided = true, .internal = true});
 
   registry.define<ops::If>("If", "Runs one of two bodies.")
@@ -186,6 +189,7 @@ void define_control(OpRegistry& registry) {
       .remaining_outputs("results")
       .types(if_types)
       .shapes(if_shapes)
+      .gradient(branch_gradient)
       .traits({.strided = true, .internal = true});
 
   registry.define<ops::Region>("Region", "Nodes that an accelerator can launch as one.")

@@ -26,8 +26,10 @@ struct Loop {
   struct Direction {
     std::int64_t axis = 0;
     bool reversed = false;
+    /// Whether a stack has a row for each iteration up to the limit, with zeros after the last.
+    bool pads = false;
 
-    static auto fields(auto& self) { return std::tie(self.axis, self.reversed); }
+    static auto fields(auto& self) { return std::tie(self.axis, self.reversed, self.pads); }
   };
 
   static constexpr std::size_t limit_input = 0;
@@ -43,14 +45,12 @@ struct Loop {
   bool keeps_shapes = false;
   /// Whether the slices of a vector have the shape [1], as in MXNet, rather than none.
   bool slices_keep_a_dimension = false;
-  /// Whether stacks have a row for each iteration up to the limit, with zeros after the last.
-  bool pads = false;
   /// The most iterations in flight, or 0 for the model's default.
   int window = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.carried, self.scanned, self.stacked, self.body_decides, self.keeps_shapes,
-                    self.slices_keep_a_dimension, self.pads, self.window);
+                    self.slices_keep_a_dimension, self.window);
   }
 
   std::size_t first_scanned_input() const { return first_carried_input + carried; }

@@ -3,6 +3,8 @@
 // What every file that declares a family of operators needs.
 
 #include "graph/dims.hpp"
-#include "graph/inference.hpp"
+#include "graph/gradients/backward.hpp"
 #include "graph/op_registry.hpp"
+#include "graph/ops/backward.hpp"
 #include "messaging/fail.hpp"
+#include "troupe/ops.hpp"

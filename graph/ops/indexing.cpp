@@ -1,4 +1,5 @@
-#include "troupe/ops/indexing.hpp"
+#include <algorithm>
+#include <numeric>
 
 #include "graph/ops/family.hpp"
 
@@ -11,16 +12,26 @@ void gather_shape(Inference& node) {
   node.set_shape(0, data.slice(0, axis).concat(node.shape(1)).concat(data.slice(axis + 1)));
 }
 
-void gather_elements_shape(Inference& node) {
+void check_element_indices(const Inference& node, std::int64_t given_axis) {
   const Shape& data = node.shape(0);
   const Shape& indices = node.shape(1);
-  const std::size_t picked = checked_axis(node.op<ops::GatherElements>().axis, data.rank());
+  const std::size_t picked = checked_axis(given_axis, data.rank());
   node.require_rank(1, data.rank(), data.rank());
   for (std::size_t axis = 0; axis < data.rank(); ++axis) {
     require(axis == picked || data[axis] == dynamic || indices[axis] <= data[axis],
             "indices is longer than data on axis {}", axis);
   }
-  node.set_shape(0, indices);
+}
+
+void gather_elements_shape(Inference& node) {
+  check_element_indices(node, node.op<ops::GatherElements>().axis);
+  node.set_shape(0, node.shape(1));
+}
+
+void scatter_elements_shape(Inference& node) {
+  check_element_indices(node, node.op<ops::ScatterElements>().axis);
+  require(can_agree(node.shape(1), node.shape(2)), "indices and updates must have the same shape");
+  same_shape(node);
 }
 
 /// The shape of all the slices of data that the tuples in indices point to, if it is known.
@@ -67,6 +78,66 @@ void reverse_sequence_shape(Inference& node) {
   same_shape(node);
 }
 
+constexpr auto adding = ops::ScatterND::Reduction::add;
+
+/// The order of `rank` axes that brings `count` of them, from `first` on, to the front.
+Integers to_front(std::int64_t first, std::int64_t count, std::int64_t rank) {
+  Integers order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin(), order.begin() + first, order.begin() + first + count);
+  return order;
+}
+
+// An index may repeat, so what it contributes must add up.
+
+Terms gather_gradient(Backward& node) {
+  const Term data = node.input(0);
+  const Term indices = node.input(1);
+  const Term tuples = emit(ops::Unsqueeze{}, {indices.as(DType::int64), indices.integers({-1})});
+  const std::int64_t given = node.op<ops::Gather>().axis;
+  const auto axis =
+      given == 0 ? 0 : static_cast<std::int64_t>(checked_axis(given, data.dims().rank()));
+  if (axis == 0) return {emit(ops::ScatterND{adding}, {data.zeros(), tuples, node.gradient()})};
+
+  const auto moved = [](Term x, std::int64_t first, std::int64_t count, std::int64_t rank) {
+    return emit(ops::Transpose{to_front(first, count, rank)}, {x});
+  };
+  const Term zeros = moved(data.zeros(), axis, 1, data.rank());
+  const Term dy = moved(node.gradient(), axis, indices.rank(), node.output().rank());
+  return {moved(emit(ops::ScatterND{adding}, {zeros, tuples, dy}), 1, axis, data.rank())};
+}
+
+Terms gather_elements_gradient(Backward& node) {
+  return {emit(ops::ScatterElements{node.op<ops::GatherElements>().axis, adding},
+               {node.input(0).zeros(), node.input(1), node.gradient()})};
+}
+
+Terms gather_nd_gradient(Backward& node) {
+  if (node.op<ops::GatherND>().batch_dims > 0) return node.by_tracing({node.input(1)});
+  return {emit(ops::ScatterND{adding}, {node.input(0).zeros(), node.input(1), node.gradient()})};
+}
+
+template <class Scatter>
+Terms scatter_gradient(Backward& node, std::any gather) {
+  const Scatter& op = node.op<Scatter>();
+  if (op.reduction > adding) {
+    fail(ErrorCode::unsupported, "it has a gradient only with the reductions none and add");
+  }
+  const Term dy = node.gradient();
+  return {op.reduction == adding ? dy : emit(op, {dy, node.input(1), node.input(2).zeros()}),
+          {},
+          emit(std::move(gather), {dy, node.input(1)})};
+}
+
+Terms scatter_elements_gradient(Backward& node) {
+  return scatter_gradient<ops::ScatterElements>(
+      node, ops::GatherElements{node.op<ops::ScatterElements>().axis});
+}
+
+Terms reverse_sequence_gradient(Backward& node) {
+  return {emit(node.op<ops::ReverseSequence>(), {node.gradient(), node.input(1)})};
+}
+
 }  // namespace
 
 void define_indexing(OpRegistry& registry) {
@@ -78,6 +149,7 @@ void define_indexing(OpRegistry& registry) {
       .attribute("axis", &ops::Gather::axis, "The axis that `indices` points into.")
       .output("output")
       .shapes(gather_shape)
+      .gradient(gather_gradient)
       .traits(picks);
 
   registry
@@ -87,6 +159,7 @@ void define_indexing(OpRegistry& registry) {
       .attribute("axis", &ops::GatherElements::axis, "The axis that `indices` points into.")
       .output("output")
       .shapes(gather_elements_shape)
+      .gradient(gather_elements_gradient)
       .traits(picks);
 
   registry.define<ops::GatherND>("GatherND", "Picks a slice of `data` for each tuple of indices.")
@@ -95,6 +168,7 @@ void define_indexing(OpRegistry& registry) {
       .attribute("batch_dims", &ops::GatherND::batch_dims, "How many leading axes both share.")
       .output("output")
       .shapes(gather_nd_shape)
+      .gradient(gather_nd_gradient)
       .traits(picks);
 
   registry.define<ops::ReverseSequence>("ReverseSequence", "Reverses the start of each sequence.")
@@ -104,6 +178,7 @@ void define_indexing(OpRegistry& registry) {
       .attribute("time_axis", &ops::ReverseSequence::time_axis, "The axis to reverse along.")
       .output("Y")
       .shapes(reverse_sequence_shape)
+      .gradient(reverse_sequence_gradient)
       .traits({.strided = true, .moves_elements = true});
 
   registry
@@ -115,7 +190,23 @@ void define_indexing(OpRegistry& registry) {
       .attribute("reduction", &ops::ScatterND::reduction, "How an update meets the old value.",
                  {"none", "add", "mul", "max", "min"})
       .output("output")
-      .shapes(scatter_nd_shape);
+      .shapes(scatter_nd_shape)
+      .gradient(
+          [](Backward& node) { return scatter_gradient<ops::ScatterND>(node, ops::GatherND{}); });
+
+  registry
+      .define<ops::ScatterElements>("ScatterElements",
+                                    "`data` with an element updated for each index.")
+      .input("data", dtypes::numbers | dtypes::boolean | dtypes::string,
+             "The tensor to start from.")
+      .input("indices", dtypes::indices, "Positions along the axis, of the rank of `data`.")
+      .input("updates", like(0), "An element for each index.")
+      .attribute("axis", &ops::ScatterElements::axis, "The axis that `indices` points into.")
+      .attribute("reduction", &ops::ScatterElements::reduction,
+                 "How an update meets the old value.", {"none", "add", "mul", "max", "min"})
+      .output("output")
+      .shapes(scatter_elements_shape)
+      .gradient(scatter_elements_gradient);
 }
 
 }  // namespace troupe::ir

@@ -1,5 +1,5 @@
+#include "graph/gradients/normalization.hpp"
 #include "graph/ops/family.hpp"
-#include "troupe/ops/layers.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -7,22 +7,35 @@ namespace {
 constexpr std::string_view epsilon_doc = "Added to the variance, so that it is never zero.";
 constexpr std::string_view stash_doc = "The least precision of the statistics.";
 
-/// Checks that every input after the first has one element per channel.
-void per_channel_shape(Inference& node) {
+/// Checks that every input from `first` on has one element per channel.
+void check_per_channel(const Inference& node, std::size_t first) {
   node.require_rank(0, 2, Shape::max_rank);
-  for (std::size_t input = 1; input < node.input_count(); ++input) {
+  for (std::size_t input = first; input < node.input_count(); ++input) {
     node.require_rank(input, 1, 1);
     unify(node.shape(input)[0], node.shape(0)[1], "the length of a parameter and the channels");
   }
+}
+
+void per_channel_shape(Inference& node) {
+  check_per_channel(node, 1);
   same_shape(node);
+}
+
+void batch_norm_gradient_shape(Inference& node) {
+  check_per_channel(node, 2);
+  require(can_agree(node.shape(0), node.shape(1)), "dy and X must have the same shape");
+  node.set_shape(0, node.shape(1));
+  node.set_shape(1, node.shape(2));
+  node.set_shape(2, node.shape(2));
 }
 
 void batch_norm_shape(Inference& node) {
   per_channel_shape(node);
   require(node.op<ops::BatchNormalization>().training_mode || node.output_count() == 1,
           "it has running statistics to output only in training_mode");
-  node.set_shape(1, node.shape(3));
-  node.set_shape(2, node.shape(4));
+  for (std::size_t output = 1; output < node.output_count(); ++output) {
+    node.set_shape(output, node.shape(3));
+  }
 }
 
 void group_norm_shape(Inference& node) {
@@ -101,8 +114,25 @@ void define_normalization(OpRegistry& registry) {
       .output("Y")
       .optional_output("running_mean", like(3))
       .optional_output("running_var", like(3))
+      .optional_output("saved_mean", like(3))
+      .optional_output("saved_var", like(3))
       .shapes(batch_norm_shape)
+      .gradient(batch_norm_gradient)
       .traits({.strided = true, .keeps_layout = true});
+  registry
+      .define<ops::BatchNormGradient>("BatchNormGradient",
+                                      "BatchNormalization's gradients in training.")
+      .input("dy", floats)
+      .input("X", like(0))
+      .input("scale", floats)
+      .input("mean", floats)
+      .input("variance", like(3))
+      .attribute("epsilon", &ops::BatchNormGradient::epsilon, epsilon_doc)
+      .output("dX")
+      .output("dscale", like(2))
+      .output("dB", like(2))
+      .shapes(batch_norm_gradient_shape)
+      .traits({.strided = true, .keeps_layout = true, .internal = true});
 
   registry
       .define<GroupNorm>("GroupNormalization", "Standardises each group of each sample's channels.")
@@ -115,6 +145,7 @@ void define_normalization(OpRegistry& registry) {
       .attribute("stash_type", &GroupNorm::stash_type, stash_doc)
       .output("Y")
       .shapes(group_norm_shape)
+      .gradient(group_norm_gradient)
       .traits({.strided = true, .keeps_layout = true});
 
   registry
@@ -126,6 +157,7 @@ void define_normalization(OpRegistry& registry) {
       .attribute("epsilon", &ops::InstanceNormalization::epsilon, epsilon_doc)
       .output("output")
       .shapes(per_channel_shape)
+      .gradient(instance_norm_gradient)
       .traits({.strided = true, .keeps_layout = true});
 
   over_trailing_axes<ops::LayerNormalization>(registry, "LayerNormalization",
@@ -134,18 +166,23 @@ void define_normalization(OpRegistry& registry) {
       .optional_input("B", like(0), "Biases, which are broadcast.")
       .output("Y")
       .optional_output("Mean", statistics_dtype)
-      .optional_output("InvStdDev", statistics_dtype);
+      .optional_output("InvStdDev", statistics_dtype)
+      .gradient(layer_norm_gradient);
 
   over_trailing_axes<ops::RMSNormalization>(
       registry, "RMSNormalization", "Divides the last axes by their root mean square, then scales.")
       .input("scale", floats, "Factors, which are broadcast.")
-      .output("Y", like(1));
+      .output("Y", like(1))
+      .gradient(rms_norm_gradient);
 
   along_axis<ops::LpNormalization>(registry, "LpNormalization",
                                    "Divides by the norm along an axis.")
-      .attribute("p", &ops::LpNormalization::p, "Which norm: 1 or 2.");
-  along_axis<ops::Softmax>(registry, "Softmax", "Exponentials that sum to 1 along an axis.");
-  along_axis<ops::LogSoftmax>(registry, "LogSoftmax", "The logarithm of Softmax.");
+      .attribute("p", &ops::LpNormalization::p, "Which norm: 1 or 2.")
+      .gradient(lp_norm_gradient);
+  along_axis<ops::Softmax>(registry, "Softmax", "Exponentials that sum to 1 along an axis.")
+      .gradient(softmax_gradient);
+  along_axis<ops::LogSoftmax>(registry, "LogSoftmax", "The logarithm of Softmax.")
+      .gradient(log_softmax_gradient);
 
   registry.define<ops::LRN>("LRN", "Divides by `(bias + alpha * mean square nearby) ^ beta`.")
       .input("X", floats, "Of shape [N, C, ...].")
@@ -155,7 +192,8 @@ void define_normalization(OpRegistry& registry) {
       .attribute("beta", &ops::LRN::beta, "The exponent.")
       .attribute("bias", &ops::LRN::bias, "The offset.")
       .output("Y")
-      .shapes(lrn_shape);
+      .shapes(lrn_shape)
+      .gradient(lrn_gradient);
 }
 
 }  // namespace troupe::ir

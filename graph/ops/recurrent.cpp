@@ -110,7 +110,9 @@ Declaration define_layer(OpRegistry& registry, std::string_view name, std::strin
       .attribute_at("clip", &shared.clip, "The largest magnitude of a gate before its activation.")
       .output("Y")
       .optional_output("Y_h", like(0))
-      .shapes(recurrent_shapes<Op, gates>);
+      .shapes(recurrent_shapes<Op, gates>)
+      .gradient(
+          [](Backward& node) { return recurrent_gradient(node, node.op<Op>().recurrence, gates); });
 }
 
 }  // namespace

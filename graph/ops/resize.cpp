@@ -5,7 +5,6 @@
 
 #include "graph/ops/family.hpp"
 #include "messaging/convert.hpp"
-#include "troupe/ops/indexing.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -28,12 +27,26 @@ std::int64_t checked_length(double length) {
   return static_cast<std::int64_t>(length);
 }
 
-void resize_shape(Inference& node) {
-  Shape shape = Shape::filled(node.rank(0), dynamic);
-  if (const auto axes = resizing(node)) {
+Shape resized(const Inference& node, const Resize& op, const Shape& input) {
+  Shape shape = Shape::filled(input.rank(), dynamic);
+  if (const auto axes = resizing(node, op, input)) {
     for (std::size_t axis = 0; axis < shape.rank(); ++axis) shape[axis] = (*axes)[axis].length;
   }
-  node.set_shape(0, shape);
+  return shape;
+}
+
+void resize_gradient_shape(Inference& node) {
+  given_shape(node);
+  const std::optional<Shape>& input = node.outputs()[0].shape;
+  require(!input || can_agree(node.shape(0),
+                              resized(node, node.op<ops::ResizeGradient>().resize, *input)),
+          "dy does not have the shape of the result");
+}
+
+Terms resize_gradient(Backward& node) {
+  return {emit(ops::ResizeGradient{node.op<Resize>()},
+               {node.gradient(), node.input(roi_input), node.input(scales_input),
+                node.input(sizes_input), node.input().shape()})};
 }
 
 /// Applies one scale to all of `axes`, so that they fit inside the sizes or cover them.
@@ -52,11 +65,34 @@ void keep_aspect_ratio(Resize::AspectRatio policy, const Shape& input,
   }
 }
 
+Declaration declare_resizing(Declaration op, const Resize& resize) {
+  return op.settings()
+      .optional_input("roi", dtypes::floats,
+                      "The start and then the end of each axis, for tf_crop_and_resize.")
+      .optional_input("scales", DType::float32, "A factor for each axis.")
+      .optional_input("sizes", dtypes::int64, "A length for each axis, in place of `scales`.")
+      .attribute_at("mode", &resize.mode, "The filter.", {"nearest", "linear", "cubic"})
+      .attribute_at("coordinate_transformation_mode", &resize.coordinate_transformation_mode,
+                    "Where an output position falls in the input.",
+                    {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                     "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})
+      .attribute_at("nearest_mode", &resize.nearest_mode, "How a position is rounded.",
+                    {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})
+      .attribute_at("keep_aspect_ratio_policy", &resize.keep_aspect_ratio_policy,
+                    "How `sizes` is met.", {"stretch", "not_larger", "not_smaller"})
+      .attribute_at("axes", &resize.axes, "The axes that the inputs speak of; all if empty.")
+      .attribute_at("antialias", &resize.antialias, "Whether the filter widens when shrinking.")
+      .attribute_at("exclude_outside", &resize.exclude_outside,
+                    "Whether samples outside the input get no weight.")
+      .attribute_at("cubic_coeff_a", &resize.cubic_coeff_a, "The cubic filter's parameter.")
+      .attribute_at("extrapolation_value", &resize.extrapolation_value,
+                    "The result where `roi` leaves the input.");
+}
+
 }  // namespace
 
-std::optional<std::vector<AxisResize>> resizing(const Inference& node) {
-  const auto& op = node.op<Resize>();
-  const Shape& input = node.shape(0);
+std::optional<std::vector<AxisResize>> resizing(const Inference& node, const Resize& op,
+                                                const Shape& input) {
   const bool crops = op.coordinate_transformation_mode == Resize::Coordinates::tf_crop_and_resize;
   const auto roi = crops ? numbers(node, roi_input) : std::vector<double>{};
   const auto scales = numbers(node, scales_input);
@@ -102,32 +138,21 @@ std::optional<std::vector<AxisResize>> resizing(const Inference& node) {
 }
 
 void define_resize(OpRegistry& registry) {
-  registry.define<Resize>("Resize", "Resamples `X` by `scales`, or to `sizes`.")
-      .input("X", dtypes::numbers, "The tensor to resample.")
-      .settings()
-      .optional_input("roi", dtypes::floats,
-                      "The start and then the end of each axis, for tf_crop_and_resize.")
-      .optional_input("scales", DType::float32, "A factor for each axis.")
-      .optional_input("sizes", dtypes::int64, "A length for each axis, in place of `scales`.")
-      .attribute("mode", &Resize::mode, "The filter.", {"nearest", "linear", "cubic"})
-      .attribute("coordinate_transformation_mode", &Resize::coordinate_transformation_mode,
-                 "Where an output position falls in the input.",
-                 {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                  "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})
-      .attribute("nearest_mode", &Resize::nearest_mode, "How a position is rounded.",
-                 {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})
-      .attribute("keep_aspect_ratio_policy", &Resize::keep_aspect_ratio_policy,
-                 "How `sizes` is met.", {"stretch", "not_larger", "not_smaller"})
-      .attribute("axes", &Resize::axes, "The axes that the inputs speak of; all if empty.")
-      .attribute("antialias", &Resize::antialias, "Whether the filter widens when shrinking.")
-      .attribute("exclude_outside", &Resize::exclude_outside,
-                 "Whether samples outside the input get no weight.")
-      .attribute("cubic_coeff_a", &Resize::cubic_coeff_a, "The cubic filter's parameter.")
-      .attribute("extrapolation_value", &Resize::extrapolation_value,
-                 "The result where `roi` leaves the input.")
+  Declaration op = registry.define<Resize>("Resize", "Resamples `X` by `scales`, or to `sizes`.");
+  declare_resizing(op.input("X", dtypes::numbers, "The tensor to resample."), op.defaults<Resize>())
       .output("Y")
-      .shapes(resize_shape)
+      .shapes([](Inference& node) {
+        node.set_shape(0, resized(node, node.op<Resize>(), node.shape(0)));
+      })
+      .gradient(resize_gradient)
       .traits({.strided = true, .keeps_layout = true});
+
+  op = registry.define<ops::ResizeGradient>("ResizeGradient", "The gradient of a Resize's input.");
+  declare_resizing(op.input("dy", dtypes::floats), op.defaults<ops::ResizeGradient>().resize)
+      .input("shape", dtypes::int64)
+      .output("dx")
+      .shapes(resize_gradient_shape)
+      .traits({.strided = true, .keeps_layout = true, .internal = true});
 }
 
 }  // namespace troupe::ir

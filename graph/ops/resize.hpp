@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/inference.hpp"
+#include "troupe/ops/indexing.hpp"
 
 namespace troupe::ir {
 
@@ -17,6 +18,7 @@ struct AxisResize {
 };
 
 /// One for each axis of the input, if they are known yet.
-std::optional<std::vector<AxisResize>> resizing(const Inference& node);
+std::optional<std::vector<AxisResize>> resizing(const Inference& node, const ops::Resize& op,
+                                                const Shape& input);
 
 }  // namespace troupe::ir

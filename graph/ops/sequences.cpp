@@ -1,7 +1,6 @@
 // A sequence's type has no shape, since its tensors may each have another.
 
 #include "graph/ops/family.hpp"
-#include "troupe/ops/sequence.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -111,7 +111,8 @@ void expand_shape(Inference& node) {
 }
 
 void slice_shape(Inference& node) {
-  if (const std::optional<Slicing> known = slicing(node)) return node.set_shape(0, known->lengths);
+  if (const std::optional<Slicing> known = slicing(node, node.shape(0)))
+    return node.set_shape(0, known->lengths);
   Shape shape = node.shape(0);
   const std::optional<Integers> axes = node.integers(3);
   const AxisSet sliced = axes && node.has(3) ? checked_axes(*axes, shape.rank()) : ~AxisSet();
@@ -155,6 +156,50 @@ void split_shape(Inference& node) {
   }
 }
 
+void unslice_shape(Inference& node) {
+  given_shape(node);
+  const std::optional<Shape>& whole = node.outputs()[0].shape;
+  if (const std::optional<Slicing> part = whole ? slicing(node, *whole) : std::nullopt) {
+    require(can_agree(part->lengths, node.shape(0)), "dy is {}, but the slice is {}", node.shape(0),
+            part->lengths);
+  }
+}
+
+Terms transpose_gradient(Backward& node) {
+  const Integers& perm = node.op<ops::Transpose>().perm;
+  Integers back(perm.size());
+  for (std::int64_t place = 0; const std::int64_t axis : perm) {
+    back[checked_axis(axis, perm.size())] = place++;
+  }
+  return {emit(ops::Transpose{back}, {node.gradient()})};
+}
+
+/// The gradient, and then the starts, ends, axes and steps.
+Terms with_bounds(const Backward& node) {
+  return {node.gradient(), node.input(1), node.input(2), node.input(3), node.input(4)};
+}
+
+Terms slice_gradient(Backward& node) {
+  Terms inputs = with_bounds(node);
+  inputs.push_back(node.input().shape());
+  return {emit(ops::Unslice{}, inputs)};
+}
+
+Terms split_gradient(Backward& node) {
+  Terms parts;
+  for (std::size_t part = 0; part < node.output_count(); ++part)
+    parts.push_back(node.gradient(part));
+  return {emit(ops::Concat{node.op<ops::Split>().axis}, parts)};
+}
+
+Declaration with_slice_bounds(Declaration op) {
+  return op.settings()
+      .input("starts", dtypes::indices, "The first position on each axis.")
+      .input("ends", dtypes::indices, "The position to stop before on each axis.")
+      .optional_input("axes", dtypes::indices, "The axes to slice; the first ones by default.")
+      .optional_input("steps", dtypes::indices, "The stride on each axis; 1 by default.");
+}
+
 Declaration view_of(Declaration op, DTypeSet accepted, const DTypeRule& result = like(0)) {
   return op.input("data", accepted, "The input.")
       .output("output", result)
@@ -181,7 +226,7 @@ Shape permutation(const ops::Transpose& op, std::size_t rank) {
   return order;
 }
 
-std::optional<Slicing> slicing(const Inference& node) {
+std::optional<Slicing> slicing(const Inference& node, const Shape& data) {
   const auto starts = node.integers(1);
   const auto ends = node.integers(2);
   auto axes = node.integers(3);
@@ -194,7 +239,6 @@ std::optional<Slicing> slicing(const Inference& node) {
           "starts, ends, axes and steps must be equally long, but have {}, {}, {} and {} elements",
           count, ends->size(), axes->size(), steps->size());
 
-  const Shape& data = node.shape(0);
   checked_axes(*axes, data.rank());
   Slicing result{Shape::filled(data.rank(), 0), Shape::filled(data.rank(), 1), data};
   for (std::size_t entry = 0; entry < count; ++entry) {
@@ -217,10 +261,12 @@ std::optional<Slicing> slicing(const Inference& node) {
 void define_views(OpRegistry& registry) {
   using dtypes::addressable;
   using dtypes::all;
+  const StorageRule any_storage = [](Inference& /*node*/) { return true; };
   constexpr Traits measures{.strided = true, .moves_elements = true, .reads_only_shape = true};
 
   view_of(registry.define<ops::Identity>("Identity", "Its input, of any kind."), all)
       .types([](Inference& node) { node.set_type(0, node.type(0)); })
+      .gradient([](Backward& node) { return Terms{node.stored_gradient()}; })
       .traits(
           {.strided = true, .keeps_layout = true, .moves_elements = true, .passes_through = true});
 
@@ -228,10 +274,12 @@ void define_views(OpRegistry& registry) {
       .attribute("start", &ops::Shape::start, "The first axis to report.")
       .attribute("end", &ops::Shape::end, "The axis to stop before.")
       .shapes(shape_shape)
+      .storage(any_storage)
       .traits(measures);
 
   view_of(registry.define<ops::Size>("Size", "The number of elements."), all, DType::int64)
       .shapes([](Inference& node) { node.set_shape(0, {}); })
+      .storage(any_storage)
       .traits(measures);
 
   view_of(
@@ -240,39 +288,50 @@ void define_views(OpRegistry& registry) {
       .settings()
       .input("shape", dtypes::int64, "The new dimensions.")
       .attribute("allowzero", &ops::Reshape::allowzero, "If false, a 0 keeps the old dimension.")
-      .shapes(reshape_shape);
+      .shapes(reshape_shape)
+      .gradient(same_elements);
 
   view_of(registry.define<ops::Flatten>("Flatten", "`data` as a matrix."), all)
       .attribute("axis", &ops::Flatten::axis, "The first axis that goes into the columns.")
-      .shapes(flatten_shape);
+      .shapes(flatten_shape)
+      .gradient(same_elements);
 
   view_of(registry.define<ops::Squeeze>("Squeeze", "Removes `axes`, or every axis of size 1."), all)
       .settings()
       .optional_input("axes", dtypes::int64, "The axes to remove.")
-      .shapes(squeeze_shape);
+      .shapes(squeeze_shape)
+      .gradient(same_elements);
 
   view_of(registry.define<ops::Unsqueeze>("Unsqueeze", "Adds `axes` of size 1."), all)
       .settings()
       .input("axes", dtypes::int64, "Their places in the result.")
-      .shapes(unsqueeze_shape);
+      .shapes(unsqueeze_shape)
+      .gradient(same_elements);
 
   view_of(registry.define<ops::Transpose>("Transpose", "Reorders the axes."), addressable)
       .attribute("perm", &ops::Transpose::perm, "The input axis for each output axis.")
-      .shapes(transpose_shape);
+      .shapes(transpose_shape)
+      .gradient(transpose_gradient);
 
   view_of(registry.define<ops::Expand>("Expand", "Broadcasts `data` against `shape`."), addressable)
       .settings()
       .input("shape", dtypes::int64, "The dimensions to broadcast against.")
-      .shapes(expand_shape);
+      .shapes(expand_shape)
+      .gradient([](Backward& node) { return Terms{node.gradient().summed_like(node.input())}; });
 
-  view_of(registry.define<ops::Slice>("Slice", "NumPy's `start:end:step` on each of `axes`."),
-          addressable)
-      .settings()
-      .input("starts", dtypes::indices, "The first position on each axis.")
-      .input("ends", dtypes::indices, "The position to stop before on each axis.")
-      .optional_input("axes", dtypes::indices, "The axes to slice; the first ones by default.")
-      .optional_input("steps", dtypes::indices, "The stride on each axis; 1 by default.")
-      .shapes(slice_shape);
+  with_slice_bounds(
+      view_of(registry.define<ops::Slice>("Slice", "NumPy's `start:end:step` on each of `axes`."),
+              addressable))
+      .shapes(slice_shape)
+      .gradient(slice_gradient);
+  with_slice_bounds(
+      registry.define<ops::Unslice>("Unslice", "Zeros, with `dy` where a Slice would look.")
+          .input("dy", dtypes::floats))
+      .input("shape", dtypes::int64)
+      .output("dx")
+      .shapes(unslice_shape)
+      .gradient([](Backward& node) { return Terms{emit(ops::Slice{}, with_bounds(node))}; })
+      .traits({.strided = true, .moves_elements = true, .internal = true});
 
   registry
       .define<ops::Split>("Split",
@@ -285,6 +344,7 @@ void define_views(OpRegistry& registry) {
       .counts_outputs()
       .variadic_output("outputs", like(0))
       .shapes(split_shape)
+      .gradient(split_gradient)
       .traits({.strided = true, .keeps_layout = true, .moves_elements = true});
 }
 

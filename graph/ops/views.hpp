@@ -19,6 +19,6 @@ struct Slicing {
   Shape steps;
   Shape lengths;
 };
-std::optional<Slicing> slicing(const Inference& node);
+std::optional<Slicing> slicing(const Inference& node, const Shape& data);
 
 }  // namespace troupe::ir

@@ -3,6 +3,7 @@
 #include "graph/ops/windows.hpp"
 
 #include "graph/ops/family.hpp"
+#include "graph/ops/reductions.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -146,11 +147,34 @@ Declaration pool(OpRegistry& registry, std::string_view name, std::string_view s
       .shapes(pool_shape<Op>);
 }
 
+template <ops::Reducer reducer>
 void global_pool(Declaration op) {
   op.input("X", dtypes::floats, "Of shape [N, C, spatial...].")
       .output("Y")
       .shapes(global_pool_shape)
+      .gradient([](Backward& node) {
+        return Terms{reduction_gradient(node, reducer, node.input().axes_from(2), true, true)};
+      })
       .traits({.strided = true});
+}
+
+Terms conv_gradient(Backward& node, const ops::Convolving& op) {
+  const Term x = node.input(0);
+  const Term filters = node.input(1);
+  const Term dy = node.gradient();
+  Terms gradients =
+      emit(ops::ConvWeightGradient{op}, {x, dy, filters.shape()}, node.wants(2) ? 2 : 1);
+  gradients.insert(gradients.begin(), emit(ops::ConvInputGradient{op}, {dy, filters, x.shape()}));
+  return gradients;
+}
+
+Terms average_pool_gradient(Backward& node) {
+  return {emit(ops::AveragePoolGradient{node.op<ops::AveragePool>()},
+               {node.gradient(), node.input().shape()})};
+}
+
+Terms max_pool_gradient(Backward& node) {
+  return {emit(ops::MaxPoolGradient{node.op<ops::MaxPool>()}, {node.gradient(), node.input()})};
 }
 
 }  // namespace
@@ -202,6 +226,11 @@ Geometry conv_geometry(const ops::ConvTranspose& op, const Shape& input, const S
   return geometry;
 }
 
+Geometry conv_geometry(const ops::Convolving& op, const Shape& input, const Shape& weights) {
+  return op.is_transposed ? conv_geometry(op.conv, input, weights)
+                          : conv_geometry(ops::Conv{op.conv.window, op.conv.group}, input, weights);
+}
+
 Shape conv_shape(const ops::Conv& op, const Inference& node) {
   const Shape& input = node.shape(0);
   const Shape& weights = node.shape(1);
@@ -215,7 +244,11 @@ Shape conv_shape(const ops::Conv& op, const Inference& node) {
 
 void define_windows(OpRegistry& registry) {
   convolution<ops::Conv>(registry, "Conv", "Convolves `X` with the filters `W`, and adds `B`.")
-      .shapes([](Inference& node) { node.set_shape(0, conv_shape(node.op<ops::Conv>(), node)); });
+      .shapes([](Inference& node) { node.set_shape(0, conv_shape(node.op<ops::Conv>(), node)); })
+      .gradient([](Backward& node) {
+        const auto& [window, group] = node.op<ops::Conv>();
+        return conv_gradient(node, {{window, group}, false});
+      });
 
   convolution<ops::ConvTranspose>(registry, "ConvTranspose",
                                   "The transpose of Conv, which enlarges.")
@@ -223,21 +256,27 @@ void define_windows(OpRegistry& registry) {
                  "Positions to add at the end of each axis.")
       .attribute("output_shape", &ops::ConvTranspose::output_shape,
                  "The spatial size to reach, in place of `pads`.")
-      .shapes(conv_transpose_shape);
+      .shapes(conv_transpose_shape)
+      .gradient([](Backward& node) {
+        return conv_gradient(node, {node.op<ops::ConvTranspose>(), true});
+      });
 
   pool<ops::AveragePool>(registry, "AveragePool", "The mean of each window.", dtypes::floats)
       .attribute("count_include_pad", &ops::AveragePool::count_include_pad,
-                 "Whether padding counts in the divisor.");
+                 "Whether padding counts in the divisor.")
+      .gradient(average_pool_gradient);
 
   pool<ops::MaxPool>(registry, "MaxPool", "The largest element of each window, and its position.",
                      dtypes::floats | DTypeSet{DType::int8, DType::uint8})
       .attribute("storage_order", &ops::MaxPool::storage_order,
                  "Whether positions are counted in column-major order.")
-      .optional_output("Indices", DType::int64);
+      .optional_output("Indices", DType::int64)
+      .gradient(max_pool_gradient);
 
-  global_pool(
+  global_pool<ops::Reducer::mean>(
       registry.define<ops::GlobalAveragePool>("GlobalAveragePool", "The mean of each channel."));
-  global_pool(registry.define<ops::GlobalMaxPool>("GlobalMaxPool", "The largest of each channel."));
+  global_pool<ops::Reducer::max>(
+      registry.define<ops::GlobalMaxPool>("GlobalMaxPool", "The largest of each channel."));
 }
 
 }  // namespace troupe::ir

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/inference.hpp"
-#include "troupe/ops/layers.hpp"
+#include "graph/ops/backward.hpp"
 
 namespace troupe::ir {
 
@@ -22,6 +22,7 @@ struct Geometry {
 /// In these, `input` and `weights` are whole shapes: [N, C, spatial...] and [M, C, kernel...].
 Geometry conv_geometry(const ops::Conv& op, const Shape& input, const Shape& weights);
 Geometry conv_geometry(const ops::ConvTranspose& op, const Shape& input, const Shape& weights);
+Geometry conv_geometry(const ops::Convolving& op, const Shape& input, const Shape& weights);
 Geometry pool_geometry(const ops::Window& window, bool ceil_mode, const Shape& input);
 
 /// Checks the first three inputs of a convolution, and gives the shape of its result.

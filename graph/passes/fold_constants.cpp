@@ -3,6 +3,7 @@
 #include "graph/ops/views.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/simplify_control_flow.hpp"
+#include "messaging/convert.hpp"
 #include "troupe/error.hpp"
 #include "troupe/ops/elementwise.hpp"
 
@@ -17,6 +18,13 @@ bool changes_nothing(const Node& node) {
   return node.op.traits().passes_through ||
          ((node.op.is<ops::Cast>() || node.op.is<ops::CastLike>()) &&
           node.inputs[0]->type.dtype == node.outputs[0]->type.dtype);
+}
+
+bool drops_nothing(const Node& node) {
+  const Edge* const training = node.input(2);
+  return node.op.is<ops::Dropout>() && (node.outputs.size() == 1 || node.outputs[1]->uses == 0) &&
+         (training == nullptr ||
+          (training->constant && to_doubles(training->constant->load()) == std::vector{0.0}));
 }
 
 /// Exporters often write a scalar as a list of one. Later passes then need to know only one form.
@@ -89,6 +97,7 @@ void fold_constants(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) 
       rewriter.forward(node.outputs[0], node.inputs[0]);
       return;
     }
+    if (drops_nothing(node)) return rewriter.supersede({node.inputs[0]});
     if (node.op.is<ops::CastLike>()) {
       const auto& op = node.op.as<ops::CastLike>();
       rewriter.replace(ops::Cast{node.inputs[1]->type.dtype, op.saturate, op.round_mode},

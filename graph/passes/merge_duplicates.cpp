@@ -36,8 +36,8 @@ void merge_duplicates(Graph& graph) {
       rewriter.set_input(index,
                          constants.try_emplace(key.text(), node.inputs[index]).first->second);
     }
-    // An internal operator may have more to it than its attributes, such as a body.
-    if (node.op.is_effectful() || node.op.traits().internal) return;
+    // These have more to them than their attributes.
+    if (node.op.is_effectful() || node.op.traits().is_local || !node.op.bodies().empty()) return;
     const auto [first, is_new] = nodes.try_emplace(key_of(node), &node);
     for (std::size_t index = 0; !is_new && index < node.outputs.size(); ++index) {
       rewriter.forward(node.outputs[index], first->second->outputs[index]);

@@ -31,6 +31,7 @@ void fuse(Graph& graph) {
 void optimize(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) {
   // Work that is hoisted out of a loop must not fail a request in which the loop does not run.
   graph.is_lenient = true;
+  run(graph, "settles storage", &settle_storage);
   run(graph, "folds constants", [&](Graph& target) { fold_constants(target, evaluate, hoisting); });
   fuse(graph);
 }

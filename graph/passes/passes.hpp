@@ -15,8 +15,12 @@ using Evaluator = std::function<std::vector<Tensor>(const Op& op, const std::vec
 /// which holds within a frame but not between machines.
 enum class Hoisting : bool { off, on };
 
-/// Runs every pass below in order, on the graph and on the bodies in it, and verifies the result of
-/// each. Each also drops dead code.
+/// Makes sparse inputs dense for the nodes that have no kernel for them, and warns of that once for
+/// each operator. Every graph needs this, whether or not it is optimised.
+void settle_storage(Graph& graph);
+
+/// Runs that and every pass below in order, on the graph and on the bodies in it, and verifies the
+/// result of each. Each also drops dead code.
 void optimize(Graph& graph, const Evaluator& evaluate, Hoisting hoisting);
 
 /// Removes nodes that change nothing, and computes those whose inputs are known. It simplifies

@@ -36,6 +36,7 @@ class Array {
   /// None of these ever changes. `shape` waits if it depends on values that are yet to come.
   DType dtype() const;
   Shape shape() const;
+  Storage storage() const;
   Device device() const;
 
   /// Waits for the calls so far that write it. If one failed, this throws its error, and will again
@@ -43,6 +44,7 @@ class Array {
   void wait() const;
   /// The same, and returns the value on the CPU. Later writes do not change that tensor.
   Tensor read() const;
+  SparseTensor read_sparse() const;
   /// Ends when `wait` would return or throw.
   Event ready() const;
 
@@ -102,6 +104,40 @@ LoopArrays while_loop(const Arrays& states,
                       const WhileOptions& options);
 Arrays cond(const Array& condition, const std::function<Arrays()>& then,
             const std::function<Arrays()>& otherwise, const std::string& name = {});
+
+/// Where the gradient of an argument goes. With `null`, `array` may be null too.
+struct GradientTarget {
+  Array array{};
+  WriteRequest request = WriteRequest::write;
+};
+
+/// Calls that have been made, with what their gradients will read. Copies share it.
+///
+///     Recording pass = record({w}, [&] { return Arrays{invoke(ops::ReduceSum{}, w * x)}; });
+///     w -= rate * pass.gradients()[0];
+class Recording {
+ public:
+  const Arrays& outputs() const { return outputs_; }
+
+  // These issue more calls, and may be used many times. With no `output_gradients`, those are all
+  // ones. They throw `unsupported`, naming the operator, if a call on the way has no gradient.
+
+  /// New arrays, one for each argument.
+  Arrays gradients(const Arrays& output_gradients = {}) const;
+  /// The same into existing arrays.
+  void backward(const Arrays& output_gradients, const std::vector<GradientTarget>& targets) const;
+
+ private:
+  friend Recording record(const Arrays& arguments, const std::function<Arrays()>& calls);
+  struct Saved;
+
+  Arrays outputs_;
+  std::shared_ptr<const Saved> saved_;
+};
+
+/// Runs `calls`, whose arrays have values as usual, and notes those of this thread's calls that
+/// depend on `arguments`. None may write to an argument, or to an array that depends on one.
+Recording record(const Arrays& arguments, const std::function<Arrays()>& calls);
 
 }  // namespace troupe
 

@@ -22,14 +22,6 @@ namespace kernels {
 class CustomFiring;
 }
 
-/// What an operator must do with a destination.
-enum class WriteRequest : std::uint8_t {
-  null,     ///< Leave it alone.
-  write,    ///< Overwrite it. What it holds is garbage.
-  inplace,  ///< Overwrite it, knowing that it shares memory with an argument.
-  add,      ///< Add to what it holds.
-};
-
 /// Where a custom operator puts an output, a gradient or a state. It is contiguous.
 class Destination {
  public:
@@ -52,6 +44,8 @@ class Destination {
 
   /// Does with `source` what the request says, on the CPU. Throws if its dtype or shape is wrong.
   void assign(Tensor source);
+  /// The only way to write a destination that is sparse.
+  void assign(const SparseTensor& source);
 
  private:
   friend class kernels::CustomFiring;
@@ -65,6 +59,7 @@ class Destination {
   const Type* type_ = nullptr;
   WriteRequest request_ = WriteRequest::write;
   Tensor tensor_;
+  Value sparse_;
   bool is_touched_ = false;
 };
 
@@ -73,6 +68,8 @@ class CustomCall {
  public:
   /// Contiguous. In a backward call, null unless it is a declared dependency.
   const Tensor& argument(std::size_t index = 0) const;
+  /// The same for one that may be sparse, for which `argument` is null.
+  const Value& argument_value(std::size_t index = 0) const;
   /// An auxiliary state, to read and to change in place.
   Destination& state(std::size_t index = 0) const;
 
@@ -110,6 +107,8 @@ class BackwardCall : public CustomCall {
  public:
   /// Each is null unless it is a declared dependency.
   const Tensor& output(std::size_t index = 0) const;
+  const Value& output_value(std::size_t index = 0) const;
+  /// Always dense.
   const Tensor& output_gradient(std::size_t index = 0) const;
 
   /// Where the gradient of an argument goes.
@@ -130,7 +129,8 @@ class CustomOperator {
   virtual void backward(BackwardCall& /*call*/) {}
 };
 
-/// The dtypes or the shapes of some of an operator's operands, as far as they are known.
+/// The dtypes, the shapes or the storage of some of an operator's operands, as far as they are
+/// known.
 template <class T>
 class Inferred {
  public:
@@ -158,6 +158,7 @@ struct InferredOperands {
 using InferredDTypes = InferredOperands<DType>;
 /// While a graph is being built, dimensions may be `dynamic`.
 using InferredShapes = InferredOperands<Shape>;
+using InferredStorage = InferredOperands<Storage>;
 
 /// All that there is to know of a custom operator with given parameters.
 struct CustomProperties {
@@ -192,6 +193,11 @@ struct CustomProperties {
   bool has_effects = false;
   /// Whether it can run on a GPU too. If not, its tensors are brought to the CPU.
   bool runs_on_cuda = false;
+
+  /// Without it, a sparse argument is refused. An output that it says nothing of is dense.
+  std::function<void(InferredStorage&)> infer_storage{};
+  /// That of each argument's gradient. They are all dense if this is empty.
+  std::vector<Storage> gradient_storage{};
 };
 
 using CustomFactory = std::function<CustomProperties(const Parameters&)>;

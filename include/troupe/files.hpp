@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <string>
 
 #include "troupe/value.hpp"
 
@@ -12,6 +14,19 @@ Tensor read_npy(const std::filesystem::path& path);
 /// Writes a NumPy `.npy` file. Narrow types that NumPy lacks, such as bfloat16, are widened to
 /// one that holds them exactly. An existing file is replaced only once the new one is whole.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+using Metadata = std::map<std::string, std::string, std::less<>>;
+
+/// What a `.safetensors` file holds.
+struct TensorFile {
+  /// Dense tensors. When they are read, they are sorted by name.
+  NamedValues tensors{};
+  Metadata metadata{};
+};
+
+TensorFile read_safetensors(const std::filesystem::path& path);
+/// An existing file is replaced only once the new one is whole.
+void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
 
 /// Reads an ONNX `.pb` file. The file does not say whether it holds a tensor, a sequence or an
 /// optional, so `expected` does.

@@ -125,6 +125,23 @@ struct WhileOptions {
   bool pad = true;
 };
 
+/// What an operator must do with a destination.
+enum class WriteRequest : std::uint8_t {
+  null,     ///< Leave it alone.
+  write,    ///< Overwrite it. What it holds is garbage.
+  inplace,  ///< Overwrite it, knowing that it shares memory with an argument.
+  add,      ///< Add to what it holds.
+};
+
+struct GradientOptions {
+  /// The gradient of each output. By default it is all ones, as if the outputs were summed.
+  Symbols output_gradients{};
+  /// For each argument; `write` by default. With `null` its gradient is a null symbol, and nothing
+  /// is computed for it. With `add` the result is its gradient plus its entry in `totals`.
+  std::vector<WriteRequest> requests{};
+  Symbols totals{};
+};
+
 /// What to compute. Every call checks its arguments, and leaves the graph as it was if it throws.
 ///
 ///     Graph graph;
@@ -142,9 +159,14 @@ class Graph {
   /// `name` is shown in errors.
   explicit Graph(std::string name = {});
 
-  /// Reads an ONNX model. Weights stay in the file until a runtime compiles the graph. Nodes that
-  /// Troupe cannot run are kept, so that they can be listed; compiling refuses them.
+  /// Reads an ONNX model, or a graph in Troupe's own format. Weights stay in the file until a
+  /// runtime compiles the graph. Nodes of an ONNX model that Troupe cannot run are kept, so that
+  /// they can be listed; compiling refuses them.
   static Graph load(const std::filesystem::path& path);
+  /// Writes standard ONNX if the name ends in ".onnx", and else Troupe's own format, which can also
+  /// hold sparse tensors, gradients and custom nodes. An existing file is replaced only once the
+  /// new one is whole.
+  void save(const std::filesystem::path& path) const;
 
   Graph(Graph&&) noexcept;
   Graph& operator=(Graph&&) noexcept;
@@ -152,7 +174,9 @@ class Graph {
 
   Symbol input(std::string name, DType dtype, const Shape& shape);
   Symbol input(std::string name, const Type& type);
+  /// One of floats that has a name and at least one dimension is a weight, which can be trained.
   Symbol constant(const Tensor& value, std::string name = {});
+  Symbol constant(const SparseTensor& value);
   void output(std::string name, Symbol value);
 
   /// Adds a node and returns its first output. `op` is a struct from "troupe/ops.hpp".
@@ -166,6 +190,14 @@ class Graph {
   /// Applies another graph to `inputs`, in the order of its `inputs()`, and returns its outputs.
   /// The two graphs share their weights.
   Symbols call(const Graph& callee, const Symbols& inputs);
+
+  /// Adds the nodes that compute the gradient of `outputs` with respect to each of `arguments`,
+  /// which are inputs, constants or any values in between. One that they do not depend on gets
+  /// zeros. Throws `unsupported`, naming the operator, if a node on the way has no gradient.
+  ///
+  ///     Symbols slopes = graph.gradients({loss}, {weights, bias});
+  Symbols gradients(const Symbols& outputs, const Symbols& arguments,
+                    const GradientOptions& options = {});
 
   // Control flow. Each lambda is called once, before these return, and the nodes that it adds to
   // this graph make up a body. It may use any symbol from outside. A condition is a tensor of one
@@ -199,6 +231,11 @@ class Graph {
   Type type(Symbol symbol) const;
   std::vector<Port> inputs() const;
   std::vector<Port> outputs() const;
+  /// In the order of their first use, in bodies too. A name that is taken gets "#2" and so on.
+  std::vector<Port> weights() const;
+  /// A graph with only these outputs, and only the nodes and inputs that they need. Each is the
+  /// name of an output, or of a value as `nodes` lists it. The two graphs share their weights.
+  Graph extract(const std::vector<std::string>& outputs) const;
   /// Each node comes after those that it reads from.
   std::vector<NodeInfo> nodes() const;
 

@@ -46,17 +46,11 @@ class Parameter {
 /// One forward call of a custom operator in training mode, with what its backward will read.
 class CustomPass {
  public:
-  /// Where the gradient of an argument goes. With `null`, `array` may be null too.
-  struct Gradient {
-    Array array{};
-    WriteRequest request = WriteRequest::write;
-  };
-
   const Arrays& outputs() const { return outputs_; }
 
   /// Calls backward, with a gradient for each output, or none if the operator needs none, and a
   /// place for that of each argument. It returns at once, like any imperative call.
-  void backward(const Arrays& output_gradients, const std::vector<Gradient>& gradients) const;
+  void backward(const Arrays& output_gradients, const std::vector<GradientTarget>& gradients) const;
 
  private:
   friend class Operator;

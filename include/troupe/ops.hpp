@@ -10,3 +10,5 @@
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/sequence.hpp"
 #include "troupe/ops/shaping.hpp"
+#include "troupe/ops/sparse.hpp"
+#include "troupe/ops/training.hpp"

@@ -95,6 +95,7 @@ class Runtime {
   /// An array for imperative calls, which starts as `value`.
   Array array(const Tensor& value) const;
   Array array(const Tensor& value, Device device) const;
+  Array array(const SparseTensor& value) const;
   /// Waits for every imperative call so far. Throws the first of their errors that nothing has
   /// thrown yet, and will not throw the others.
   void wait_all() const;

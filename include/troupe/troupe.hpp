@@ -10,4 +10,5 @@
 #include "troupe/pipeline.hpp"
 #include "troupe/runtime.hpp"
 #include "troupe/tools.hpp"
+#include "troupe/training.hpp"
 #include "troupe/worker.hpp"

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "troupe/tensor.hpp"
+#include "troupe/sparse.hpp"
 
 namespace troupe {
 
@@ -23,21 +23,28 @@ class Value {
     tensor,    ///< A dense tensor.
     sequence,  ///< A list of tensors.
     object,    ///< An object of the application's.
+    row_sparse,
+    csr,
+    tape,  ///< What a loop keeps for its gradient. Only Troupe looks inside.
   };
 
   Value() noexcept = default;
   Value(Tensor tensor) noexcept : tensor_(std::move(tensor)) {}
+  /// Throws `invalid_argument` for one that is malformed, with the rule that it breaks.
+  Value(SparseTensor tensor);
   static Value sequence_of(std::vector<Tensor> tensors);
   static Value object_of(std::any object);
 
   Kind kind() const noexcept;
   bool is_tensor() const noexcept { return static_cast<bool>(tensor_); }
+  bool is_sparse() const noexcept { return kind() == Kind::row_sparse || kind() == Kind::csr; }
 
   /// Each of these throws if the value is of another kind.
   const Tensor& tensor() const {
     if (!tensor_) refuse_as(Kind::tensor);
     return tensor_;
   }
+  const SparseTensor& sparse() const;
   const std::vector<Tensor>& sequence() const;
   const std::any& object() const;
 
@@ -64,7 +71,7 @@ struct Type {
   friend bool operator==(const Type&, const Type&) = default;
 };
 
-/// Such as "float32[?, 384]" or "sequence of int64[...]".
+/// Such as "float32[?, 384]", "csr float32[8, 100]" or "sequence of int64[...]".
 std::string to_string(const Type& type);
 
 struct NamedValue {

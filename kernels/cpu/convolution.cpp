@@ -1,10 +1,10 @@
 #include "graph/dims.hpp"
 #include "kernels/copy.hpp"
+#include "kernels/cpu/direct_convolution.hpp"
 #include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/onednn/weights.hpp"
 #include "kernels/cpu/onednn/window.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "kernels/cpu/taps.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {
@@ -14,22 +14,23 @@ using onednn::Layout;
 /// Conv, ConvTranspose or FusedConv, in the terms that they share.
 class Convolution {
  public:
-  explicit Convolution(const ops::FusedConv& op) : forward_(op.conv), activation_(op.activation) {}
-  explicit Convolution(ops::Conv op) : forward_(std::move(op)) {}
-  explicit Convolution(const ops::ConvTranspose& op)
-      : forward_{op.window, op.group}, transposed_(op) {}
+  explicit Convolution(const ops::FusedConv& op) : Convolution(op.conv) {
+    activation_ = op.activation;
+  }
+  explicit Convolution(const ops::Conv& op) : op_{{op.window, op.group}, false} {}
+  explicit Convolution(const ops::ConvTranspose& op) : op_{op, true} {}
 
-  std::int64_t groups() const { return forward_.group; }
-  bool is_transposed() const { return transposed_.has_value(); }
+  const ops::Convolving& op() const { return op_; }
+  std::int64_t groups() const { return op_.conv.group; }
+  bool is_transposed() const { return op_.is_transposed; }
   const ops::Activation& activation() const { return activation_; }
 
   ir::Geometry geometry(const Shape& input, const Shape& weights) const {
-    return transposed_ ? ir::conv_geometry(*transposed_, input, weights)
-                       : ir::conv_geometry(forward_, input, weights);
+    return ir::conv_geometry(op_, input, weights);
   }
 
   Shape product_shape(const Shape& input, const Shape& weights) const {
-    return Shape{input[0], transposed_ ? weights[1] * groups() : weights[0]}.concat(
+    return Shape{input[0], is_transposed() ? weights[1] * groups() : weights[0]}.concat(
         geometry(input, weights).output);
   }
 
@@ -37,7 +38,7 @@ class Convolution {
   Layout weights_layout(const Shape& weights) const {
     Shape shape = Shape{groups(), weights[0] / groups()}.concat(weights.slice(1));
     Strides strides = row_major(shape);
-    if (transposed_) {
+    if (is_transposed()) {
       std::swap(shape[1], shape[2]);
       std::swap(strides[1], strides[2]);
     }
@@ -64,7 +65,7 @@ class Convolution {
                          onednn::gaps_of(g), dims_of(g.pad_before), dims_of(g.pad_after),
                          attributes, true);
     };
-    if (transposed_) {
+    if (is_transposed()) {
       return make.operator()<dnnl::deconvolution_forward::primitive_desc>(
           dnnl::algorithm::deconvolution_direct);
     }
@@ -73,55 +74,29 @@ class Convolution {
   }
 
  private:
-  ops::Conv forward_;
-  std::optional<ops::ConvTranspose> transposed_;
+  ops::Convolving op_;
   ops::Activation activation_;
 };
 
-/// The definition, as loops in float64, for what oneDNN lacks.
-Tensor convolve_directly(const Call& call, const Convolution& conv) {
+Tensor convolve_natively(const Call& call, const Convolution& conv) {
   const Context& context = call.context();
-  const Tensor x = contiguous(context, converted(context, call.input(0), DType::float64));
-  const Tensor w = contiguous(context, converted(context, call.input(1), DType::float64));
-  const Tensor y = context.allocate(DType::float64, conv.product_shape(x.shape(), w.shape()));
+  const Tensor& x = call.input(0);
+  const Tensor y =
+      context.allocate(DType::float64, conv.product_shape(x.shape(), call.input(1).shape()));
   if (call.has(bias_input)) {
     const Shape per_channel = Shape{y.shape()[1]}.concat(Shape::filled(y.rank() - 2, 1));
     copy(context, call.input(bias_input).cast(DType::float64).reshape(per_channel), y);
   } else {
     clear(context, y);
   }
-
-  // The weights are [stop channel, covered channel, kernel...] whichever way the data flows.
-  const Tensor& stops = conv.is_transposed() ? x : y;
-  const Tensor& covered = conv.is_transposed() ? y : x;
-  const Taps taps(conv.geometry(x.shape(), w.shape()), stops.shape().slice(2),
-                  covered.shape().slice(2));
-  const std::int64_t per_group = w.shape()[0] / conv.groups();
-  for (std::int64_t plane = 0; plane < stops.shape()[0] * stops.shape()[1]; ++plane) {
-    const std::int64_t channel = plane % stops.shape()[1];
-    for (std::int64_t other = 0; other < w.shape()[1]; ++other) {
-      const double* const kernel =
-          data_of<double>(w) + channel * w.strides()[0] + other * w.strides()[1];
-      double* const space = data_of<double>(covered) +
-                            (plane / per_group * w.shape()[1] + other) * covered.strides()[1];
-      for (std::int64_t stop = 0; stop < stops.strides()[1]; ++stop) {
-        double& at_stop = data_of<double>(stops)[plane * stops.strides()[1] + stop];
-        taps.for_each(stop, [&](std::int64_t tap, std::int64_t position) {
-          if (conv.is_transposed()) {
-            space[position] += at_stop * kernel[tap];
-          } else {
-            at_stop += space[position] * kernel[tap];
-          }
-        });
-      }
-    }
-  }
+  convolve_directly(context, conv.op(), ConvTensors::of(conv.op(), x, call.input(1), y),
+                    conv.is_transposed() ? Unknown::covered : Unknown::stops);
   return converted(context, y, call.output_dtype());
 }
 
 Step prepare_native(const Convolution& conv) {
   return [&conv](Call& call) {
-    call.set_output(0, finish_product(call, convolve_directly(call, conv), conv.activation()));
+    call.set_output(0, finish_product(call, convolve_natively(call, conv), conv.activation()));
   };
 }
 

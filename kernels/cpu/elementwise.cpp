@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/registry.hpp"
@@ -91,6 +92,7 @@ void power(Call& call) {
   const Tensor& exponent = call.input(1);
   if (exponent.size() == 1 && exponent.rank() <= base.rank()) {
     const double value = to_doubles(exponent).front();
+    if (value == 1) return call.set_output(0, base);
     if (value == 2 || value == 3) {
       Tensor square = math(Formula::mul, base, base);
       call.set_output(0, value == 2 ? square : math(Formula::mul, std::move(square), base));
@@ -108,6 +110,7 @@ void power(Call& call) {
 void dropout(Call& call) {
   const Tensor& x = call.input(0);
   const bool training = call.has(2) && call.input(2).item<bool>();
+  if (!training && call.output_count() == 1) return call.set_output(0, x);
   const double given = call.has(1) ? to_doubles(call.input(1)).front() : 0.5;
   const double ratio = training ? given : 0;
   require(ratio >= 0 && ratio < 1, "ratio is {}, but must be at least 0 and below 1", ratio);
@@ -172,6 +175,9 @@ void add_activations(KernelRegistry& registry) {
   registry.add_prepared<ops::Mish>(plain(mish));
   registry.add_prepared<ops::PRelu>(plain(prelu));
   registry.add_prepared<ops::Relu>(plain(relu));
+  registry.add_prepared<ops::ReluGradient>(plain(relu_gradient));
+  registry.add_prepared<ops::SigmoidGradient>(plain(sigmoid_gradient));
+  registry.add_prepared<ops::TanhGradient>(plain(tanh_gradient));
   registry.add_prepared<ops::Sigmoid>(plain(sigmoid));
   registry.add_prepared<ops::Softplus>(plain(softplus));
   registry.add_prepared<ops::Softsign>(plain(softsign));

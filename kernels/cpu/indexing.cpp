@@ -80,18 +80,29 @@ void gather_nd(Call& call) {
       [&](std::int64_t tuple) { return positions.slice(tuple, tuple / per_batch, batch_dims); });
 }
 
-void gather_elements(Call& call) {
+/// Calls `visit` with the place of each index, and that of the element which it points to.
+template <class Visit>
+void for_each_indexed(const Call& call, std::int64_t given_axis, const Visit& visit) {
   const Tensor& data = call.input(0);
-  const std::size_t axis = ir::checked_axis(call.op<ops::GatherElements>().axis, data.rank());
+  const Shape& shape = call.input(1).shape();
+  const std::size_t axis = ir::checked_axis(given_axis, data.rank());
   const Positions positions(call.input(1), data);
-  const Tensor& picked = call.output();
   Strides others = row_major(data.shape());
   const std::int64_t step = std::exchange(others[axis], 0);
-  const RowWalk walk(picked.shape(), {picked.strides(), others});
+  const RowWalk walk(shape, {row_major(shape), others});
+  walk.visit_each(0, walk.size(), [&](const RowWalk::Offsets& at) {
+    visit(at[0], at[1] + positions.at(at[0], axis) * step);
+  });
+}
+
+void gather_elements(Call& call) {
+  const Tensor& data = call.input(0);
+  const Tensor& picked = call.output();
   dispatch_width(data.dtype(), [&]<class T>() {
-    walk.visit_each(0, walk.size(), [&](const RowWalk::Offsets& at) {
-      data_of<T>(picked)[at[0]] = data_of<T>(data)[at[1] + positions.at(at[0], axis) * step];
-    });
+    for_each_indexed(call, call.op<ops::GatherElements>().axis,
+                     [&](std::int64_t own, std::int64_t other) {
+                       data_of<T>(picked)[own] = data_of<T>(data)[other];
+                     });
   });
 }
 
@@ -129,6 +140,21 @@ void scatter_nd(Call& call) {
   call.set_output(0, result);
 }
 
+void scatter_elements(Call& call) {
+  const auto& op = call.op<ops::ScatterElements>();
+  const Tensor& data = call.input(0);
+  const RowFunction combine = combiner(op.reduction, data.dtype());
+  const Tensor result = is_sole_owner(data) ? data : clone(data, call.context().memory);
+  dispatch_width(data.dtype(), [&]<class T>() {
+    for_each_indexed(call, op.axis, [&](std::int64_t own, std::int64_t other) {
+      T* const target = data_of<T>(result) + other;
+      const T* const update = data_of<T>(call.input(2)) + own;
+      combine != nullptr ? combine({target, {target, update}, {}, 1, {}}) : void(*target = *update);
+    });
+  });
+  call.set_output(0, result);
+}
+
 void reverse_sequence(Call& call) {
   const auto [batch_axis, time_axis] = call.op<ops::ReverseSequence>();
   const Tensor& x = call.input(0);
@@ -157,6 +183,7 @@ void add_indexing_kernels(KernelRegistry& registry) {
   registry.add<ops::GatherElements>(gather_elements);
   registry.add<ops::GatherND>(gather_nd);
   registry.add<ops::ReverseSequence>(reverse_sequence);
+  registry.add<ops::ScatterElements>(scatter_elements);
   registry.add<ops::ScatterND>(scatter_nd);
 }
 

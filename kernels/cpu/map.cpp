@@ -58,8 +58,10 @@ Map::Map(RowFunction function, RowParameters parameters, DType dtype, const Shap
 
 Strides Map::result_layout(const Shape& shape, Operands operands) {
   for (const Tensor* const operand : operands) {
-    if (operand->shape() != shape) continue;
-    return is_dense(shape, operand->strides()) ? operand->strides() : layout_like(shape, *operand);
+    if (operand->shape() == shape && is_dense(shape, operand->strides())) return operand->strides();
+  }
+  for (const Tensor* const operand : operands) {
+    if (operand->shape() == shape) return layout_like(shape, *operand);
   }
   return row_major(shape);
 }

@@ -24,7 +24,8 @@ class Map {
 
   const Strides& strides() const { return strides_; }
 
-  /// Dense strides for the result, in the layout of the first operand that is as large.
+  /// Dense strides for the result, in the layout of an operand that is as large: the first
+  /// dense one, or else the first.
   static Strides result_layout(const Shape& shape, Operands operands);
 
  private:

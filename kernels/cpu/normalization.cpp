@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/onednn/normalization.hpp"
 
+#include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/reduce.hpp"
@@ -48,26 +49,62 @@ Tensor per_channel(const Call& call, std::size_t index) {
       Shape{x.shape()[1]}.concat(Shape::filled(x.rank() - 2, 1)));
 }
 
+ir::AxisSet all_but_channels(const Tensor& x) { return ir::axes_from(0, x.rank()).reset(1); }
+
+/// Sets the outputs after the first, given the statistics of the batch.
+void give_statistics(Call& call, const Tensor& mean, const Tensor& variance) {
+  const Arithmetic math(call.context());
+  const double momentum = call.op<ops::BatchNormalization>().momentum;
+  for (std::size_t output = 1; output < std::min<std::size_t>(call.output_count(), 3); ++output) {
+    const Tensor& running = call.input(2 + output);
+    const Tensor current =
+        (output == 1 ? mean : variance).cast(running.dtype()).reshape(running.shape());
+    call.set_output(output,
+                    math(add, math(mul, running, momentum), math(mul, current, 1 - momentum)));
+    call.set_output(output + 2, current);
+  }
+}
+
 void batch_norm(Call& call) {
   const auto& op = call.op<ops::BatchNormalization>();
   const Arithmetic math(call.context());
   const Tensor& x = call.input(0);
-  const Moments running{per_channel(call, 3), per_channel(call, 4)};
-  const Moments used =
-      op.training_mode ? moments(call.context(), x, ir::axes_from(0, x.rank()).reset(1)) : running;
+  const Moments used = op.training_mode ? moments(call.context(), x, all_but_channels(x))
+                                        : Moments{per_channel(call, 3), per_channel(call, 4)};
   call.set_output(0, math(mul_add, standardise(math, x, used, op.epsilon), per_channel(call, 1),
                           per_channel(call, 2)));
-
-  const auto updated = [&](const Tensor& old, const Tensor& current) {
-    return math(add, math(mul, old, op.momentum), math(mul, current, 1.0 - op.momentum))
-        .reshape({x.shape()[1]});
-  };
-  if (call.output_count() > 1) call.set_output(1, updated(running.mean, used.mean));
-  if (call.output_count() > 2) call.set_output(2, updated(running.variance, used.variance));
+  give_statistics(call, used.mean, used.variance);
 }
 
 Step prepare_batch_norm(Call& call, Engine engine) {
-  return first_of(engine, [&] { return onednn::batch_norm(call); }, batch_norm);
+  const auto with_onednn = [&] {
+    return call.op<ops::BatchNormalization>().training_mode
+               ? onednn::batch_norm_in_training(call, give_statistics)
+               : onednn::batch_norm(call);
+  };
+  return first_of(engine, with_onednn, batch_norm);
+}
+
+void batch_norm_gradient(Call& call) {
+  const Context& context = call.context();
+  const Arithmetic math(context);
+  const Tensor& dy = call.input(0);
+  const ir::AxisSet axes = all_but_channels(dy);
+  const Tensor factor =
+      inverse_deviation(math, per_channel(call, 4), call.op<ops::BatchNormGradient>().epsilon);
+  const Tensor normal = math(mul, math(sub, call.input(1), per_channel(call, 3)), factor);
+  const Tensor of_scale = reduce(context, add, math(mul, dy, normal), axes);
+  const Tensor of_bias = reduce(context, add, dy, axes);
+  const std::int64_t count = dy.size() / dy.shape()[1];
+  Tensor shared = math(div, math(mul_add, normal, of_scale, of_bias), static_cast<double>(count));
+  call.set_output(
+      0, math(mul, math(sub, dy, std::move(shared)), math(mul, factor, per_channel(call, 2))));
+  call.set_output(1, reshaped(context, of_scale, call.output_shape(1)));
+  call.set_output(2, reshaped(context, of_bias, call.output_shape(2)));
+}
+
+Step prepare_batch_norm_gradient(Call& call, Engine engine) {
+  return first_of(engine, [&] { return onednn::batch_norm_gradient(call); }, batch_norm_gradient);
 }
 
 template <class Op>
@@ -166,6 +203,7 @@ void local_response_norm(Call& call) {
 
 void add_normalization_kernels(KernelRegistry& registry) {
   add_for_both_engines<ops::BatchNormalization>(registry, prepare_batch_norm);
+  add_for_both_engines<ops::BatchNormGradient>(registry, prepare_batch_norm_gradient);
   add_for_both_engines<ops::LayerNormalization>(registry, prepare_layer_norm);
   add_for_both_engines<ops::GroupNormalization>(registry,
                                                 prepare_group_norm<ops::GroupNormalization>);

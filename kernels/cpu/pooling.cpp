@@ -9,17 +9,6 @@
 namespace troupe::kernels::cpu {
 namespace {
 
-/// The padding after each axis that makes the last window whole, as `ceil_mode` may need.
-Shape padding_reached(const ir::Geometry& geometry, const Shape& input) {
-  Shape after = geometry.pad_after;
-  for (std::size_t axis = 0; axis < after.rank(); ++axis) {
-    const std::int64_t reach =
-        (geometry.output[axis] - 1) * geometry.strides[axis] + geometry.extent(axis);
-    after[axis] = std::max(after[axis], reach - geometry.pad_before[axis] - input[axis + 2]);
-  }
-  return after;
-}
-
 /// Null if oneDNN cannot do it.
 Step pool_with_onednn(const Call& call, const ir::Geometry& geometry, dnnl::algorithm algorithm) {
   using onednn::dims_of;
@@ -29,8 +18,8 @@ Step pool_with_onednn(const Call& call, const ir::Geometry& geometry, dnnl::algo
       onednn::engine(call.context()), dnnl::prop_kind::forward_inference, algorithm,
       onednn::channels_last_layout(input), onednn::channels_last_layout(call.output_shape()),
       dims_of(geometry.strides), dims_of(geometry.kernel), onednn::gaps_of(geometry),
-      dims_of(geometry.pad_before), dims_of(padding_reached(geometry, input)), onednn::attributes(),
-      true);
+      dims_of(geometry.pad_before), dims_of(onednn::padding_reached(geometry, input)),
+      onednn::attributes(), true);
   if (!description) return nullptr;
   return [primitive = onednn::Primitive(call.context(), description), from = channels_last(input),
           to = channels_last(call.output_shape())](Call& each) {
@@ -63,7 +52,7 @@ Step prepare_average_pool(Call& call, Engine engine) {
   const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, input);
   // oneDNN would count the padding that only `ceil_mode` adds.
   if (engine == Engine::onednn &&
-      (!op.count_include_pad || padding_reached(geometry, input) == geometry.pad_after)) {
+      (!op.count_include_pad || onednn::padding_reached(geometry, input) == geometry.pad_after)) {
     using enum dnnl::algorithm;
     if (Step step = pool_with_onednn(
             call, geometry,

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/reduce.hpp"
@@ -54,6 +55,18 @@ Step reducing(const Call& call, Reducer reducer, bool noop_with_empty_axes) {
   return [reducer, axes](Call& each) {
     const Tensor result = apply_reducer(each.context(), reducer, each.input(0), axes);
     each.set_output(0, reshaped(each.context(), result, each.output_shape()));
+  };
+}
+
+Step prepare_sum_to(Call& call) {
+  const ir::AxisSet axes = ir::summed_axes(call.input(0).shape(), call.output_shape());
+  if (call.input(0).size() == 0) return [](Call& each) { clear(each.context(), each.output()); };
+  if (call.input(0).shape() == call.output_shape()) {
+    return [](Call& each) { each.set_output(0, each.take(0)); };
+  }
+  return [axes](Call& each) {
+    const Tensor sum = reduce(each.context(), Formula::add, each.input(0), axes);
+    each.set_output(0, reshaped(each.context(), sum, each.output_shape()));
   };
 }
 
@@ -192,6 +205,7 @@ void add_reduction_kernels(KernelRegistry& registry) {
     find_extremes(call, call.op<ops::ArgMin>().axis, false,
                   call.op<ops::ArgMin>().select_last_index);
   });
+  registry.add_prepared<ops::SumTo>(prepare_sum_to);
   registry.add<ops::TopK>(top_k);
   registry.add<ops::CumSum>(cumulative_sum);
 }

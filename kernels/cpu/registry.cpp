@@ -4,13 +4,35 @@ namespace troupe::kernels::cpu {
 
 const KernelRegistry& registry() {
   // Never destroyed, because a runtime that is a static object may outlive it.
-  static const KernelRegistry& all = *new KernelRegistry(
-      Engine::native,
-      {add_assembling_kernels, add_attention_kernels, add_callback_kernel, add_convolution_kernels,
-       add_elementwise_kernels, add_indexing_kernels, add_matmul_kernels, add_normalization_kernels,
-       add_pattern_kernels, add_pooling_kernels, add_recurrent_kernels, add_reduction_kernels,
-       add_resize_kernels, add_sequence_kernels, add_view_kernels});
+  static const KernelRegistry& all =
+      *new KernelRegistry(Engine::native, {add_assembling_kernels,
+                                           add_attention_kernels,
+                                           add_callback_kernel,
+                                           add_convolution_kernels,
+                                           add_elementwise_kernels,
+                                           add_indexing_kernels,
+                                           add_matmul_kernels,
+                                           add_normalization_kernels,
+                                           add_pattern_kernels,
+                                           add_pooling_kernels,
+                                           add_recurrent_kernels,
+                                           add_reduction_kernels,
+                                           add_resize_kernels,
+                                           add_sequence_kernels,
+                                           add_view_kernels,
+                                           add_convolution_gradient_kernels,
+                                           add_pooling_gradient_kernels,
+                                           add_sparse_kernels,
+                                           add_sparse_product_kernels,
+                                           add_training_kernels,
+                                           add_update_kernels});
   return all;
+}
+
+const KernelRegistry& registry_for(const ir::Node& node) {
+  static const KernelRegistry& overloads =
+      *new KernelRegistry(Engine::native, {add_sparse_overloads, add_sparse_product_overloads});
+  return node.has_sparse_values() && overloads.has(node.op.def()) ? overloads : registry();
 }
 
 bool suits_onednn(const ir::Node& node) {

@@ -6,6 +6,8 @@ namespace troupe::kernels::cpu {
 
 /// Every CPU kernel.
 const KernelRegistry& registry();
+/// The same, unless the node has sparse values and its operator other kernels for those.
+const KernelRegistry& registry_for(const ir::Node& node);
 
 /// Runs one operator once, for constant folding. Inputs that are left out are null.
 std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
@@ -30,15 +32,25 @@ void add_for_both_engines(KernelRegistry& registry, Result (*stage)(Argument&, E
 void add_attention_kernels(KernelRegistry& registry);
 void add_callback_kernel(KernelRegistry& registry);
 void add_convolution_kernels(KernelRegistry& registry);
+void add_convolution_gradient_kernels(KernelRegistry& registry);
 void add_elementwise_kernels(KernelRegistry& registry);
 void add_indexing_kernels(KernelRegistry& registry);
 void add_matmul_kernels(KernelRegistry& registry);
 void add_normalization_kernels(KernelRegistry& registry);
 void add_pattern_kernels(KernelRegistry& registry);
 void add_pooling_kernels(KernelRegistry& registry);
+void add_pooling_gradient_kernels(KernelRegistry& registry);
 void add_recurrent_kernels(KernelRegistry& registry);
 void add_reduction_kernels(KernelRegistry& registry);
 void add_resize_kernels(KernelRegistry& registry);
 void add_sequence_kernels(KernelRegistry& registry);
+void add_sparse_kernels(KernelRegistry& registry);
+void add_sparse_product_kernels(KernelRegistry& registry);
+void add_training_kernels(KernelRegistry& registry);
+void add_update_kernels(KernelRegistry& registry);
+
+// For operators that have dense kernels too.
+void add_sparse_overloads(KernelRegistry& registry);
+void add_sparse_product_overloads(KernelRegistry& registry);
 
 }  // namespace troupe::kernels::cpu

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/registry.hpp"
@@ -113,7 +114,7 @@ Filter make_filter(const Resize& op, std::size_t axis, const ir::AxisResize& res
 
 template <class T>
 void blend(const T* slices, std::span<const Tap> taps, std::int64_t inner, T* out) {
-  if (taps.size() == 1) {
+  if (taps.size() == 1 && taps[0].weight == 1) {
     std::copy_n(slices + taps[0].position * inner, inner, out);
     return;
   }
@@ -150,15 +151,20 @@ Tensor apply_filter(const Context& context, const Filter& filter, const Tensor& 
   return y;
 }
 
+Tensor filtered(const Context& context, const std::vector<Filter>& filters, Tensor x) {
+  const AxisOrder order = memory_order(layout_like(x.shape(), x));
+  x = in_layout(context, x, strides_in_order(x.shape(), order));
+  for (const Filter& filter : filters) x = apply_filter(context, filter, x, order);
+  return x;
+}
+
 void resize(Call& call, const std::vector<Filter>& filters) {
   const Context& context = call.context();
   const auto& op = call.op<Resize>();
   Tensor x = call.input(0);
   const bool rounds = is_integer(x.dtype()) && op.mode != Resize::Mode::nearest;
   if (rounds) x = converted(context, x, DType::float64);
-  const AxisOrder order = memory_order(layout_like(x.shape(), x));
-  x = in_layout(context, x, strides_in_order(x.shape(), order));
-  for (const Filter& filter : filters) x = apply_filter(context, filter, x, order);
+  x = filtered(context, filters, std::move(x));
 
   for (const Filter& filter : filters) {
     for (std::int64_t at = 0; at < filter.length(); ++at) {
@@ -170,25 +176,60 @@ void resize(Call& call, const std::vector<Filter>& filters) {
   call.set_output(0, rounds ? Arithmetic(context)(Formula::round, std::move(x)) : x);
 }
 
-Step prepare_resize(Call& call) {
+std::vector<Filter> make_filters(Call& call, const Resize& op, const Shape& input) {
   // Filters take memory in proportion to the output, so a hopeless size must fail before them.
   call.output();
-  const auto axes = ir::resizing(call.inference()).value_or(std::vector<ir::AxisResize>{});
+  const auto axes =
+      ir::resizing(call.inference(), op, input).value_or(std::vector<ir::AxisResize>{});
   std::vector<Filter> filters;
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
     const ir::AxisResize& change = axes[axis];
     if (change.scale == 1 && change.start == 0 && change.end == 1) continue;
-    filters.push_back(make_filter(call.op<Resize>(), axis, change, call.input(0).shape()[axis]));
+    filters.push_back(make_filter(op, axis, change, input[axis]));
   }
   // Shrinking comes first, so that no step is larger than both the input and the output.
   std::ranges::sort(filters, {}, [&](const Filter& filter) {
     return std::pair(axes[filter.axis].scale, filter.axis);
   });
-  return [filters = std::move(filters)](Call& each) { resize(each, filters); };
+  return filters;
+}
+
+Step prepare_resize(Call& call) {
+  return [filters = make_filters(call, call.op<Resize>(), call.input(0).shape())](Call& each) {
+    resize(each, filters);
+  };
+}
+
+/// The filter that takes a gradient back to an axis of `length`.
+Filter transposed_filter(const Filter& filter, std::int64_t length) {
+  std::vector<std::vector<Tap>> readers(length);
+  for (std::int64_t at = 0; at < filter.length(); ++at) {
+    for (const Tap& tap : filter.taps_of(at)) readers[tap.position].push_back({at, tap.weight});
+  }
+  Filter back{filter.axis};
+  for (const std::vector<Tap>& taps : readers) {
+    back.taps.insert(back.taps.end(), taps.begin(), taps.end());
+    back.starts.push_back(back.taps.size());
+  }
+  return back;
+}
+
+Step prepare_resize_gradient(Call& call) {
+  if (call.input(0).size() == 0) return [](Call& each) { clear(each.context(), each.output()); };
+  const Shape& input = call.output_shape();
+  std::vector<Filter> filters = make_filters(call, call.op<ops::ResizeGradient>().resize, input);
+  std::ranges::reverse(filters);
+  for (Filter& filter : filters) filter = transposed_filter(filter, input[filter.axis]);
+  return [filters = std::move(filters)](Call& each) {
+    each.set_output(0, filtered(each.context(), filters, each.input(0)));
+  };
 }
 
 }  // namespace
 
-void add_resize_kernels(KernelRegistry& registry) { registry.add_prepared<Resize>(prepare_resize); }
+void add_resize_kernels(KernelRegistry& registry) {
+  registry.add_prepared<Resize>(prepare_resize);
+  registry.add_prepared<ops::ResizeGradient>(prepare_resize_gradient);
+}
 
 }  // namespace troupe::kernels::cpu

@@ -38,6 +38,8 @@ enum class Formula : std::uint8_t {
   // Of two.
   add, bit_and, bit_or, bit_xor, div, equal, fmod, greater, greater_or_equal, less, less_or_equal,
   max, min, mod, mul, pow, prelu, shift_left, shift_right, sub,
+  // Of two: the gradient of an activation's result, and that result.
+  relu_gradient, sigmoid_gradient, tanh_gradient,
   // Of three.
   clip, mul_add, where,
   // clang-format on

@@ -8,6 +8,7 @@
 #include "kernels/custom/firing.hpp"
 #include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/value_access.hpp"
 
 namespace troupe {
 namespace {
@@ -40,7 +41,7 @@ const Shape& Destination::shape() const {
 void Destination::require_fit(DType dtype, const Shape& shape) const {
   const bool fits =
       tensor_ ? tensor_.shape() == shape : !type_->shape || ir::can_agree(*type_->shape, shape);
-  if (fits && dtype == type_->dtype) return;
+  if (fits && dtype == type_->dtype && type_->kind == Value::Kind::tensor) return;
   fail(ErrorCode::custom_failed, "it gives {} for {}, which must be {}", Type{dtype, shape},
        in_quotes(*name_), tensor_ ? Type::of(tensor_) : *type_);
 }
@@ -60,6 +61,7 @@ void Destination::allocate(const Shape& shape) {
 
 void* Destination::address() {
   if (!tensor_) {
+    require_fit(dtype(), shape());
     tensor_ = firing_->context_.allocate(dtype(), shape());
   } else if (request_ == WriteRequest::write && is_on_host(tensor_)) {
     tensor_ = firing_->private_copy(std::move(tensor_));  // It may have been assigned.
@@ -79,12 +81,23 @@ void* Destination::writable(DType dtype) {
 void Destination::assign(Tensor source) {
   if (!tensor_ && request_ == WriteRequest::write && source && is_presentable(source) &&
       firing_->device_ == Device() && TensorAccess::body(source)->dtype == type_->dtype &&
-      TensorAccess::body(source)->shape == type_->shape) [[likely]] {
+      TensorAccess::body(source)->shape == type_->shape && type_->kind == Value::Kind::tensor)
+      [[likely]] {
     tensor_ = std::move(source);
     is_touched_ = true;
     return;
   }
   assign_in_general(source);
+}
+
+void Destination::assign(const SparseTensor& source) {
+  Value value(source);
+  if (const Type given = Type::of(value); !ir::is_of_type(given, *type_)) {
+    fail(ErrorCode::custom_failed, "it gives {} for {}, which must be {}", given, in_quotes(*name_),
+         *type_);
+  }
+  sparse_ = std::move(value);
+  is_touched_ = true;
 }
 
 void Destination::assign_in_general(const Tensor& source) {
@@ -114,6 +127,10 @@ void Destination::assign_in_general(const Tensor& source) {
 }
 
 const Tensor& CustomCall::argument(std::size_t index) const {
+  return ValueAccess::tensor_or_null(argument_value(index));
+}
+
+const Value& CustomCall::argument_value(std::size_t index) const {
   return firing_->input(0, index, firing_->node_.argument_count(), "argument");
 }
 
@@ -122,9 +139,7 @@ Destination& CustomCall::state(std::size_t index) const {
                               "state");
 }
 
-bool CustomCall::is_training() const {
-  return firing_->node_.form >= ops::CustomNode::Form::training_call;
-}
+bool CustomCall::is_training() const { return firing_->node_.is_training(); }
 
 Device CustomCall::device() const { return firing_->device_; }
 void* CustomCall::stream() const { return firing_->stream_; }
@@ -136,14 +151,18 @@ Destination& ForwardCall::output(std::size_t index) const {
 }
 
 const Tensor& BackwardCall::output(std::size_t index) const {
+  return ValueAccess::tensor_or_null(output_value(index));
+}
+
+const Value& BackwardCall::output_value(std::size_t index) const {
   const ops::CustomNode& node = firing().node_;
   return firing().input(node.first_output(), index, node.output_count(), "output");
 }
 
 const Tensor& BackwardCall::output_gradient(std::size_t index) const {
   const ops::CustomNode& node = firing().node_;
-  return firing().input(node.first_output_gradient(), index, node.output_count(),
-                        "output gradient");
+  return ValueAccess::tensor_or_null(
+      firing().input(node.first_output_gradient(), index, node.output_count(), "output gradient"));
 }
 
 Destination& BackwardCall::gradient(std::size_t index) const {

@@ -7,6 +7,7 @@
 #include "graph/dims.hpp"
 #include "kernels/copy.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/sparse.hpp"
 #include "messaging/value_access.hpp"
 
 namespace troupe::kernels {
@@ -40,7 +41,7 @@ CustomFiring::CustomFiring(const ops::CustomNode& node, std::size_t input_count,
       input_types_(input_count),
       destination_types_(destinations_.size()) {
   const CustomProperties& properties = node.properties();
-  const auto& names = node.form == Form::backward ? properties.arguments : properties.outputs;
+  const auto& names = node.is_backward() ? properties.arguments : properties.outputs;
   for (std::size_t index = 0; index < destinations_.size(); ++index) {
     Destination& place = destinations_[index];
     place.firing_ = this;
@@ -53,7 +54,8 @@ CustomFiring::CustomFiring(const ops::CustomNode& node, std::size_t input_count,
 void CustomFiring::prepare(std::span<const std::size_t> unread) {
   if (!has_known_types()) infer_types();
   const bool has_object = node_.properties().create != nullptr;
-  for (Value& input : inputs_) {
+  for (std::size_t index = 0; Value& input : inputs_) {
+    if (is_outline(index++)) continue;
     // An object may keep what it is given, for longer than the application's own memory lasts.
     if (input.is_tensor() && (has_object || !TensorAccess::body(input.tensor())->contiguous)) {
       input = for_application(context_, input);
@@ -64,15 +66,19 @@ void CustomFiring::prepare(std::span<const std::size_t> unread) {
   }
   if (destinations_.size() > written_count_) prepare_states();
   if (!has_object) return;
-  object_ = node_.form == Form::in_model ? node_.instance->object
-            : node_.form == Form::backward
-                ? std::any_cast<Object>(inputs_.back().object())
+  object_ = node_.is_backward() ? std::any_cast<Object>(inputs_.back().object())
+            : node_.is_in_model() && !node_.has_fresh_objects
+                ? node_.instance->object
                 : ir::create_object(node_.properties(), device_, input_types_);
+}
+
+bool CustomFiring::is_outline(std::size_t input) const {
+  return node_.form == Form::backward_in_model && input >= node_.first_gradient();
 }
 
 bool CustomFiring::has_known_types() const {
   const auto is_of = [](const Value& value, const Type& type) {
-    if (!value.is_tensor()) return value.kind() == type.kind;
+    if (!value.is_tensor()) return Type::of(value) == type;
     const Tensor::Body& given = *TensorAccess::body(value.tensor());
     return given.dtype == type.dtype && given.shape == type.shape;
   };
@@ -82,14 +88,15 @@ bool CustomFiring::has_known_types() const {
 void CustomFiring::infer_types() {
   is_inferred_ = false;
   std::ranges::transform(inputs_, input_types_.begin(), Type::of);
-  const std::vector<Type> types = node_.form == Form::backward
-                                      ? node_.argument_types
-                                      : ir::infer_custom(*node_.definition, input_types_).outputs;
+  const std::vector<Type> types =
+      node_.is_backward()
+          ? ir::gradient_types(node_, [&](std::size_t input) { return input_types_[input]; })
+          : ir::infer_custom(*node_.definition, input_types_).outputs;
   for (std::size_t index = 0; index < written_count_; ++index) {
     // Passes have relied on the graph's types.
     const Type& before = declared_[index];
     Type& now = destination_types_[index] = types[index];
-    if (now.dtype != before.dtype ||
+    if (now.dtype != before.dtype || now.kind != before.kind ||
         (now.shape && before.shape && !ir::can_agree(*now.shape, *before.shape))) {
       fail(ErrorCode::custom_failed,
            "its inference makes {} {}, but made it {} when the graph was built",
@@ -107,7 +114,11 @@ void CustomFiring::prepare_destination(std::size_t index, bool is_read) {
   const auto [request, source] =
       node_.written.empty() ? ops::CustomNode::Written{} : node_.written[index];
   place.request_ = is_read ? request : WriteRequest::null;
-  if (place.request_ == WriteRequest::inplace || place.request_ == WriteRequest::add) {
+  if (is_sparse(place.type_->kind)) {
+    require(place.request_ != WriteRequest::add, "{} is sparse, so it cannot be added to",
+            in_quotes(*place.name_));
+    if (place.request_ == WriteRequest::inplace) place.request_ = WriteRequest::write;
+  } else if (place.request_ == WriteRequest::inplace || place.request_ == WriteRequest::add) {
     const Tensor& start = inputs_[source].tensor();
     place.require_fit(start.dtype(), start.shape());
     inputs_[source] = place.tensor_ = private_copy(ValueAccess::take_tensor(inputs_[source]));
@@ -137,7 +148,7 @@ Tensor CustomFiring::private_copy(Tensor tensor) const {
 void CustomFiring::call(void* stream) try {
   stream_ = stream;
   const CustomProperties& properties = node_.properties();
-  if (node_.form != Form::backward) {
+  if (!node_.is_backward()) {
     if (object_) object_->forward(forward_);
     if (properties.forward) properties.forward(forward_);
   } else {
@@ -149,16 +160,23 @@ void CustomFiring::call(void* stream) try {
 }
 
 void CustomFiring::collect() {
-  for (std::size_t index = 0; index < std::min(destinations_.size(), outputs_.size()); ++index) {
+  const std::size_t count = node_.is_in_model() ? written_count_ : destinations_.size();
+  for (std::size_t index = 0; index < count; ++index) {
     Destination& place = destinations_[index];
     if (place.request_ == WriteRequest::null) continue;
+    if (const Storage storage = storage_of(place.type_->kind); storage != Storage::dense) {
+      outputs_[index] = place.is_touched_
+                            ? place.sparse_
+                            : SparseTensor::zeros(storage, place.dtype(), place.shape());
+      continue;
+    }
     if (!place.is_touched_ && place.request_ == WriteRequest::write) {
       if (!place.tensor_) place.tensor_ = context_.allocate(place.dtype(), place.shape());
       clear(context_, place.tensor_);
     }
     outputs_[index] = std::move(place.tensor_);
   }
-  if (outputs_.size() > destinations_.size()) outputs_.back() = Value::object_of(object_);
+  if (outputs_.size() > count) outputs_.back() = Value::object_of(object_);
 }
 
 void CustomFiring::release() noexcept {
@@ -169,6 +187,7 @@ void CustomFiring::release() noexcept {
   }
   for (Destination& place : destinations_) {
     place.tensor_ = {};
+    place.sparse_ = {};
     place.is_touched_ = false;
   }
   for (Value& input : inputs_) input = {};
@@ -187,10 +206,10 @@ std::vector<ir::Fact> CustomFiring::facts() const {
   return known;
 }
 
-const Tensor& CustomFiring::input(std::size_t first, std::size_t index, std::size_t count,
-                                  std::string_view kind) const {
+const Value& CustomFiring::input(std::size_t first, std::size_t index, std::size_t count,
+                                 std::string_view kind) const {
   require_index(index, count, kind);
-  return ValueAccess::tensor_or_null(inputs_[first + index]);
+  return inputs_[first + index];
 }
 
 Destination& CustomFiring::destination(std::size_t first, std::size_t index, std::size_t count,

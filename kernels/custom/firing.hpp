@@ -56,12 +56,14 @@ class CustomFiring {
   void infer_types();
   void prepare_destination(std::size_t index, bool is_read);
   void prepare_states();
+  /// Whether an input is there only for its type.
+  bool is_outline(std::size_t input) const;
   /// A tensor with the same elements that nothing else can see.
   Tensor private_copy(Tensor tensor) const;
 
   /// These throw for an index that is not below `count`.
-  const Tensor& input(std::size_t first, std::size_t index, std::size_t count,
-                      std::string_view kind) const;
+  const Value& input(std::size_t first, std::size_t index, std::size_t count,
+                     std::string_view kind) const;
   Destination& destination(std::size_t first, std::size_t index, std::size_t count,
                            std::string_view kind);
 

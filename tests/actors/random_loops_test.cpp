@@ -115,7 +115,7 @@ class Writer {
         const Symbol sum = graph_.add(ops::Add{}, graph_.add(ops::Mul{}, a, rest[0]), rest[1]);
         return {modulo(plus_one(sum), modulus)};
       }
-      case record: test::record(graph_, a, log_); return {};
+      case record: test::note_in_log(graph_, a, log_); return {};
       case cond: return graph_.cond(modulo(a, 2), branch(0), branch(1));
       default: return write_loop(statement, scope, modulo(a, 6), rest);
     }

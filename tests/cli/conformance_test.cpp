@@ -59,7 +59,8 @@ TEST_CASE("ONNX's cases pass for every operator that Troupe has", "[conformance]
   CHECK((covered.contains("Loop") && covered.contains("If")));
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
-    CHECK((def.traits.internal || covered.contains(std::string(def.name))));
+    CHECK(
+        (def.traits.internal || def.traits.is_not_onnx || covered.contains(std::string(def.name))));
   }
 }
 

@@ -194,7 +194,7 @@ TEST_CASE("Callbacks run here and in order, between nodes on workers", "[cluster
   std::vector<std::int64_t> log;
   count_up(graph, number_input(graph, "n"), {}, {.max_iterations = 9, .name = "loop"},
            [&](Symbol count, const Symbols&) {
-             record(graph, pick(graph, count), log);
+             note_in_log(graph, pick(graph, count), log);
              return LoopValues{};
            });
   const Model model = runtime().compile(graph, {.workers = workers.addresses(),

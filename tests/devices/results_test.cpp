@@ -117,7 +117,7 @@ TEST_CASE("A state may grow on a GPU, and a callback sees each iteration", "[gpu
   std::vector<std::int64_t> log;
   const auto grow = [&](Symbol /*index*/, const Symbols& states) {
     const Symbol sum = graph.add(ops::ReduceSum{}, states[0]);
-    if (reports) record(graph, sum, log);
+    if (reports) note_in_log(graph, sum, log);
     return LoopValues{.states = {graph.add(ops::Concat{}, states[0], sum)}};
   };
   const Symbols first{graph.input("x", DType::int64, {1})};

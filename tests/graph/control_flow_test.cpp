@@ -162,17 +162,17 @@ TEST_CASE("Callbacks run once each, in order, and none after a failure", "[contr
   Graph graph;
   Log log;
   const Symbol end = number_input(graph, "end");
-  record(graph, number(graph, -1), log);
+  note_in_log(graph, number(graph, -1), log);
   count_up(graph, end, {}, {.max_iterations = 9}, [&](Symbol count, const Symbols& /*states*/) {
-    record(graph, pick(graph, count), log);
+    note_in_log(graph, pick(graph, count), log);
     const auto note = [&] {
-      record(graph, number(graph, 7), log);
+      note_in_log(graph, number(graph, 7), log);
       return Symbols{};
     };
     graph.cond(count, note, [] { return Symbols{}; });
     return LoopValues{};
   });
-  record(graph, number(graph, -2), log);
+  note_in_log(graph, number(graph, -2), log);
   const Model model = compile_every_way(graph);
 
   model.run({{"end", number(3)}});
@@ -186,7 +186,7 @@ TEST_CASE("A condition is not tested once the limit is reached", "[control]") {
   Log log;
   const bool has_effects = GENERATE(false, true);
   const auto condition = [&](const Symbols& count) {
-    if (has_effects) record(graph, count[0], log);
+    if (has_effects) note_in_log(graph, count[0], log);
     return graph.add(ops::Less{}, pick(graph, count[0]), number(graph, 99));
   };
   const auto step = [&](const Symbols& count) {

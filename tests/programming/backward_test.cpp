@@ -130,7 +130,7 @@ TEST_CASE("A backward call that does not fit its forward is refused", "[backward
   const CustomPass pass =
       Operator(custom(product()).op_type)(array(2), array(3)).invoke_for_training();
   const Array pair = runtime().array(floats({1, 2}));
-  const auto call = [&](const Arrays& output_gradients, const CustomPass::Gradient& first) {
+  const auto call = [&](const Arrays& output_gradients, const GradientTarget& first) {
     pass.backward(output_gradients, {first, {array(0)}});
   };
   CHECK_FAILS(call({}, {array(0)}), invalid_argument, "it has 0 output gradients, but needs 1");

@@ -34,7 +34,7 @@ inline LoopValues count_up(Graph& graph, Symbol end, Symbols states, const While
 }
 
 /// Adds a callback that appends its input, one integer, to `log`.
-inline void record(Graph& graph, Symbol value, std::vector<std::int64_t>& log) {
+inline void note_in_log(Graph& graph, Symbol value, std::vector<std::int64_t>& log) {
   graph.callback(
       [&log](const std::vector<Value>& inputs) {
         log.push_back(inputs[0].tensor().item<std::int64_t>());

@@ -23,6 +23,10 @@ struct ScatterND {
   enum class Reduction : std::uint8_t { none, add, mul, max, min };
   Reduction reduction = Reduction::none;
 };
+struct ScatterElements {
+  std::int64_t axis = 0;
+  ScatterND::Reduction reduction = ScatterND::Reduction::none;
+};
 
 struct Resize {
   enum class Mode : std::uint8_t { nearest, linear, cubic };

@@ -1,6 +1,7 @@
 #include "kernels/cpu/onednn/normalization.hpp"
 
 #include "graph/dims.hpp"
+#include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
 #include "messaging/strides.hpp"
@@ -11,13 +12,18 @@ namespace {
 using Flags = dnnl::normalization_flags;
 constexpr auto inference = dnnl::prop_kind::forward_inference;
 
-bool is_plain_float32(const Call& call) {
-  bool plain = call.output_count() == 1;
+/// Whether every input is float32, and those from `first_parameter` on are contiguous.
+bool has_plain_inputs(const Call& call, std::size_t first_parameter) {
+  bool plain = true;
   for (std::size_t index = 0; index < call.input_count(); ++index) {
     plain &= call.input(index).dtype() == DType::float32 &&
-             (index == 0 || call.input(index).is_contiguous());
+             (index < first_parameter || call.input(index).is_contiguous());
   }
   return plain;
+}
+
+bool is_plain_float32(const Call& call) {
+  return call.output_count() == 1 && has_plain_inputs(call, 1);
 }
 
 /// Runs a primitive on the first input in the layout `strides`, in place if nobody else needs it.
@@ -44,7 +50,65 @@ Step normalizing(const Call& call, const dnnl::primitive_desc& description,
 
 Layout contiguous_layout(const Shape& shape) { return layout_of(shape, row_major(shape)); }
 
+/// Empty if oneDNN cannot do it. The channels are last, where it is fastest.
+dnnl::batch_normalization_forward::primitive_desc describe_training(const Call& call,
+                                                                    float epsilon) {
+  const Shape& shape = call.output_shape();
+  if (shape.rank() > 5 || call.input(0).size() == 0) return {};
+  const Layout layout = layout_of(shape, channels_last(shape));
+  return {engine(call.context()),
+          dnnl::prop_kind::forward_training,
+          layout,
+          layout,
+          epsilon,
+          Flags::use_scale | Flags::use_shift,
+          attributes(),
+          true};
+}
+
 }  // namespace
+
+Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Tensor&, const Tensor&)) {
+  const auto description = describe_training(call, call.op<ops::BatchNormalization>().epsilon);
+  if (!description || !has_plain_inputs(call, 1)) return nullptr;
+  return [primitive = Primitive(call.context(), description), finish,
+          strides = channels_last(call.output_shape())](Call& each) {
+    const Tensor x = in_layout(each.context(), each.input(0), strides);
+    const Tensor mean = each.context().allocate(DType::float32, each.input(1).shape());
+    const Tensor variance = each.context().allocate(DType::float32, mean.shape());
+    primitive.run({{DNNL_ARG_SRC, data_of(x)},
+                   {DNNL_ARG_DST, data_of(each.output(0, strides))},
+                   {DNNL_ARG_SCALE, data_of(each.input(1))},
+                   {DNNL_ARG_SHIFT, data_of(each.input(2))},
+                   {DNNL_ARG_MEAN, data_of(mean)},
+                   {DNNL_ARG_VARIANCE, data_of(variance)}});
+    finish(each, mean, variance);
+  };
+}
+
+Step batch_norm_gradient(const Call& call) {
+  const float epsilon = call.op<ops::BatchNormGradient>().epsilon;
+  const auto forward = describe_training(call, epsilon);
+  if (!forward || !has_plain_inputs(call, 2)) return nullptr;
+  const Layout layout = forward.src_desc();
+  const dnnl::batch_normalization_backward::primitive_desc description(
+      engine(call.context()), dnnl::prop_kind::backward, layout, layout, layout, epsilon,
+      Flags::use_scale | Flags::use_shift, forward, attributes(), true);
+  if (!description) return nullptr;
+  return [primitive = Primitive(call.context(), description),
+          strides = channels_last(call.output_shape())](Call& each) {
+    const Tensor dy = in_layout(each.context(), each.input(0), strides);
+    const Tensor x = in_layout(each.context(), each.input(1), strides);
+    primitive.run({{DNNL_ARG_DIFF_DST, data_of(dy)},
+                   {DNNL_ARG_SRC, data_of(x)},
+                   {DNNL_ARG_SCALE, data_of(each.input(2))},
+                   {DNNL_ARG_MEAN, data_of(each.input(3))},
+                   {DNNL_ARG_VARIANCE, data_of(each.input(4))},
+                   {DNNL_ARG_DIFF_SRC, data_of(each.output(0, strides))},
+                   {DNNL_ARG_DIFF_SCALE, data_of(each.output(1))},
+                   {DNNL_ARG_DIFF_SHIFT, data_of(each.output(2))}});
+  };
+}
 
 Step layer_norm(const Call& call) {
   const auto& op = call.op<ops::LayerNormalization>();
@@ -67,7 +131,7 @@ Step layer_norm(const Call& call) {
 Step batch_norm(const Call& call) {
   const auto& op = call.op<ops::BatchNormalization>();
   const Shape& shape = call.output_shape();
-  if (op.training_mode || !is_plain_float32(call) || shape.rank() > 5) return nullptr;
+  if (!is_plain_float32(call) || shape.rank() > 5) return nullptr;
   const Strides strides = call.input(0).is_contiguous() ? row_major(shape) : channels_last(shape);
   const Layout layout = layout_of(shape, strides);
   const Flags flags = Flags::use_global_stats | Flags::use_scale | Flags::use_shift;

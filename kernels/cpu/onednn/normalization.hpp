@@ -8,6 +8,9 @@ namespace troupe::kernels::cpu::onednn {
 
 Step layer_norm(const Call& call);
 Step batch_norm(const Call& call);
+/// It hands the mean and the variance of the batch to `finish`.
+Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Tensor&, const Tensor&));
+Step batch_norm_gradient(const Call& call);
 Step group_norm(const Call& call, std::int64_t groups, float epsilon);
 Step softmax(const Call& call, std::size_t axis, bool logarithmic);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "graph/ops/windows.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
 #include "messaging/strides.hpp"
@@ -15,6 +17,17 @@ inline dnnl::memory::dims gaps_of(const ir::Geometry& geometry) {
   dnnl::memory::dims gaps = dims_of(geometry.dilations);
   for (auto& gap : gaps) --gap;
   return gaps;
+}
+
+/// The padding after each axis that makes the last window whole, as `ceil_mode` may need.
+inline Shape padding_reached(const ir::Geometry& geometry, const Shape& input) {
+  Shape after = geometry.pad_after;
+  for (std::size_t axis = 0; axis < after.rank(); ++axis) {
+    const std::int64_t reach =
+        (geometry.output[axis] - 1) * geometry.strides[axis] + geometry.extent(axis);
+    after[axis] = std::max(after[axis], reach - geometry.pad_before[axis] - input[axis + 2]);
+  }
+  return after;
 }
 
 }  // namespace troupe::kernels::cpu::onednn

@@ -123,6 +123,9 @@ HWY_INLINE auto evaluate_binary(V a, V b) {
   else if constexpr (formula == max) return keep_nan_or(a, a > b, b);
   else if constexpr (formula == min) return keep_nan_or(a, a < b, b);
   else if constexpr (formula == prelu) return hn::IfThenElse(a < hn::Zero(D()), a * b, a);
+  else if constexpr (formula == relu_gradient) return hn::IfThenElseZero(b > hn::Zero(D()), a);
+  else if constexpr (formula == sigmoid_gradient) return a * hn::NegMulAdd(b, b, b);
+  else if constexpr (formula == tanh_gradient) return a * hn::NegMulAdd(b, b, hn::Set(D(), 1));
   else if constexpr (formula == bit_and) return hn::And(a, b);
   else if constexpr (formula == bit_or) return hn::Or(a, b);
   else if constexpr (formula == bit_xor) return hn::Xor(a, b);
@@ -214,7 +217,8 @@ RowFunction find_row_function(Formula formula, DType dtype) {
   for (const auto find : {
            Entry<TypeList<float>, exp, erf, tanh, gelu, gelu_tanh, sigmoid, swish>::find,
            Entry<FloatTypes, add, sub, mul, div, equal, mul_add, prelu, ceil, floor, round, sqrt,
-                 reciprocal, leaky_relu, hard_sigmoid, hard_swish>::find,
+                 reciprocal, leaky_relu, hard_sigmoid, hard_swish, relu_gradient, sigmoid_gradient,
+                 tanh_gradient>::find,
            Entry<Signed, neg, relu>::find,
            Entry<NumberTypes, abs, max, min, clip, greater, greater_or_equal, less,
                  less_or_equal>::find,

@@ -4,8 +4,10 @@
 // that the CPU has when it is first called.
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/cpu/row.hpp"
+#include "kernels/update_rule.hpp"
 
 namespace troupe::kernels::cpu::simd {
 
@@ -53,5 +55,42 @@ void multiply_panel(const PanelProduct& product);
 /// `row = softmax(scale * row + mask)`. `mask` may be null. With `nan_as_zero`, a row that would be
 /// NaN is zeros.
 void softmax(float* row, std::int64_t length, float scale, const float* mask, bool nan_as_zero);
+
+// The rest take float32 or float64.
+
+/// The elements from `first` up to `last` of a gradient, and of the weight and the states. A state
+/// that the rule lacks is null. A new value may lie where its old one or the gradient does.
+struct UpdateRow {
+  const void* gradient;
+  std::array<const void*, 3> old{};
+  std::array<void*, 3> fresh{};
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+};
+void update(DType dtype, const UpdateRule& rule, const UpdateRow& row);
+
+/// Sets `out` to the sum of `count` rows of `table`, each times its factor unless those are null.
+struct RowSum {
+  void* out;
+  const void* table;
+  std::int64_t length;
+  const std::int64_t* rows;
+  const void* factors;
+  std::int64_t count;
+};
+void add_rows(DType dtype, const RowSum& sum);
+
+/// One sample of a MaxPool, with its channels last. Window `w` covers the pixels whose offsets are
+/// listed from `starts[w]` up to `starts[w + 1]`.
+struct PooledSample {
+  const void* x;
+  const void* dy;
+  void* dx;
+  std::int64_t channels;
+  std::span<const std::int64_t> starts;
+  const std::int64_t* pixels;
+};
+/// Adds each window's gradient to `dx`, where its first maximum is.
+void reward_maxima(DType dtype, const PooledSample& sample);
 
 }  // namespace troupe::kernels::cpu::simd

@@ -10,6 +10,6 @@ namespace examples {
 using Weights = std::map<std::string, troupe::Tensor>;
 
 /// The floating-point tensors of a `.safetensors` file, as float32.
-Weights read_safetensors(const std::filesystem::path& path);
+Weights read_weights(const std::filesystem::path& path);
 
 }  // namespace examples

@@ -1,0 +1,191 @@
+// Training on workers. Each has the variables, takes a share of the batch, sums its gradients with
+// the others' and finds the new values, which it holds back until the next step tells it that this
+// one counted. The client applies the same sums to a copy of its own. It can therefore start a new
+// team from any workers at all, and a loss costs only the attempt.
+
+#include <future>
+
+#include "actors/cluster/cluster.hpp"
+#include "actors/cluster/deploy.hpp"
+#include "actors/loaded_model.hpp"
+#include "actors/thread_pool.hpp"
+#include "actors/training/shards.hpp"
+#include "actors/training/stepper.hpp"
+#include "graph/builder.hpp"
+#include "graph/ops/custom.hpp"
+#include "kernels/copy.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe::actors {
+namespace {
+
+/// For each part that has the variables, the last of its calls that counted.
+using Accepted = std::unordered_map<PartId, CallId>;
+
+class StepCall final : public RemoteCall {
+ public:
+  StepCall(const Shards& shards, std::size_t batch_size, const Accepted& accepted, const Gate& gate)
+      : shards_(shards), batch_size_(batch_size), accepted_(accepted), gate_(gate) {}
+
+  void fill(protocol::Feed& feed, const ir::Part& /*part*/, std::size_t rank,
+            std::size_t size) override {
+    if (rank == 0) attempt.clear();
+    attempt[feed.part] = feed.call;
+    auto [first_row, fraction, values] = shards_.share(rank, size);
+    const auto known = accepted_.find(feed.part);
+    const bool has_variables = known != accepted_.end();
+    if (has_variables) feed.accepted = known->second;
+    const auto rest = std::span(inputs).subspan(
+        batch_size_, has_variables ? std::size_t{ir::StepInput::count} : std::dynamic_extent);
+    values.insert(values.end(), rest.begin(), rest.end());
+    values[batch_size_ + ir::StepInput::first_row] = Tensor::scalar(first_row);
+    values[batch_size_ + ir::StepInput::share] = Tensor::scalar(fraction);
+    for (Value& value : values) {
+      feed.values.push_back({static_cast<std::uint32_t>(feed.values.size()), std::move(value)});
+    }
+  }
+
+  bool is_stopped() const override { return has_expired || gate_.is_closed(); }
+  void finish() noexcept override { std::promise(std::move(ended)).set_value(); }
+
+  /// The parts of the latest attempt.
+  Accepted attempt;
+  std::atomic<bool> has_expired = false;
+  std::promise<void> ended;
+
+ private:
+  const Shards& shards_;
+  const std::size_t batch_size_;
+  const Accepted& accepted_;
+  const Gate& gate_;
+};
+
+void refuse_auxiliary_states(const ir::Graph& graph) {
+  for (const ir::Node& node : graph.nodes) {
+    for (const auto& body : node.op.bodies()) refuse_auxiliary_states(*body);
+    if (node.op.is<ops::CustomNode>() && node.op.as<ops::CustomNode>().state_count() > 0) {
+      fail(ErrorCode::unsupported, "{} {} has auxiliary states, which workers cannot keep in step",
+           node.op.def().name, in_quotes(node.name));
+    }
+  }
+}
+
+class Team final : public Stepper {
+ public:
+  Team(std::shared_ptr<RuntimeCore> runtime, ir::TrainingStep& step, const CompileOptions& options)
+      : runtime_(std::move(runtime)),
+        outputs_(step.outputs),
+        change_count_(step.weight_count),
+        update_(compile_on(runtime_, GraphAccess::wrap(std::move(step.update)), {})),
+        cluster_(lease_cluster(runtime_->network(), options)) {
+    for (const ir::Terminal& input : step.batch) batch_.push_back(input.port);
+    Shards::check(batch_);
+    refuse_auxiliary_states(step.whole);
+    for (const ir::Terminal& output : step.whole.outputs)
+      result_types_.push_back(output.edge->type);
+    const auto is_effectful = [](const ir::Node& node) {
+      return node.op.is_effectful() && node.op.traits().opaque;
+    };
+    Cluster::Programme programme{
+        {{.width = options.workers.size(),
+          .has_effects = std::ranges::any_of(step.whole.nodes, is_effectful),
+          .team = ir::Teamwork{outputs_.size(), change_count_, step.variables.size()}}},
+        {},
+        false};
+    programme.portions.front().graph = std::make_shared<ir::Graph>(std::move(step.whole));
+    add_digests(*programme.portions.front().graph, programme.digests);
+    cluster_->connect();
+    cluster_->serve(std::move(programme));
+  }
+
+  Outcome run(std::vector<Value> inputs, const RequestOptions& options) override {
+    const Gate::Pass pass = runtime_->enter();
+    // A link may still be sending them after the step has ended, so none may be borrowed.
+    const kernels::Context context{runtime_->device->threads, *runtime_->device->memory};
+    for (Value& input : inputs) input = kernels::for_application(context, input);
+    const Shards shards(batch_, inputs);
+    StepCall call(shards, batch_.size(), accepted_, runtime_->gate);
+    call.inputs = std::move(inputs);
+    call.outputs.resize(change_count_ + cluster_->options.workers.size() * outputs_.size());
+    wait_for(call, options);
+    attempt_ = std::move(call.attempt);
+
+    Outcome outcome;
+    for (const Port& output : outputs_) {
+      std::vector<Value> parts;
+      for (std::size_t rank = 0; rank < attempt_.size(); ++rank) {
+        const std::size_t index = outcome.outputs.size();
+        parts.push_back(
+            checked(call.outputs[change_count_ + rank * outputs_.size() + index], index));
+      }
+      outcome.outputs.push_back(
+          shards.joined({output.name, result_types_[outcome.outputs.size()]}, parts));
+    }
+    const auto given = std::span(call.inputs).subspan(batch_.size());
+    std::vector<Value> arguments{given[ir::StepInput::learning_rate], given[ir::StepInput::number]};
+    arguments.insert(arguments.end(), given.begin() + ir::StepInput::count, given.end());
+    std::ranges::move(std::span(call.outputs).first(change_count_), std::back_inserter(arguments));
+    outcome.values = run_in_order(update_, std::move(arguments), {});
+    return outcome;
+  }
+
+  void accept() noexcept override { accepted_.swap(attempt_); }
+  void forget() noexcept override { accepted_.clear(); }
+
+  const Model& model() const override { return update_; }
+
+  std::vector<std::string> workers() const override {
+    const Gate::Pass pass = runtime_->enter();
+    std::vector<std::string> addresses;
+    for (const ModelPart& part : cluster_->placement()) addresses.push_back(part.worker);
+    return addresses;
+  }
+
+ private:
+  void wait_for(StepCall& call, const RequestOptions& options) {
+    const std::future<void> ended = call.ended.get_future();
+    cluster_->submit(0, call);
+    const ThreadPool::Blocking slot;
+    if (options.deadline &&
+        ended.wait_for(std::min(*options.deadline, longest_wait)) != std::future_status::ready) {
+      call.has_expired = true;
+      runtime_->network().note_stop();
+    }
+    ended.wait();
+    if (call.ending.failure) throw Error(*call.ending.failure);
+    if (!call.ending.skipped) return;
+    if (call.has_expired) fail(ErrorCode::deadline_exceeded, "the step's deadline passed");
+    fail(ErrorCode::shut_down, "the runtime has shut down");
+  }
+
+  /// A worker is another program.
+  const Value& checked(const Value& value, std::size_t output) const {
+    if (const Type given = Type::of(value); !ir::is_of_type(given, result_types_[output])) {
+      fail(ErrorCode::internal, "a worker gave {} in place of {}", given, result_types_[output]);
+    }
+    return value;
+  }
+
+  const std::shared_ptr<RuntimeCore> runtime_;
+  std::vector<Port> batch_;
+  const std::vector<Port> outputs_;
+  std::vector<Type> result_types_;
+  const std::size_t change_count_;
+  const Model update_;
+  const std::shared_ptr<Cluster> cluster_;
+  Accepted accepted_;
+  Accepted attempt_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stepper> make_team(const std::shared_ptr<RuntimeCore>& runtime,
+                                   ir::TrainingStep& step, const CompileOptions& options) {
+  check_cluster_options(options);
+  require(
+      options.pins.empty() && options.spread.empty(),
+      "in training each worker runs the whole graph, so there can be no pins and no spread loops");
+  return std::make_unique<Team>(runtime, step, options);
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "troupe/value.hpp"
+
+namespace troupe::actors {
+
+/// Gives the variables the new values that a step has found, all of them or, if it throws, none.
+/// One that is `row_sparse` holds only the rows that change, and is written in place where that can
+/// be.
+void commit(std::span<Tensor> variables, std::span<const Value> values);
+
+}  // namespace troupe::actors

@@ -1,0 +1,63 @@
+#include "graph/gradients/pullback.hpp"
+
+#include "graph/gradients/joint.hpp"
+#include "graph/transcript.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe::ir {
+namespace {
+
+/// The nodes of a joint graph that lead from some of its edges to others.
+Graph half_of(const std::vector<const Node*>& nodes, const Edges& inputs, const Edges& outputs) {
+  Graph half("");
+  Transcript copy(half);
+  for (const Edge* const input : inputs) {
+    copy.bind(input, half.add_input({std::to_string(half.inputs.size()), input->type}));
+  }
+  copy.copy(nodes);
+  for (Edge* output : copy[outputs]) {
+    // A call is named after its last node, so it needs one.
+    if (half.nodes.empty()) {
+      output = half.add_node(Op(ops::Identity{}), "gradient", {output}).outputs.front();
+    }
+    half.add_output({"", output->type}, output);
+  }
+  return half;
+}
+
+}  // namespace
+
+Pullback make_pullback(const Graph& graph, const std::vector<bool>& wanted) {
+  Pullback pullback;
+  Joint joint(graph, nullptr);
+  Edges inputs;
+  for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
+    inputs.push_back(joint.input(index));
+    if (wanted[index]) joint.pass.want(inputs.back());
+  }
+  joint.pass.spread();
+  Edges outputs;
+  Edges seeds;
+  for (std::size_t index = 0; index < graph.outputs.size(); ++index) {
+    outputs.push_back(joint.output(index));
+    if (!joint.pass.varies(outputs.back())) continue;
+    pullback.seeded.push_back(index);
+    seeds.push_back(joint.seed(index));
+  }
+  joint.pass.run();
+  Edges gradients;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (const Term gradient = joint.pass.gradient_of(inputs[index])) {
+      pullback.reached.push_back(index);
+      gradients.push_back(gradient.edge());
+    }
+  }
+  joint.cut(gradients);
+  outputs.insert(outputs.end(), joint.residuals.begin(), joint.residuals.end());
+  seeds.insert(seeds.begin(), joint.residuals.begin(), joint.residuals.end());
+  pullback.forward = half_of(joint.forward, inputs, outputs);
+  pullback.backward = half_of(joint.backward, seeds, gradients);
+  return pullback;
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,155 @@
+#include "graph/onnx/model_draft.hpp"
+
+#include <algorithm>
+#include <ostream>
+
+#include "graph/encoding.hpp"
+#include "messaging/fail.hpp"
+#include "messaging/output_file.hpp"
+
+namespace troupe::onnx_export {
+namespace {
+
+using onnx::AttributeProto;
+
+std::size_t bytes_in(const ir::Constant& constant) {
+  return byte_size(constant.dtype(), constant.shape().element_count());
+}
+
+void fill(onnx::TensorProto& proto, const Tensor& tensor) {
+  if (tensor.dtype() == DType::string) {
+    for (const std::string& text : tensor.values<std::string>()) proto.add_string_data(text);
+  } else {
+    proto.set_raw_data(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+  }
+}
+
+bool is_same_value(const ir::AttributeValue& a, const ir::AttributeValue& b) {
+  const auto* const tensor = std::get_if<Tensor>(&a);
+  if (tensor == nullptr) return a == b;
+  return !*tensor || tensor->size() == 0;
+}
+
+}  // namespace
+
+std::int32_t ModelDraft::number_of(DType dtype) {
+  if (dtype >= DType::float4_e2m1) need_opset(23);
+  if (dtype >= DType::float8_e8m0) need_opset(24);
+  if (dtype >= DType::uint2) need_opset(25);
+  return static_cast<std::int32_t>(dtype);
+}
+
+const std::string& ModelDraft::initializer(const ir::ConstantPtr& constant,
+                                           const std::string& wanted) {
+  std::string& known = initializers_[constant];
+  if (!known.empty()) return known;
+  onnx::TensorProto& tensor = *graph().add_initializer();
+  tensor.set_name(known = name(wanted));
+  describe(tensor, constant);
+  return known;
+}
+
+void ModelDraft::describe(onnx::TensorProto& tensor, const ir::ConstantPtr& constant) {
+  tensor.set_data_type(number_of(constant->dtype()));
+  for (const std::int64_t dim : constant->shape()) tensor.add_dims(dim);
+  unfilled_.emplace_back(&tensor, constant);
+}
+
+void ModelDraft::describe(onnx::TypeProto& proto, const Type& type,
+                          const std::vector<std::string>& dim_names) {
+  if (type.kind != Value::Kind::tensor && type.kind != Value::Kind::sequence) {
+    fail(ErrorCode::unsupported, "ONNX has no type for {}", type);
+  }
+  onnx::TypeProto* inner = &proto;
+  if (type.optional) inner = inner->mutable_optional_type()->mutable_elem_type();
+  if (type.kind == Value::Kind::sequence)
+    inner = inner->mutable_sequence_type()->mutable_elem_type();
+  onnx::TypeProto::Tensor& tensor = *inner->mutable_tensor_type();
+  tensor.set_elem_type(number_of(type.dtype));
+  if (!type.shape) return;
+  onnx::TensorShapeProto& shape = *tensor.mutable_shape();
+  for (std::size_t axis = 0; axis < type.shape->rank(); ++axis) {
+    onnx::TensorShapeProto::Dimension& dim = *shape.add_dim();
+    if ((*type.shape)[axis] != dynamic) {
+      dim.set_dim_value((*type.shape)[axis]);
+    } else if (axis < dim_names.size() && !dim_names[axis].empty()) {
+      dim.set_dim_param(dim_names[axis]);
+    }
+  }
+}
+
+void ModelDraft::add_attributes(onnx::NodeProto& node, const ir::Op& op) {
+  const ir::Op usual(op.def().defaults);
+  for (const ir::Attribute& attribute : op.def().attributes) {
+    const ir::AttributeValue value = op.get(attribute);
+    if (!attribute.required && is_same_value(value, usual.get(attribute))) continue;
+    AttributeProto& proto = *node.add_attribute();
+    proto.set_name(attribute.name);
+    if (const auto* const integer = std::get_if<std::int64_t>(&value)) {
+      proto.set_type(AttributeProto::INT);
+      proto.set_i(attribute.kind == ir::Attribute::Kind::dtype
+                      ? number_of(static_cast<DType>(*integer))
+                      : *integer);
+    } else if (const auto* const real = std::get_if<float>(&value)) {
+      proto.set_type(AttributeProto::FLOAT);
+      proto.set_f(*real);
+    } else if (const auto* const text = std::get_if<std::string>(&value)) {
+      proto.set_type(AttributeProto::STRING);
+      proto.set_s(*text);
+    } else if (const auto* const integers = std::get_if<ir::Integers>(&value)) {
+      proto.set_type(AttributeProto::INTS);
+      proto.mutable_ints()->Add(integers->begin(), integers->end());
+    } else if (const auto* const reals = std::get_if<std::vector<float>>(&value)) {
+      proto.set_type(AttributeProto::FLOATS);
+      proto.mutable_floats()->Add(reals->begin(), reals->end());
+    } else if (attribute.kind == ir::Attribute::Kind::texts) {
+      proto.set_type(AttributeProto::STRINGS);
+      for (const std::string& each : std::get<Tensor>(value).values<std::string>())
+        proto.add_strings(each);
+    } else {
+      proto.set_type(AttributeProto::TENSOR);
+      describe(*proto.mutable_t(), ir::make_constant(std::get<Tensor>(value).reshape({1})));
+    }
+  }
+}
+
+void ModelDraft::store_outside(const std::filesystem::path& file) {
+  replace_file(file, [&](std::ostream& stream) {
+    std::size_t offset = 0;
+    std::erase_if(unfilled_, [&](const auto& entry) {
+      const auto& [tensor, constant] = entry;
+      if (!ir::is_weight(*constant)) return false;
+      write_bytes(stream, constant->load().bytes());
+      tensor->set_data_location(onnx::TensorProto::EXTERNAL);
+      for (const auto& [key, value] : {std::pair("location", file.filename().string()),
+                                       {"offset", std::to_string(offset)},
+                                       {"length", std::to_string(bytes_in(*constant))}}) {
+        onnx::StringStringEntryProto& note = *tensor->add_external_data();
+        note.set_key(key);
+        note.set_value(value);
+      }
+      offset += bytes_in(*constant);
+      return true;
+    });
+  });
+}
+
+void ModelDraft::save(const std::filesystem::path& path) {
+  constexpr std::size_t most_inside = std::size_t{1900} << 20;
+  std::size_t total = 0;
+  for (const auto& [tensor, constant] : unfilled_) total += bytes_in(*constant);
+  if (total > most_inside) store_outside(path.string() + ".data");
+  for (const auto& [tensor, constant] : unfilled_) fill(*tensor, constant->load());
+
+  model_.set_producer_name("Troupe");
+  model_.add_opset_import()->set_version(opset_);
+  // Opsets 23, 24 and 25 each came with a new version of the format.
+  model_.set_ir_version(std::clamp<std::int64_t>(opset_, 22, 25) - 12);
+  replace_file(path, [&](std::ostream& file) {
+    if (!model_.SerializeToOstream(&file) && file) {
+      fail(ErrorCode::unsupported, "the model is too large for ONNX");
+    }
+  });
+}
+
+}  // namespace troupe::onnx_export

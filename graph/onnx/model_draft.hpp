@@ -1,0 +1,46 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "graph/training/weights.hpp"
+
+namespace troupe::onnx_export {
+
+/// A model on its way to a file. The elements of its constants are read only when it is saved.
+class ModelDraft {
+ public:
+  onnx::GraphProto& graph() { return *model_.mutable_graph(); }
+
+  /// One that no other value has, in any body.
+  std::string name(const std::string& wanted) { return names_(wanted.empty() ? "value" : wanted); }
+  /// It becomes an initializer of the main graph when it is first asked for.
+  const std::string& initializer(const ir::ConstantPtr& constant, const std::string& wanted);
+  void describe(onnx::TensorProto& tensor, const ir::ConstantPtr& constant);
+  void describe(onnx::TypeProto& proto, const Type& type,
+                const std::vector<std::string>& dim_names = {});
+  /// Leaves out those that have their defaults.
+  void add_attributes(onnx::NodeProto& node, const ir::Op& op);
+
+  void need_opset(std::int64_t version) { opset_ = std::max(opset_, version); }
+
+  /// Protobuf holds less than 2 GiB, so the weights of a larger model go into a second file.
+  void save(const std::filesystem::path& path);
+
+ private:
+  std::int32_t number_of(DType dtype);
+  /// Writes the large constants to `file`, and takes them off the list.
+  void store_outside(const std::filesystem::path& file);
+
+  onnx::ModelProto model_;
+  ir::UniqueNames names_;
+  std::unordered_map<ir::ConstantPtr, std::string> initializers_;
+  std::vector<std::pair<onnx::TensorProto*, ir::ConstantPtr>> unfilled_;
+  /// The oldest in which nearly every operator means what it does in Troupe.
+  std::int64_t opset_ = 21;
+};
+
+}  // namespace troupe::onnx_export

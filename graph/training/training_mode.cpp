@@ -1,0 +1,250 @@
+#include "graph/training/training_mode.hpp"
+
+#include <algorithm>
+
+#include "graph/body.hpp"
+#include "graph/ops/backward.hpp"
+#include "graph/ops/custom.hpp"
+#include "graph/transcript.hpp"
+#include "messaging/fail.hpp"
+#include "troupe/ops.hpp"
+
+namespace troupe::ir {
+namespace {
+
+using ops::Loop;
+using Statistics = std::vector<const Constant*>;
+
+/// Writes one graph or body.
+class TrainingScope {
+ public:
+  TrainingScope(Graph& graph, const TrainingValues& values)
+      : values_(values), pen_{graph}, copy_(graph), key_(values.key) {}
+  TrainingScope(Body& body, TrainingScope& outer)
+      : values_(outer.values_),
+        outer_(&outer),
+        body_(&body),
+        pen_{body.graph()},
+        copy_(body.graph()) {}
+
+  Edges write(const Graph& written, const Edges& arguments) {
+    for (std::size_t index = 0; index < arguments.size(); ++index) {
+      copy_.bind(written.inputs[index].edge, arguments[index]);
+    }
+    for (const Node& node : written.nodes) add(node);
+    Edges results;
+    for (const Terminal& output : written.outputs) results.push_back(read(output.edge));
+    return results;
+  }
+
+  /// What a variable is at this point.
+  Edge* current(const Constant* variable) {
+    if (const auto found = updated_.find(variable); found != updated_.end()) return found->second;
+    return outer_ != nullptr ? body_->capture(outer_->current(variable))
+                             : values_.variables.at(variable);
+  }
+
+ private:
+  bool is_variable(const Edge* edge) const {
+    return edge != nullptr && values_.variables.contains(edge->constant.get());
+  }
+  Edge* read(const Edge* old) {
+    return is_variable(old) ? current(old->constant.get()) : copy_[old];
+  }
+  Edges read(const Edges& old) {
+    Edges fresh;
+    for (const Edge* const edge : old) fresh.push_back(read(edge));
+    return fresh;
+  }
+  Edge* from_top(Edge* edge) {
+    return outer_ != nullptr ? body_->capture(outer_->from_top(edge)) : edge;
+  }
+
+  /// Another key, for each number.
+  static Term mixed(Term key, Term number) {
+    constexpr std::int64_t odd = 0x2545F4914F6CDD1D;
+    return key * key.pen().constant(Tensor::scalar(odd)) + number;
+  }
+  Term mixed(Term key, std::int64_t number) {
+    return mixed(key, pen_.constant(Tensor::scalar(number)));
+  }
+
+  /// It differs for each iteration of each loop around here.
+  Term key() {
+    if (key_ == nullptr) {
+      Term key = mixed(pen_(body_->capture(outer_->key().edge())), ++outer_->draws_);
+      if (!body_->parameters().empty()) key = mixed(key, pen_(body_->parameters().front()));
+      key_ = key.edge();
+    }
+    return pen_(key_);
+  }
+
+  void bind(const Node& node, const Edges& results) {
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      results[index]->name = node.outputs[index]->name;
+      copy_.bind(node.outputs[index], results[index]);
+    }
+  }
+
+  Edges add_like(const Node& node, Op op, std::size_t outputs) {
+    return pen_.graph
+        .add_node(std::move(op).with_options_of(node.op), node.name, read(node.inputs), outputs)
+        .outputs;
+  }
+
+  void add(const Node& node) {
+    pen_.name = node.name;
+    if (node.op.is<Loop>()) return add_loop(node);
+    if (node.op.is<ops::If>()) return add_if(node);
+    if (node.op.is<ops::Dropout>()) return add_dropout(node);
+    if (updates_statistics(node)) return add_batch_norm(node);
+    if (node.op.is<ops::CustomNode>() && !node.op.as<ops::CustomNode>().is_training()) {
+      auto custom = node.op.as<ops::CustomNode>();
+      custom.form = ops::CustomNode::Form::training_in_model;
+      const std::size_t outputs = node.outputs.size() + (custom.properties().create ? 1 : 0);
+      return bind(node, add_like(node, custom_op(std::move(custom)), outputs));
+    }
+    bind(node, add_like(node, node.op, node.outputs.size()));
+  }
+
+  bool updates_statistics(const Node& node) const {
+    const std::vector<ConstantPtr> statistics = statistics_of(node);
+    return !statistics.empty() && std::ranges::all_of(statistics, [&](const ConstantPtr& each) {
+      return values_.variables.contains(each.get());
+    });
+  }
+
+  void add_batch_norm(const Node& node) {
+    auto op = node.op.as<ops::BatchNormalization>();
+    op.training_mode = true;
+    const Edges results = add_like(node, Op(op), std::max<std::size_t>(node.outputs.size(), 3));
+    bind(node, results);
+    for (std::size_t index = 0; const ConstantPtr& statistic : statistics_of(node)) {
+      updated_[statistic.get()] = emit(ops::StopGradient{}, {pen_(results[++index])}).edge();
+    }
+  }
+
+  void add_dropout(const Node& node) {
+    const Term x = pen_(read(node.inputs[0]));
+    if (values_.key == nullptr) {
+      return bind(node, edges_of(emit(ops::Dropout{}, {x}, node.outputs.size())));
+    }
+    Term ratio = node.input(1) != nullptr ? pen_(read(node.inputs[1])) : x.number(0.5);
+    // A constant only says which mode the graph was written for.
+    if (const Edge* const mode = node.input(2); mode != nullptr && !mode->constant) {
+      ratio = where(pen_(read(mode)), ratio, 0);
+    }
+    const Term own_key = mixed(mixed(key(), ++draws_), node.op.as<ops::Dropout>().seed.value_or(0));
+    const Term mask = emit(ops::DropoutMask{x.dtype()},
+                           {own_key, pen_(from_top(values_.first_row)), ratio, x.shape()});
+    bind(node, edges_of({x * mask, node.outputs.size() > 1 ? mask > 0 : Term()}));
+  }
+
+  void find_statistics(const Op& op, Statistics& found) const {
+    for (const auto& body : op.bodies()) {
+      for (const Node& node : body->nodes) {
+        find_statistics(node.op, found);
+        if (!updates_statistics(node)) continue;
+        for (const ConstantPtr& statistic : statistics_of(node)) {
+          if (std::ranges::count(found, statistic.get()) == 0) found.push_back(statistic.get());
+        }
+      }
+    }
+  }
+
+  /// Those that change inside a control-flow node.
+  Statistics statistics_in(const Node& node) const {
+    Statistics found;
+    find_statistics(node.op, found);
+    return found;
+  }
+
+  /// The node's first results are the new values of `statistics`.
+  void finish(const Node& node, ControlNode control, const Statistics& statistics) {
+    control.op = std::move(control.op).with_options_of(node.op);
+    const Edges results = control.add_to(pen_.graph, node.name);
+    auto result = results.begin();
+    for (const Constant* const statistic : statistics) updated_[statistic] = *result++;
+    bind(node, {result, results.end()});
+  }
+
+  void add_loop(const Node& node) {
+    const Statistics statistics = statistics_in(node);
+    Loop loop = node.op.as<Loop>();
+    Edges inputs = read(node.inputs);
+    inputs.resize(std::max(inputs.size(), Loop::first_carried_input));
+    const Edges captured(inputs.begin() + static_cast<int>(loop.first_captured_input()),
+                         inputs.end());
+    inputs.resize(loop.first_captured_input());
+    for (std::size_t index = 0; index < statistics.size(); ++index) {
+      inputs.insert(inputs.begin() + static_cast<int>(Loop::first_carried_input + index),
+                    current(statistics[index]));
+    }
+    loop.carried += statistics.size();
+
+    Body body(pen_.graph, loop, inputs);
+    TrainingScope inner(body, *this);
+    auto parameter = body.parameters().begin();
+    Edges arguments{*parameter++};
+    for (const Constant* const statistic : statistics) inner.updated_[statistic] = *parameter++;
+    arguments.insert(arguments.end(), parameter, body.parameters().end());
+    for (Edge* const edge : captured) arguments.push_back(body.capture(edge));
+    inner.fill(*node.op.bodies().front(), arguments, statistics);
+    finish(node, std::move(body).to_loop(loop, inputs), statistics);
+  }
+
+  void add_if(const Node& node) {
+    const Statistics statistics = statistics_in(node);
+    const auto branch = [&](std::size_t number) {
+      const Graph& written = *node.op.bodies()[number];
+      Body body(pen_.graph);
+      Edges arguments;
+      for (std::size_t index = 0; index < written.inputs.size(); ++index) {
+        arguments.push_back(
+            body.capture(read(node.inputs[first_captured_input(node.op, number) + index])));
+      }
+      TrainingScope(body, *this).fill(written, arguments, statistics);
+      return body;
+    };
+    Body then = branch(0);
+    Body otherwise = branch(1);
+    finish(node, Body::to_if(read(node.inputs[0]), std::move(then), std::move(otherwise)),
+           statistics);
+  }
+
+  void fill(const Graph& written, const Edges& arguments, const Statistics& statistics) {
+    const Edges results = write(written, arguments);
+    for (const Constant* const statistic : statistics) body_->add_output(current(statistic));
+    for (Edge* const result : results) body_->add_output(result);
+  }
+
+  const TrainingValues& values_;
+  TrainingScope* outer_ = nullptr;
+  Body* body_ = nullptr;
+  Pen pen_;
+  Transcript copy_;
+  /// Made when it is first needed.
+  Edge* key_ = nullptr;
+  /// How many keys have been made from that.
+  std::int64_t draws_ = 0;
+  std::unordered_map<const Constant*, Edge*> updated_;
+};
+
+}  // namespace
+
+std::vector<ConstantPtr> statistics_of(const Node& node) {
+  if (!node.op.is<ops::BatchNormalization>()) return {};
+  std::vector statistics{node.inputs[3]->constant, node.inputs[4]->constant};
+  if (!statistics[0] || !statistics[1] || statistics[0] == statistics[1]) statistics.clear();
+  return statistics;
+}
+
+Edges add_in_training_mode(Graph& target, const Graph& written, const Edges& arguments,
+                           TrainingValues& values) {
+  TrainingScope scope(target, values);
+  Edges results = scope.write(written, arguments);
+  for (auto& [constant, edge] : values.variables) edge = scope.current(constant);
+  return results;
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "graph/gradients/term.hpp"
+
+namespace troupe::ir {
+
+/// What a graph reads in training that it does not otherwise.
+struct TrainingValues {
+  /// What stands for each constant that changes.
+  std::unordered_map<const Constant*, Edge*> variables;
+  /// These two are scalars of int64. The key is new for each step, and is null for no Dropout.
+  Edge* key;
+  /// Of the batch, that this graph gets.
+  Edge* first_row;
+};
+
+/// The running means and variances of a BatchNormalization, if they are constants.
+std::vector<ConstantPtr> statistics_of(const Node& node);
+
+/// Copies the nodes of `written` as they are in training, reading `arguments`, and returns its
+/// outputs. Afterwards, the variables of running statistics are their new values.
+Edges add_in_training_mode(Graph& target, const Graph& written, const Edges& arguments,
+                           TrainingValues& values);
+
+}  // namespace troupe::ir

@@ -1,0 +1,77 @@
+#include "graph/training/weights.hpp"
+
+#include "graph/builder.hpp"
+#include "graph/ops/custom.hpp"
+#include "graph/passes/rewriter.hpp"
+#include "messaging/fail.hpp"
+
+namespace troupe {
+namespace ir {
+namespace {
+
+void find_unlearnable(const Graph& graph, std::unordered_set<const Constant*>& found) {
+  for (const Node& node : graph.nodes) {
+    std::size_t first = node.op.def().first_setting;
+    std::size_t last = node.inputs.size();
+    if (node.op.is<ops::CustomNode>()) {
+      first = node.op.as<ops::CustomNode>().argument_count();
+      last = node.op.as<ops::CustomNode>().first_output();
+    }
+    for (; first < last; ++first) {
+      if (const Edge* const input = node.inputs[first]) found.insert(input->constant.get());
+    }
+    for (const auto& body : node.op.bodies()) find_unlearnable(*body, found);
+  }
+}
+
+void replace_constants(Graph& graph, const Replacements& replacements) {
+  const auto replace = [&](ConstantPtr& constant) {
+    const auto found = replacements.find(constant.get());
+    if (found != replacements.end()) constant = found->second;
+  };
+  for (Edge& edge : graph.edges) replace(edge.constant);
+  for (Terminal& input : graph.inputs) replace(input.fallback);
+  rewrite_bodies(graph, [&](Graph& body) { replace_constants(body, replacements); });
+}
+
+}  // namespace
+
+std::string UniqueNames::operator()(const std::string& wanted) {
+  std::string name = wanted;
+  while (!taken_.insert(name).second) name = fmt::format("{}#{}", wanted, ++clashes_[wanted] + 1);
+  return name;
+}
+
+std::vector<Weight> find_weights(const Graph& graph) {
+  std::unordered_set<const Constant*> passed;
+  find_unlearnable(graph, passed);
+  UniqueNames unique;
+  std::vector<Weight> weights;
+  const auto consider = [&](const std::string& name, const ConstantPtr& constant) {
+    if (constant && !name.empty() && dtypes::floats.contains(constant->dtype()) &&
+        constant->shape().rank() > 0 && passed.insert(constant.get()).second) {
+      weights.push_back({unique(name), constant});
+    }
+  };
+  for (const Terminal& input : graph.inputs) consider(input.port.name, input.fallback);
+  for_each_constant(graph, [&](const Edge& edge) { consider(edge.name, edge.constant); });
+  return weights;
+}
+
+Graph with_constants(const Graph& graph, const Replacements& replacements) {
+  Graph copy = graph.copy();
+  replace_constants(copy, replacements);
+  return copy;
+}
+
+}  // namespace ir
+
+std::vector<Port> Graph::weights() const {
+  std::vector<Port> ports;
+  for (const auto& [name, constant] : ir::find_weights(GraphAccess::ir(*this))) {
+    ports.push_back({name, {constant->dtype(), constant->shape()}});
+  }
+  return ports;
+}
+
+}  // namespace troupe
