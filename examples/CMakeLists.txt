@@ -1,6 +1,7 @@
 find_package(CURL REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(utf8proc CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET GLOBAL vips-cpp>=8.13)
 pkg_check_modules(sound REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr)
@@ -22,7 +23,7 @@ troupe_target(speech_parts)
 target_link_libraries(speech_parts PUBLIC Troupe::troupe PkgConfig::sound)
 
 foreach(example IN ITEMS distributed_pipeline embedding_server image_pipeline semantic_search
-    speech_pipeline text_generation)
+    speech_pipeline text_generation train_character_lstm train_embeddings train_fashion_mnist)
   troupe_sources(sources ${example})
   list(FILTER sources EXCLUDE REGEX "speech_pipeline/(audio_file|utterances)")
   add_executable(${example} ${sources})
@@ -32,6 +33,7 @@ foreach(example IN ITEMS distributed_pipeline embedding_server image_pipeline se
 endforeach()
 target_link_libraries(image_pipeline PRIVATE PkgConfig::vips)
 target_link_libraries(speech_pipeline PRIVATE speech_parts PkgConfig::zip)
+target_link_libraries(train_fashion_mnist PRIVATE ZLIB::ZLIB)
 target_include_directories(embedding_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 # Most of it is the HTTP library, which compiles in half the time like this.
 target_compile_options(embedding_server PRIVATE -O1)
