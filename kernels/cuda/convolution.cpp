@@ -1,5 +1,7 @@
+#include "kernels/convolving.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cuda/cudnn.hpp"
+#include "kernels/cuda/reductions.hpp"
 #include "kernels/cuda/registry.hpp"
 #include "kernels/cuda/windows.hpp"
 #include "messaging/fail.hpp"
@@ -10,22 +12,17 @@ namespace {
 
 using Kind = ops::Activation::Kind;
 
-Tensor with_channels_last(const Context& context, const Tensor& tensor) {
-  return in_layout(context, tensor, channels_last(tensor.shape()));
-}
-
 /// Whether cuDNN could describe it. Its transposed convolution is the gradient of a plain one, so
 /// that plain one must give back the input's shape.
 bool suits_cudnn(const Convolution& convolution) {
   const ir::Geometry& geometry = convolution.geometry;
+  const Shape& covered = (convolution.is_transposed ? convolution.y : convolution.x).shape();
+  const Shape& stops = (convolution.is_transposed ? convolution.x : convolution.y).shape();
   for (std::size_t axis = 0; axis < geometry.kernel.rank(); ++axis) {
     if (geometry.pad_before[axis] < 0 || geometry.pad_after[axis] < 0) return false;
-    const std::int64_t travel = geometry.pad_before[axis] + geometry.output[axis] +
+    const std::int64_t travel = geometry.pad_before[axis] + covered[axis + 2] +
                                 geometry.pad_after[axis] - geometry.extent(axis);
-    if (convolution.is_transposed &&
-        (travel < 0 || travel / geometry.strides[axis] + 1 != convolution.x.shape()[axis + 2])) {
-      return false;
-    }
+    if (travel < 0 || travel / geometry.strides[axis] + 1 != stops[axis + 2]) return false;
   }
   return convolution.x.size() > 0 && convolution.weights.size() > 0;
 }
@@ -83,6 +80,48 @@ Step convolving(const Call& call, const Op& op, const ops::Activation& activatio
   };
 }
 
+/// That of a Conv is a ConvTranspose, and the other way round.
+Step prepare_input_gradient(Call& call) {
+  const ops::Convolving& op = call.op<ops::ConvInputGradient>().of;
+  const ir::Geometry geometry = ir::conv_geometry(op, call.output_shape(), call.input(1).shape());
+  return [&op, geometry, operation = CudnnOperation()](Call& each) mutable {
+    const Context& context = each.context();
+    const Convolution convolution{geometry, !op.is_transposed,
+                                  with_channels_last(context, each.input(0)),
+                                  with_channels_last(context, each.input(1)),
+                                  each.output(0, channels_last(each.output_shape()))};
+    if (!suits_cudnn(convolution) || !operation.run(context, convolution, {})) {
+      convolve_directly(context, convolution, op.conv.group);
+    }
+  };
+}
+
+Step prepare_weight_gradient(Call& call) {
+  const ops::Convolving& op = call.op<ops::ConvWeightGradient>().of;
+  const ir::Geometry geometry = ir::conv_geometry(op, call.input(0).shape(), call.output_shape());
+  return [&op, geometry, operation = CudnnOperation()](Call& each) mutable {
+    const Context& context = each.context();
+    const Tensor dy = with_channels_last(context, each.input(1));
+    const auto [stops, covered, filters] =
+        ConvTensors::of(op, with_channels_last(context, each.input(0)),
+                        each.output(0, channels_last(each.output_shape())), dy);
+    const Convolution forward{geometry, false, covered, filters, stops};
+    if (filters.size() > 0 &&
+        (!suits_cudnn(forward) || !operation.find_weights(context, forward))) {
+      device::WindowArguments arguments = gradient_arguments(geometry, covered, stops, filters);
+      arguments.groups = op.conv.group;
+      Stream::of(context).run(
+          {"window_gradients.cuh", "WindowArguments",
+           fmt::format("filter_gradient<{}>(arguments)", type_name(dy.dtype()))},
+          {arguments.threads}, &arguments);
+    }
+    if (each.output_count() == 1) return;
+    const Tensor sums =
+        reduce(context, ops::Reducer::sum, dy, ir::axes_from(0, dy.rank()).reset(1));
+    each.set_output(1, reshaped(context, sums, each.output_shape(1)));
+  };
+}
+
 }  // namespace
 
 void add_convolution_kernels(KernelRegistry& registry) {
@@ -97,6 +136,9 @@ void add_convolution_kernels(KernelRegistry& registry) {
   registry.add_prepared<ops::Conv>(conv).halves(ir::Halves::always);
   registry.add_prepared<ops::ConvTranspose>(transposed).halves(ir::Halves::always);
   registry.add_prepared<ops::FusedConv>(fused).halves(ir::Halves::always);
+  registry.add_prepared<ops::ConvInputGradient>(prepare_input_gradient).halves(ir::Halves::always);
+  registry.add_prepared<ops::ConvWeightGradient>(prepare_weight_gradient)
+      .halves(ir::Halves::always);
 }
 
 }  // namespace troupe::kernels::cuda

@@ -201,6 +201,19 @@ bool CudnnOperation::run(const Context& context, const Convolution& convolution,
                 describe});
 }
 
+bool CudnnOperation::find_weights(const Context& context, const Convolution& convolution) {
+  const ir::Geometry& geometry = convolution.geometry;
+  const auto describe = [&](front::graph::Graph& graph, const Nodes& nodes) {
+    return graph.conv_wgrad(nodes[0], nodes[1],
+                            window_of<front::graph::Conv_wgrad_attributes>(geometry));
+  };
+  return solve(context, {fmt::format("weights {} {} {} {}", geometry.pad_before, geometry.pad_after,
+                                     geometry.strides, geometry.dilations),
+                         {as_image(convolution.y), as_image(convolution.x)},
+                         as_image(convolution.weights),
+                         describe});
+}
+
 bool CudnnOperation::run(const Context& context, const Attention& attention) {
   const auto describe = [&](front::graph::Graph& graph, const Nodes& nodes) {
     auto options =

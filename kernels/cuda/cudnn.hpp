@@ -52,6 +52,8 @@ class CudnnOperation {
  public:
   /// Of the activations, it takes Relu, and Clip from 0.
   bool run(const Context& context, const Convolution& convolution, const Epilogue& epilogue);
+  /// Writes the gradient of the weights, given that of `y` in its place. It is not transposed.
+  bool find_weights(const Context& context, const Convolution& convolution);
   bool run(const Context& context, const Attention& attention);
 
  private:

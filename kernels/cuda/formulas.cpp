@@ -6,6 +6,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "graph/ops/backward.hpp"
 #include "kernels/cuda/map.hpp"
 #include "messaging/fail.hpp"
 #include "troupe/ops/elementwise.hpp"
@@ -109,6 +110,9 @@ class Formulas {
     add("{0} < -{b} ? {0} + {a} : {0} > {b} ? {0} - {a} : 0", &ops::Shrink::bias,
         &ops::Shrink::lambd);
     add<ops::Sigmoid>("sigmoid({0})");
+    add<ops::ReluGradient>("{1} > 0 ? {0} : 0");
+    add<ops::SigmoidGradient>("{0} * {1} * (1 - {1})");
+    add<ops::TanhGradient>("{0} * (1 - {1} * {1})");
     add<ops::Softplus>("softplus({0})");
     add<ops::Softsign>("{0} / (1 + fabs({0}))");
     add(swish, &ops::Swish::alpha);

@@ -6,9 +6,12 @@
 #include "kernels/cuda/registry.hpp"
 #include "messaging/fail.hpp"
 #include "troupe/ops/indexing.hpp"
+#include "troupe/ops/sparse.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {
+
+using Reduction = ops::ScatterND::Reduction;
 
 /// Which slices of a tensor some tuples of indices point to.
 struct Picking {
@@ -17,6 +20,7 @@ struct Picking {
   std::int64_t slices_per_batch;
   bool shares_indices = false;
   bool scatters = false;
+  bool adds = false;
 };
 
 void move_slices(const Call& call, const Tensor& whole, const Tensor& slices,
@@ -30,7 +34,8 @@ void move_slices(const Call& call, const Tensor& whole, const Tensor& slices,
   const std::int64_t slice =
       bytes_in(shape.slice(picking.first_axis + picking.coordinates).element_count());
   const std::int64_t piece =
-      common_power_of_two(16, {slice, address_of(whole), address_of(slices)});
+      picking.adds ? bytes_in(1)
+                   : common_power_of_two(16, {slice, address_of(whole), address_of(slices)});
   device::SliceArguments arguments{.whole = data_of(whole),
                                    .slices = data_of(slices),
                                    .indices = data_of(indices),
@@ -46,11 +51,13 @@ void move_slices(const Call& call, const Tensor& whole, const Tensor& slices,
                                                                    shape[fault.axis]);
                                    })};
   std::ranges::copy(shape.slice(picking.first_axis), arguments.lengths);
+  const std::string_view index = type_name(indices.dtype());
+  const std::string text =
+      picking.adds
+          ? fmt::format("add_slices<{}, {}>(arguments)", index, type_name(whole.dtype()))
+          : fmt::format("move_slices<{}, {}, {}>(arguments)", index, piece, picking.scatters);
   Stream::of(call.context())
-      .run({"slices.cuh", "SliceArguments",
-            fmt::format("move_slices<{}, {}, {}>(arguments)", type_name(indices.dtype()), piece,
-                        picking.scatters)},
-           {arguments.threads}, &arguments);
+      .run({"slices.cuh", "SliceArguments", text}, {arguments.threads}, &arguments);
 }
 
 void gather(Call& call) {
@@ -73,22 +80,68 @@ void scatter_nd(Call& call) {
   copy(call.context(), call.input(0), result);
   Picking picking = by_tuples(call.input(1).shape(), 0);
   picking.scatters = true;
+  picking.adds = call.op<ops::ScatterND>().reduction == Reduction::add;
   move_slices(call, result, call.input(2), picking);
+}
+
+/// The inputs of `element_at`, and what it raises.
+std::pair<MapInputs, device::Fault*> pointing_into(const Context& context, const Tensor& data,
+                                                   const Tensor& indices, std::size_t axis) {
+  Strides others = data.strides();
+  const std::int64_t step = std::exchange(others[axis], 0);
+  const std::int64_t length = data.shape()[axis];
+  return {{address_of(data), MapInput::position(others), indices, step, length},
+          watch(context, [=](const Fault& fault) {
+            return ir::index_out_of_range(fault.value, axis, length);
+          })};
+}
+
+void scatter_elements(Call& call) {
+  const Context& context = call.context();
+  const auto& op = call.op<ops::ScatterElements>();
+  const Tensor& result = call.output();
+  copy(context, call.input(0), result);
+  const bool adds = op.reduction == Reduction::add;
+  const Tensor updates = adds ? call.input(2) : as_bits(call.input(2));
+  auto [inputs, fault] =
+      pointing_into(context, result, call.input(1), ir::checked_axis(op.axis, result.rank()));
+  inputs.emplace_back(updates);
+  map(context, context.allocate(DType::boolean, updates.shape()),
+      fmt::format("update_element<{}, {}>(x0, x1, x2, x3, x4, x5, arguments.fault)",
+                  type_name(updates.dtype()), adds),
+      inputs, fault);
+}
+
+/// Sums are made with atomics, so their order is not fixed.
+template <class Op>
+bool can_scatter(const ir::Node& node) {
+  const Reduction reduction = node.op.as<Op>().reduction;
+  const DType dtype = node.outputs[0]->type.dtype;
+  return reduction == Reduction::none ||
+         (reduction == Reduction::add && (dtype == DType::float32 || dtype == DType::float64));
+}
+
+void embed(Call& call) {
+  const Tensor& table = call.input(1);
+  const Tensor ids = reshaped(call.context(), call.input(0), {call.input(0).size(), 1});
+  const std::int64_t length = table.size() / table.shape()[0];
+  const Tensor rows = as_bits(reshaped(call.context(), call.output(), {ids.size(), length}));
+  map(call.context(), rows,
+      fmt::format(
+          "reinterpret_cast<const {}*>(x0)[minimum(maximum(narrow<int64>(x1), 0LL), x2) * x3 + x4]",
+          type_name(rows.dtype())),
+      {address_of(table), ids, table.shape()[0] - 1, length, MapInput::place_along(1, 2)});
 }
 
 }  // namespace
 
 void gather_elements(const Context& context, const Tensor& data, const Tensor& indices,
                      std::size_t axis, const Tensor& target) {
-  Strides others = data.strides();
-  const std::int64_t step = std::exchange(others[axis], 0);
-  const std::int64_t length = data.shape()[axis];
+  const auto [inputs, fault] = pointing_into(context, data, indices, axis);
   const Tensor bits = as_bits(target);
   map(context, bits,
       fmt::format("element_at<{}>(x0, x1, x2, x3, x4, arguments.fault)", type_name(bits.dtype())),
-      {address_of(data), MapInput::position(others), indices, step, length},
-      watch(context,
-            [=](const Fault& fault) { return ir::index_out_of_range(fault.value, axis, length); }));
+      inputs, fault);
 }
 
 void add_indexing_kernels(KernelRegistry& registry) {
@@ -100,9 +153,13 @@ void add_indexing_kernels(KernelRegistry& registry) {
                     ir::checked_axis(call.op<ops::GatherElements>().axis, data.rank()),
                     call.output());
   });
-  registry.add<ops::ScatterND>(scatter_nd).only_if([](const ir::Node& node) {
-    return node.op.as<ops::ScatterND>().reduction == ops::ScatterND::Reduction::none;
-  });
+  registry.add<ops::ScatterND>(scatter_nd)
+      .only_if(can_scatter<ops::ScatterND>)
+      .halves(ir::Halves::never);
+  registry.add<ops::ScatterElements>(scatter_elements)
+      .only_if(can_scatter<ops::ScatterElements>)
+      .halves(ir::Halves::never);
+  registry.add<ops::Embedding>(embed);
 }
 
 }  // namespace troupe::kernels::cuda

@@ -1,5 +1,6 @@
 #include "kernels/cuda/normalization.hpp"
 
+#include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cuda/map.hpp"
 #include "kernels/cuda/reductions.hpp"
@@ -88,12 +89,51 @@ void normalise_groups(Call& call, std::int64_t groups, float epsilon) {
       {rows.run(context, "normalise", "true"), per_channel(call, 1), per_channel(call, 2)});
 }
 
+/// For each channel, over the rest of a tensor like `x`, of a formula that is computed wide.
+Tensor per_channel_mean(const Context& context, const Tensor& x, std::string_view formula,
+                        const MapInputs& inputs) {
+  const Tensor terms =
+      map(context, context.allocate(widened(x.dtype()), x.shape()), formula, inputs);
+  return reduce(context, ops::Reducer::mean, terms, ir::axes_from(0, x.rank()).reset(1));
+}
+
 void batch_norm(Call& call) {
+  const Context& context = call.context();
+  const auto& op = call.op<ops::BatchNormalization>();
   const Tensor& x = call.input(0);
-  map(call.context(), call.output(0, layout_like(x.shape(), x)),
-      "(x0 - x3) / sqrt(x4 + x5) * x1 + x2",
-      {x, per_channel(call, 1), per_channel(call, 2), per_channel(call, 3), per_channel(call, 4),
-       Tensor::scalar(call.op<ops::BatchNormalization>().epsilon)});
+  std::array statistics{per_channel(call, 3), per_channel(call, 4)};
+  if (op.training_mode) {
+    statistics[0] = per_channel_mean(context, x, "x0", {x});
+    statistics[1] = per_channel_mean(context, x, "(x0 - x1) * (x0 - x1)", {x, statistics[0]});
+  }
+  map(context, call.output(0, layout_like(x.shape(), x)), "(x0 - x3) / sqrt(x4 + x5) * x1 + x2",
+      {x, per_channel(call, 1), per_channel(call, 2), statistics[0], statistics[1],
+       Tensor::scalar(op.epsilon)});
+  for (std::size_t output = 1; output < std::min<std::size_t>(call.output_count(), 3); ++output) {
+    const Tensor current = reshaped(context, statistics[output - 1], call.output_shape(output));
+    map(context, call.output(output), "x0 * x2 + x1 * (1.0 - x2)",
+        {call.input(2 + output), current, Tensor::scalar(op.momentum)});
+    call.set_output(output + 2, current);
+  }
+}
+
+void batch_norm_gradient(Call& call) {
+  const Context& context = call.context();
+  const Tensor& dy = call.input(0);
+  const Tensor& x = call.input(1);
+  const Tensor mean = per_channel(call, 3);
+  const Tensor factor =
+      map(context, context.allocate(widened(x.dtype()), mean.shape()), "1 / sqrt(x0 + x1)",
+          {per_channel(call, 4), Tensor::scalar(call.op<ops::BatchNormGradient>().epsilon)});
+  const std::array means{per_channel_mean(context, x, "x0 * (x1 - x2) * x3", {dy, x, mean, factor}),
+                         per_channel_mean(context, x, "x0", {dy})};
+  map(context, call.output(0, layout_like(x.shape(), x)),
+      "(x0 - (x1 - x2) * x3 * x4 - x5) * x3 * x6",
+      {dy, x, mean, factor, means[0], means[1], per_channel(call, 2)});
+  for (std::size_t output = 1; output < 3; ++output) {
+    map(context, call.output(output), "x1 > 0 ? x0 * x1 : 0",
+        {reshaped(context, means[output - 1], call.output_shape(output)), x.size() / x.shape()[1]});
+  }
 }
 
 }  // namespace
@@ -115,9 +155,8 @@ void add_normalization_kernels(KernelRegistry& registry) {
   registry.add<ops::InstanceNormalization>([](Call& call) {
     normalise_groups(call, call.output_shape()[1], call.op<ops::InstanceNormalization>().epsilon);
   });
-  registry.add<ops::BatchNormalization>(batch_norm).only_if([](const ir::Node& node) {
-    return !node.op.as<ops::BatchNormalization>().training_mode && node.outputs.size() == 1;
-  });
+  registry.add<ops::BatchNormalization>(batch_norm);
+  registry.add<ops::BatchNormGradient>(batch_norm_gradient);
 }
 
 }  // namespace troupe::kernels::cuda

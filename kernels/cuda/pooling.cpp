@@ -18,7 +18,7 @@ struct Pool {
 void run_pool(Call& call, const Pool& pool) {
   const Context& context = call.context();
   const Shape& shape = call.input(0).shape();
-  const Tensor x = in_layout(context, call.input(0), channels_last(shape));
+  const Tensor x = with_channels_last(context, call.input(0));
   const Tensor& y = call.output(0, channels_last(call.output_shape()));
   const int width = pack_width(shape[1], {x, y});
   const device::WindowArguments arguments =
@@ -26,6 +26,19 @@ void run_pool(Call& call, const Pool& pool) {
   Stream::of(context).run({"windows.cuh", "WindowArguments",
                            fmt::format("pool<{}, {}, {}, {}>(arguments)", type_name(x.dtype()),
                                        width, pool.averages, pool.counts_padding)},
+                          {arguments.threads, 128}, &arguments);
+}
+
+void run_pool_gradient(Call& call, const Pool& pool) {
+  const Context& context = call.context();
+  const Tensor& dx = call.output(0, channels_last(call.output_shape()));
+  const Tensor x = pool.averages ? dx : with_channels_last(context, call.input(1));
+  const Tensor dy = with_channels_last(context, call.input(0));
+  const device::WindowArguments arguments =
+      gradient_arguments(ir::pool_geometry(pool.window, pool.ceil_mode, dx.shape()), x, dy, dx);
+  Stream::of(context).run({"window_gradients.cuh", "WindowArguments",
+                           fmt::format("pool_gradient<{}, {}, {}>(arguments)",
+                                       type_name(dx.dtype()), pool.averages, pool.counts_padding)},
                           {arguments.threads, 128}, &arguments);
 }
 
@@ -53,6 +66,14 @@ void add_pooling_kernels(KernelRegistry& registry) {
   };
   registry.add<ops::MaxPool>(max_pool).only_if(
       [](const ir::Node& node) { return node.outputs.size() == 1; });
+  registry.add<ops::AveragePoolGradient>([](Call& call) {
+    const auto& op = call.op<ops::AveragePoolGradient>().pool;
+    run_pool_gradient(call, {op.window, op.ceil_mode, true, op.count_include_pad});
+  });
+  registry.add<ops::MaxPoolGradient>([](Call& call) {
+    const auto& op = call.op<ops::MaxPoolGradient>().pool;
+    run_pool_gradient(call, {op.window, op.ceil_mode, false});
+  });
   registry.add<ops::GlobalAveragePool>([](Call& call) { pool_globally(call, ops::Reducer::mean); });
   registry.add<ops::GlobalMaxPool>([](Call& call) { pool_globally(call, ops::Reducer::max); });
 }

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "graph/ops/backward.hpp"
 #include "graph/ops/reductions.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cuda/indexing.hpp"
@@ -117,6 +118,16 @@ void add_reducers(KernelRegistry& registry) {
   (add_reducer<reducers>(registry), ...);
 }
 
+void sum_to(Call& call) {
+  const Context& context = call.context();
+  const Tensor& x = call.input(0);
+  if (x.size() == 0) return clear(context, call.output());
+  const ir::AxisSet axes = ir::summed_axes(x.shape(), call.output_shape());
+  const bool is_done = x.size() == call.output_shape().element_count();
+  call.set_output(0, reshaped(context, is_done ? x : reduce(context, Reducer::sum, x, axes),
+                              call.output_shape()));
+}
+
 template <class Op>
 void find_extremes(Call& call) {
   const Context& context = call.context();
@@ -230,6 +241,7 @@ void add_reduction_kernels(KernelRegistry& registry) {
   add_reducers<Reducer::l1, Reducer::l2, Reducer::log_sum, Reducer::log_sum_exp, Reducer::max,
                Reducer::mean, Reducer::min, Reducer::prod, Reducer::sum, Reducer::sum_square>(
       registry);
+  registry.add<ops::SumTo>(sum_to).halves(ir::Halves::never);
   registry.add<ops::ArgMax>(find_extremes<ops::ArgMax>).only_if(fits_int64);
   registry.add<ops::ArgMin>(find_extremes<ops::ArgMin>).only_if(fits_int64);
   registry.add<ops::TopK>(top_k).only_if(fits_int64);

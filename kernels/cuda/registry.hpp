@@ -26,5 +26,6 @@ void add_normalization_kernels(KernelRegistry& registry);
 void add_pooling_kernels(KernelRegistry& registry);
 void add_recurrent_kernels(KernelRegistry& registry);
 void add_reduction_kernels(KernelRegistry& registry);
+void add_training_kernels(KernelRegistry& registry);
 
 }  // namespace troupe::kernels::cuda

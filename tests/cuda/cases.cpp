@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/ops/backward.hpp"
 #include "tests/support/networks.hpp"
 
 namespace troupe::test {
@@ -185,6 +186,52 @@ class FloatCases {
             {ops::LSTM{{.direction = Direction::bidirectional}}, layer(2, 4), 3}};
   }
 
+  Cases training() const {
+    using namespace ops;  // NOLINT(google-build-using-namespace)
+    const Window uneven{{3, 2}, {2, 1}, {1, 0, 0, 1}, {1, 2}};
+    const Convolving plain{{uneven, 2}};
+    const Convolving transposed{{uneven, 2, {1, 0}}, true};
+    const Tensor x = any({2, 4, 7, 6});
+    const Tensor w = any({3, 10});
+    const Tensor spread = between(1, 2, {4}, dtype_);
+    const Tensor history = between(1, 2, {3, 10}, dtype_);
+    const Tensor rate = Tensor::scalar(0.1F);
+    const Update shared{0.1F, 2, 1.5F};
+    const auto number = Tensor::scalar<std::int64_t>;
+    const Tensor picks = Tensor::of<std::int64_t>({2, 2}, {1, -1, 0, 2});
+    Cases all{
+        {ReluGradient{}, {w, any({3, 10})}},
+        {SigmoidGradient{}, {w, any({3, 10})}},
+        {TanhGradient{}, {w, any({3, 10})}},
+        {SumTo{}, {x, integers({4, 1, 6})}},
+        {ConvInputGradient{plain}, {any({2, 6, 3, 5}), any({6, 2, 3, 2}), integers({2, 4, 7, 6})}},
+        {ConvWeightGradient{plain}, {x, any({2, 6, 3, 5}), integers({6, 2, 3, 2})}, 2},
+        {ConvInputGradient{transposed}, {x, any({6, 2, 3, 2}), integers({2, 6, 3, 5})}},
+        {ConvWeightGradient{transposed}, {any({2, 6, 3, 5}), x, integers({6, 2, 3, 2})}},
+        {MaxPoolGradient{{uneven}},
+         {any({2, 4, 3, 5}), between(0, 3, x.shape(), DType::int8).cast(dtype_)}},
+        {AveragePoolGradient{{uneven}}, {any({2, 4, 3, 5}), integers({2, 4, 7, 6})}},
+        {AveragePoolGradient{{uneven, true, true}}, {any({2, 4, 4, 5}), integers({2, 4, 7, 6})}},
+        {BatchNormalization{.training_mode = true}, {x, any({4}), any({4}), any({4}), spread}, 5},
+        {BatchNormGradient{1e-5F}, {any(x.shape()), x, any({4}), any({4}), spread}, 3},
+        {Embedding{}, {floats({2, 2}, {2, -1, 7, 1}), w}},
+        {ScatterElements{1}, {w, picks, any({2, 2})}},
+        {DropoutMask{dtype_}, {number(-5), number(3), scalar(0.25), integers({4, 9})}},
+        {SgdUpdate{shared}, {w, any({3, 10}), rate}},
+        {SgdUpdate{shared, 0.9F}, {w, any({3, 10}), rate, history}, 2},
+        {AdamUpdate{shared}, {w, any({3, 10}), rate, any({3, 10}), history}, 3},
+        {AdamUpdate{.update = shared, .decoupled = true},
+         {w, any({3, 10}), rate, any({3, 10}), history, number(3)},
+         3},
+        {AdaGradUpdate{}, {w, any({3, 10}), rate, history}, 2}};
+    if (dtype_ == DType::float32 || dtype_ == DType::float64) {
+      constexpr auto add = ScatterND::Reduction::add;
+      append(all, {{ScatterND{add}, {w, picks.reshape({4, 1}), any({4, 10})}},
+                   {ScatterElements{0, add}, {w, picks, any({2, 2})}}});
+    }
+    return all;
+  }
+
  private:
   Tensor any(const Shape& shape) const { return random(shape).cast(dtype_); }
   Tensor scalar(float value) const { return Tensor::scalar(value).cast(dtype_); }
@@ -206,8 +253,9 @@ std::pair<Graph, Inputs> product_then(const std::any& activation) {
 Cases kernel_cases(DType floats) {
   const FloatCases cases(floats);
   Cases all;
-  for (const Cases& family : {cases.elementwise(), cases.indexing(), cases.reductions(),
-                              cases.normalisations(), cases.windows(), cases.products()}) {
+  for (const Cases& family :
+       {cases.elementwise(), cases.indexing(), cases.reductions(), cases.normalisations(),
+        cases.windows(), cases.products(), cases.training()}) {
     append(all, family);
   }
   return all;

@@ -96,6 +96,7 @@ struct WindowArguments {
   Int input_channels;
   Int output_channels;
   Int groups;
+  Int items;
   WindowAxis axes[3];
 };
 

@@ -150,4 +150,25 @@ T element_at(uint64 data, Int offset, Int index, Int step, Int length, Fault* fa
   return reinterpret_cast<const T*>(data)[offset + index * step];
 }
 
+/// Writes or adds to that element instead. Its result is only there for `map` to store.
+template <class T, bool adds>
+bool update_element(uint64 data, Int offset, Int index, Int step, Int length, T value,
+                    Fault* fault) {
+  if (!resolve(index, length, 0, fault)) return false;
+  T* const element = reinterpret_cast<T*>(data) + offset + index * step;
+  if constexpr (adds) {
+    atomicAdd(element, value);
+  } else {
+    *element = value;
+  }
+  return true;
+}
+
+/// The last step of SplitMix64, as on the CPU.
+inline uint64 scrambled(uint64 bits) {
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+  return bits ^ bits >> 31;
+}
+
 }  // namespace troupe::kernels::cuda::device

@@ -6,10 +6,10 @@
 
 namespace troupe::kernels::cuda::device {
 
-/// The thread's place in the output. `channels` threads share a pixel.
+/// A place in the output, by default the thread's. `channels` places share a pixel.
 struct Place {
-  Place(const WindowArguments& arguments, Int channels)
-      : item(thread_number() / channels), channel(thread_number() % channels) {
+  Place(const WindowArguments& arguments, Int channels, Int number = thread_number())
+      : item(number / channels), channel(number % channels) {
 #pragma unroll
     for (int axis = 2; axis >= 0; --axis) {
       pixel[axis] = item % arguments.axes[axis].output;
