@@ -33,6 +33,13 @@ if(TROUPE_BUILD_EXAMPLES)
   target_link_libraries(troupe_tests PRIVATE troupe_examples_common speech_parts)
 
   add_test(NAME "The distributed example loses no frame" COMMAND distributed_pipeline --frames 60)
+  add_test(NAME "The CNN example learns" COMMAND train_fashion_mnist --epochs 1 --examples 6400)
+  add_test(NAME "The LSTM example learns" COMMAND train_character_lstm --epochs 3)
+  add_test(NAME "The embedding example learns" COMMAND train_embeddings --rows 1000 --steps 500)
+  set_tests_properties("The CNN example learns" PROPERTIES
+    PASS_REGULAR_EXPRESSION "accuracy [78]" SKIP_REGULAR_EXPRESSION "dataset-fashion-mnist has it")
+  set_tests_properties("The LSTM example learns" PROPERTIES PASS_REGULAR_EXPRESSION "loss [12]\\.")
+  set_tests_properties("The embedding example learns" PROPERTIES PASS_REGULAR_EXPRESSION "accuracy 9")
 
   # Apart from the rest, because libvips takes longer to load than most tests take to run.
   add_executable(image_tests images/image_file_test.cpp support/scratch.cpp

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "messaging/wire.hpp"
 #include "tests/training/harness.hpp"
 
 namespace troupe::test {
@@ -83,6 +84,14 @@ TEST_CASE("The format check tells its five errors apart", "[sparse]") {
   CHECK_FAILS(runtime().array(tensor), invalid_argument, rule);
   CHECK_FAILS(tensor.to_dense(), invalid_argument, rule);
   CHECK_FAILS(Graph().constant(tensor), invalid_argument, rule);
+}
+
+TEST_CASE("A malformed sparse tensor is refused when it comes off the wire", "[sparse]") {
+  wire::Writer write;
+  write(Value::Kind::row_sparse, Shape{4, 1}, floats({2, 1}, {7, 8}), integers({1, 4}), Tensor());
+  wire::Reader read(write.parcel.head, write.parcel.tensors);
+  CHECK_FAILS(read.next<Value>(), invalid_argument,
+              "indices holds 4, but each must be at least 0 and below 4");
 }
 
 TEST_CASE("Parts that a graph assembles are checked too", "[sparse]") {
