@@ -7,10 +7,13 @@
 
 namespace {
 
-using namespace troupe;
+using troupe::Array, troupe::Storage, troupe::SparseTensor;
+namespace ops = troupe::ops;
 
 void write_results(const std::filesystem::path& folder) {
-  const auto read = [&](const std::string& name) { return read_npy(folder / (name + ".npy")); };
+  const auto read = [&](const std::string& name) {
+    return troupe::read_npy(folder / (name + ".npy"));
+  };
   const auto write = [&](const std::string& name, const Array& result) {
     if (result.storage() == Storage::dense)
       return write_npy(folder / (name + ".npy"), result.read());
@@ -19,7 +22,7 @@ void write_results(const std::filesystem::path& folder) {
     write_npy(folder / (name + ".indices.npy"), sparse.indices());
     if (sparse.indptr()) write_npy(folder / (name + ".indptr.npy"), sparse.indptr());
   };
-  const Runtime runtime;
+  const troupe::Runtime runtime;
   const Array b = runtime.array(read("b"));
   const Array a = runtime.array(
       SparseTensor::csr(b.shape(), read("a.data"), read("a.indices"), read("a.indptr")));

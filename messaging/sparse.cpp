@@ -24,7 +24,7 @@ Tensor kept_indices(const Tensor& indices, std::string_view name) {
   return kept_part(indices.cast(DType::int64));
 }
 
-const Shape& whole_shape(const Shape& shape) {
+Shape whole_shape(const Shape& shape) {
   require(std::ranges::all_of(shape, [](std::int64_t dim) { return dim >= 0; }),
           "a sparse tensor cannot have the shape {}", shape);
   return shape;

@@ -39,7 +39,7 @@ if(TROUPE_BUILD_EXAMPLES)
   set_tests_properties("The CNN example learns" PROPERTIES
     PASS_REGULAR_EXPRESSION "accuracy [78]" SKIP_REGULAR_EXPRESSION "dataset-fashion-mnist has it")
   set_tests_properties("The LSTM example learns" PROPERTIES PASS_REGULAR_EXPRESSION "loss [12]\\.")
-  set_tests_properties("The embedding example learns" PROPERTIES PASS_REGULAR_EXPRESSION "accuracy 9")
+  set_tests_properties("The embedding example learns" PROPERTIES PASS_REGULAR_EXPRESSION "accuracy (9|100)")
 
   # Apart from the rest, because libvips takes longer to load than most tests take to run.
   add_executable(image_tests images/image_file_test.cpp support/scratch.cpp

@@ -132,20 +132,17 @@ void Recorder::add(std::vector<History::Slot> inputs, std::span<const Array> out
   history.entries.push_back(std::move(entry));
 }
 
-bool Recorder::issue(const Call& call, const Array::Cell& home) {
+std::shared_ptr<const Recorder::Prepared> Recorder::prepare(const Call& call, Device device,
+                                                            Arrays& inputs) {
   const ir::OpDef& def = call.op.def();
-  for (const Array& target : call.outputs) refuse_write(target, def.name);
-  if (std::ranges::count(which_are_set(slots_of(call.inputs)), true) == 0) return false;
-
   ir::Key key;
   key.add("recorded");
   key.add(call.op);
-  key.add(to_string(home.device));
+  key.add(to_string(device));
   key.add(call.outputs.size());
   key.add(call.name);
   ir::Graph graph("");
   ir::Edges operands;
-  Arrays inputs;
   for (const Array& input : call.inputs) {
     const Tensor known =
         input && operands.size() >= def.first_setting ? known_setting(input) : Tensor();
@@ -170,6 +167,16 @@ bool Recorder::issue(const Call& call, const Array::Cell& home) {
     }
     prepared = std::make_shared<Prepared>(graph, which_are_set(slots_of(inputs)), key.text());
   }
+  return prepared;
+}
+
+bool Recorder::issue(const Call& call, const Array::Cell& home) {
+  const ir::OpDef& def = call.op.def();
+  for (const Array& target : call.outputs) refuse_write(target, def.name);
+  if (std::ranges::count(which_are_set(slots_of(call.inputs)), true) == 0) return false;
+
+  Arrays inputs;
+  const std::shared_ptr<const Prepared> prepared = prepare(call, home.device, inputs);
   for (std::size_t index = 0; index < call.outputs.size(); ++index) {
     if (!call.outputs[index]) continue;
     require_destination(index, glimpse_of(call.outputs[index]).type,

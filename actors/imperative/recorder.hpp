@@ -82,6 +82,8 @@ class Recorder {
  private:
   struct Prepared;
 
+  /// Fills in `inputs`, which leave out the settings that became constants.
+  std::shared_ptr<const Prepared> prepare(const Call& call, Device device, Arrays& inputs);
   Arrays run(const std::shared_ptr<const Prepared>& prepared, std::span<const Array> inputs,
              const Array::Cell& home);
 

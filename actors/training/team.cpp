@@ -159,7 +159,7 @@ class Team final : public Stepper {
   }
 
   /// A worker is another program.
-  const Value& checked(const Value& value, std::size_t output) const {
+  Value checked(const Value& value, std::size_t output) const {
     if (const Type given = Type::of(value); !ir::is_of_type(given, result_types_[output])) {
       fail(ErrorCode::internal, "a worker gave {} in place of {}", given, result_types_[output]);
     }

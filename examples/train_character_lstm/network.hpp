@@ -9,8 +9,9 @@ inline constexpr std::int64_t lstm_width = 128;
 /// From "characters", [steps, batch], and the states "h" and "c" to the "scores" of each next
 /// character, the states "next h" and "next c", and the "loss" for "labels".
 inline troupe::Graph character_network(std::int64_t alphabet) {
-  using namespace troupe;
-  Graph graph("characters");
+  using troupe::DType, troupe::dynamic, troupe::Symbol, troupe::Symbols;
+  namespace ops = troupe::ops;
+  troupe::Graph graph("characters");
   Layers layers(graph);
   const float bound = Layers::bound_for(lstm_width);
   const Symbol characters = graph.input("characters", DType::int64, {dynamic, dynamic});
@@ -20,22 +21,23 @@ inline troupe::Graph character_network(std::int64_t alphabet) {
   const Symbol fed = graph.add(ops::Embedding{}, characters,
                                layers.weight("input.weight", {alphabet, 4 * lstm_width}, bound));
 
-  const LoopValues all = graph.foreach ({fed}, states, [&](const Symbols& x, const Symbols& state) {
-    const Symbol sum = graph.add(ops::Add{}, x[0],
-                                 layers.linear("recurrent", state[0], lstm_width, 4 * lstm_width));
-    const Symbols gates = graph.add_node(ops::Split{.axis = 1, .num_outputs = 4}, {sum});
-    const auto gated = [&](std::size_t gate, Symbol value) {
-      return graph.add(ops::Mul{}, graph.add(ops::Sigmoid{}, gates[gate]), value);
-    };
-    const Symbol written = gated(0, graph.add(ops::Tanh{}, gates[2]));
-    const Symbol c = graph.add(ops::Add{}, written, gated(1, state[1]));
-    const Symbol h = gated(3, graph.add(ops::Tanh{}, c));
-    return LoopValues{.outputs = {h}, .states = {h, c}};
-  });
+  const troupe::LoopValues all =
+      graph.foreach ({fed}, states, [&](const Symbols& x, const Symbols& state) {
+        const Symbol sum = graph.add(
+            ops::Add{}, x[0], layers.linear("recurrent", state[0], lstm_width, 4 * lstm_width));
+        const Symbols gates = graph.add_node(ops::Split{.axis = 1, .num_outputs = 4}, {sum});
+        const auto gated = [&](std::size_t gate, Symbol value) {
+          return graph.add(ops::Mul{}, graph.add(ops::Sigmoid{}, gates[gate]), value);
+        };
+        const Symbol written = gated(0, graph.add(ops::Tanh{}, gates[2]));
+        const Symbol c = graph.add(ops::Add{}, written, gated(1, state[1]));
+        const Symbol h = gated(3, graph.add(ops::Tanh{}, c));
+        return troupe::LoopValues{.outputs = {h}, .states = {h, c}};
+      });
 
   const Symbol scores = layers.linear("head", all.outputs[0], lstm_width, alphabet);
   const Symbol labels = graph.input("labels", DType::int64, {dynamic, dynamic});
-  graph.output("loss", losses::cross_entropy(graph, scores, labels));
+  graph.output("loss", troupe::losses::cross_entropy(graph, scores, labels));
   graph.output("scores", scores);
   graph.output("next h", all.states[0]);
   graph.output("next c", all.states[1]);

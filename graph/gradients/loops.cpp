@@ -232,7 +232,8 @@ class LoopGradient {
       if (const std::optional<Scan> scan = scan_for(residual)) {
         scans_.push_back(*scan);
       } else if (residual != joint_.input(0)) {
-        (can_stack(residual) ? stacked : taped_).push_back(residual);
+        Edges& kept = can_stack(residual) ? stacked : taped_;
+        kept.push_back(residual);
       }
     }
     Loop fuller = loop_;

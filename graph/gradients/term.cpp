@@ -26,7 +26,7 @@ Terms Pen::add(Op op, const Terms& inputs, std::size_t output_count) {
   Terms outputs;
   for (Edge* const edge :
        graph.insert_node(before, std::move(op), name, edges_of(inputs), output_count).outputs) {
-    outputs.emplace_back(*this, edge);
+    outputs.push_back((*this)(edge));
   }
   return outputs;
 }

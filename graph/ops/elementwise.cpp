@@ -79,7 +79,12 @@ void define_functions(OpRegistry& registry) {
   unary(registry.define<ops::Sign>("Sign", "-1, 0 or 1."), numbers).flat();
 }
 
-Terms sum_gradient(Backward& node) { return Terms(node.input_count(), node.gradient()); }
+Terms for_each_input(const Backward& node, Term gradient) {
+  Terms gradients(node.input_count(), gradient);
+  return gradients;
+}
+
+Terms sum_gradient(Backward& node) { return for_each_input(node, node.gradient()); }
 
 /// Gradients are added up like this, so rows stay rows.
 bool sum_storage(Inference& node) {
@@ -135,7 +140,7 @@ Terms extreme_gradient(Backward& node) {
 }
 
 Terms mean_gradient(Backward& node) {
-  return Terms(node.input_count(), node.gradient() / static_cast<double>(node.input_count()));
+  return for_each_input(node, node.gradient() / static_cast<double>(node.input_count()));
 }
 
 void define_arithmetic(OpRegistry& registry) {

@@ -119,7 +119,7 @@ Terms gather_nd_gradient(Backward& node) {
 
 template <class Scatter>
 Terms scatter_gradient(Backward& node, std::any gather) {
-  const Scatter& op = node.op<Scatter>();
+  const auto& op = node.op<Scatter>();
   if (op.reduction > adding) {
     fail(ErrorCode::unsupported, "it has a gradient only with the reductions none and add");
   }

@@ -75,7 +75,7 @@ class ConvPrimitive {
     const dnnl::primitive_attr attributes = onednn::product_attributes(*context_, false, {});
     constexpr auto direct = dnnl::algorithm::convolution_direct;
 
-    const dnnl::convolution_forward::primitive_desc forward(
+    dnnl::convolution_forward::primitive_desc forward(
         engine, dnnl::prop_kind::forward_training, direct, covered, filters, sums, stops, strides,
         gaps, before, after, attributes, true);
     if (!forward || unknown_ == Unknown::stops) return forward;

@@ -81,7 +81,8 @@ Value csr_product(const Context& context, const SparseTensor& a, bool transposes
     for (const std::int64_t place : columns.emplace(rows).places) sources.push_back(owners[place]);
     rows = sources;
   }
-  Tensor table = b.is_tensor() ? contiguous(context, b.tensor()) : picked_rows(context, b, rows);
+  const Tensor table =
+      b.is_tensor() ? contiguous(context, b.tensor()) : picked_rows(context, b, rows);
   if (!b.is_tensor()) {
     sources.resize(rows.size());
     std::iota(sources.begin(), sources.end(), 0);

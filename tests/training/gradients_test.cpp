@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "tests/training/harness.hpp"
 
@@ -200,10 +201,10 @@ TEST_CASE("Each loss has its value and its gradient", "[gradients][losses]") {
                Near(Tensor::scalar(expected)));
     check_gradients(function, {x});
   };
-  check(losses::cross_entropy, integers({1, 0}), (std::log(4.0 / 3) + std::log(2.0)) / 2);
+  check(losses::cross_entropy, integers({1, 0}), (std::log(4.0 / 3) + std::numbers::ln2) / 2);
   check(losses::cross_entropy, integers({0, -1}), std::log(4.0));
   check(losses::kl_divergence, targets,
-        (0.5 * std::log(2.0) + 0.5 * std::log(2.0 / 3) + std::log(2.0)) / 2);
+        (0.5 * std::numbers::ln2 + 0.5 * std::log(2.0 / 3) + std::numbers::ln2) / 2);
   check(losses::binary_cross_entropy, targets,
         (softplus(0) + std::log(4.0) - 0.5 * std::log(3.0) + 2 * softplus(2) - 2) / 4);
   check(losses::mean_squared_error, targets, (0.25 + gap * gap + 4 + 1) / 4);

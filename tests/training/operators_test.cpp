@@ -20,7 +20,7 @@ Tensor indices(const Shape& shape, std::initializer_list<std::int64_t> values) {
 }
 
 GradientCases elementwise_cases() {
-  using namespace ops;
+  using namespace ops;  // NOLINT(google-build-using-namespace)
   GradientCases cases;
   for (const std::any& op :
        std::initializer_list<std::any>{Abs{},         Asinh{},     Atan{},
@@ -66,7 +66,7 @@ GradientCases elementwise_cases() {
 }
 
 GradientCases shaping_cases() {
-  using namespace ops;
+  using namespace ops;  // NOLINT(google-build-using-namespace)
   using Reduction = ScatterND::Reduction;
   GradientCases cases{
       {Concat{1}, {random({2, 1}), random({2, 3}), random({2, 0}), random({2, 2})}},
@@ -126,7 +126,7 @@ GradientCases shaping_cases() {
 }
 
 GradientCases reduction_cases() {
-  using namespace ops;
+  using namespace ops;  // NOLINT(google-build-using-namespace)
   GradientCases cases{
       {CumSum{}, {random({3, 4}), Tensor::scalar(1)}},
       {CumSum{true, true}, {random({3, 4}), Tensor::scalar(0)}},
@@ -148,7 +148,7 @@ GradientCases reduction_cases() {
 }
 
 GradientCases product_cases() {
-  using namespace ops;
+  using namespace ops;  // NOLINT(google-build-using-namespace)
   GradientCases cases;
   for (const auto& [a, b] :
        std::initializer_list<std::pair<troupe::Shape, troupe::Shape>>{{{2, 3}, {3, 4}},
@@ -174,7 +174,7 @@ GradientCases product_cases() {
 }
 
 GradientCases window_cases() {
-  using namespace ops;
+  using namespace ops;  // NOLINT(google-build-using-namespace)
   const Window odd{.strides = {2, 1}, .pads = {1, 0, 0, 2}, .dilations = {1, 2}};
   const Window same{.strides = {2, 2}, .auto_pad = Window::AutoPad::same_lower};
   const auto sized = [](Window window, std::int64_t side) {
@@ -204,7 +204,7 @@ GradientCases window_cases() {
 }
 
 GradientCases normalization_cases() {
-  using namespace ops;
+  using namespace ops;  // NOLINT(google-build-using-namespace)
   const auto with_statistics = [](const troupe::Shape& shape) {
     return std::vector{random(shape), random({3}), random({3}), random({3}), positive({3})};
   };
@@ -227,7 +227,7 @@ GradientCases normalization_cases() {
 }
 
 GradientCases recurrent_cases() {
-  using namespace ops;
+  using namespace ops;  // NOLINT(google-build-using-namespace)
   GradientCases cases;
   const auto add = [&](std::any op, const Recurrence& how, std::int64_t gates, bool has_all) {
     const std::int64_t ways = how.direction == Recurrence::Direction::bidirectional ? 2 : 1;
@@ -266,6 +266,39 @@ void check_each(const GradientCases& cases) {
   }
 }
 
+void check_recorded(const GradientCase& each) {
+  const Differences expected(node_of(each.op, each.outputs), each.inputs);
+  const auto array_of = [](const Tensor& tensor) {
+    return runtime().array(is_floating(tensor.dtype()) ? tensor.cast(DType::float64) : tensor);
+  };
+  Arrays inputs;
+  Arrays arguments;
+  for (const Tensor& input : each.inputs) {
+    inputs.push_back(input ? array_of(input) : Array());
+    if (expected.gradients[inputs.size() - 1]) arguments.push_back(inputs.back());
+  }
+  Arrays seeds;
+  const Recording pass = record(arguments, [&] {
+    Arrays outputs;
+    for (std::size_t index = 0;
+         const Array& output : invoke_node(each.op, inputs, {.outputs = each.outputs})) {
+      const Tensor& seed = expected.seeds[index++];
+      if (!seed) continue;
+      outputs.push_back(output);
+      seeds.push_back(array_of(seed));
+    }
+    return outputs;
+  });
+  const Arrays found = pass.gradients(seeds);
+  auto gradient = found.begin();
+  for (const Tensor& wanted : expected.gradients) {
+    if (!wanted) continue;
+    const Array& array = *gradient++;
+    CHECK_THAT(array.storage() == Storage::dense ? array.read() : array.read_sparse().to_dense(),
+               Near(wanted));
+  }
+}
+
 const std::map<std::string, GradientCases>& families() {
   static const std::map<std::string, GradientCases> all{
       {"elementwise", elementwise_cases()}, {"shaping", shaping_cases()},
@@ -288,37 +321,7 @@ TEST_CASE("Recorded calls of every operator have the same gradients", "[gradient
     for (const GradientCase& each : cases) {
       if (ir::Op(each.op).traits().internal) continue;
       CAPTURE(operator_of(each), &each - cases.data());
-      const Differences expected(node_of(each.op, each.outputs), each.inputs);
-      const auto array_of = [](const Tensor& tensor) {
-        return runtime().array(is_floating(tensor.dtype()) ? tensor.cast(DType::float64) : tensor);
-      };
-      Arrays inputs;
-      Arrays arguments;
-      for (const Tensor& input : each.inputs) {
-        inputs.push_back(input ? array_of(input) : Array());
-        if (expected.gradients[inputs.size() - 1]) arguments.push_back(inputs.back());
-      }
-      Arrays seeds;
-      const Recording pass = record(arguments, [&] {
-        Arrays outputs;
-        for (std::size_t index = 0;
-             const Array& output : invoke_node(each.op, inputs, {.outputs = each.outputs})) {
-          const Tensor& seed = expected.seeds[index++];
-          if (!seed) continue;
-          outputs.push_back(output);
-          seeds.push_back(array_of(seed));
-        }
-        return outputs;
-      });
-      const Arrays found = pass.gradients(seeds);
-      auto gradient = found.begin();
-      for (const Tensor& wanted : expected.gradients) {
-        if (!wanted) continue;
-        const Array& array = *gradient++;
-        CHECK_THAT(
-            array.storage() == Storage::dense ? array.read() : array.read_sparse().to_dense(),
-            Near(wanted));
-      }
+      check_recorded(each);
     }
   }
 }

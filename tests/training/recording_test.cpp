@@ -79,12 +79,12 @@ TEST_CASE("A call with no gradient matters only if one is asked of it", "[record
 TEST_CASE("A recorded custom call trains, and the calls that it makes are not recorded",
           "[recording][custom]") {
   const Array w = array_of({3});
-  const ops::Custom op =
-      custom({.forward =
-                  [&](ForwardCall& call) {
-                    call.output().assign(call.is_training() ? (w += w - w).read() : floats({0}));
-                  },
-              .backward = [](BackwardCall& call) { call.gradient().assign(floats({7})); }});
+  const ops::Custom op = custom(
+      {.forward =
+           [&](ForwardCall& call) {
+             call.output().assign(call.is_training() ? (w += array_of({0})).read() : floats({0}));
+           },
+       .backward = [](BackwardCall& call) { call.gradient().assign(floats({7})); }});
   const Recording pass = record({w}, [&] {
     const Array result = invoke(op, w * w);
     result.wait();
