@@ -2,6 +2,7 @@
 
 #include "actors/offload/offload_device.hpp"
 #include "graph/attribute_text.hpp"
+#include "graph/mxnet/operators.hpp"
 #include "graph/op_registry.hpp"
 #include "graph/operator.hpp"
 #include "graph/ops/custom.hpp"
@@ -66,15 +67,40 @@ OperatorInfo describe_custom(const std::string& name) try {
           .is_custom = true};
 }
 
+OperatorInfo describe(const mxnet::Translation& translation) {
+  const std::vector<std::string_view> names = mxnet::words_of(translation.names);
+  OperatorInfo info{
+      .name = fmt::format("mxnet.{}", names.front()),
+      .description = fmt::format("MXNet's {}.", comma_separated(names, std::identity())),
+      .outputs = {{"output"}}};
+  for (const std::string_view input : mxnet::words_of(translation.inputs)) {
+    OperatorInfo::Operand& operand =
+        info.inputs.emplace_back(std::string(input.substr(0, input.find_first_of(".?"))));
+    if (input != operand.name)
+      operand.arity = input.ends_with('?') ? Arity::optional : Arity::variadic;
+  }
+  for (const std::string_view word : mxnet::words_of(translation.attributes)) {
+    const std::size_t sign = word.find('=');
+    info.attributes.push_back({std::string(word.substr(0, sign)), "", "as in MXNet",
+                               sign != std::string_view::npos
+                                   ? std::optional(std::string(word.substr(sign + 1)))
+                                   : std::nullopt});
+  }
+  return info;
+}
+
 }  // namespace
 
 std::vector<std::string> operator_names() { return ir::operator_names(); }
 
 OperatorInfo describe_operator(std::string_view name) {
   ir::check_operator_name(name);
+  if (const mxnet::Translation* const translation = ir::translation_for(name))
+    return describe(*translation);
   const ir::OpDef* const def = ir::OpRegistry::builtin().find(name);
   if (def == nullptr) return describe_custom(std::string(name));
   OperatorInfo info = describe(ir::Op(def->defaults));
+  if (def->definition) return info;
   info.engines = kernels::cpu::registry().engines(*def);
   const kernels::KernelRegistry* const cuda = actors::cuda_kernels();
   if (cuda != nullptr && cuda->has(*def)) info.engines.push_back(Engine::cuda);

@@ -69,11 +69,12 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
   CompileOptions options = settings.compile;
   options.outputs_stay_on_device = arguments.resident;
   const double launch_ms = milliseconds_since(launch);
-  Loaded loaded = load_with_inputs(runtime, arguments.model, options, [&](const auto& ports) {
-    Inputs given = read_inputs(ports, arguments.inputs);
-    add_random_inputs(ports, arguments.shapes, given);
-    return given;
-  });
+  Loaded loaded =
+      load_with_inputs(runtime, arguments.model, settings, options, [&](const auto& ports) {
+        Inputs given = read_inputs(ports, arguments.inputs);
+        add_random_inputs(ports, arguments.shapes, given);
+        return given;
+      });
   const double load_ms = launch_ms + std::chrono::duration<double, std::milli>(loaded.time).count();
   const Model& model = loaded.model;
   Inputs& inputs = loaded.inputs;

@@ -11,6 +11,9 @@ namespace troupe::cli {
 
 /// The flags that every command takes.
 struct Settings {
+  LoadOptions load;
+  /// Where to cut the model, if anywhere.
+  std::vector<std::string> outputs;
   RuntimeOptions runtime;
   CompileOptions compile;
   RequestOptions request;

@@ -102,14 +102,39 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& generator) {
   return tensor.cast(dtype);
 }
 
+/// The tensor of the input's name, or else the only one.
+Value read_input(const Port& port, const std::string& path) {
+  if (path.ends_with(".pb")) return read_onnx_value(path, port.type);
+  if (path.ends_with(".npy")) return read_npy(path);
+  const NamedValues all = read_tensors(path);
+  if (all.contains(port.name)) return all.value(port.name);
+  if (all.size() != 1)
+    fail("{} has {} tensors, and none is named {:?}", path, all.size(), port.name);
+  return all.value(0);
+}
+
 }  // namespace
+
+Graph read_graph(const std::filesystem::path& file, const Settings& settings) {
+  Graph graph = Graph::load(file, settings.load);
+  return settings.outputs.empty() ? std::move(graph) : graph.extract(settings.outputs);
+}
 
 Inputs read_inputs(const std::vector<Port>& ports, const Assignments& files) {
   Inputs inputs;
+  const auto add = [&](const Port& port, const Value& value) {
+    inputs.add(port.name, value.is_tensor() ? converted(value.tensor(), port) : value);
+  };
   for (const std::string& assignment : files) {
+    if (assignment.find('=') == std::string::npos) {
+      for (const auto& [name, value] : read_tensors(assignment)) {
+        add(name.empty() && ports.size() == 1 ? ports.front() : *resolve(ports, name + '=').first,
+            value);
+      }
+      continue;
+    }
     const auto [port, path] = resolve(ports, assignment);
-    const Value value = path.ends_with(".pb") ? read_onnx_value(path, port->type) : read_npy(path);
-    inputs.add(port->name, value.is_tensor() ? converted(value.tensor(), *port) : value);
+    add(*port, read_input(*port, path));
   }
   return inputs;
 }
@@ -132,16 +157,16 @@ void add_random_inputs(const std::vector<Port>& ports, const Assignments& shapes
 }
 
 Loaded load_with_inputs(const Runtime& runtime, const std::filesystem::path& file,
-                        CompileOptions options,
+                        const Settings& settings, CompileOptions options,
                         const std::function<Inputs(const std::vector<Port>&)>& inputs_for) {
   using std::chrono::steady_clock;
   steady_clock::time_point start = steady_clock::now();
-  if (options.workers.empty()) {
+  if (options.workers.empty() && settings.outputs.empty() && settings.load.params.empty()) {
     const Model model = runtime.load(file, options);
     const std::chrono::nanoseconds time = steady_clock::now() - start;
     return {model, inputs_for(model.inputs()), time};
   }
-  const Graph graph = Graph::load(file);
+  const Graph graph = read_graph(file, settings);
   const std::chrono::nanoseconds reading = steady_clock::now() - start;
   options.samples = inputs_for(graph.inputs());
   start = steady_clock::now();

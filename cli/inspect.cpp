@@ -56,7 +56,7 @@ void print_placement(const std::vector<ModelPart>& parts) {
 }  // namespace
 
 void inspect(const Settings& settings, const InspectArguments& arguments) {
-  const Graph graph = Graph::load(arguments.model);
+  const Graph graph = read_graph(arguments.model, settings);
   if (!arguments.dot) {
     print_ports("inputs", graph.inputs());
     print_ports("outputs", graph.outputs());

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "cli/flags.hpp"
+#include "cli/inputs.hpp"
 #include "troupe/custom.hpp"
 #include "troupe/log.hpp"
 
@@ -74,16 +75,29 @@ int execute(int argc, char** argv) {
     add_model_flags(command, settings);
     return command;
   };
-  const auto add_model = [](CLI::App& command, std::filesystem::path& model) {
-    command.add_option("MODEL", model, "An ONNX file")->required();
+  const auto add_model = [&](CLI::App& command, std::filesystem::path& model) {
+    command.add_option("MODEL", model, "An ONNX file, an MXNet symbol, or a saved graph")
+        ->required();
+    command.add_option("--params", settings.load.params, "The weights of an MXNet symbol")
+        ->type_name("FILE");
+    command.add_option("--output", settings.outputs, "Cut the model at this value")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+  };
+
+  const auto add_inputs = [](CLI::App& command, Assignments& inputs) {
+    command
+        .add_option("--input", inputs,
+                    "From .npy, .npz, safetensors or .pb; with no NAME, all of the file")
+        ->type_name("[NAME=]FILE")
+        ->allow_extra_args(false);
   };
 
   RunArguments run_arguments;
   CLI::App& run_command =
       add_model_command("run", "Run a model once", [&] { run(settings, run_arguments); });
   add_model(run_command, run_arguments.model);
-  add_assignments(run_command, "--input", run_arguments.inputs, "NAME=FILE",
-                  "An input, as .npy or .pb");
+  add_inputs(run_command, run_arguments.inputs);
   run_command.add_option("--output-dir", run_arguments.output_dir, "Write DIR/output_<index>.npy")
       ->type_name("DIR");
   run_command.add_flag("--check-finite", run_arguments.check_finite,
@@ -94,8 +108,7 @@ int execute(int argc, char** argv) {
   CLI::App& bench_command =
       add_model_command("bench", "Time a model", [&] { bench(settings, bench_arguments); });
   add_model(bench_command, bench_arguments.model);
-  add_assignments(bench_command, "--input", bench_arguments.inputs, "NAME=FILE",
-                  "An input, as .npy or .pb");
+  add_inputs(bench_command, bench_arguments.inputs);
   add_assignments(bench_command, "--shape", bench_arguments.shapes, "NAME=1x128",
                   "The size of a random input");
   bench_command.add_option("--runs", bench_arguments.runs, "Requests to time")
@@ -123,11 +136,19 @@ int execute(int argc, char** argv) {
   CLI::App& inspect_command = add_model_command("inspect", "Describe a model and its actors",
                                                 [&] { inspect(settings, inspect_arguments); });
   add_model(inspect_command, inspect_arguments.model);
-  add_assignments(inspect_command, "--input", inspect_arguments.inputs, "NAME=FILE",
-                  "An input to measure a split on");
+  add_inputs(inspect_command, inspect_arguments.inputs);
   add_assignments(inspect_command, "--shape", inspect_arguments.shapes, "NAME=1x128",
                   "The size of a random one");
   inspect_command.add_flag("--dot", inspect_arguments.dot, "Draw the actors for Graphviz");
+
+  std::filesystem::path source;
+  std::filesystem::path target;
+  CLI::App& convert_command = add_command("convert", "Write a model in another format",
+                                          [&] { read_graph(source, settings).save(target); });
+  add_model(convert_command, source);
+  convert_command
+      .add_option("OUT", target, "Standard ONNX if it ends in .onnx, or else Troupe's own")
+      ->required();
 
   OpsArguments ops_arguments;
   CLI::App& ops_command = add_command("ops", "List the operators, or describe one",

@@ -52,6 +52,7 @@ std::string dtypes_of(const Operand& operand) {
 }
 
 std::string devices_of(const OperatorInfo& op) {
+  if (op.engines.empty()) return "those of its parts";
   std::vector<std::string_view> on_cpu;
   for (const Engine engine : op.engines) {
     if (engine != Engine::cuda) on_cpu.push_back(to_string(engine));
@@ -116,7 +117,9 @@ void print_page() {
     for (const DType dtype : family.members) members.push_back(to_string(dtype));
     print_line("- {}: {}", family.name, fmt::join(members, ", "));
   }
-  for (const std::string& name : operator_names()) print_markdown(describe_operator(name));
+  for (const std::string& name : operator_names()) {
+    if (!name.starts_with("mxnet.")) print_markdown(describe_operator(name));
+  }
 }
 
 }  // namespace

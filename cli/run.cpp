@@ -40,7 +40,7 @@ void watch_for_non_finite(const Model& model, const Inputs& inputs) {
 void run(const Settings& settings, const RunArguments& arguments) {
   const Runtime runtime(settings.runtime);
   Loaded loaded =
-      load_with_inputs(runtime, arguments.model, settings.compile,
+      load_with_inputs(runtime, arguments.model, settings, settings.compile,
                        [&](const auto& ports) { return read_inputs(ports, arguments.inputs); });
   const Model& model = loaded.model;
   Inputs& inputs = loaded.inputs;

@@ -5,7 +5,6 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET GLOBAL vips-cpp>=8.13)
 pkg_check_modules(sound REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr)
-pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 # Only the header: its CMake package brings in TLS and compression.
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)

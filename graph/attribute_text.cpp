@@ -54,6 +54,7 @@ class Parser {
       case reals: return numbers<float>();
       case texts: return Tensor::of<std::string>({std::ssize(items())}, items());
       case dtype: return dtype_number();
+      case text:
       case choice: return std::string(text_);
       case tensor: break;
     }
@@ -105,6 +106,7 @@ class Parser {
   }
 
   std::int64_t dtype_number() const {
+    if (text_ == to_string(DType::undefined)) return 0;
     for (const DType dtype : members_of(dtypes::all)) {
       if (to_string(dtype) == text_) return static_cast<std::int64_t>(dtype);
     }
@@ -126,6 +128,7 @@ std::string to_text(const Op& op, const Attribute& attribute) {
 }
 
 AttributeValue from_text(const Attribute& attribute, std::string_view text) {
+  if (attribute.kind == Attribute::Kind::text) return std::string(text);
   return Parser(attribute, text).parse();
 }
 
@@ -138,6 +141,7 @@ std::string kind_text(const Attribute& attribute) {
     case flag: return "a boolean";
     case real: return "a float";
     case reals: return "a list of floats";
+    case text: return "a string";
     case texts: return "a list of strings";
     case dtype: return "a dtype";
     case tensor: return "a tensor or a float";

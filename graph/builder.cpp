@@ -6,8 +6,11 @@
 #include <atomic>
 
 #include "graph/describe.hpp"
+#include "graph/expansion.hpp"
 #include "graph/graph_file.hpp"
 #include "graph/importer.hpp"
+#include "graph/mxnet/import.hpp"
+#include "graph/mxnet/symbol_file.hpp"
 #include "graph/operator.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/sparse.hpp"
@@ -59,8 +62,10 @@ ir::Edges Graph::State::reach_all(const Symbols& symbols, std::string_view reade
 
 Symbols Graph::State::add(ir::Op op, std::string name, ir::Edges inputs, std::size_t outputs) {
   if (outputs == 0) outputs = op.usual_output_count();
-  return symbols(
-      innermost().add_node(std::move(op), std::move(name), std::move(inputs), outputs).outputs);
+  return symbols(all_or_nothing(innermost(), [&] {
+    return ir::add_operator(innermost(), std::move(op), std::move(name), std::move(inputs),
+                            outputs);
+  }));
 }
 
 std::string Graph::State::title_of(const ir::Op& op, const std::string& name) {
@@ -98,7 +103,12 @@ Graph::Graph(Graph&&) noexcept = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
 Graph::~Graph() = default;
 
-Graph Graph::load(const std::filesystem::path& path) {
+Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
+  if (mxnet::is_symbol_file(path)) return mxnet::load_checkpoint(path, options.params);
+  require(options.params.empty(), "{} is not an MXNet symbol, so it takes no params",
+          path.string());
+  require(path.extension() != ".params",
+          "{} holds only weights; load the symbol JSON that goes with it", path.string());
   return GraphAccess::wrap(ir::is_graph_file(path) ? ir::read_graph_file(path)
                                                    : ir::onnx_importer().load_model(path));
 }

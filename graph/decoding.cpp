@@ -111,7 +111,7 @@ class Decoder {
       return {custom_op(std::move(custom)), std::move(inputs), 0};
     }
     const OpDef* const def = OpRegistry::builtin().find_any(name);
-    if (def == nullptr || def->traits.is_local) {
+    if (def == nullptr || def->traits.is_local || def->definition) {
       fail(ErrorCode::unsupported, "there is no operator {}", in_quotes(name));
     }
     ControlNode made{Op(def->defaults), std::move(inputs), 0};

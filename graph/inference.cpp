@@ -47,7 +47,12 @@ Inference::Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_
   }
   const bool knows_ranks = apply_dtype_rules();
   apply_storage_rule();
-  if (knows_ranks) apply_shape_rule(lenient);
+  if (def.definition) return;
+  if (knows_ranks) {
+    apply_shape_rule(lenient);
+  } else if (def.ranks != nullptr) {
+    def.ranks(*this);
+  }
 }
 
 void Inference::apply_storage_rule() {

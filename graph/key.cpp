@@ -1,5 +1,6 @@
 #include "graph/key.hpp"
 
+#include "graph/mxnet/operators.hpp"
 #include "graph/ops/custom.hpp"
 
 namespace troupe::ir {
@@ -28,6 +29,11 @@ void Key::add(const Tensor& tensor) {
 void Key::add(const Op& op) {
   const OpDef& def = op.def();
   add(op.engine());
+  if (def.definition && op.is<mxnet::Operation>()) {
+    add(op.as<mxnet::Operation>().translation);
+    for (const auto& [name, value] : op.as<mxnet::Operation>().attributes.all()) add(value);
+    return;
+  }
   const bool is_custom = def.traits.opaque && op.is<ops::CustomNode>();
   add(is_custom ? nullptr : &def);
   for (const Attribute& attribute : def.attributes) {

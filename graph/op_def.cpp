@@ -41,8 +41,8 @@ std::uint8_t choice_number(const Attribute& attribute, const std::string& text) 
 }
 
 DType dtype_numbered(const Attribute& attribute, std::int64_t number) {
-  require(number > 0 && number < dtype_count, "attribute {} is {}, which is not a dtype",
-          attribute.name, number);
+  require(number >= (attribute.required ? 1 : 0) && number < dtype_count,
+          "attribute {} is {}, which is not a dtype", attribute.name, number);
   return static_cast<DType>(number);
 }
 
@@ -119,6 +119,7 @@ AttributeValue Op::get(const Attribute& attribute) const {
     case flag: return std::int64_t{read<bool>(field)};
     case real: return read<float>(field);
     case reals: return read<Reals>(field);
+    case text: return read<std::string>(field);
     case texts:
       return Tensor::of<std::string>({std::ssize(read<Texts>(field))}, read<Texts>(field));
     case dtype: return static_cast<std::int64_t>(read<DType>(field));
@@ -143,6 +144,7 @@ void Op::set(const Attribute& attribute, const AttributeValue& value) {
     case flag: write(field, number() != 0); break;
     case real: write(field, expect<float>(attribute, value, "a float")); break;
     case reals: write(field, expect<Reals>(attribute, value, "a list of floats")); break;
+    case text: write(field, expect<std::string>(attribute, value, "a string")); break;
     case texts: {
       const auto list = expect<Tensor>(attribute, value, "a list of strings").values<std::string>();
       write(field, Texts(list.begin(), list.end()));

@@ -18,6 +18,7 @@
 namespace troupe::ir {
 
 class Backward;
+class Expansion;
 class Graph;
 class Inference;
 class Term;
@@ -38,6 +39,7 @@ struct Attribute {
     flag,
     real,
     reals,
+    text,
     texts,
     dtype,
     choice,
@@ -107,6 +109,8 @@ struct Traits {
   bool passes_through = false;
   /// It reads its input's shape, and none of its elements.
   bool reads_only_shape = false;
+  /// Only its kernel knows how large its outputs are, so its shape rule leaves dimensions open.
+  bool sized_by_data = false;
   /// It is public, but ONNX lacks it.
   bool is_not_onnx = false;
   /// Only passes and importers make it.
@@ -125,6 +129,9 @@ using StorageRule = bool (*)(Inference&);
 /// Adds the nodes that find the gradients of a node's inputs. See `Backward`.
 using GradientRule = std::function<std::vector<Term>(Backward&)>;
 
+/// Adds the nodes that an operator stands for, and returns its outputs. See `Expansion`.
+using Definition = std::function<std::vector<Term>(const Expansion&)>;
+
 /// The one declaration of an operator. The builder, importers and executor all read it.
 struct OpDef {
   std::string_view name;
@@ -137,6 +144,10 @@ struct OpDef {
   std::vector<Operand> outputs{};
   std::vector<Attribute> attributes{};
   ShapeRule shapes = nullptr;
+  /// Stands in for that while the rank of an input is unknown, if there is still something to say.
+  ShapeRule ranks = nullptr;
+  /// With one, it is never a node, and needs no other rule and no kernel.
+  Definition definition{};
   /// For an operator on values of any kind, sets the output types in place of the dtype rules. Both
   /// rules then run only while the graph is built, and the kernel checks what it is given.
   ShapeRule types = nullptr;

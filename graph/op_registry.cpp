@@ -69,6 +69,16 @@ Declaration& Declaration::storage(StorageRule rule) {
   return *this;
 }
 
+Declaration& Declaration::ranks(ShapeRule rule) {
+  def_->ranks = rule;
+  return *this;
+}
+
+Declaration& Declaration::definition(Definition rule) {
+  def_->definition = std::move(rule);
+  return *this;
+}
+
 Declaration& Declaration::gradient(GradientRule rule) {
   def_->gradient = std::move(rule);
   return *this;
@@ -107,10 +117,12 @@ const OpRegistry& OpRegistry::builtin() {
   static const OpRegistry& registry = *[] {
     auto* const fresh = new OpRegistry;
     for (const auto define :
-         {define_activations, define_assembling, define_control, define_elementwise,
-          define_indexing, define_internal, define_normalization, define_products, define_recurrent,
-          define_reductions, define_resize, define_sequences, define_sparse, define_training,
-          define_views, define_window_gradients, define_windows}) {
+         {define_activations, define_assembling, define_control,       define_elementwise,
+          define_indexing,    define_internal,   define_normalization, define_products,
+          define_recurrent,   define_reductions, define_resize,        define_sequences,
+          define_sparse,      define_training,   define_views,         define_window_gradients,
+          define_windows,     define_einsum,     define_quantization,  define_random,
+          define_selection,   define_signal,     define_text,          define_vision}) {
       define(*fresh);
     }
     return fresh;

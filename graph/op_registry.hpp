@@ -31,6 +31,8 @@ class Declaration {
   Declaration& variadic_output(std::string_view name, const DTypeRule& dtype);
   Declaration& remaining_outputs(std::string_view name);
   Declaration& shapes(ShapeRule rule);
+  Declaration& ranks(ShapeRule rule);
+  Declaration& definition(Definition rule);
   Declaration& types(ShapeRule rule);
   Declaration& storage(StorageRule rule);
   Declaration& gradient(GradientRule rule);
@@ -72,6 +74,7 @@ class Declaration {
     if (std::is_same_v<T, bool>) return flag;
     if (std::is_same_v<T, float>) return real;
     if (std::is_same_v<T, std::vector<float>>) return reals;
+    if (std::is_same_v<T, std::string>) return text;
     if (std::is_same_v<T, std::vector<std::string>>) return texts;
     if (std::is_same_v<T, DType>) return dtype;
     if (std::is_same_v<T, Tensor>) return tensor;
@@ -117,18 +120,25 @@ class OpRegistry {
 void define_activations(OpRegistry& registry);
 void define_assembling(OpRegistry& registry);
 void define_control(OpRegistry& registry);
+void define_einsum(OpRegistry& registry);
 void define_elementwise(OpRegistry& registry);
 void define_indexing(OpRegistry& registry);
 void define_internal(OpRegistry& registry);
 void define_normalization(OpRegistry& registry);
 void define_products(OpRegistry& registry);
+void define_quantization(OpRegistry& registry);
+void define_random(OpRegistry& registry);
 void define_recurrent(OpRegistry& registry);
 void define_reductions(OpRegistry& registry);
 void define_resize(OpRegistry& registry);
+void define_selection(OpRegistry& registry);
 void define_sequences(OpRegistry& registry);
+void define_signal(OpRegistry& registry);
 void define_sparse(OpRegistry& registry);
+void define_text(OpRegistry& registry);
 void define_training(OpRegistry& registry);
 void define_views(OpRegistry& registry);
+void define_vision(OpRegistry& registry);
 void define_window_gradients(OpRegistry& registry);
 void define_windows(OpRegistry& registry);
 

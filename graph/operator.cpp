@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/attribute_text.hpp"
+#include "graph/mxnet/operators.hpp"
 #include "graph/op_registry.hpp"
 #include "graph/ops/custom.hpp"
 #include "messaging/fail.hpp"
@@ -45,6 +46,15 @@ std::string name_at(std::size_t position, const ir::OpDef* def) {
           "there is no position {}; it has {} inputs and {} attributes", position, inputs,
           def->attributes.size());
   return std::string(def->attributes[position - inputs].name);
+}
+
+std::string name_at(std::size_t position, const mxnet::Translation& translation) {
+  const std::size_t inputs = mxnet::words_of(translation.inputs).size();
+  const std::vector<std::string_view> attributes = mxnet::words_of(translation.attributes);
+  require(position >= inputs && position - inputs < attributes.size(),
+          "position {} is not that of an attribute", position);
+  return std::string(
+      attributes[position - inputs].substr(0, attributes[position - inputs].find('=')));
 }
 
 Parameters as_text(const Settings& settings) {
@@ -135,6 +145,7 @@ std::string take_op_type(Settings& settings) {
 
 ResolvedOperator OperatorAccess::resolve(const Operator& builder) {
   const ir::OpDef* const def = ir::OpRegistry::builtin().find(builder.name_);
+  const mxnet::Translation* const translation = ir::translation_for(builder.name_);
   Settings settings;
   const auto explained = [&](const auto& step) {
     try {
@@ -149,7 +160,10 @@ ResolvedOperator OperatorAccess::resolve(const Operator& builder) {
   for (const Setting& setting : builder.settings_) {
     const std::optional<std::string>& name = setting.name;
     if (!name) {
-      settings[explained([&] { return name_at(setting.position, def); })] = setting.value;
+      settings[explained([&] {
+        return translation != nullptr ? name_at(setting.position, *translation)
+                                      : name_at(setting.position, def);
+      })] = setting.value;
     } else if (is_annotation(*name)) {
       annotations[*name] = as_text({{*name, setting.value}}).begin()->second;
     } else {
@@ -158,7 +172,9 @@ ResolvedOperator OperatorAccess::resolve(const Operator& builder) {
   }
   const std::string type = builder.name_ == "Custom" ? take_op_type(settings) : builder.name_;
   ir::Op op = def != nullptr ? explained([&] { return builtin_op(*def, settings); })
-                             : ir::public_op(ops::Custom{type, as_text(settings)});
+              : translation != nullptr
+                  ? explained([&] { return mxnet::make_op(*translation, as_text(settings)); })
+                  : ir::public_op(ops::Custom{type, as_text(settings)});
   op.set_options(builder.options_.engine, std::move(annotations));
   std::vector<Input> inputs = explained([&] { return bind_inputs(op.def(), builder.inputs_); });
   return {std::move(op), std::move(inputs)};
@@ -175,8 +191,15 @@ Op public_op(std::any op, Engine engine) {
   return made;
 }
 
+const mxnet::Translation* translation_for(std::string_view name) {
+  return OpRegistry::builtin().find(name) != nullptr || is_registered(name)
+             ? nullptr
+             : mxnet::find_translation(name);
+}
+
 std::vector<std::string> operator_names() {
   std::vector<std::string> names = registered_names();
+  std::ranges::copy(mxnet::operator_names(), std::back_inserter(names));
   for (const OpDef& def : OpRegistry::builtin().all()) {
     if (!def.traits.internal) names.emplace_back(def.name);
   }
@@ -185,7 +208,9 @@ std::vector<std::string> operator_names() {
 }
 
 void check_operator_name(std::string_view name) {
-  if (OpRegistry::builtin().find(name) != nullptr || is_registered(name)) return;
+  if (OpRegistry::builtin().find(name) != nullptr || is_registered(name) ||
+      translation_for(name) != nullptr)
+    return;
   fail(ErrorCode::invalid_argument, "there is no operator {}{}", in_quotes(name),
        suggestion(name, operator_names()));
 }

@@ -8,6 +8,10 @@
 
 namespace troupe {
 
+namespace mxnet {
+struct Translation;
+}
+
 /// What an `Operator` has been told, checked against the declaration.
 struct ResolvedOperator {
   /// `monostate` for one that is left out.
@@ -30,6 +34,9 @@ namespace ir {
 
 /// The operator of a struct from `troupe::ops`, with a custom one looked up.
 Op public_op(std::any op, Engine engine = Engine::any);
+
+/// Null unless the name means one of MXNet's operators, which come last.
+const mxnet::Translation* translation_for(std::string_view name);
 
 /// The names that an `Operator` accepts, sorted.
 std::vector<std::string> operator_names();

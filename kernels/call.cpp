@@ -100,7 +100,7 @@ void Call::make_step() {
   step_ = nullptr;
   const ir::Inference& declared = inference_.emplace(op_, facts(), outputs_.size());
   declared_dtypes_.clear();
-  std::int64_t written = 0;
+  std::int64_t written = op_.traits().sized_by_data ? 1 : 0;
   for (const Type& type : declared.outputs()) {
     declared_dtypes_.push_back(type.dtype);
     written = std::max(written, type.shape.value_or(Shape()).element_count());

@@ -9,6 +9,7 @@
 #include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/input_file.hpp"
+#include "messaging/npy.hpp"
 #include "messaging/output_file.hpp"
 #include "messaging/strides.hpp"
 #include "messaging/tensor_body.hpp"
@@ -17,7 +18,6 @@
 namespace troupe {
 namespace {
 
-constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::uint32_t longest_header = 1 << 16;
 
 struct Code {
@@ -71,27 +71,31 @@ Shape parse_shape(std::string_view tuple) {
   return shape;
 }
 
-Header read_header(const InputFile& file) {
-  const std::string lead = file.read_up_to(0, 12);
-  if (!lead.starts_with(magic)) {
-    const std::string impostor = file.recognise_impostor();
-    fail(ErrorCode::invalid_argument, "it is {}",
-         impostor.empty() ? "of another format" : impostor);
-  }
-  require(lead.size() == 12, "it is truncated");
-  const int version = static_cast<unsigned char>(lead[magic.size()]);
+using ByteSource = FunctionRef<void(std::span<std::byte>)>;
+
+Header read_header(std::uint64_t size, ByteSource read) {
+  const auto next = [&](std::size_t count) {
+    require(count <= size, "it is truncated");
+    size -= count;
+    std::string bytes(count, 0);
+    read(std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+  };
+  const std::string lead = next(8);
+  require(lead.starts_with(npy_mark), "it is of another format");
+  const int version = static_cast<unsigned char>(lead[npy_mark.size()]);
   require(version >= 1 && version <= 3, "it has version {}; versions 1 to 3 are read", version);
   const std::size_t length_size = version == 1 ? 2 : 4;
   std::uint32_t length = 0;
-  std::copy_n(&lead[8], length_size, reinterpret_cast<char*>(&length));
+  std::ranges::copy(next(length_size), reinterpret_cast<char*>(&length));
   require(length <= longest_header, "its header is over {} bytes long", longest_header);
-  const std::string dict = file.read_up_to(8 + length_size, length);
-  require(dict.size() == length, "it is truncated");
+  const std::string dict = next(length);
 
   std::string_view descr = value_of(dict, "descr").substr(1);
   descr = descr.substr(0, descr.find_first_of("'\""));
   const auto* const code =
       std::ranges::find(codes, descr.substr(std::min<std::size_t>(descr.size(), 1)), &Code::text);
+  require(!descr.ends_with('O'), "it is a pickle, which could run code, and is never read");
   require(code != codes.end(), "its dtype is {}; only numbers and booleans are read",
           in_quotes(descr));
   return {.dtype = code->dtype,
@@ -101,14 +105,14 @@ Header read_header(const InputFile& file) {
           .data_offset = 8 + length_size + length};
 }
 
-Tensor read_elements(const InputFile& file, const Header& header) {
+Tensor read_elements(std::uint64_t size, ByteSource read, const Header& header) {
   const std::size_t needed = byte_size(header.dtype, header.shape.element_count());
-  require(needed <= file.size() - header.data_offset,
+  require(needed <= size - header.data_offset,
           "it is truncated: {}{} needs {} bytes, and {} are there", header.dtype, header.shape,
-          needed, file.size() - header.data_offset);
+          needed, size - header.data_offset);
   Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
   const std::span<std::byte> bytes = tensor.edit_bytes();
-  file.read(header.data_offset, bytes);
+  read(bytes);
 
   if (header.big_endian) {
     const std::size_t width =
@@ -133,18 +137,30 @@ std::string header_for(const Code& code, const Shape& shape) {
                                  bit_width(code.dtype) == 8 ? '|' : '<', code.text,
                                  comma_separated(shape, show), shape.rank() == 1 ? "," : "");
   // The elements start on a multiple of 64.
-  dict.append(63 - (magic.size() + 4 + dict.size()) % 64, ' ').push_back('\n');
+  dict.append(63 - (npy_mark.size() + 4 + dict.size()) % 64, ' ').push_back('\n');
   const std::array<char, 4> version_and_length{1, 0, static_cast<char>(dict.size() % 256),
                                                static_cast<char>(dict.size() / 256)};
-  return std::string(magic).append(version_and_length.data(), 4).append(dict);
+  return std::string(npy_mark).append(version_and_length.data(), 4).append(dict);
 }
 
 }  // namespace
 
+Tensor parse_npy(std::uint64_t size, FunctionRef<void(std::span<std::byte>)> read) {
+  return read_elements(size, read, read_header(size, read));
+}
+
 Tensor read_npy(const std::filesystem::path& path) {
   const InputFile file(path);
   try {
-    return read_elements(file, read_header(file));
+    if (file.read_up_to(0, npy_mark.size()) != npy_mark) {
+      const std::string impostor = file.recognise_impostor();
+      fail(ErrorCode::invalid_argument, "it is {}",
+           impostor.empty() ? "of another format" : impostor);
+    }
+    std::uint64_t place = 0;
+    return parse_npy(file.size(), [&](std::span<std::byte> target) {
+      file.read(std::exchange(place, place + target.size()), target);
+    });
   } catch (const Error& error) {
     fail(error.code(), "cannot read {} as a .npy file: {}", path.string(), error.what());
   }

@@ -9,7 +9,7 @@ troupe_target(troupe_tests)
 # The tests' own code is not hot, and compiles in half the time like this.
 target_compile_options(troupe_tests PRIVATE -O0)
 target_link_libraries(troupe_tests PRIVATE troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
-  nlohmann_json::nlohmann_json ONNX::onnx OpenSSL::SSL protobuf::libprotobuf)
+  nlohmann_json::nlohmann_json ONNX::onnx OpenSSL::SSL PkgConfig::zip protobuf::libprotobuf)
 
 add_executable(test_worker cluster/worker/main.cpp cluster/operators.cpp)
 troupe_target(test_worker)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/imperative/invocation.hpp"
+#include "graph/expansion.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -42,7 +43,7 @@ ir::Graph graph_of(const Call& call, const std::vector<ir::Fact>& inputs) {
   }
   const std::string name(call.name.empty() ? call.op.def().name : call.name);
   for (ir::Edge* const output :
-       graph.add_node(call.op, name, operands, call.outputs.size()).outputs) {
+       ir::add_operator(graph, call.op, name, operands, call.outputs.size())) {
     graph.add_output({"", output->type}, output);
   }
   return graph;
@@ -62,7 +63,7 @@ void Dispatcher::issue(const Call& call, const Array::Cell& home) {
   }
   std::shared_ptr<Site> site = site_for(call, home.device, lock);
   const Site& found = *site;
-  const bool refines = !found.is_settled && !call.op.traits().opaque;
+  const bool refines = !found.is_settled && !call.op.traits().opaque && !call.op.def().definition;
   const std::vector<Type> refined = refines ? refine(call, found) : std::vector<Type>();
   enqueue(std::move(site), refines ? refined : found.outputs, call.inputs, call.outputs, home,
           lock);

@@ -6,6 +6,7 @@
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/site.hpp"
 #include "actors/worker.hpp"
+#include "graph/expansion.hpp"
 #include "messaging/sparse.hpp"
 #include "troupe/ops.hpp"
 
@@ -162,7 +163,7 @@ std::shared_ptr<const Recorder::Prepared> Recorder::prepare(const Call& call, De
   if (!prepared) {
     const std::string name(call.name.empty() ? def.name : call.name);
     for (ir::Edge* const output :
-         graph.add_node(call.op, name, operands, call.outputs.size()).outputs) {
+         ir::add_operator(graph, call.op, name, operands, call.outputs.size())) {
       graph.add_output({"", output->type}, output);
     }
     prepared = std::make_shared<Prepared>(graph, which_are_set(slots_of(inputs)), key.text());

@@ -228,6 +228,7 @@ class LoopGradient {
   void extend_forward() {
     // The stack of the index also tells the backward loop how many iterations there were.
     Edges stacked{joint_.input(0)};
+    // NOLINTNEXTLINE(misc-const-correctness): it goes into a list of mutable edges.
     for (Edge* const residual : joint_.residuals) {
       if (const std::optional<Scan> scan = scan_for(residual)) {
         scans_.push_back(*scan);

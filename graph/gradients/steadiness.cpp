@@ -32,7 +32,7 @@ Steadies after_loop(const Node& node, const Steadies& inputs) {
 Steady after_kernel(const Node& node, const Steadies& inputs) {
   const OpDef& def = node.op.def();
   if (def.traits.passes_through) return inputs[0];
-  if (def.types != nullptr) return Steady::nothing;
+  if (def.types != nullptr || def.traits.sized_by_data) return Steady::nothing;
   Steady least = def.traits.effectful ? Steady::shape : Steady::value;
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     // Only settings can give shapes.

@@ -4,15 +4,15 @@
 
 #include "graph/importer.hpp"
 #include "graph/onnx/export.hpp"
+#include "graph/onnx/functions.hpp"
 #include "graph/onnx/node_order.hpp"
 #include "graph/onnx/translate.hpp"
 #include "graph/onnx/values.hpp"
 #include "graph/ops/internal.hpp"
+#include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
 namespace {
-
-bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 /// Reads one graph of a model: the main one, or a body, which can see the values of those around
 /// it.
@@ -22,7 +22,10 @@ class GraphImporter {
       : model_(model), proto_(model.proto().graph()), graph_(graph) {}
 
   void import_model() {
-    within("", [&] { read_opset(); });
+    within("", [&] {
+      read_opset();
+      functions_ = std::make_shared<Functions>(model_);
+    });
     add_initializers_and_inputs();
     add_nodes();
     for (const onnx::ValueInfoProto& output : proto_.output()) {
@@ -37,7 +40,47 @@ class GraphImporter {
         graph_(body.graph()),
         outer_(&outer),
         body_(&body),
-        opset_(outer.opset_) {}
+        opset_(outer.opset_),
+        functions_(outer.functions_) {}
+
+  /// A function sees no values but its arguments.
+  GraphImporter(const GraphImporter& caller, const FunctionCall& call, const std::string& node)
+      : model_(caller.model_),
+        proto_(call.body),
+        graph_(caller.graph_),
+        opset_(call.opset.value_or(caller.opset_)),
+        functions_(caller.functions_),
+        prefix_(node + "/") {}
+
+  ir::Edges import_call(NodeDraft& node) {
+    require(std::cmp_less_equal(node.inputs.size(), proto_.input_size()),
+            "it has {} inputs, but its function takes {}", node.inputs.size(), proto_.input_size());
+    for (int index = 0; index < proto_.input_size(); ++index)
+      edges_[proto_.input(index).name()] = node.optional_term(index).edge();
+    add_nodes();
+    ir::Edges results;
+    for (int index = 0; index < proto_.output_size() && results.size() < node.output_count;
+         ++index) {
+      ir::Edge* const result =
+          node.proto.output(index).empty() ? nullptr : lookup(proto_.output(index).name());
+      require(result != nullptr || node.proto.output(index).empty(),
+              "its function does not give output {}", index);
+      const bool is_shared =
+          result != nullptr &&
+          std::ranges::count(node.inputs, result) + std::ranges::count(results, result) > 0;
+      results.push_back(is_shared ? node.add(ops::Identity{}, {result}) : result);
+    }
+    return results;
+  }
+
+  ir::Edges add_or_call(NodeDraft& node) {
+    std::optional<FunctionCall> call = functions_->local(node.proto);
+    if (!call && !is_known(node)) call = functions_->standard(node.proto, opset_, node.inputs);
+    if (call) return GraphImporter(*this, *call, node.name).import_call(node);
+    for (const onnx::AttributeProto& attribute : node.proto.attribute())
+      node.set(attribute.name(), value_of(attribute));
+    return translate(node);
+  }
 
   ir::Edges import_body(const ir::Edges& arguments) {
     require(std::cmp_equal(proto_.input_size(), arguments.size()),
@@ -54,6 +97,8 @@ class GraphImporter {
     ir::Edges results;
     for (const onnx::ValueInfoProto& output : proto_.output()) {
       results.push_back(lookup(output.name()));
+      require(results.back() != nullptr, "its body gives {}, which is left out",
+              in_quotes(output.name()));
     }
     return results;
   }
@@ -105,7 +150,10 @@ class GraphImporter {
 
   ir::Edge* lookup(const std::string& name) const {
     if (const auto found = edges_.find(name); found != edges_.end()) return found->second;
-    if (outer_ != nullptr) return body_->capture(outer_->lookup(name));
+    if (outer_ != nullptr) {
+      ir::Edge* const outside = outer_->lookup(name);
+      return outside != nullptr ? body_->capture(outside) : nullptr;
+    }
     fail(ErrorCode::invalid_model, "nothing defines the value {}", in_quotes(name));
   }
 
@@ -175,13 +223,15 @@ class GraphImporter {
                                       const ir::Edges& arguments) {
       return GraphImporter(*this, nested, body).import_body(arguments);
     };
+    const auto find = [this](const std::string& name) { return lookup(name); };
     NodeDraft draft{.graph = graph_,
                     .proto = proto,
                     .opset = opset_,
                     .op = proto.op_type(),
-                    .name = name_of(proto),
+                    .name = prefix_ + name_of(proto),
                     .output_count = static_cast<std::size_t>(output_count),
-                    .import_body = import_nested};
+                    .import_body = import_nested,
+                    .lookup = find};
     if (!is_default_domain(proto.domain())) draft.op = proto.domain() + "." + draft.op;
     for (const std::string& input : proto.input()) {
       draft.inputs.push_back(input.empty() ? nullptr : lookup(input));
@@ -189,10 +239,7 @@ class GraphImporter {
 
     ir::Edges outputs;
     try {
-      for (const onnx::AttributeProto& attribute : proto.attribute()) {
-        draft.set(attribute.name(), value_of(attribute));
-      }
-      outputs = translate(draft);
+      outputs = add_or_call(draft);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) throw;
       const ir::Op placeholder(ops::Unsupported{draft.op, error.what()});
@@ -202,9 +249,10 @@ class GraphImporter {
                 std::cmp_less_equal(outputs.size(), proto.output_size()),
             "it has {} outputs, but needs {}", draft.output_count, outputs.size());
     for (int index = 0; index < output_count; ++index) {
-      if (!proto.output(index).empty()) define(proto.output(index), outputs[index]);
+      if (proto.output(index).empty()) continue;
+      define(proto.output(index), outputs[index]);
       // Only an initializer has a name, and so counts as a weight.
-      if (proto.op_type() == "Constant") outputs[index]->name.clear();
+      outputs[index]->name = outputs[index]->constant ? "" : prefix_ + proto.output(index);
     }
   }
 
@@ -216,6 +264,10 @@ class GraphImporter {
   ir::Body* body_ = nullptr;
   /// A model that names no default opset uses no operator from it.
   std::int64_t opset_ = newest_opset;
+  std::shared_ptr<const Functions> functions_;
+  /// For the names of a function's nodes and values.
+  std::string prefix_;
+  /// Null for an argument of a function that is left out.
   std::unordered_map<std::string, ir::Edge*> edges_;
 };
 

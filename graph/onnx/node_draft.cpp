@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/attribute_text.hpp"
+#include "graph/expansion.hpp"
 #include "graph/op_registry.hpp"
 #include "graph/ops/custom.hpp"
 
@@ -15,6 +16,20 @@ const onnx::AttributeProto& NodeDraft::take_message(std::string_view key,
   require(found->type() == type, "attribute {} is of the wrong type", key);
   attributes.erase(std::string(key));
   return *found;
+}
+
+std::int64_t NodeDraft::take_count(std::string_view key) {
+  const std::int64_t count = take<std::int64_t>(key).value_or(0);
+  require(count > 0 && count <= std::numeric_limits<std::int32_t>::max(),
+          "attribute {} must be a positive 32-bit number", key);
+  return count;
+}
+
+void NodeDraft::take_only(std::string_view key, std::int64_t least,
+                          std::optional<std::int64_t> most) {
+  const std::int64_t value = take<std::int64_t>(key).value_or(least);
+  if (value < least || value > most.value_or(least))
+    fail(ErrorCode::unsupported, "{}={} is not supported", key, value);
 }
 
 void NodeDraft::refuse_other_attributes() const {
@@ -44,7 +59,7 @@ ir::Edge* NodeDraft::constant(const Tensor& value) const {
 }
 
 ir::Edge* NodeDraft::add(std::any helper, ir::Edges operands) const {
-  return graph.add_node(ir::Op(std::move(helper)), name, std::move(operands)).outputs[0];
+  return ir::add_operator(graph, ir::Op(std::move(helper)), name, std::move(operands), 1)[0];
 }
 
 ir::Op NodeDraft::to_op() {
@@ -79,7 +94,7 @@ ir::Op NodeDraft::to_custom_op() {
 
 ir::Edges NodeDraft::finish() {
   const ir::Op made = to_op();
-  if (!made.is<ops::CustomNode>()) return graph.add_node(made, name, inputs, output_count).outputs;
+  if (!made.is<ops::CustomNode>()) return ir::add_operator(graph, made, name, inputs, output_count);
   // A custom operator gives all of its outputs, however many the file names.
   ir::Edges outputs = graph.add_node(made, name, inputs, made.usual_output_count()).outputs;
   outputs.resize(std::min(outputs.size(), output_count));

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "graph/body.hpp"
+#include "graph/term.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
 
@@ -25,6 +26,9 @@ struct NodeDraft {
   /// results.
   FunctionRef<ir::Edges(const onnx::GraphProto&, ir::Body&, const ir::Edges& arguments)>
       import_body;
+  /// Finds a value of the file by its name.
+  FunctionRef<ir::Edge*(const std::string&)> lookup;
+  ir::Pen pen{graph, name};
   /// Those that nothing has read yet.
   std::map<std::string, ir::AttributeValue, std::less<>> attributes{};
 
@@ -42,6 +46,10 @@ struct NodeDraft {
   /// Removes an attribute that must be there and of that type, and returns it as the file has it.
   const onnx::AttributeProto& take_message(std::string_view key,
                                            onnx::AttributeProto::AttributeType type);
+  /// The same for a positive integer.
+  std::int64_t take_count(std::string_view key);
+  /// Removes an integer, and throws `unsupported` if it is outside this range.
+  void take_only(std::string_view key, std::int64_t least, std::optional<std::int64_t> most = {});
   /// Throws `unsupported` if any attribute is left unread.
   void refuse_other_attributes() const;
 
@@ -49,6 +57,10 @@ struct NodeDraft {
 
   /// Throws if the input is left out.
   ir::Edge* input(std::size_t index) const;
+  ir::Term term(std::size_t index) { return pen(input(index)); }
+  ir::Term optional_term(std::size_t index) {
+    return pen(index < inputs.size() ? inputs[index] : nullptr);
+  }
   void set_input(std::size_t index, const Tensor& value);
   ir::Edge* constant(const Tensor& value) const;
   /// Adds another node that this one needs, and returns its output.

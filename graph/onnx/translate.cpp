@@ -5,7 +5,10 @@
 
 #include "graph/dims.hpp"
 #include "graph/onnx/control_flow.hpp"
+#include "graph/onnx/other_domains.hpp"
 #include "graph/onnx/values.hpp"
+#include "graph/op_registry.hpp"
+#include "graph/ops/custom.hpp"
 #include "messaging/convert.hpp"
 #include "troupe/ops.hpp"
 
@@ -94,6 +97,8 @@ ir::Edges old_resize(NodeDraft& node) {
 }
 
 ir::Edges old_batch_norm(NodeDraft& node) {
+  // The number of outputs says the same.
+  if (node.opset < 7) node.take<std::int64_t>("is_test");
   if (node.take<std::int64_t>("spatial").value_or(1) == 0) {
     fail(ErrorCode::unsupported, "spatial=0 is not supported");
   }
@@ -121,6 +126,7 @@ ir::Edges old_group_norm(NodeDraft& node) {
 /// Outside training it passes its input on, with a mask that keeps everything. The node stays if a
 /// trainer could make use of it.
 ir::Edges dropout(NodeDraft& node) {
+  if (node.opset < 7) node.take<std::int64_t>("is_test");
   if (node.opset >= 7 && node.output_count == 1 &&
       dtypes::floats.contains(node.input(0)->type.dtype)) {
     float_becomes_input(node, "ratio", 1);
@@ -131,6 +137,9 @@ ir::Edges dropout(NodeDraft& node) {
       (!training->constant || to_doubles(training->constant->load()) != std::vector{0.0})) {
     return node.finish();
   }
+  // Neither matters outside training.
+  node.take<float>("ratio");
+  node.take<std::int64_t>("seed");
   ir::Edges outputs{node.add(ops::Identity{}, {node.input(0)})};
   if (node.output_count > 1) {
     const DType dtype = node.opset < 10 ? node.input(0)->type.dtype : DType::boolean;
@@ -173,10 +182,53 @@ ir::Edges old_recurrent(NodeDraft& node) {
   return node.finish();
 }
 
-/// Other operators from before opset 7 either mean what they do now, or have attributes that are
-/// refused by name.
-ir::Edges too_old(NodeDraft& /*node*/) {
-  fail(ErrorCode::unsupported, "it needs opset 7 or later");
+/// The second input could be lined up with any axis of the first, rather than with its end.
+ir::Edges old_broadcast(NodeDraft& node) {
+  const bool broadcasts = node.take<std::int64_t>("broadcast").value_or(0) != 0;
+  const auto axis = node.take<std::int64_t>("axis");
+  if (broadcasts && axis && node.term(1).rank() > 0) {
+    const std::int64_t rank = node.term(0).rank();
+    const auto first = static_cast<std::int64_t>(ir::checked_axis(*axis, rank));
+    Integers added;
+    for (std::int64_t next = node.term(1).rank(); first + next < rank; ++next)
+      added.push_back(next);
+    node.inputs[1] = node.term(1).unsqueezed(added).edge();
+  }
+  return node.finish();
+}
+
+/// Its slope had an element for each channel.
+ir::Edges old_prelu(NodeDraft& node) {
+  if (node.term(1).rank() == 1 && node.term(0).rank() > 1)
+    node.inputs[1] = node.term(1).along(1, node.term(0)).edge();
+  return node.finish();
+}
+
+ir::Edges old_dft(NodeDraft& node) {
+  node.set_input(2, Tensor::scalar(node.take<std::int64_t>("axis").value_or(1)));
+  return node.finish();
+}
+
+ir::Edges old_grid_sample(NodeDraft& node) {
+  const std::string mode = node.take<std::string>("mode").value_or("bilinear");
+  node.set("mode", mode.starts_with("bi") ? mode.substr(2) : mode);
+  return node.finish();
+}
+
+ir::Edges old_roi_align(NodeDraft& node) {
+  node.attributes.emplace("coordinate_transformation_mode", "output_half_pixel");
+  return node.finish();
+}
+
+ir::Edges old_scatter(NodeDraft& node) {
+  node.op = "ScatterElements";
+  return node.finish();
+}
+
+/// ONNX Runtime has it in the default domain.
+ir::Edges simplified_layer_norm(NodeDraft& node) {
+  node.op = "RMSNormalization";
+  return node.finish();
 }
 
 struct Translation {
@@ -195,41 +247,109 @@ constexpr std::int64_t always = newest_opset + 1;
 
 /// The first entry that covers an operator decides.
 constexpr auto translations = std::to_array<Translation>({
+    {"Add", 7, old_broadcast},
+    {"And", 7, old_broadcast},
     {"BatchNormalization", 14, old_batch_norm},
     {"Clip", 11, old_clip},
     {"Constant", always, constant},
+    {"DFT", 20, old_dft},
+    {"Div", 7, old_broadcast},
     {"Dropout", always, dropout},
+    {"Equal", 7, old_broadcast},
+    {"Gemm", 7, old_broadcast},
+    {"Greater", 7, old_broadcast},
+    {"GridSample", 20, old_grid_sample},
     {"GroupNormalization", 21, old_group_norm},
     {"GRU", 7, old_recurrent},
+    {"Hardmax", 13, old_softmax},
     {"If", always, translate_if},
+    {"Less", 7, old_broadcast},
     {"LogSoftmax", 13, old_softmax},
     {"Loop", always, translate_loop},
     {"LSTM", 7, old_recurrent},
+    {"Mul", 7, old_broadcast},
     {"Optional", always, optional},
+    {"Or", 7, old_broadcast},
     {"Pad", 11, old_pad},
-    {"PRelu", 7, too_old},
+    {"Pow", 7, old_broadcast},
+    {"PRelu", 7, old_prelu},
     {"ReduceSum", 13, axes_were_attribute},
     {"Reduce*", 18, axes_were_attribute},
     {"Resize", 11, old_resize},
     {"RNN", 7, old_recurrent},
+    {"RoiAlign", 16, old_roi_align},
     {"Scan", always, translate_scan},
+    {"Scatter", always, old_scatter},
     {"SequenceMap", always, translate_sequence_map},
+    {"SimplifiedLayerNormalization", always, simplified_layer_norm},
     {"Slice", 10, old_slice},
     {"Softmax", 13, old_softmax},
     {"Split", 13, old_split},
     {"Squeeze", 13, axes_were_attribute},
+    {"Sub", 7, old_broadcast},
     {"TopK", 10, old_top_k},
     {"Unsqueeze", 13, axes_were_attribute},
     {"Upsample", always, old_resize},
+    {"Xor", 7, old_broadcast},
 });
+
+const Translation* translation_of(const NodeDraft& node) {
+  const auto* const entry = std::ranges::find_if(
+      translations, [&](const Translation& each) { return each.covers(node.op); });
+  return entry != translations.end() && node.opset < entry->until ? entry : nullptr;
+}
+
+Formula formula_of(const NodeDraft& node) {
+  static const Formulas& all = *[] {
+    auto* const formulas = new Formulas;
+    for (const auto add :
+         {add_attention_formulas, add_microsoft_formulas, add_ml_formulas, add_training_formulas})
+      add(*formulas);
+    return formulas;
+  }();
+  const auto found = all.find(node.op);
+  return found != all.end() && !ir::is_registered(node.op) ? found->second : nullptr;
+}
+
+ir::Edges apply_formula(Formula formula, NodeDraft& node) {
+  ir::Edges outputs;
+  for (ir::Edge* const input : node.inputs) {
+    if (input == nullptr || !ir::is_unknown(input->type)) continue;
+    // It comes after an operator that Troupe lacks, so the graph will never run.
+    node.attributes.clear();
+    while (outputs.size() < node.output_count)
+      outputs.push_back(node.add(ops::Identity{}, {input}));
+    return outputs;
+  }
+  outputs = ir::edges_of(formula(node));
+  outputs.resize(node.output_count);
+  for (int index = 0; ir::Edge*& output : outputs) {
+    if (output == nullptr && !node.proto.output(index).empty())
+      fail(ErrorCode::unsupported, "its output {} is not supported", index);
+    if (output != nullptr && std::ranges::count(node.inputs, output) > 0)
+      output = node.add(ops::Identity{}, {output});
+    ++index;
+  }
+  return outputs;
+}
 
 }  // namespace
 
+bool is_known(const NodeDraft& node) {
+  return ir::OpRegistry::builtin().find(node.op) != nullptr || translation_of(node) != nullptr ||
+         formula_of(node) != nullptr || ir::is_registered(node.op);
+}
+
 ir::Edges translate(NodeDraft& node) {
-  const auto* const entry = std::ranges::find_if(
-      translations, [&](const Translation& each) { return each.covers(node.op); });
-  const bool translated = entry != translations.end() && node.opset < entry->until;
-  return translated ? entry->translate(node) : node.finish();
+  // It was a hint for reusing memory.
+  if (node.opset < 6) node.take<Integers>("consumed_inputs");
+  const Translation* const entry = translation_of(node);
+  const Formula formula = formula_of(node);
+  ir::Edges outputs = entry != nullptr     ? entry->translate(node)
+                      : formula != nullptr ? apply_formula(formula, node)
+                                           : node.finish();
+  node.refuse_other_attributes();
+  return outputs;
 }
 
 }  // namespace troupe::onnx_import

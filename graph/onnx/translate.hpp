@@ -7,6 +7,9 @@ namespace troupe::onnx_import {
 /// The last version of ONNX's default operator set that is read.
 inline constexpr std::int64_t newest_opset = 27;
 
+/// Whether Troupe or the application has an operator of the node's name, in some opset.
+bool is_known(const NodeDraft& node);
+
 /// Adds to the graph what the node means in its opset, in terms of the newest, and returns its
 /// outputs.
 ir::Edges translate(NodeDraft& node);

@@ -193,6 +193,15 @@ void define_reductions(OpRegistry& registry) {
       .shapes(cumsum_shape)
       .gradient(cumsum_gradient);
 
+  registry.define<ops::CumProd>("CumProd", "The running product along `axis`.")
+      .input("x", dtypes::numbers, "The tensor to multiply.")
+      .settings()
+      .input("axis", dtypes::indices, "A scalar.")
+      .attribute("exclusive", &ops::CumProd::exclusive, "Whether each leaves out its own element.")
+      .attribute("reverse", &ops::CumProd::reverse, "Whether it runs from the end.")
+      .output("y")
+      .shapes(cumsum_shape);
+
   registry.define<ops::TopK>("TopK", "The `K` largest elements along an axis, and their positions.")
       .input("X", dtypes::numbers, "The tensor to search.")
       .settings()

@@ -55,6 +55,11 @@ void reshape_shape(Inference& node) {
   node.set_shape(0, shape);
 }
 
+void reshape_rank(Inference& node) {
+  const Shape list = node.type(1).shape.value_or(Shape());
+  if (list.rank() == 1 && list.is_static()) node.set_shape(0, open_shape(list[0]));
+}
+
 void flatten_shape(Inference& node) {
   const Shape& data = node.shape(0);
   const std::int64_t given = node.op<ops::Flatten>().axis;
@@ -289,11 +294,13 @@ void define_views(OpRegistry& registry) {
       .input("shape", dtypes::int64, "The new dimensions.")
       .attribute("allowzero", &ops::Reshape::allowzero, "If false, a 0 keeps the old dimension.")
       .shapes(reshape_shape)
+      .ranks(reshape_rank)
       .gradient(same_elements);
 
   view_of(registry.define<ops::Flatten>("Flatten", "`data` as a matrix."), all)
       .attribute("axis", &ops::Flatten::axis, "The first axis that goes into the columns.")
       .shapes(flatten_shape)
+      .ranks([](Inference& node) { node.set_shape(0, open_shape(2)); })
       .gradient(same_elements);
 
   view_of(registry.define<ops::Squeeze>("Squeeze", "Removes `axes`, or every axis of size 1."), all)

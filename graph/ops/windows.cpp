@@ -158,6 +158,13 @@ void global_pool(Declaration op) {
       .traits({.strided = true});
 }
 
+Terms global_norm(const Expansion& node) {
+  const Term x = node.input();
+  const auto p = static_cast<double>(node.op<ops::GlobalLpPool>().p);
+  const Term powers = emit(ops::Pow{}, {emit(ops::Abs{}, {x}), x.number(p)});
+  return {emit(ops::Pow{}, {emit(ops::ReduceSum{}, {powers, x.axes_from(2)}), x.number(1 / p)})};
+}
+
 Terms conv_gradient(Backward& node, const ops::Convolving& op) {
   const Term x = node.input(0);
   const Term filters = node.input(1);
@@ -272,6 +279,15 @@ void define_windows(OpRegistry& registry) {
                  "Whether positions are counted in column-major order.")
       .optional_output("Indices", DType::int64)
       .gradient(max_pool_gradient);
+
+  pool<ops::LpPool>(registry, "LpPool", "The `p`-norm of each window.", dtypes::floats)
+      .attribute("p", &ops::LpPool::p, "The order of the norm.");
+
+  registry.define<ops::GlobalLpPool>("GlobalLpPool", "The `p`-norm of each channel.")
+      .input("X", dtypes::floats, "Of shape [N, C, spatial...].")
+      .attribute("p", &ops::GlobalLpPool::p, "The order of the norm.")
+      .output("Y")
+      .definition(global_norm);
 
   global_pool<ops::Reducer::mean>(
       registry.define<ops::GlobalAveragePool>("GlobalAveragePool", "The mean of each channel."));

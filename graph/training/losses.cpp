@@ -1,6 +1,6 @@
 #include "graph/builder.hpp"
 #include "graph/dims.hpp"
-#include "graph/gradients/term.hpp"
+#include "graph/term.hpp"
 #include "messaging/fail.hpp"
 #include "troupe/ops.hpp"
 #include "troupe/training.hpp"

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/gradients/term.hpp"
+#include "graph/term.hpp"
 
 namespace troupe::ir {
 

@@ -17,7 +17,7 @@ struct OperatorInfo {
     enum class Arity : std::uint8_t { required, optional, variadic };
 
     std::string name;
-    std::string description;
+    std::string description{};
     Arity arity = Arity::required;
     /// Empty where the operator works that out from its attributes.
     std::vector<DType> dtypes{};
@@ -42,7 +42,8 @@ struct OperatorInfo {
   /// The attribute that says how many variadic outputs there are, or "". Inputs are counted.
   std::string count_attribute{};
   /// Those that have a kernel for it, in order of preference. `cuda` is among them only if the
-  /// CUDA plugin can be loaded, for which no GPU is needed.
+  /// CUDA plugin can be loaded, for which no GPU is needed. There are none for an operator that
+  /// is defined by others, whose nodes it becomes.
   std::vector<Engine> engines{};
   bool is_custom = false;
 };

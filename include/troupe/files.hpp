@@ -28,6 +28,10 @@ TensorFile read_safetensors(const std::filesystem::path& path);
 /// An existing file is replaced only once the new one is whole.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
 
+/// Reads a `.npy`, an `.npz`, a safetensors or an MXNet `.params` file, whatever its name. The one
+/// tensor of a `.npy` file has the name "".
+NamedValues read_tensors(const std::filesystem::path& path);
+
 /// Reads an ONNX `.pb` file. The file does not say whether it holds a tensor, a sequence or an
 /// optional, so `expected` does.
 Value read_onnx_value(const std::filesystem::path& path, const Type& expected = {});

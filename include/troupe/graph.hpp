@@ -142,6 +142,12 @@ struct GradientOptions {
   Symbols totals{};
 };
 
+struct LoadOptions {
+  /// For an MXNet symbol, its weights. By default they are the one checkpoint beside it. If there
+  /// is none, they become inputs.
+  std::filesystem::path params{};
+};
+
 /// What to compute. Every call checks its arguments, and leaves the graph as it was if it throws.
 ///
 ///     Graph graph;
@@ -159,10 +165,10 @@ class Graph {
   /// `name` is shown in errors.
   explicit Graph(std::string name = {});
 
-  /// Reads an ONNX model, or a graph in Troupe's own format. Weights stay in the file until a
-  /// runtime compiles the graph. Nodes of an ONNX model that Troupe cannot run are kept, so that
-  /// they can be listed; compiling refuses them.
-  static Graph load(const std::filesystem::path& path);
+  /// Reads an ONNX model, an MXNet symbol, or a graph in Troupe's own format. Except for MXNet's,
+  /// weights stay in the file until a runtime compiles the graph. Nodes that Troupe cannot run are
+  /// kept, so that they can be listed; compiling refuses them.
+  static Graph load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// Writes standard ONNX if the name ends in ".onnx", and else Troupe's own format, which can also
   /// hold sparse tensors, gradients and custom nodes. An existing file is replaced only once the
   /// new one is whole.

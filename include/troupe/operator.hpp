@@ -69,7 +69,8 @@ class Operator {
   /// A tensor is a constant in a graph. A list stands for its members.
   using Input = std::variant<Symbol, Array, Tensor, Symbols, Arrays>;
 
-  /// A built-in or a registered operator, or "Custom" with the parameter `op_type`.
+  /// A built-in or a registered operator, or "Custom" with the parameter `op_type`. Any other name
+  /// is one of MXNet's, as is every one after "mxnet.".
   explicit Operator(std::string name);
 
   /// A later value replaces an earlier one. A name like `__note__` is kept on the node unchecked.

@@ -85,7 +85,7 @@ class Runtime {
   /// such a callback, it cannot wait, and the runtime winds down in the background.
   ~Runtime();
 
-  /// Reads and compiles an ONNX model.
+  /// Compiles what `Graph::load` reads.
   Model load(const std::filesystem::path& path, const CompileOptions& options = {}) const;
   Model compile(const Graph& graph, const CompileOptions& options = {}) const;
 

@@ -80,6 +80,20 @@ std::int64_t to_column_major(std::int64_t position, const Shape& shape) {
   return result;
 }
 
+void norm_pool(Call& call) {
+  const auto& op = call.op<ops::LpPool>();
+  const auto p = static_cast<double>(op.p);
+  pool_directly(
+      call, ir::pool_geometry(op.window, op.ceil_mode, call.input(0).shape()),
+      [&](const Taps& taps, std::int64_t stop, const double* plane, std::int64_t /*index*/) {
+        double sum = 0;
+        taps.for_each(stop, [&](std::int64_t /*tap*/, std::int64_t at) {
+          sum += std::pow(std::abs(plane[at]), p);
+        });
+        return std::pow(sum, 1 / p);
+      });
+}
+
 Step prepare_max_pool(Call& call, Engine engine) {
   const auto& op = call.op<ops::MaxPool>();
   const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, call.input(0).shape());
@@ -111,6 +125,7 @@ Step prepare_max_pool(Call& call, Engine engine) {
 void add_pooling_kernels(KernelRegistry& registry) {
   add_for_both_engines<ops::AveragePool>(registry, prepare_average_pool);
   add_for_both_engines<ops::MaxPool>(registry, prepare_max_pool);
+  registry.add<ops::LpPool>(norm_pool);
   registry.add<ops::GlobalAveragePool>([](Call& call) {
     call.set_output(0, mean(call.context(), call.input(0), ir::axes_from(2, call.input(0).rank())));
   });

@@ -172,19 +172,22 @@ void top_k(Call& call) {
   call.set_output(1, positions);
 }
 
-void cumulative_sum(Call& call) {
-  const auto& op = call.op<ops::CumSum>();
+template <class Op>
+void accumulate_along(Call& call) {
+  constexpr bool adds = std::is_same_v<Op, ops::CumSum>;
+  const Op& op = call.op<Op>();
   const Tensor& x = call.input(0);
   const Lines lines(x.shape(), ir::checked_axis(call.inference().integer(1).value_or(0), x.rank()));
   const Tensor& y = call.output();
   dispatch(NumberTypes{}, x.dtype(), [&]<class T>() {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
     for (std::int64_t line = 0; line < lines.count; ++line) {
-      Total total = 0;
+      Total total = adds ? 0 : 1;
       for (std::int64_t done = 0; done < lines.length; ++done) {
         const std::int64_t at = lines.start(line, lines.length) +
                                 (op.reverse ? lines.length - 1 - done : done) * lines.step;
-        const Total before = std::exchange(total, total + static_cast<Total>(+data_of<T>(x)[at]));
+        const auto term = static_cast<Total>(+data_of<T>(x)[at]);
+        const Total before = std::exchange(total, adds ? total + term : total * term);
         data_of<T>(y)[at] = static_cast<T>(op.exclusive ? before : total);
       }
     }
@@ -207,7 +210,8 @@ void add_reduction_kernels(KernelRegistry& registry) {
   });
   registry.add_prepared<ops::SumTo>(prepare_sum_to);
   registry.add<ops::TopK>(top_k);
-  registry.add<ops::CumSum>(cumulative_sum);
+  registry.add<ops::CumSum>(accumulate_along<ops::CumSum>);
+  registry.add<ops::CumProd>(accumulate_along<ops::CumProd>);
 }
 
 }  // namespace troupe::kernels::cpu

@@ -25,7 +25,14 @@ const KernelRegistry& registry() {
                                            add_sparse_kernels,
                                            add_sparse_product_kernels,
                                            add_training_kernels,
-                                           add_update_kernels});
+                                           add_update_kernels,
+                                           add_box_kernels,
+                                           add_determinant_kernel,
+                                           add_grid_sample_kernel,
+                                           add_random_kernels,
+                                           add_selection_kernels,
+                                           add_signal_kernels,
+                                           add_text_kernels});
   return all;
 }
 

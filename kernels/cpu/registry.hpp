@@ -30,22 +30,29 @@ void add_for_both_engines(KernelRegistry& registry, Result (*stage)(Argument&, E
 
 // One for each family.
 void add_attention_kernels(KernelRegistry& registry);
+void add_box_kernels(KernelRegistry& registry);
 void add_callback_kernel(KernelRegistry& registry);
 void add_convolution_kernels(KernelRegistry& registry);
 void add_convolution_gradient_kernels(KernelRegistry& registry);
+void add_determinant_kernel(KernelRegistry& registry);
 void add_elementwise_kernels(KernelRegistry& registry);
+void add_grid_sample_kernel(KernelRegistry& registry);
 void add_indexing_kernels(KernelRegistry& registry);
 void add_matmul_kernels(KernelRegistry& registry);
 void add_normalization_kernels(KernelRegistry& registry);
 void add_pattern_kernels(KernelRegistry& registry);
 void add_pooling_kernels(KernelRegistry& registry);
 void add_pooling_gradient_kernels(KernelRegistry& registry);
+void add_random_kernels(KernelRegistry& registry);
 void add_recurrent_kernels(KernelRegistry& registry);
 void add_reduction_kernels(KernelRegistry& registry);
 void add_resize_kernels(KernelRegistry& registry);
+void add_selection_kernels(KernelRegistry& registry);
 void add_sequence_kernels(KernelRegistry& registry);
+void add_signal_kernels(KernelRegistry& registry);
 void add_sparse_kernels(KernelRegistry& registry);
 void add_sparse_product_kernels(KernelRegistry& registry);
+void add_text_kernels(KernelRegistry& registry);
 void add_training_kernels(KernelRegistry& registry);
 void add_update_kernels(KernelRegistry& registry);
 

@@ -75,9 +75,19 @@ TEST_CASE("troupe run names what is wrong with an input, and exits with 1", "[cl
   check_failure(troupe_command({"run", lookup.model, "--device", "cuda:99"}), "cuda:99");
 }
 
+TEST_CASE("A model is cut at an inner value, which convert then saves", "[cli]") {
+  const Scratch folder;
+  const std::string model = folder.write(
+      "model.onnx", onnx_model("g (float[2] x) => (float[2] y) { inner = Neg(x) y = Exp(inner) }"));
+  const std::string cut = folder / "cut.onnx";
+  REQUIRE(troupe_command({"convert", model, cut, "--output", "inner"}).status == 0);
+  CHECK(runtime().load(cut).run({{"x", floats({1, 2})}})["inner"] == floats({-1, -2}));
+  check_failure(troupe_command({"inspect", model, "--output", "outer"}), "outer");
+}
+
 TEST_CASE("Wrong usage exits with 2", "[cli]") {
   const Strings arguments =
-      GENERATE(Strings{}, Strings{"walk"}, Strings{"run"}, Strings{"run", "m", "--input", "x"},
+      GENERATE(Strings{}, Strings{"walk"}, Strings{"run"}, Strings{"bench", "m", "--shape", "x"},
                Strings{"run", "m", "--threads", "0"}, Strings{"run", "m", "--device", "tpu"},
                Strings{"run", "m", "--timeout", "nan"}, Strings{"bench", "m", "--runs", "-1"},
                Strings{"bench", "m", "--precision", "f8"});

@@ -8,22 +8,24 @@
 namespace troupe::test {
 namespace {
 
-/// Adds the operators of `nodes` and of their bodies to `ops`, and says whether Troupe has them
-/// all.
-bool has_all(const std::vector<NodeInfo>& nodes, std::set<std::string>& ops) {
-  return std::ranges::all_of(nodes, [&](const NodeInfo& node) {
+/// docs/operators.md has the reasons.
+bool is_known_to_fail(std::string_view name) {
+  return std::ranges::any_of(
+      Strings{"test_ai_onnx_ml_tree_ensemble_", "test_bernoulli", "test_dft_inverse",
+              "test_image_decoder_", "test_regex_full_match_"},
+      [&](const std::string& start) { return name.starts_with(start); });
+}
+
+void collect_operators(const std::vector<NodeInfo>& nodes, std::set<std::string>& ops) {
+  for (const NodeInfo& node : nodes) {
     ops.insert(node.op);
-    const bool is_declared =
-        std::ranges::count(ir::OpRegistry::builtin().all(), node.op, &ir::OpDef::name) > 0;
-    return is_declared && std::ranges::all_of(node.bodies, [&](const NodeInfo::Body& body) {
-             return has_all(body.nodes, ops);
-           });
-  });
+    for (const NodeInfo::Body& body : node.bodies) collect_operators(body.nodes, ops);
+  }
 }
 
 }  // namespace
 
-TEST_CASE("ONNX's cases pass for every operator that Troupe has", "[conformance]") {
+TEST_CASE("ONNX's cases pass but for those that the manual lists", "[conformance]") {
   const char* const data = std::getenv("TROUPE_ONNX_CASES");
   if (data == nullptr)
     SKIP("TROUPE_ONNX_CASES does not name onnx/backend/test/data; ./dev test sets it");
@@ -37,12 +39,11 @@ TEST_CASE("ONNX's cases pass for every operator that Troupe has", "[conformance]
     arguments.push_back("--workers=" + address);
   std::size_t cases = 0;
   std::set<std::string> covered;
-  for (const char* const suite : {"node", "simple"}) {
+  for (const char* const suite : {"node", "simple", "pytorch-converted", "pytorch-operator"}) {
     for (const auto& folder :
          std::filesystem::directory_iterator(std::filesystem::path(data) / suite)) {
-      std::set<std::string> ops;
-      if (!has_all(Graph::load(folder.path() / "model.onnx").nodes(), ops)) continue;
-      covered.merge(ops);
+      if (is_known_to_fail(folder.path().filename().string())) continue;
+      collect_operators(Graph::load(folder.path() / "model.onnx").nodes(), covered);
       arguments.push_back(folder.path());
       ++cases;
     }
@@ -59,8 +60,10 @@ TEST_CASE("ONNX's cases pass for every operator that Troupe has", "[conformance]
   CHECK((covered.contains("Loop") && covered.contains("If")));
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
-    CHECK(
-        (def.traits.internal || def.traits.is_not_onnx || covered.contains(std::string(def.name))));
+    // The suite has no case for the first, and no case can fix the numbers of the others.
+    if (def.name == "MaxRoiPool" || def.name.starts_with("Random")) continue;
+    CHECK((def.traits.internal || def.traits.is_not_onnx || def.definition ||
+           covered.contains(std::string(def.name))));
   }
 }
 

@@ -83,6 +83,7 @@ TEST_CASE("Every declared operator has a shape rule and a CPU kernel or an actor
       "AllReduce", "FusedElementwise", "If", "Loop", "Region", "Remote", "Transfer", "Unsupported"};
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
+    if (def.definition) continue;
     CHECK((def.shapes != nullptr || def.types != nullptr));
     CHECK(kernels::cpu::registry().has(def) != without_kernels.contains(def.name));
   }

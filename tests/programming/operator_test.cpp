@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "graph/op_registry.hpp"
 #include "tests/support/programming.hpp"
 
 namespace troupe::test {
@@ -208,7 +209,8 @@ TEST_CASE("Every built-in operator is described, and takes its own defaults", "[
     if (name.find('.') != std::string::npos) continue;
     const OperatorInfo info = describe_operator(name);
     CHECK_FALSE(info.description.empty());
-    CHECK_FALSE(info.engines.empty());
+    const ir::OpDef* const def = ir::OpRegistry::builtin().find(name);
+    CHECK(info.engines.empty() == (def != nullptr && def->definition));
     for (const auto& input : info.inputs) CHECK_FALSE(input.description.empty());
 
     Operator builder(name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 // Operators that read or write at positions computed from another tensor.
@@ -51,6 +52,23 @@ struct Resize {
   bool exclude_outside = false;
   float cubic_coeff_a = -0.75F;
   float extrapolation_value = 0;
+};
+
+struct Compress {
+  std::optional<std::int64_t> axis{};
+};
+struct NonZero {};
+struct OneHot {
+  std::int64_t axis = -1;
+};
+struct TensorScatter {
+  enum class Mode : std::uint8_t { linear, circular };
+  std::int64_t axis = -2;
+  Mode mode = Mode::linear;
+};
+struct Unique {
+  std::optional<std::int64_t> axis{};
+  bool sorted = true;
 };
 
 }  // namespace troupe::ops

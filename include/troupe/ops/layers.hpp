@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "troupe/dtype.hpp"
@@ -92,6 +93,24 @@ struct LogSoftmax {
 };
 struct Softmax {
   std::int64_t axis = -1;
+};
+
+struct Hardmax {
+  std::int64_t axis = -1;
+};
+
+struct LpPool {
+  Window window{};
+  bool ceil_mode = false;
+  std::int64_t p = 2;
+};
+struct GlobalLpPool {
+  std::int64_t p = 2;
+};
+
+struct Det {};
+struct Einsum {
+  std::string equation{};
 };
 
 }  // namespace troupe::ops

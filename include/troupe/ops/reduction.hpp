@@ -49,6 +49,10 @@ struct CumSum {
   bool exclusive = false;
   bool reverse = false;
 };
+struct CumProd {
+  bool exclusive = false;
+  bool reverse = false;
+};
 struct TopK {
   std::int64_t axis = -1;
   bool largest = true;

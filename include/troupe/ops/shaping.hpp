@@ -60,4 +60,12 @@ struct Trilu {
 };
 struct Unsqueeze {};
 
+struct BitCast {
+  DType to = DType::undefined;
+};
+struct EyeLike {
+  DType dtype = DType::undefined;
+  std::int64_t k = 0;
+};
+
 }  // namespace troupe::ops

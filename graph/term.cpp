@@ -1,8 +1,12 @@
-#include "graph/gradients/term.hpp"
+#include "graph/term.hpp"
 
 #include <algorithm>
 
+#include "graph/dims.hpp"
+#include "graph/expansion.hpp"
 #include "graph/ops/backward.hpp"
+#include "graph/ops/views.hpp"
+#include "messaging/convert.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/sparse.hpp"
 #include "troupe/ops.hpp"
@@ -23,6 +27,7 @@ Term Pen::constant(const Tensor& value) {
 }
 
 Terms Pen::add(Op op, const Terms& inputs, std::size_t output_count) {
+  if (op.def().definition) return expand(*this, op, inputs, output_count);
   Terms outputs;
   for (Edge* const edge :
        graph.insert_node(before, std::move(op), name, edges_of(inputs), output_count).outputs) {
@@ -31,9 +36,14 @@ Terms Pen::add(Op op, const Terms& inputs, std::size_t output_count) {
   return outputs;
 }
 
+const Type& Term::type() const {
+  require(edge_ != nullptr, "an input that it needs is left out");
+  return edge_->type;
+}
+
 const Shape& Term::dims() const {
   const std::optional<Shape>& known = type().shape;
-  if (!known) fail(ErrorCode::unsupported, "its gradient needs to know the ranks of its inputs");
+  if (!known) fail(ErrorCode::unsupported, "the ranks of its inputs must be known for this");
   return *known;
 }
 
@@ -53,6 +63,38 @@ Term Term::axes_from(std::int64_t first) const {
 
 Term Term::shape() const {
   return has_fixed_shape() ? integers({dims().begin(), dims().end()}) : emit(ops::Shape{}, {*this});
+}
+
+Term Term::shape(std::int64_t first, std::optional<std::int64_t> last) const {
+  const ops::Shape op{first, last};
+  const Shape known = type().shape ? reported_dims(op, dims()) : Shape{dynamic};
+  return known.is_static() ? integers({known.begin(), known.end()}) : emit(op, {*this});
+}
+
+Term Term::length(std::int64_t axis) const {
+  if (type().shape) {
+    const std::int64_t known = dims()[checked_axis(axis, dims().rank())];
+    if (known != dynamic) return pen_->constant(Tensor::scalar(known));
+  }
+  return shape().picked(0, axis);
+}
+
+Term Term::list(const std::vector<Quantity>& parts) const {
+  Terms lists;
+  Integers known;
+  for (const auto& [term, value] : parts) {
+    if (!term) {
+      known.push_back(static_cast<std::int64_t>(value));
+    } else if (term.edge()->constant) {
+      std::ranges::copy(to_integers(term.edge()->constant->load()), std::back_inserter(known));
+    } else {
+      if (!known.empty()) lists.push_back(integers(std::exchange(known, {})));
+      lists.push_back(term.type().shape && term.rank() == 1 ? term.as(DType::int64)
+                                                            : term.as(DType::int64).reshaped({-1}));
+    }
+  }
+  if (!known.empty() || lists.empty()) lists.push_back(integers(known));
+  return lists.size() == 1 ? lists.front() : concat(0, lists);
 }
 
 Term Term::as(DType wanted) const {
@@ -89,6 +131,56 @@ Term Term::as_rows() const {
   return type().shape && rank() == 2 ? *this : emit(ops::Flatten{.axis = -1}, {*this});
 }
 
+Term Term::shaped(const std::vector<Quantity>& dims) const {
+  return emit(ops::Reshape{.allowzero = true}, {*this, list(dims)});
+}
+
+Term Term::expanded(Term dims) const { return emit(ops::Expand{}, {*this, dims}); }
+
+Term Term::unsqueezed(const Integers& axes) const {
+  return emit(ops::Unsqueeze{}, {*this, integers(axes)});
+}
+
+Term Term::squeezed(const Integers& axes) const {
+  return emit(ops::Squeeze{}, {*this, integers(axes)});
+}
+
+Term Term::transposed(const Integers& order) const { return emit(ops::Transpose{order}, {*this}); }
+
+Term Term::sliced(std::int64_t axis, const Quantity& start, const Quantity& end,
+                  std::int64_t step) const {
+  return emit(ops::Slice{},
+              {*this, list({start}), list({end}), integers({axis}), integers({step})});
+}
+
+Term Term::picked(std::int64_t axis, const Quantity& indices) const {
+  const Term positions =
+      indices.term ? indices.term
+                   : pen_->constant(Tensor::scalar(static_cast<std::int64_t>(indices.number)));
+  return emit(ops::Gather{axis}, {*this, positions});
+}
+
+Term Term::summed(const Integers& axes) const {
+  return emit(ops::ReduceSum{.noop_with_empty_axes = true}, {*this, integers(axes)});
+}
+
+Term Term::clipped(const Quantity& least, const Quantity& most) const {
+  return emit(ops::Clip{}, {*this, least.beside(*this), most.beside(*this)});
+}
+
+Term Term::counted() const { return emit(ops::Range{}, {number(0), *this, number(1)}); }
+
+Term Term::along(std::int64_t axis, Term model) const {
+  if (axis == -1) return *this;
+  if (axis < 0 || model.type().shape) {
+    const std::size_t all = axis < 0 ? Shape::max_rank : model.dims().rank();
+    Integers spread(all - checked_axis(axis, all), 1);
+    spread.front() = -1;
+    return reshaped(spread);
+  }
+  return shaped({-1, model.shape(axis + 1) * 0 + 1});
+}
+
 Edges edges_of(const Terms& terms) {
   Edges edges(terms.size());
   std::ranges::transform(terms, edges.begin(), &Term::edge);
@@ -115,5 +207,7 @@ Term where(Term condition, const Quantity& then, const Quantity& otherwise) {
 }
 
 Term square_root(Term x) { return emit(ops::Sqrt{}, {x}); }
+Term concat(std::int64_t axis, const Terms& parts) { return emit(ops::Concat{axis}, parts); }
+Term matmul(Term a, Term b) { return emit(ops::MatMul{}, {a, b}); }
 
 }  // namespace troupe::ir

@@ -1,0 +1,52 @@
+// Nodes that stand for other nodes: calls of a model's own functions, and those of ONNX's operators
+// that its library defines by a function.
+#pragma once
+
+#include <map>
+
+#include "graph/ir.hpp"
+#include "graph/onnx/model_file.hpp"
+
+namespace troupe::onnx_import {
+
+/// A function's body, with the attributes of one call filled in.
+struct FunctionCall {
+  onnx::GraphProto body;
+  /// Of the default domain, if the function names one.
+  std::optional<std::int64_t> opset;
+};
+
+class Functions {
+ public:
+  /// The most nodes that a model's own functions may become.
+  static constexpr std::int64_t most_nodes = 1'000'000;
+
+  /// Throws if they call themselves, lie too deep, or would become too many nodes.
+  explicit Functions(ModelFile& model);
+
+  /// Nothing unless the model has such a function.
+  std::optional<FunctionCall> local(const onnx::NodeProto& node) const;
+  /// The same for ONNX's library. `opset` is that of the default domain where the node is.
+  std::optional<FunctionCall> standard(const onnx::NodeProto& node, std::int64_t opset,
+                                       const ir::Edges& inputs) const;
+
+ private:
+  using Name = std::tuple<std::string, std::string, std::string>;
+  using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+  const onnx::FunctionProto* find(const onnx::NodeProto& node) const;
+  std::int64_t size_of(const Nodes& nodes, int depth, bool counts_own);
+  /// A copy in which the tensors of its bodies hold their bytes.
+  onnx::NodeProto self_contained(const onnx::NodeProto& node) const;
+  void fill_tensors(const onnx::NodeProto& original, onnx::NodeProto& copy) const;
+
+  ModelFile& model_;
+  std::map<Name, const onnx::FunctionProto*> own_;
+  std::map<const onnx::FunctionProto*, std::int64_t> sizes_;
+};
+
+inline bool is_default_domain(const std::string& domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+}  // namespace troupe::onnx_import
