@@ -14,12 +14,17 @@ namespace {
 
 using Arity = OperatorInfo::Operand::Arity;
 
-/// `has_own_rule` is for an operator whose rule of types takes the place of its outputs' dtypes.
-OperatorInfo::Operand describe(const ir::OpDef& def, const ir::Operand& operand,
-                               bool has_own_rule) {
+OperatorInfo::Operand without_dtypes(const ir::Operand& operand) {
   OperatorInfo::Operand info{std::string(operand.name), std::string(operand.doc)};
   if (operand.arity == ir::Operand::Arity::optional) info.arity = Arity::optional;
   if (operand.arity == ir::Operand::Arity::variadic) info.arity = Arity::variadic;
+  return info;
+}
+
+/// `has_own_rule` is for an operator whose rule of types takes the place of its outputs' dtypes.
+OperatorInfo::Operand describe(const ir::OpDef& def, const ir::Operand& operand,
+                               bool has_own_rule) {
+  OperatorInfo::Operand info = without_dtypes(operand);
   const ir::DTypeRule* rule = &operand.dtype;
   if (rule->computed != nullptr || (has_own_rule && rule->fixed == DType::undefined)) return info;
   if (rule->like_input) {
@@ -74,10 +79,7 @@ OperatorInfo describe(const mxnet::Translation& translation) {
       .description = fmt::format("MXNet's {}.", comma_separated(names, std::identity())),
       .outputs = {{"output"}}};
   for (const std::string_view input : mxnet::words_of(translation.inputs)) {
-    OperatorInfo::Operand& operand =
-        info.inputs.emplace_back(std::string(input.substr(0, input.find_first_of(".?"))));
-    if (input != operand.name)
-      operand.arity = input.ends_with('?') ? Arity::optional : Arity::variadic;
+    info.inputs.push_back(without_dtypes(mxnet::operand_named(input)));
   }
   for (const std::string_view word : mxnet::words_of(translation.attributes)) {
     const std::size_t sign = word.find('=');

@@ -33,14 +33,6 @@ const Catalogue& catalogue() {
   return one;
 }
 
-ir::Operand operand_named(std::string_view name) {
-  using enum ir::Operand::Arity;
-  const ir::Operand::Arity arity = name.ends_with("...") ? variadic
-                                   : name.ends_with('?') ? optional
-                                                         : required;
-  return {name.substr(0, name.find_first_of(".?")), dtypes::accelerated, arity};
-}
-
 /// It sees `x` as five axes: those before, between and after the two, and the two themselves.
 Term swapped_at_any_rank(Term x, std::int64_t first, std::int64_t second) {
   const Term dims = x.shape();
@@ -70,6 +62,14 @@ std::vector<std::string> operator_names() {
   std::vector<std::string> names;
   for (const auto& [translation, name] : catalogue().full_names) names.push_back(name);
   return names;
+}
+
+ir::Operand operand_named(std::string_view name) {
+  using enum ir::Operand::Arity;
+  const ir::Operand::Arity arity = name.ends_with("...") ? variadic
+                                   : name.ends_with('?') ? optional
+                                                         : required;
+  return {name.substr(0, name.find_first_of(".?")), dtypes::accelerated, arity};
 }
 
 ir::Op make_op(const Translation& translation, Parameters parameters) {

@@ -54,6 +54,8 @@ struct Operation {
 
 /// Null if there is none. `name` may start with "mxnet.".
 const Translation* find_translation(std::string_view name);
+/// Reads one word of a translation's `inputs`.
+ir::Operand operand_named(std::string_view name);
 /// The usual names, each with that start.
 std::vector<std::string> operator_names();
 

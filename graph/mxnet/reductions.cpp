@@ -68,12 +68,7 @@ Terms dot(const Node& node) {
 
 Term batch_product(const Node& node) {
   const auto operand = [&](std::size_t input, std::string_view key) {
-    if (!node.flag(key)) return node[input];
-    if (node[input].type().shape) return with_axes_swapped(node[input], -1, -2);
-    const Term x = node[input];
-    return x.shaped({-1, x.length(-2), x.length(-1)})
-        .transposed({0, 2, 1})
-        .shaped({x.shape(0, -2), x.length(-1), x.length(-2)});
+    return node.flag(key) ? with_axes_swapped(node[input], -1, -2) : node[input];
   };
   return matmul(operand(0, "transpose_a"), operand(1, "transpose_b"));
 }
