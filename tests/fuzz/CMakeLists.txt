@@ -1,0 +1,46 @@
+# A project of its own, which `run` builds with clang. It compiles only what the readers need.
+cmake_minimum_required(VERSION 3.22)
+project(TroupeFuzz LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../..")
+
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+
+# Protobuf's inline code must match its library, which was built with NDEBUG.
+add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
+add_compile_options(-O1 -gline-tables-only -ffunction-sections -fsanitize=address,fuzzer-no-link)
+# The linker drops what no reader calls, and with it the need for the rest of the library.
+add_link_options(-fsanitize=address,fuzzer LINKER:--gc-sections)
+include_directories("${root}" "${root}/include")
+link_libraries(fmt::fmt nlohmann_json::nlohmann_json)
+
+file(GLOB messaging CONFIGURE_DEPENDS "${root}/messaging/*.cpp")
+list(FILTER messaging EXCLUDE REGEX "/(buffer_pool|log|plugin|wire)\\.cpp$")
+add_library(common STATIC ${messaging} exact_buffers.cpp harness.cpp)
+set_target_properties(common PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
+target_link_libraries(common PUBLIC PkgConfig::zip)
+
+# Only `check_nesting` is wanted, and instrumentation would keep the rest from being dropped.
+add_library(nesting STATIC "${root}/graph/body.cpp")
+target_compile_options(nesting PRIVATE -fno-sanitize=all)
+
+add_executable(tensors tensors.cpp)
+target_link_libraries(tensors common)
+
+add_executable(params params.cpp "${root}/graph/mxnet/weights.cpp")
+target_link_libraries(params common)
+
+add_executable(symbol symbol.cpp "${root}/graph/mxnet/symbol_file.cpp")
+target_link_libraries(symbol nesting common)
+
+add_executable(onnx_file onnx_file.cpp "${root}/graph/onnx/model_file.cpp"
+  "${root}/graph/onnx/node_order.cpp")
+set_target_properties(onnx_file PROPERTIES UNITY_BUILD ON)
+target_link_libraries(onnx_file nesting common ONNX::onnx_proto protobuf::libprotobuf)

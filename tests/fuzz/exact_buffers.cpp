@@ -1,0 +1,25 @@
+// Stands in for the buffer pool, whose padding and mapped pages would hide an overrun from the
+// sanitizer, and a huge allocation from libFuzzer.
+
+#include "messaging/buffer_pool.hpp"
+
+namespace troupe {
+
+class BufferPool::PooledBuffer final : public Buffer {
+ public:
+  explicit PooledBuffer(std::size_t size) : Buffer(new std::byte[size], size, Ownership::owned) {}
+  ~PooledBuffer() override { delete[] data(); }
+};
+
+BufferPool::~BufferPool() = default;
+
+BufferPool& BufferPool::uncached() {
+  static BufferPool pool({});
+  return pool;
+}
+
+BufferRef BufferPool::allocate(std::size_t bytes) {
+  return BufferRef(std::make_unique<PooledBuffer>(bytes));
+}
+
+}  // namespace troupe
