@@ -44,6 +44,8 @@ class ParamsReader {
   static constexpr std::uint32_t version_2 = version_1 + 1;
   static constexpr std::uint32_t version_3 = version_1 + 2;
 
+  static constexpr std::int64_t most_empty_rows = 1 << 24;
+
   std::uint64_t claim(std::uint64_t bytes) {
     require(bytes <= file_.size() - place_, "it is truncated");
     return std::exchange(place_, place_ + bytes);
@@ -108,14 +110,16 @@ class ParamsReader {
     const Tensor columns = next_elements(indices[1]);
     if (first.size() > 0 || data.size() > 0) return SparseTensor::csr(*shape, data, columns, first);
     // One that was never written lacks even its indptr, whose size the file then does not bound.
-    constexpr std::int64_t most_rows = 1 << 24;
-    require(shape->rank() != 2 || (*shape)[0] <= most_rows,
-            "an empty csr matrix may have at most {} rows", most_rows);
+    const std::int64_t rows = shape->rank() == 2 ? (*shape)[0] : 0;
+    require(rows <= most_empty_rows - empty_rows_,
+            "a file's empty csr matrices may have at most {} rows in all", most_empty_rows);
+    empty_rows_ += rows;
     return SparseTensor::zeros(Storage::csr, dtype, *shape);
   }
 
   const InputFile& file_;
   std::uint64_t place_ = 0;
+  std::int64_t empty_rows_ = 0;
 };
 
 }  // namespace

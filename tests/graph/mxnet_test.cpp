@@ -94,6 +94,21 @@ TEST_CASE("A .params file may hold a sparse array", "[mxnet]") {
   CHECK(stored.value("w").sparse().to_dense() == floats({3, 2}, {0, 0, 0, 0, 5, 6}));
 }
 
+TEST_CASE("The empty csr matrices of a .params file share one limit on their rows", "[mxnet]") {
+  const Scratch scratch;
+  constexpr std::int64_t one = 1;
+  const auto read = [&](std::int64_t first_rows, std::int64_t second_rows) {
+    std::string file = bytes_of_numbers(0x112 * one, 0 * one, 2 * one);
+    for (const std::int64_t rows : {first_rows, second_rows}) {
+      file += bytes_of_numbers(0xF993FAC9, 2, 1, 0 * one, 2, rows, 3 * one, 1, 0, 0, 6, 1, 0 * one,
+                               6, 1, 0 * one);
+    }
+    return read_tensors(scratch.write("empty.params", file + bytes_of_numbers(0 * one)));
+  };
+  CHECK(read(1, 2).value("1").sparse().to_dense() == floats({2, 3}, {0, 0, 0, 0, 0, 0}));
+  CHECK_FAILS(read(1, 1 << 24), invalid_argument, "rows in all");
+}
+
 TEST_CASE("The builder takes MXNet's operators with their own parameters", "[mxnet]") {
   const Tensor x = floats({2, 2}, {1, 2, 3, 4});
   Graph graph;
