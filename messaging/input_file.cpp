@@ -1,6 +1,7 @@
 #include "messaging/input_file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,7 +9,10 @@
 #include <cerrno>
 #include <system_error>
 
+#include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/strides.hpp"
+#include "messaging/tensor_body.hpp"
 
 namespace troupe {
 namespace {
@@ -48,6 +52,10 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> target) const {
     target = target.subspan(count);
     offset += count;
   }
+  require_unchanged();
+}
+
+void InputFile::require_unchanged() const {
   struct stat status{};
   if (fstat(descriptor_, &status) != 0 || modified_ns(status) != modified_ns_) {
     cannot_read(path_, "it has changed since it was opened");
@@ -62,6 +70,25 @@ Tensor InputFile::read_tensor(std::uint64_t offset, DType dtype, const Shape& sh
     for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
   }
   return tensor;
+}
+
+Tensor InputFile::map_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const {
+  // A process has only so many mappings, and small tensors would use them up.
+  constexpr std::size_t least_mapped_bytes = std::size_t{1} << 20;
+  const std::size_t size = byte_size(dtype, shape.element_count());
+  if (size < least_mapped_bytes || dtype == DType::boolean ||
+      offset % std::max<std::size_t>(byte_width(dtype), 1) != 0) {
+    return read_tensor(offset, dtype, shape);
+  }
+  require_unchanged();
+  const std::size_t lead = offset % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* const pages = mmap(nullptr, lead + size, PROT_READ, MAP_PRIVATE, descriptor_,
+                           static_cast<off_t>(offset - lead));
+  if (pages == MAP_FAILED) cannot_read(path_, std::generic_category().message(errno));
+  std::shared_ptr<void> mapping(pages,
+                                [length = lead + size](void* first) { munmap(first, length); });
+  return tensor_over(borrow_buffer(static_cast<std::byte*>(pages) + lead, std::move(mapping)),
+                     dtype, shape, row_major(shape));
 }
 
 std::string InputFile::read_up_to(std::uint64_t offset, std::uint64_t length) const {

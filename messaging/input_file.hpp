@@ -11,8 +11,7 @@
 
 namespace troupe {
 
-/// An open regular file that any thread may read at any offset. It is read and never mapped, so a
-/// file that shrinks gives an error rather than a signal.
+/// An open regular file that any thread may read at any offset.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
@@ -28,6 +27,9 @@ class InputFile {
   void read(std::uint64_t offset, std::span<std::byte> target) const;
   /// The same for elements as they lie in memory, which the caller knows to be there.
   Tensor read_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const;
+  /// The same, but a large, aligned tensor is a view of the file's pages, which are read when they
+  /// are touched and can be shared and evicted. The file must not shrink while the tensor lasts.
+  Tensor map_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const;
   /// Up to `length` bytes; fewer if the file ends first.
   std::string read_up_to(std::uint64_t offset, std::uint64_t length) const;
 
@@ -36,6 +38,8 @@ class InputFile {
   std::string recognise_impostor() const;
 
  private:
+  void require_unchanged() const;
+
   std::filesystem::path path_;
   int descriptor_;
   std::uint64_t size_ = 0;

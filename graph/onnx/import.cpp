@@ -88,10 +88,8 @@ class GraphImporter {
     for (int index = 0; const onnx::ValueInfoProto& input : proto_.input()) {
       define(input.name(), arguments[index++]);
     }
-    for (const onnx::TensorProto& tensor : proto_.initializer()) {
-      if (edges_.contains(tensor.name())) continue;
-      within("initializer " + in_quotes(tensor.name()),
-             [&] { define(tensor.name(), graph_.add_constant(constant_from(tensor, model_))); });
+    for (const auto& [name, constant] : read_initializers()) {
+      if (!edges_.contains(name)) define(name, graph_.add_constant(constant));
     }
     add_nodes();
     ir::Edges results;
@@ -105,12 +103,7 @@ class GraphImporter {
 
   void add_nodes() {
     std::vector<const onnx::NodeProto*> nodes;
-    within("", [&] {
-      if (proto_.sparse_initializer_size() > 0) {
-        fail(ErrorCode::unsupported, "sparse initializers are not supported");
-      }
-      nodes = in_dependency_order(proto_);
-    });
+    within("", [&] { nodes = in_dependency_order(proto_); });
     for (const onnx::NodeProto* const node : nodes) {
       within(fmt::format("node {}", in_quotes(name_of(*node))), [&] { add_node(*node); });
     }
@@ -157,12 +150,22 @@ class GraphImporter {
     fail(ErrorCode::invalid_model, "nothing defines the value {}", in_quotes(name));
   }
 
+  std::vector<std::pair<std::string, ir::ConstantPtr>> read_initializers() const {
+    std::vector<std::pair<std::string, ir::ConstantPtr>> all;
+    const auto read = [&](const std::string& name, const auto& tensor) {
+      within("initializer " + in_quotes(name),
+             [&] { all.emplace_back(name, constant_from(tensor, model_)); });
+    };
+    for (const auto& tensor : proto_.initializer()) read(tensor.name(), tensor);
+    for (const auto& tensor : proto_.sparse_initializer()) read(tensor.values().name(), tensor);
+    return all;
+  }
+
   void add_initializers_and_inputs() {
-    std::unordered_map<std::string, ir::ConstantPtr> initializers;
-    for (const onnx::TensorProto& tensor : proto_.initializer()) {
-      within("initializer " + in_quotes(tensor.name()),
-             [&] { initializers[tensor.name()] = constant_from(tensor, model_); });
-    }
+    const auto in_order = read_initializers();
+    // Of two with one name, the later counts.
+    std::unordered_map<std::string, ir::ConstantPtr> initializers(in_order.rbegin(),
+                                                                  in_order.rend());
     // Before version 4, every initializer had to be listed as an input, and was still a constant.
     const bool can_override = model_.proto().ir_version() >= 4;
     for (const onnx::ValueInfoProto& input : proto_.input()) {
@@ -172,9 +175,9 @@ class GraphImporter {
         add_input(port_from(input), fallback ? fallback.mapped() : nullptr);
       });
     }
-    for (const onnx::TensorProto& tensor : proto_.initializer()) {
-      if (auto constant = initializers.extract(tensor.name())) {
-        define(tensor.name(), graph_.add_constant(std::move(constant.mapped())));
+    for (const auto& initializer : in_order) {
+      if (auto constant = initializers.extract(initializer.first)) {
+        define(initializer.first, graph_.add_constant(std::move(constant.mapped())));
       }
     }
   }
@@ -212,6 +215,8 @@ class GraphImporter {
       case onnx::AttributeProto::STRINGS:
         return Tensor::of<std::string>({attribute.strings_size()}, attribute.strings());
       case onnx::AttributeProto::TENSOR: return constant_from(attribute.t(), model_)->load();
+      case onnx::AttributeProto::SPARSE_TENSOR:
+        return constant_from(attribute.sparse_tensor(), model_)->load();
       default: return {};
     }
   }

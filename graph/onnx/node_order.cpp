@@ -18,6 +18,8 @@ Names captures_of(const onnx::GraphProto& body) {
   std::unordered_set<std::string_view> seen;
   for (const auto& input : body.input()) seen.insert(input.name());
   for (const auto& initializer : body.initializer()) seen.insert(initializer.name());
+  for (const auto& initializer : body.sparse_initializer())
+    seen.insert(initializer.values().name());
   for (const auto& node : body.node()) seen.insert(node.output().begin(), node.output().end());
 
   Names captures;

@@ -153,6 +153,7 @@ ir::Edges dropout(NodeDraft& node) {
 
 Tensor constant_value(NodeDraft& node) {
   if (auto tensor = node.take<Tensor>("value")) return std::move(*tensor);
+  if (auto tensor = node.take<Tensor>("sparse_value")) return std::move(*tensor);
   if (const auto number = node.take<float>("value_float")) return Tensor::scalar(*number);
   if (const auto number = node.take<std::int64_t>("value_int")) return Tensor::scalar(*number);
   if (const auto text = node.take<std::string>("value_string")) return Tensor::scalar(*text);
@@ -161,7 +162,7 @@ Tensor constant_value(NodeDraft& node) {
     return Tensor::of<float>({std::ssize(*list)}, *list);
   }
   if (auto texts = node.take<Tensor>("value_strings")) return std::move(*texts);
-  fail(ErrorCode::unsupported, "it has no dense value");
+  fail(ErrorCode::unsupported, "it has no value");
 }
 
 ir::Edges constant(NodeDraft& node) { return {node.constant(constant_value(node))}; }

@@ -77,6 +77,25 @@ Tensor tensor_from(const onnx::TensorProto& proto) {
   }
 }
 
+/// Where the values of a sparse tensor lie in the dense one.
+std::vector<std::int64_t> places_in(const Shape& shape, const Tensor& indices, std::int64_t count) {
+  const Shape axes = indices.rank() == 1 ? Shape{shape.element_count()} : shape;
+  require(indices.dtype() == DType::int64 &&
+              (indices.shape() == Shape{count} ||
+               indices.shape() == Shape{count, static_cast<std::int64_t>(shape.rank())}),
+          "{}{} are not the indices of {} values in {}", indices.dtype(), indices.shape(), count,
+          shape);
+  std::vector<std::int64_t> places(count);
+  const std::int64_t* index = indices.values<std::int64_t>().data();
+  for (std::int64_t& place : places) {
+    for (const std::int64_t length : axes) {
+      require(*index >= 0 && *index < length, "the index {} lies outside {}", *index, shape);
+      place = place * length + *index++;
+    }
+  }
+  return places;
+}
+
 Value sequence_from(const onnx::SequenceProto& proto) {
   std::vector<Tensor> tensors;
   for (const onnx::TensorProto& tensor : proto.tensor_values())
@@ -133,14 +152,36 @@ ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model) 
   if (!extent) return ir::make_constant(tensor_from(proto));
   const DType dtype = dtype_from(proto.data_type());
   const Shape shape = shape_from(proto);
+  const bool is_external = proto.data_location() == onnx::TensorProto::EXTERNAL;
   // External data may omit its length, and then run on into other tensors' bytes.
-  const bool open_ended = proto.data_location() == onnx::TensorProto::EXTERNAL &&
-                          extent->offset + extent->length == extent->file->size();
+  const bool open_ended = is_external && extent->offset + extent->length == extent->file->size();
   require_bytes(dtype, shape,
                 open_ended ? std::min(extent->length, byte_size(dtype, shape.element_count()))
                            : extent->length);
-  return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, place = *extent] {
-    return place.file->read_tensor(place.offset, dtype, shape);
+  return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, is_external, place = *extent] {
+    return is_external ? place.file->map_tensor(place.offset, dtype, shape)
+                       : place.file->read_tensor(place.offset, dtype, shape);
+  });
+}
+
+ir::ConstantPtr constant_from(const onnx::SparseTensorProto& proto, ModelFile& model) {
+  const Shape shape = ir::checked_shape(std::span(proto.dims().data(), proto.dims().size()));
+  const Tensor values = constant_from(proto.values(), model)->load();
+  const std::size_t width = byte_width(values.dtype());
+  if (width == 0 || values.dtype() == DType::string) {
+    fail(ErrorCode::unsupported, "a sparse tensor of {} is not supported", values.dtype());
+  }
+  const std::vector<std::int64_t> places =
+      values.size() == 0
+          ? std::vector<std::int64_t>()
+          : places_in(shape, constant_from(proto.indices(), model)->load(), values.size());
+  return std::make_shared<ir::Constant>(values.dtype(), shape, [=] {
+    return filled(values.dtype(), shape, [&](std::span<std::byte> bytes) {
+      std::ranges::fill(bytes, std::byte{0});
+      for (std::size_t index = 0; index < places.size(); ++index) {
+        std::memcpy(&bytes[places[index] * width], &values.bytes()[index * width], width);
+      }
+    });
   });
 }
 

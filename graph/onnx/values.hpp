@@ -10,6 +10,8 @@ namespace troupe::onnx_import {
 
 /// A constant that reads its elements from the file when they are needed.
 ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model);
+/// The same, made dense.
+ir::ConstantPtr constant_from(const onnx::SparseTensorProto& proto, ModelFile& model);
 
 Type type_from(const onnx::TypeProto& proto);
 Port port_from(const onnx::ValueInfoProto& proto);
