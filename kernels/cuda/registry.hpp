@@ -26,6 +26,7 @@ void add_normalization_kernels(KernelRegistry& registry);
 void add_pooling_kernels(KernelRegistry& registry);
 void add_recurrent_kernels(KernelRegistry& registry);
 void add_reduction_kernels(KernelRegistry& registry);
+void add_resize_kernel(KernelRegistry& registry);
 void add_training_kernels(KernelRegistry& registry);
 
 }  // namespace troupe::kernels::cuda

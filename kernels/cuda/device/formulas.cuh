@@ -2,6 +2,7 @@
 
 // What generated formulas use besides CUDA's own mathematics. Each gives what the CPU does.
 
+#include "kernels/cuda/device/lines.cuh"
 #include "kernels/cuda/device/numbers.cuh"
 
 namespace troupe::kernels::cuda::device {
