@@ -5,6 +5,7 @@
 #include "kernels/cpu/onednn/weights.hpp"
 #include "kernels/cpu/onednn/window.hpp"
 #include "kernels/cpu/registry.hpp"
+#include "kernels/cpu/winograd.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {
@@ -183,6 +184,10 @@ template <class Op>
 Kernel build(Blueprint& blueprint, Engine engine) {
   const Convolution conv(blueprint.op<Op>());
   if (engine == Engine::native) return [conv](Call& /*call*/) { return prepare_native(conv); };
+  if (!conv.is_transposed() && blueprint.node().op.engine() == Engine::any) {
+    const ops::FusedConv fused{{conv.op().conv.window, conv.groups()}, conv.activation()};
+    if (Kernel kernel = build_winograd(blueprint, fused)) return kernel;
+  }
   return [conv, weights = pack_weights(blueprint, conv)](Call& call) {
     return prepare(call, conv, weights.get());
   };

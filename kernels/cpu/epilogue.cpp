@@ -38,6 +38,13 @@ void activate(const ops::Activation& activation, std::span<float> values) {
                                                   {alpha, beta}});
 }
 
+void activate(const Context& context, const ops::Activation& activation, std::span<float> values) {
+  if (activation.kind == Kind::none) return;
+  context.for_ranges(std::ssize(values), 4, [&](std::int64_t first, std::int64_t last) {
+    activate(activation, values.subspan(first, last - first));
+  });
+}
+
 Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation) {
   const Arithmetic math(call.context());
   if (call.has(residual_input)) {

@@ -16,5 +16,7 @@ Tensor product_destination(Call& call, const Strides& strides);
 
 /// Applies an activation in place.
 void activate(const ops::Activation& activation, std::span<float> values);
+/// The same, on the device's threads.
+void activate(const Context& context, const ops::Activation& activation, std::span<float> values);
 
 }  // namespace troupe::kernels::cpu

@@ -56,6 +56,18 @@ TEST_CASE("Constants are folded, dead code is dropped and duplicates are merged"
   CHECK(g.actors_for({g.add(ops::Mul{}, first, second)}) == Strings{"Add", "Mul"});
 }
 
+TEST_CASE("Wide 3x3 convolutions take a residual and any activation", "[passes]") {
+  Rewritten g;
+  const Symbol x = g.given(random({1, 24, 9, 10}));
+  const Symbol rectified = g.add(ops::Relu{}, g.add(ops::Add{}, g.conv(x, 24, 24), x));
+  const Symbol clipped = g.add(ops::Clip{}, g.conv(x, 24, 20), g.number(-5), g.number(6));
+  const Symbol leaky = g.add(ops::LeakyRelu{},
+                             g.add(ops::Add{}, g.conv(x, 24, 17), g.given(random({2, 17, 1, 10}))));
+  const Strings left =
+      g.actors_for({rectified, clipped, leaky, g.add(ops::HardSwish{}, g.conv(x, 24, 16))});
+  CHECK(std::ranges::count(left, "FusedConv") == 4);
+}
+
 TEST_CASE("Nodes that differ only in an attribute are not merged", "[passes]") {
   Rewritten g;
   const Symbol x = g.given(random({2, 3}));

@@ -56,6 +56,16 @@ TEST_CASE("Stacks of matrices broadcast", "[products]") {
   check_against_float64(ops::MatMul{}, {random({9})}, {{9}, {2, 5, 9}});
 }
 
+TEST_CASE("Winograd's tiles cover images of any size, padding and depth", "[products]") {
+  const auto [filters, channels] =
+      GENERATE(std::pair{16, 16}, std::pair{37, 21}, std::pair{400, 330});
+  const std::vector<Tensor> weights{random({filters, channels, 3, 3}), random({filters})};
+  std::vector<Shape> images{{1, channels, 3, 3}, {2, channels, 5, 6}};
+  if (filters < 100) images.insert(images.end(), {{3, channels, 41, 30}, {0, channels, 4, 4}});
+  check_against_float64(ops::Conv{}, weights, images);
+  check_against_float64(ops::Conv{{.pads = {1, 0, 2, 5}}}, weights, images);
+}
+
 TEST_CASE("One packing of filters serves any size of image", "[products]") {
   const std::vector<Shape> images{{1, 24, 9, 9}, {3, 24, 5, 31}, {1, 24, 40, 40}};
   const ops::Window window{.strides = {2, 1}, .pads = {1, 2, 0, 1}, .dilations = {1, 2}};
