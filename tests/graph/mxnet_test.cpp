@@ -1,7 +1,7 @@
 #include <array>
 #include <bit>
 
-#include "tests/support/support.hpp"
+#include "tests/support/programming.hpp"
 
 namespace troupe::test {
 namespace {
@@ -52,6 +52,35 @@ TEST_CASE("An MXNet checkpoint of any record version runs without its label", "[
     CHECK_THAT(runtime().load(file).run({{"data", floats({1, 2}, {1, 0})}})["softmax_output"],
                Near(floats({1, 2}, {0.1192029F, 0.8807971F})));
   }
+}
+
+TEST_CASE("A checkpoint can be fine-tuned", "[mxnet]") {
+  const Scratch scratch;
+  scratch.write("net-0007.params", params_file());
+  const Graph net = Graph::load(scratch.write("net-symbol.json", classifier_symbol()));
+  Graph graph;
+  const Symbol data = graph.input("data", DType::float32, {dynamic, 2});
+  const Symbol scores = graph.call(net.extract({"fc_output"}), {data})[0];
+  graph.output("loss", losses::cross_entropy(graph, scores, graph.constant(integers({0}))));
+  const Trainer trainer(runtime(), graph, {.optimizer = Sgd{.learning_rate = 1}});
+  trainer.step({{"data", floats({1, 2}, {1, 0})}});
+  // The first class was given 0.1192, so its score gains 0.8808, and the other loses that.
+  CHECK_THAT(trainer.weights()["fc_weight"], Near(floats({2, 2}, {1.880797F, 2, 2.119203F, 4})));
+}
+
+TEST_CASE("A Custom node is the operator that it names, with its parameters", "[mxnet]") {
+  register_operator("test.FromMxnet", [](const Parameters& parameters) {
+    return CustomProperties{
+        .forward = [factor = std::stof(parameters.at("factor"))](ForwardCall& call) {
+          call.output().assign(times(call.argument(), factor));
+        }};
+  });
+  const Scratch scratch;
+  const Model model = runtime().load(scratch.write("net-symbol.json", R"({"heads": [[1, 0, 0]],
+    "nodes": [{"op": "null", "name": "data", "inputs": []},
+              {"op": "Custom", "name": "n", "inputs": [[0, 0, 0]],
+               "attrs": {"op_type": "test.FromMxnet", "factor": "3"}}]})"));
+  CHECK(model.run({{"data", floats({1, 2})}})["n_output"] == floats({3, 6}));
 }
 
 TEST_CASE("A checkpoint that does not fit is refused with the cause", "[mxnet]") {
