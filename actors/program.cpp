@@ -26,22 +26,33 @@ DType halves_for(Precision precision) {
                                         : DType::undefined;
 }
 
+ir::Evaluator evaluator_on(RuntimeCore& core) {
+  // Folded constants last as long as the model, so they do not come from the device's pool.
+  const kernels::Context folding{core.device->threads, BufferPool::uncached()};
+  return [folding](const ir::Op& op, const std::vector<Tensor>& inputs, std::size_t outputs) {
+    return kernels::cpu::evaluate(folding, op, inputs, outputs);
+  };
+}
+
+void settle_deferred_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOptions& options) {
+  if (!ir::has_deferred_nodes(graph)) return;
+  if (!options.optimize) return ir::expand_deferred_nodes(graph);
+  const ir::Int8Support of_cpu{true, kernels::cpu::largest_int8_weight()};
+  ir::optimize_quantized(graph, evaluator_on(core),
+                         options.device == Device() ? of_cpu : ir::Int8Support());
+}
+
 }  // namespace
 
 void optimize_on(RuntimeCore& core, ir::Graph& graph, ir::Hoisting hoisting) {
-  // Folded constants last as long as the model, so they do not come from the device's pool.
-  const kernels::Context folding{core.device->threads, BufferPool::uncached()};
-  const auto evaluate = [&](const ir::Op& op, const std::vector<Tensor>& inputs,
-                            std::size_t outputs) {
-    return kernels::cpu::evaluate(folding, op, inputs, outputs);
-  };
-  ir::optimize(graph, evaluate, hoisting);
+  ir::optimize(graph, evaluator_on(core), hoisting);
 }
 
 ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOptions& options) {
   const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
+  settle_deferred_nodes(core, graph, options);
   options.optimize ? optimize_on(core, graph, ir::Hoisting::on) : ir::settle_storage(graph);
   if (gpu == nullptr) return graph;
   return ir::offload(

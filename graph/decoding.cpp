@@ -111,7 +111,7 @@ class Decoder {
       return {custom_op(std::move(custom)), std::move(inputs), 0};
     }
     const OpDef* const def = OpRegistry::builtin().find_any(name);
-    if (def == nullptr || def->traits.is_local || def->definition) {
+    if (def == nullptr || def->traits.is_local || def->expands_at_once()) {
       fail(ErrorCode::unsupported, "there is no operator {}", in_quotes(name));
     }
     ControlNode made{Op(def->defaults), std::move(inputs), 0};

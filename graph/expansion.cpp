@@ -34,13 +34,11 @@ Terms expand(Pen& pen, const Op& op, Terms inputs, std::size_t output_count) {
 }
 
 Edges add_operator(Graph& graph, Op op, std::string name, Edges inputs, std::size_t output_count) {
-  if (!op.def().definition) {
+  if (!op.def().expands_at_once()) {
     return graph.add_node(std::move(op), std::move(name), std::move(inputs), output_count).outputs;
   }
   Pen pen{graph, std::move(name)};
-  Terms terms;
-  for (Edge* const input : inputs) terms.push_back(pen(input));
-  return edges_of(expand(pen, op, std::move(terms), output_count));
+  return edges_of(expand(pen, op, pen(inputs), output_count));
 }
 
 }  // namespace troupe::ir

@@ -1,5 +1,6 @@
 // An operator that is defined by others becomes their nodes when it is added. It then has their
-// gradients and devices, and every pass and the ONNX exporter understand it.
+// gradients and devices, and every pass and the ONNX exporter understand it. One that has a shape
+// rule too is deferred: it becomes them when the graph is compiled.
 #pragma once
 
 #include "graph/term.hpp"

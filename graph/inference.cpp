@@ -47,7 +47,7 @@ Inference::Inference(const Op& op, std::vector<Fact> inputs, std::size_t output_
   }
   const bool knows_ranks = apply_dtype_rules();
   apply_storage_rule();
-  if (def.definition) return;
+  if (def.expands_at_once()) return;
   if (knows_ranks) {
     apply_shape_rule(lenient);
   } else if (def.ranks != nullptr) {

@@ -146,7 +146,7 @@ struct OpDef {
   ShapeRule shapes = nullptr;
   /// Stands in for that while the rank of an input is unknown, if there is still something to say.
   ShapeRule ranks = nullptr;
-  /// With one, it is never a node, and needs no other rule and no kernel.
+  /// With one, it needs no other rule and no kernel, and is never a node unless it is deferred.
   Definition definition{};
   /// For an operator on values of any kind, sets the output types in place of the dtype rules. Both
   /// rules then run only while the graph is built, and the kernel checks what it is given.
@@ -161,6 +161,9 @@ struct OpDef {
   /// for a kernel on an accelerator, where they may have any strides.
   std::size_t first_setting = std::numeric_limits<std::size_t>::max();
 
+  /// Whether it stays a node until the graph is compiled, so that passes can recognise it first.
+  bool is_deferred() const { return definition && shapes != nullptr; }
+  bool expands_at_once() const { return definition && shapes == nullptr; }
   const Operand& input(std::size_t index) const;
   const Operand& output(std::size_t index) const;
 };

@@ -22,18 +22,20 @@ Term combine(std::any op, const Quantity& a, const Quantity& b) {
 
 Term Pen::operator()(Edge* edge) { return {*this, edge}; }
 
+Terms Pen::operator()(const Edges& edges) {
+  Terms terms;
+  for (Edge* const edge : edges) terms.push_back((*this)(edge));
+  return terms;
+}
+
 Term Pen::constant(const Tensor& value) {
   return {*this, graph.add_constant(make_constant(value))};
 }
 
 Terms Pen::add(Op op, const Terms& inputs, std::size_t output_count) {
-  if (op.def().definition) return expand(*this, op, inputs, output_count);
-  Terms outputs;
-  for (Edge* const edge :
-       graph.insert_node(before, std::move(op), name, edges_of(inputs), output_count).outputs) {
-    outputs.push_back((*this)(edge));
-  }
-  return outputs;
+  if (op.def().expands_at_once()) return expand(*this, op, inputs, output_count);
+  return (*this)(
+      graph.insert_node(before, std::move(op), name, edges_of(inputs), output_count).outputs);
 }
 
 const Type& Term::type() const {

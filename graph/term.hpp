@@ -22,8 +22,9 @@ struct Pen {
 
   /// Null for a null edge.
   Term operator()(Edge* edge);
+  Terms operator()(const Edges& edges);
   Term constant(const Tensor& value);
-  /// An operator that has a definition becomes the nodes of that.
+  /// An operator that has a definition becomes the nodes of that, unless it is deferred.
   Terms add(Op op, const Terms& inputs, std::size_t output_count);
 };
 

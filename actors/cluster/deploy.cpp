@@ -143,7 +143,10 @@ Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOp
   }
 
   Deployer deployer(runtime, options);
-  if (options.optimize) optimize_on(*runtime, lowered, ir::Hoisting::off);
+  // Which kernels suit a quantised model depends on each worker's CPU.
+  if (options.optimize && !ir::has_deferred_nodes(lowered)) {
+    optimize_on(*runtime, lowered, ir::Hoisting::off);
+  }
   ir::Costs costs;
   std::string doubt;
   try {

@@ -63,7 +63,8 @@ void Dispatcher::issue(const Call& call, const Array::Cell& home) {
   }
   std::shared_ptr<Site> site = site_for(call, home.device, lock);
   const Site& found = *site;
-  const bool refines = !found.is_settled && !call.op.traits().opaque && !call.op.def().definition;
+  const bool refines =
+      !found.is_settled && !call.op.traits().opaque && !call.op.def().expands_at_once();
   const std::vector<Type> refined = refines ? refine(call, found) : std::vector<Type>();
   enqueue(std::move(site), refines ? refined : found.outputs, call.inputs, call.outputs, home,
           lock);

@@ -172,16 +172,16 @@ Terms on_quantized(NodeDraft& node) {
 }
 
 Terms quantized_gemm(NodeDraft& node) {
-  const auto operand = [&](std::size_t index, const char* flag) {
-    return node.take<std::int64_t>(flag).value_or(0) != 0 ? node.term(index).transposed({1, 0})
-                                                          : node.term(index);
+  const float alpha = node.take<float>("alpha").value_or(1);
+  const ops::Gemm op{alpha, alpha, node.take<std::int64_t>("transA").value_or(0) != 0,
+                     node.take<std::int64_t>("transB").value_or(0) != 0};
+  const auto reals = [&](std::size_t first, std::int64_t axis) {
+    return emit(ops::DequantizeLinear{axis},
+                {node.term(first), node.term(first + 1), node.term(first + 2)});
   };
-  const Term a = operand(0, "transA");
-  const Term sums =
-      plus(emit(ops::MatMulInteger{}, {a, operand(3, "transB"), node.term(2), node.term(5)}),
-           node.optional_term(6));
-  const Term y = sums.as(DType::float32) *
-                 (node.term(1) * node.term(4) * node.take<float>("alpha").value_or(1));
+  const Term bias = node.optional_term(6);
+  const Term y = emit(op, {reals(0, 0), reals(3, op.trans_b ? 0 : 1),
+                           bias ? bias.as(DType::float32) * (node.term(1) * node.term(4)) : bias});
   return {node.optional_term(7)
               ? emit(ops::QuantizeLinear{}, {y, node.term(7), node.optional_term(8)})
               : y};

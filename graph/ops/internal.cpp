@@ -28,6 +28,35 @@ void fused_matmul_shape(Inference& node) {
   set_with_residual(node, matmul_shape(node.shape(0), weights));
 }
 
+void check_quantizers(const Inference& node) {
+  const std::int64_t filters = node.shape(1)[0];
+  if (node.has(bias_input)) unify(node.shape(bias_input).element_count(), filters, "the biases");
+  if (node.has(scale_input) && node.shape(scale_input).element_count() != 1) {
+    unify(node.shape(scale_input).element_count(), filters, "the scales and the filters");
+  }
+  for (const std::size_t input : {x_zero_input, y_scale_input, y_zero_input}) {
+    if (node.has(input)) node.require_scalar(input);
+  }
+  require(!node.has(y_scale_input) || !node.has(residual_input),
+          "a quantised result cannot have a residual");
+}
+
+void quantized_conv_shape(Inference& node) {
+  node.require_rank(1, 3, 5);
+  check_quantizers(node);
+  set_with_residual(node, conv_shape(node.op<ops::QuantizedConv>().conv, node));
+}
+
+void quantized_matmul_shape(Inference& node) {
+  node.require_rank(1, 2, 2);
+  check_quantizers(node);
+  set_with_residual(node, matmul_shape(node.shape(0), {node.shape(1)[1], node.shape(1)[0]}));
+}
+
+DType quantized_product_dtype(const Inference& node) {
+  return node.has(y_scale_input) ? DType::uint8 : DType::float32;
+}
+
 void attention_shape(Inference& node) {
   for (std::size_t input = 0; input < 3; ++input) node.require_rank(input, 2, Shape::max_rank);
   Shape scores = matmul_shape(node.shape(0), node.shape(1));
@@ -40,14 +69,40 @@ DType last_step_dtype(const Inference& node) {
 }
 
 template <class Op>
-Declaration fused_product(Declaration op) {
+Declaration with_activation(Declaration op) {
   const ops::Activation& activation = op.defaults<Op>().activation;
   return op
       .attribute_at("activation", &activation.kind, "The function that comes last.",
                     {"none", "Relu", "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",
                      "Swish", "Tanh", "Gelu", "Gelu by tanh"})
       .attribute_at("alpha", &activation.alpha, "Its first parameter.")
-      .attribute_at("beta", &activation.beta, "Its second parameter.")
+      .attribute_at("beta", &activation.beta, "Its second parameter.");
+}
+
+template <class Op>
+Declaration with_window(Declaration op) {
+  const ops::Conv& written = op.defaults<Op>().conv;
+  declare_window(op, written.window, WindowSize::of_filters);
+  return op.attribute_at("group", &written.group, "As in Conv.");
+}
+
+template <class Op>
+Declaration product_of_bytes(Declaration op) {
+  return with_activation<Op>(op)
+      .input("X", DType::uint8)
+      .input("W", DType::int8)
+      .optional_input("bias", DType::float32)
+      .optional_input("residual", DType::float32)
+      .optional_input("scale", DType::float32)
+      .optional_input("x_zero_point", DType::uint8)
+      .optional_input("y_scale", DType::float32)
+      .optional_input("y_zero_point", DType::uint8)
+      .output("Y", DTypeRule(quantized_product_dtype));
+}
+
+template <class Op>
+Declaration fused_product(Declaration op) {
+  return with_activation<Op>(op)
       .input("X", dtypes::floats)
       .input("W", like(0))
       .optional_input("bias", like(0))
@@ -58,11 +113,8 @@ Declaration fused_product(Declaration op) {
 }  // namespace
 
 void define_internal(OpRegistry& registry) {
-  Declaration conv = fused_product<ops::FusedConv>(
-      registry.define<ops::FusedConv>("FusedConv", "Conv and what follows it."));
-  const ops::Conv& written = conv.defaults<ops::FusedConv>().conv;
-  declare_window(conv, written.window, WindowSize::of_filters);
-  conv.attribute_at("group", &written.group, "As in Conv.")
+  with_window<ops::FusedConv>(fused_product<ops::FusedConv>(registry.define<ops::FusedConv>(
+                                  "FusedConv", "Conv and what follows it.")))
       .shapes(fused_conv_shape)
       .traits({.strided = true, .channels_last = true, .internal = true});
 
@@ -71,6 +123,18 @@ void define_internal(OpRegistry& registry) {
       .attribute("transB", &ops::FusedMatMul::weights_transposed, "As in Gemm.")
       .shapes(fused_matmul_shape)
       .traits({.internal = true});
+
+  // These two are made for one CPU's instructions.
+  with_window<ops::QuantizedConv>(
+      product_of_bytes<ops::QuantizedConv>(
+          registry.define<ops::QuantizedConv>("QuantizedConv", "FusedConv of bytes.")))
+      .shapes(quantized_conv_shape)
+      .traits({.strided = true, .channels_last = true, .internal = true, .is_local = true});
+
+  product_of_bytes<ops::QuantizedMatMul>(
+      registry.define<ops::QuantizedMatMul>("QuantizedMatMul", "FusedMatMul of bytes."))
+      .shapes(quantized_matmul_shape)
+      .traits({.internal = true, .is_local = true});
 
   registry.define<ops::FusedAttention>("FusedAttention", "Scaled dot-product attention.")
       .input("query", dtypes::floats)

@@ -46,6 +46,18 @@ struct FusedMatMul {
   Activation activation{};
 };
 
+/// `activation(scale * Conv(x - x_zero, weights) + bias + residual)`, for uint8 `x` and constant
+/// int8 weights. The result is float32, or is quantised to uint8 if it is given a constant scale.
+struct QuantizedConv {
+  Conv conv{};
+  Activation activation{};
+};
+
+/// The same for a matrix product, whose weights have a row for each column of the result.
+struct QuantizedMatMul {
+  Activation activation{};
+};
+
 /// `Softmax(scale * (query @ key) + mask) @ value`, without ever storing all of the scores.
 struct FusedAttention {
   float scale = 1;
@@ -96,5 +108,10 @@ namespace troupe {
 // Inputs of convolutions and matrix products. Only the fused ones have a residual.
 inline constexpr std::size_t bias_input = 2;
 inline constexpr std::size_t residual_input = 3;
+// And of the quantised ones. The first has one element, or one for each filter.
+inline constexpr std::size_t scale_input = 4;
+inline constexpr std::size_t x_zero_input = 5;
+inline constexpr std::size_t y_scale_input = 6;
+inline constexpr std::size_t y_zero_input = 7;
 
 }  // namespace troupe

@@ -1,6 +1,9 @@
+// These operators are deferred, so that passes can put int8 kernels in their place.
+
 #include <cmath>
 
 #include "graph/ops/family.hpp"
+#include "graph/ops/products.hpp"
 #include "graph/ops/windows.hpp"
 
 namespace troupe::ir {
@@ -36,12 +39,23 @@ Term rounded_to(DType dtype, Term x, Term zero, bool saturate = true) {
   return emit(ops::Cast{dtype, saturate}, {x});
 }
 
+DType quantized_dtype(const Inference& node) {
+  const DType asked = node.op<ops::QuantizeLinear>().output_dtype;
+  const DType dtype = node.has(2) ? node.dtype(2) : or_else(asked, DType::uint8);
+  require(
+      dtype == DType::undefined || (quantized.contains(dtype) && dtype == or_else(asked, dtype)),
+      "output_dtype cannot be {} here", asked);
+  return dtype;
+}
+
+DType dequantized_dtype(const Inference& node) {
+  return or_else(node.op<ops::DequantizeLinear>().output_dtype, node.dtype(1));
+}
+
 Terms quantize(const Expansion& node) {
   const auto& op = node.op<ops::QuantizeLinear>();
   const Term zero = node.input(2);
   const DType dtype = zero ? zero.dtype() : or_else(op.output_dtype, DType::uint8);
-  require(quantized.contains(dtype) && dtype == or_else(op.output_dtype, dtype),
-          "output_dtype cannot be {} here", op.output_dtype);
   const DType of_scale = node.input(1).dtype();
   const DType precision =
       or_else(op.precision, dtypes::floats.contains(of_scale) ? of_scale : DType::float32);
@@ -55,9 +69,10 @@ Terms quantize(const Expansion& node) {
 
 Terms dequantize(const Expansion& node) {
   const auto& op = node.op<ops::DequantizeLinear>();
-  const Term x = node.input(0).as(DType::float32);
+  const DType wide = node.input(1).dtype() == DType::float64 ? DType::float64 : DType::float32;
+  const Term x = node.input(0).as(wide);
   const auto spread = [&](std::size_t input) {
-    return spread_over(x, node.input(input).as(DType::float32), op.axis, op.block_size);
+    return spread_over(x, node.input(input).as(wide), op.axis, op.block_size);
   };
   return {((node.input(2) ? x - spread(2) : x) * spread(1))
               .as(or_else(op.output_dtype, node.input(1).dtype()))};
@@ -139,7 +154,37 @@ void declare_scaled(Declaration op, std::size_t first, std::array<std::string_vi
       .input(names[2], like(first), "Their zero point.");
 }
 
-DType dtype_of_result(const Inference& /*node*/) { return DType::undefined; }
+template <class Op, std::size_t weights>
+void filtered_shape(Inference& node) {
+  const ops::Conv& op = node.op<Op>().conv;
+  const Shape& filters = node.shape(weights);
+  const Geometry geometry = conv_geometry(op, node.shape(0), filters);
+  require(op.group > 0, "group is {}, but must be positive", op.group);
+  unify(node.shape(0)[1], multiply_dims(filters[1], op.group),
+        "the channels of the input and of the weights");
+  node.set_shape(0, Shape{node.shape(0)[0], filters[0]}.concat(geometry.output));
+}
+
+template <std::size_t right>
+void multiplied_shape(Inference& node) {
+  node.set_shape(0, matmul_shape(node.shape(0), node.shape(right)));
+}
+
+void shapes_with_range(Inference& node) {
+  same_shape(node);
+  node.set_shape(1, {});
+  node.set_shape(2, {});
+}
+
+Terms gradient_of_definition(Backward& node) {
+  Terms inputs;
+  for (std::size_t index = 0; index < node.input_count(); ++index)
+    inputs.push_back(node.input(index));
+  return node.through(
+      [&] { return expand(inputs[0].pen(), node.node.op, inputs, node.output_count()); });
+}
+
+constexpr Traits of_quantizers{.strided = true, .keeps_layout = true};
 
 }  // namespace
 
@@ -152,14 +197,20 @@ void define_quantization(OpRegistry& registry) {
       .optional_input("y_zero_point", quantized, "What stands for 0.")
       .attribute("precision", &ops::QuantizeLinear::precision, "That of the division.")
       .attribute("saturate", &ops::QuantizeLinear::saturate, "As for Cast.")
-      .output("y", dtype_of_result)
+      .output("y", quantized_dtype)
+      .shapes(same_shape)
+      .flat()
+      .traits(of_quantizers)
       .definition(quantize);
   with_granularity<ops::DequantizeLinear>(
       registry.define<ops::DequantizeLinear>("DequantizeLinear", "`(x - x_zero_point) * x_scale`."))
       .input("x", quantized | DTypeSet{DType::int32}, "Quantised values.")
       .input("x_scale", scale_dtypes, "The size of a step.")
       .optional_input("x_zero_point", like(0), "What stands for 0.")
-      .output("y", dtype_of_result)
+      .output("y", dequantized_dtype)
+      .shapes(same_shape)
+      .gradient(gradient_of_definition)
+      .traits(of_quantizers)
       .definition(dequantize);
   registry
       .define<ops::DynamicQuantizeLinear>("DynamicQuantizeLinear",
@@ -168,6 +219,8 @@ void define_quantization(OpRegistry& registry) {
       .output("y", DType::uint8)
       .output("y_scale")
       .output("y_zero_point", DType::uint8)
+      .shapes(shapes_with_range)
+      .traits(of_quantizers)
       .definition(quantize_dynamically);
 
   registry.define<ops::MatMulInteger>("MatMulInteger", "MatMul of bytes, less their zero points.")
@@ -176,6 +229,8 @@ void define_quantization(OpRegistry& registry) {
       .optional_input("a_zero_point", like(0), "One, or one for each row.")
       .optional_input("b_zero_point", like(1), "One, or one for each column.")
       .output("Y", DType::int32)
+      .shapes(multiplied_shape<1>)
+      .flat()
       .definition([](const Expansion& node) {
         return Terms{integer_product(node.input(0), node.input(1), node.input(2), node.input(3),
                                      DType::int32)};
@@ -187,6 +242,8 @@ void define_quantization(OpRegistry& registry) {
   product.input("y_scale", dtypes::floats, "The result's scale.")
       .input("y_zero_point", bytes | dtypes::float8s, "Its zero point.")
       .output("y", like(7))
+      .shapes(multiplied_shape<3>)
+      .flat()
       .definition(quantized_product);
 
   convolving_integers<ops::ConvInteger>(registry, "ConvInteger",
@@ -196,6 +253,8 @@ void define_quantization(OpRegistry& registry) {
       .optional_input("x_zero_point", like(0), "A scalar.")
       .optional_input("w_zero_point", like(1), "One, or one for each filter.")
       .output("y", DType::int32)
+      .shapes(filtered_shape<ops::ConvInteger, 1>)
+      .flat()
       .definition([](const Expansion& node) {
         return Terms{integer_convolution(node.op<ops::ConvInteger>().conv, node.input(0),
                                          node.input(1), node.input(2), node.input(3))
@@ -209,6 +268,8 @@ void define_quantization(OpRegistry& registry) {
       .input("y_zero_point", bytes, "Its zero point.")
       .optional_input("B", DType::int32, "A bias for each filter, at the scale of the sums.")
       .output("y", like(7))
+      .shapes(filtered_shape<ops::QLinearConv, 3>)
+      .flat()
       .definition(quantized_convolution);
 }
 

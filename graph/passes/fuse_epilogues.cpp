@@ -3,6 +3,7 @@
 #include "graph/ops/internal.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/passes.hpp"
+#include "graph/passes/quantized.hpp"
 #include "graph/passes/rewriter.hpp"
 #include "troupe/ops/elementwise.hpp"
 
@@ -46,7 +47,7 @@ bool is_constant_matrix(const Edge* edge) {
 
 /// A product that has no activation yet, in the form that can take more.
 struct OpenProduct {
-  std::variant<ops::FusedConv, ops::FusedMatMul> op;
+  std::variant<ops::FusedConv, ops::FusedMatMul, ops::QuantizedConv, ops::QuantizedMatMul> op;
   Edges inputs;
   std::string name;
 
@@ -67,12 +68,15 @@ std::optional<OpenProduct> open_product(const Edge* edge) {
   if (node == nullptr || edge->uses != 1 || edge->type.dtype != DType::float32) return std::nullopt;
   const auto opened = [&](const auto& fused) -> std::optional<OpenProduct> {
     if (fused.activation.kind != Activation::Kind::none) return std::nullopt;
-    return OpenProduct{
-        fused, {node->input(0), node->input(1), node->input(2), node->input(3)}, node->name};
+    Edges inputs = node->inputs;
+    inputs.resize(std::max(inputs.size(), residual_input + 1));
+    return OpenProduct{fused, std::move(inputs), node->name};
   };
   const Op& op = node->op;
   if (op.is<ops::FusedConv>()) return opened(op.as<ops::FusedConv>());
   if (op.is<ops::FusedMatMul>()) return opened(op.as<ops::FusedMatMul>());
+  if (op.is<ops::QuantizedConv>()) return opened(op.as<ops::QuantizedConv>());
+  if (op.is<ops::QuantizedMatMul>()) return opened(op.as<ops::QuantizedMatMul>());
   if (op.is<ops::Conv>()) return opened(ops::FusedConv{op.as<ops::Conv>()});
   if (op.is<ops::MatMul>() && is_constant_matrix(node->inputs[1]))
     return opened(ops::FusedMatMul{});
@@ -92,7 +96,8 @@ void fuse_addend(Node& node, Rewriter& rewriter) {
   for (const auto& [term, addend] : both_orders(node)) {
     std::optional<OpenProduct> product = open_product(term);
     if (!product) continue;
-    const bool is_bias = std::holds_alternative<ops::FusedMatMul>(product->op) &&
+    const bool is_bias = (std::holds_alternative<ops::FusedMatMul>(product->op) ||
+                          std::holds_alternative<ops::QuantizedMatMul>(product->op)) &&
                          product->inputs[bias_input] == nullptr &&
                          product->inputs[residual_input] == nullptr &&
                          is_constant_row(addend, dim_from_end(*term), *term);
@@ -113,6 +118,8 @@ void fuse_epilogues(Graph& graph) {
     } else if (const std::optional<Activation> activation = activation_of(node)) {
       if (auto product = open_product(node.inputs[0]))
         product->take_over(node, rewriter, *activation);
+    } else if (node.op.is<ops::QuantizeLinear>()) {
+      absorb_quantizer(node, rewriter);
     }
   });
 }

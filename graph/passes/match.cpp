@@ -55,6 +55,10 @@ Edge* beside_scalar(const Node* node, double value) {
   return nullptr;
 }
 
+bool is_single(const Edge* edge) {
+  return edge->type.shape == Shape() || edge->type.shape == Shape{1};
+}
+
 std::array<std::pair<Edge*, Edge*>, 2> both_orders(const Node& node) {
   return {{{node.inputs[0], node.inputs[1]}, {node.inputs[1], node.inputs[0]}}};
 }

@@ -34,6 +34,9 @@ bool nearly(double a, double b);
 /// If either input of a binary node is that scalar, the other input; or else null.
 Edge* beside_scalar(const Node* node, double value);
 
+/// Whether `edge` is known to be a scalar or a list of one.
+bool is_single(const Edge* edge);
+
 /// The two inputs of a commutative node, in both orders.
 std::array<std::pair<Edge*, Edge*>, 2> both_orders(const Node& node);
 

@@ -1,5 +1,9 @@
 #include "graph/passes/passes.hpp"
 
+#include <algorithm>
+
+#include "graph/expansion.hpp"
+#include "graph/passes/quantized.hpp"
 #include "graph/passes/rewriter.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
@@ -26,7 +30,58 @@ void fuse(Graph& graph) {
   rewrite_bodies(graph, &fuse);
 }
 
+void expand_where(Graph& graph, FunctionRef<bool(const Node&)> is_due) {
+  const auto expands = [&](const Node& node) {
+    return node.op.def().is_deferred() && is_due(node);
+  };
+  // A definition may hold deferred operators itself.
+  while (std::ranges::any_of(graph.nodes, expands)) {
+    Rewriter::sweep_all(graph, [&](Node& node, Rewriter& rewriter) {
+      if (!expands(node)) return;
+      Pen pen = rewriter.pen();
+      rewriter.supersede(edges_of(expand(pen, node.op, pen(node.inputs), node.outputs.size())));
+    });
+  }
+  rewrite_bodies(graph, [&](Graph& body) { expand_where(body, is_due); });
+}
+
+void fuse_quantized(Graph& graph, Int8Support support) {
+  run(graph, "spells out quantised operators", &spell_as_quantizers);
+  run(graph, "makes activations unsigned", &make_activations_unsigned);
+  run(graph, "merges duplicates", &merge_duplicates);
+  run(graph, "forms int8 products",
+      [&](Graph& target) { form_int8_products(target, support.largest_weight); });
+  rewrite_bodies(graph, [&](Graph& body) { fuse_quantized(body, support); });
+}
+
 }  // namespace
+
+bool has_deferred_nodes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.op.def().is_deferred() ||
+           std::ranges::any_of(node.op.bodies(),
+                               [](const auto& body) { return has_deferred_nodes(*body); });
+  });
+}
+
+void expand_deferred_nodes(Graph& graph) {
+  expand_where(graph, [](const Node& /*node*/) { return true; });
+}
+
+void optimize_quantized(Graph& graph, const Evaluator& evaluate, Int8Support support) {
+  graph.is_lenient = true;
+  settle_storage(graph);
+  fold_constants(graph, evaluate, Hoisting::off);
+  // Weights that were trained for quantisation are still reals in the file.
+  expand_where(graph, [](const Node& node) {
+    return node.op.is<ops::QuantizeLinear>() && node.inputs[0]->constant;
+  });
+  fold_constants(graph, evaluate, Hoisting::off);
+  fuse_quantized(graph, support);
+  expand_where(graph, [&](const Node& node) {
+    return !support.converts || !is_plain_quantizer(node) || node.inputs[0]->constant;
+  });
+}
 
 void optimize(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) {
   // Work that is hoisted out of a loop must not fail a request in which the loop does not run.

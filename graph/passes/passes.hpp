@@ -19,9 +19,25 @@ enum class Hoisting : bool { off, on };
 /// each operator. Every graph needs this, whether or not it is optimised.
 void settle_storage(Graph& graph);
 
-/// Runs that and every pass below in order, on the graph and on the bodies in it, and verifies the
-/// result of each. Each also drops dead code.
+/// Runs that and every pass from `fold_constants` on, on the graph and on the bodies in it, and
+/// verifies the result of each. Each also drops dead code.
 void optimize(Graph& graph, const Evaluator& evaluate, Hoisting hoisting);
+
+/// What a device can do with bytes.
+struct Int8Support {
+  /// Whether it has kernels of its own to quantise and dequantise.
+  bool converts = false;
+  /// The largest magnitude of a weight that it multiplies exactly, or 0 if it has no int8 products.
+  int largest_weight = 0;
+};
+
+/// Whether the graph, or a body in it, has deferred operators. One of the next two must then run,
+/// on the machine that will run the graph, and before `optimize`.
+bool has_deferred_nodes(const Graph& graph);
+/// Puts each one's definition in its place.
+void expand_deferred_nodes(Graph& graph);
+/// The same, after it has given the device what that has kernels for.
+void optimize_quantized(Graph& graph, const Evaluator& evaluate, Int8Support support);
 
 /// Removes nodes that change nothing, and computes those whose inputs are known. It simplifies
 /// control flow as it goes, since either can make room for the other.

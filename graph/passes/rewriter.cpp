@@ -5,6 +5,12 @@
 namespace troupe::ir {
 
 void Rewriter::sweep(Graph& graph, Rule rule) {
+  sweep_all(graph, [&](Node& node, Rewriter& rewriter) {
+    if (rewriter.current_fits_ && !node.is_fixed()) rule(node, rewriter);
+  });
+}
+
+void Rewriter::sweep_all(Graph& graph, Rule rule) {
   Rewriter rewriter(graph);
   for (const Node& node : graph.nodes) {
     if (rewriter.drop_if_unused(node)) rewriter.release(node.inputs);
@@ -17,7 +23,8 @@ void Rewriter::sweep(Graph& graph, Rule rule) {
       node->outputs[index]->type = inference.outputs()[index];
     }
     rewriter.current_ = node;
-    if (inference.fits() && !node->is_fixed()) rule(*node, rewriter);
+    rewriter.current_fits_ = inference.fits();
+    rule(*node, rewriter);
   }
   for (Terminal& output : graph.outputs) rewriter.follow_forwarding(output.edge);
   rewriter.erase_dropped();

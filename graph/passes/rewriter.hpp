@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/ir.hpp"
+#include "graph/term.hpp"
 #include "messaging/function_ref.hpp"
 
 namespace troupe::ir {
@@ -17,6 +17,8 @@ class Rewriter {
   /// Each node's types are inferred afresh before the rule sees it. It sees none that is fixed,
   /// or is bound to fail for its shapes.
   static void sweep(Graph& graph, Rule rule);
+  /// The same, for a rule that must see those too.
+  static void sweep_all(Graph& graph, Rule rule);
 
   const Graph& graph() const { return graph_; }
 
@@ -28,6 +30,8 @@ class Rewriter {
   Edges insert(Op op, Edges inputs, std::string name, std::size_t output_count);
   /// The same for all the nodes of `callee`, whose names get `prefix`.
   Edges splice(const Graph& callee, std::span<Edge* const> arguments, std::string_view prefix);
+  /// Writes ahead of the current node, under its name.
+  Pen pen() { return {graph_, current_->name, current_}; }
   /// Makes the current node compute the same outputs in another way.
   void replace(std::any op, Edges inputs);
   void set_input(std::size_t index, Edge* edge);
@@ -49,6 +53,7 @@ class Rewriter {
 
   Graph& graph_;
   std::list<Node>::iterator current_;
+  bool current_fits_ = true;
   std::unordered_map<const Edge*, Edge*> forwarded_;
   std::unordered_set<const Node*> dropped_;
 };

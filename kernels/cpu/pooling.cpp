@@ -13,13 +13,16 @@ namespace {
 Step pool_with_onednn(const Call& call, const ir::Geometry& geometry, dnnl::algorithm algorithm) {
   using onednn::dims_of;
   const Shape& input = call.input(0).shape();
-  if (call.output_dtype() != DType::float32 || call.output_count() > 1) return nullptr;
+  const bool is_bytes = call.output_dtype() == DType::uint8;
+  if ((call.output_dtype() != DType::float32 && !is_bytes) || call.output_count() > 1)
+    return nullptr;
+  const onednn::Element element = is_bytes ? onednn::Element::u8 : onednn::Element::f32;
   const dnnl::pooling_forward::primitive_desc description(
       onednn::engine(call.context()), dnnl::prop_kind::forward_inference, algorithm,
-      onednn::channels_last_layout(input), onednn::channels_last_layout(call.output_shape()),
-      dims_of(geometry.strides), dims_of(geometry.kernel), onednn::gaps_of(geometry),
-      dims_of(geometry.pad_before), dims_of(onednn::padding_reached(geometry, input)),
-      onednn::attributes(), true);
+      onednn::channels_last_layout(input, element),
+      onednn::channels_last_layout(call.output_shape(), element), dims_of(geometry.strides),
+      dims_of(geometry.kernel), onednn::gaps_of(geometry), dims_of(geometry.pad_before),
+      dims_of(onednn::padding_reached(geometry, input)), onednn::attributes(), true);
   if (!description) return nullptr;
   return [primitive = onednn::Primitive(call.context(), description), from = channels_last(input),
           to = channels_last(call.output_shape())](Call& each) {
@@ -124,7 +127,14 @@ Step prepare_max_pool(Call& call, Engine engine) {
 
 void add_pooling_kernels(KernelRegistry& registry) {
   add_for_both_engines<ops::AveragePool>(registry, prepare_average_pool);
-  add_for_both_engines<ops::MaxPool>(registry, prepare_max_pool);
+  registry.add_prepared<ops::MaxPool>(
+      [](Call& call) { return prepare_max_pool(call, Engine::native); });
+  registry
+      .add_prepared<ops::MaxPool>([](Call& call) { return prepare_max_pool(call, Engine::onednn); },
+                                  Engine::onednn)
+      .only_if([](const ir::Node& node) {
+        return suits_onednn(node) || node.input(0)->type.dtype == DType::uint8;
+      });
   registry.add<ops::LpPool>(norm_pool);
   registry.add<ops::GlobalAveragePool>([](Call& call) {
     call.set_output(0, mean(call.context(), call.input(0), ir::axes_from(2, call.input(0).rank())));

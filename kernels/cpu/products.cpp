@@ -28,12 +28,6 @@ constexpr std::int64_t tile_rows = 512;
 /// Panels of 64 columns, whose rows are padded to a multiple of 16.
 constexpr auto panels = dnnl::memory::format_tag::BA16a64b;
 
-/// Without AVX-512, oneDNN's Gelu takes several times as long as a second pass with ours.
-bool is_better_apart(const ops::Activation& activation) {
-  static const bool is_narrow = dnnl::get_effective_cpu_isa() < dnnl::cpu_isa::avx512_core;
-  return activation.kind == ops::Activation::Kind::gelu && is_narrow;
-}
-
 template <class T>
 void multiply_plainly(const T* a, const Strides& a_strides, const T* b, T* c, std::int64_t rows,
                       std::int64_t depth, std::int64_t columns) {
@@ -155,7 +149,8 @@ PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t
                                             Epilogue epilogue) {
   const bool is_skinny = rows <= most_skinny_rows;
   ops::Activation afterwards;
-  if (is_skinny || is_better_apart(epilogue.activation)) std::swap(afterwards, epilogue.activation);
+  if (is_skinny || onednn::is_better_apart(epilogue.activation))
+    std::swap(afterwards, epilogue.activation);
   Product product(context, *this, rows, epilogue.accumulates, afterwards);
   if (is_skinny) return product;
   for (const std::int64_t count : {rows < tile_rows ? 0 : tile_rows, rows % tile_rows}) {
@@ -170,10 +165,7 @@ PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t
 void PackedMatrix::Product::run(const float* x, const float* bias, float* y) const {
   if (rows_ == 0) return;
   tiles_.empty() ? run_skinny(x, bias, y) : run_tiles(x, bias, y);
-  if (afterwards_.kind == ops::Activation::Kind::none) return;
-  context_->for_ranges(rows_ * matrix_->shape_[1], 4, [&](std::int64_t first, std::int64_t last) {
-    activate(afterwards_, {y + first, y + last});
-  });
+  activate(*context_, afterwards_, {y, y + rows_ * matrix_->shape_[1]});
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): oneDNN writes to `y`.

@@ -29,6 +29,8 @@ const KernelRegistry& registry() {
                                            add_box_kernels,
                                            add_determinant_kernel,
                                            add_grid_sample_kernel,
+                                           add_quantized_product_kernels,
+                                           add_quantizer_kernels,
                                            add_random_kernels,
                                            add_selection_kernels,
                                            add_signal_kernels,

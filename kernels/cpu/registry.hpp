@@ -16,6 +16,9 @@ std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
 /// Whether a node computes in float32, or may.
 bool suits_onednn(const ir::Node& node);
 
+/// The largest magnitude of a weight that this CPU's int8 products take without saturating.
+int largest_int8_weight();
+
 /// Gives an operator a kernel of each engine, from a first stage that is told which.
 template <class Op, class Result, class Argument>
 void add_for_both_engines(KernelRegistry& registry, Result (*stage)(Argument&, Engine)) {
@@ -43,6 +46,8 @@ void add_normalization_kernels(KernelRegistry& registry);
 void add_pattern_kernels(KernelRegistry& registry);
 void add_pooling_kernels(KernelRegistry& registry);
 void add_pooling_gradient_kernels(KernelRegistry& registry);
+void add_quantized_product_kernels(KernelRegistry& registry);
+void add_quantizer_kernels(KernelRegistry& registry);
 void add_random_kernels(KernelRegistry& registry);
 void add_recurrent_kernels(KernelRegistry& registry);
 void add_reduction_kernels(KernelRegistry& registry);

@@ -114,6 +114,8 @@ GradientCases shaping_cases() {
   for (const Pad::Mode mode : {Pad::Mode::reflect, Pad::Mode::edge, Pad::Mode::wrap}) {
     cases.push_back({Pad{mode}, {random({3, 4}), integers({2, 1, 0, 3})}});
   }
+  cases.push_back(
+      {DequantizeLinear{}, {floats({2, 2}, {1, -7, 3, 90}).cast(DType::int8), random({2})}});
   for (const Resize::Mode mode :
        {Resize::Mode::nearest, Resize::Mode::linear, Resize::Mode::cubic}) {
     cases.push_back({Resize{mode}, {random({1, 2, 3, 4}), {}, {}, integers({1, 2, 5, 3})}});

@@ -72,12 +72,12 @@ const dnnl::engine& engine(const Context& context) {
 
 dnnl::memory::dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
-Layout layout_of(const Shape& shape, const Strides& strides) {
-  return {dims_of(shape), dnnl::memory::data_type::f32, dims_of(strides)};
+Layout layout_of(const Shape& shape, const Strides& strides, Element element) {
+  return {dims_of(shape), element, dims_of(strides)};
 }
 
-Layout any_layout(const Shape& shape) {
-  return {dims_of(shape), dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+Layout any_layout(const Shape& shape, Element element) {
+  return {dims_of(shape), element, dnnl::memory::format_tag::any};
 }
 
 dnnl::primitive_attr attributes() {
@@ -97,6 +97,11 @@ dnnl::primitive_attr product_attributes(const Context& context, bool accumulates
   return result;
 }
 
+bool is_better_apart(const ops::Activation& activation) {
+  static const bool is_narrow = dnnl::get_effective_cpu_isa() < dnnl::cpu_isa::avx512_core;
+  return activation.kind == ops::Activation::Kind::gelu && is_narrow;
+}
+
 struct Primitive::State {
   State(const Context& device, const dnnl::primitive_desc_base& described)
       : context(device),
@@ -107,10 +112,11 @@ struct Primitive::State {
         scratchpad_size(described.scratchpad_desc().get_size()) {}
 
   /// Points the argument of that role at `data`, making its memory object on first use.
-  void bind(int role, const void* data) {
+  void bind(int role, const void* data, const Layout* given = nullptr) {
     auto found = std::ranges::find(arguments, role, &dnnl_exec_arg_t::arg);
     if (found == arguments.end()) {
-      const Layout layout = description.query_md(dnnl::query::exec_arg_md, role);
+      const Layout layout =
+          given != nullptr ? *given : description.query_md(dnnl::query::exec_arg_md, role);
       memories.emplace_back(layout, engine(context), nullptr);
       found = arguments.insert(found, {role, memories.back().get()});
     }
@@ -133,8 +139,8 @@ Primitive::Primitive(const Context& context, const dnnl::primitive_desc_base& de
 void Primitive::run(std::initializer_list<Argument> arguments) const {
   State& state = *state_;
   engine(state.context);
-  for (const auto& [role, data] : arguments) {
-    if (data != nullptr) state.bind(role, data);
+  for (const auto& [role, data, layout] : arguments) {
+    if (data != nullptr) state.bind(role, data, layout);
   }
   BufferRef scratchpad;
   if (state.scratchpad_size > 0) {

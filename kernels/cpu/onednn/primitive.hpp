@@ -11,22 +11,26 @@
 namespace troupe::kernels::cpu::onednn {
 
 using Layout = dnnl::memory::desc;
+using Element = dnnl::memory::data_type;
 
 /// The CPU engine. It also tells oneDNN how many threads the calling thread's primitives get, so
 /// call it for each one that is made.
 const dnnl::engine& engine(const Context& context);
 
 dnnl::memory::dims dims_of(const Shape& shape);
-/// A float32 tensor with these strides.
-Layout layout_of(const Shape& shape, const Strides& strides);
-/// A float32 tensor in whichever layout a primitive likes best.
-Layout any_layout(const Shape& shape);
+/// A tensor with these strides.
+Layout layout_of(const Shape& shape, const Strides& strides, Element element = Element::f32);
+/// A tensor in whichever layout a primitive likes best.
+Layout any_layout(const Shape& shape, Element element = Element::f32);
 
 /// What every primitive needs: frames share compiled code, so each call brings its own scratchpad.
 dnnl::primitive_attr attributes();
 /// For a product that adds what its destination already holds, if asked, and then activates.
 dnnl::primitive_attr product_attributes(const Context& context, bool accumulates,
                                         const ops::Activation& activation);
+
+/// Without AVX-512, oneDNN's Gelu takes several times as long as a second pass with ours.
+bool is_better_apart(const ops::Activation& activation);
 
 /// A primitive that runs on the device's threads. One thread at a time may use it or its copies.
 class Primitive {
@@ -36,6 +40,8 @@ class Primitive {
     int role;
     /// Null if the primitive has no such argument.
     const void* data;
+    /// For a scale or a zero point, whose layout the primitive does not know.
+    const Layout* layout = nullptr;
   };
 
   Primitive(const Context& context, const dnnl::primitive_desc_base& description);

@@ -8,8 +8,8 @@
 
 namespace troupe::kernels::cpu::onednn {
 
-inline Layout channels_last_layout(const Shape& shape) {
-  return layout_of(shape, channels_last(shape));
+inline Layout channels_last_layout(const Shape& shape, Element element = Element::f32) {
+  return layout_of(shape, channels_last(shape), element);
 }
 
 /// oneDNN counts the gaps between taps, so no dilation is 0.

@@ -56,6 +56,16 @@ void multiply_panel(const PanelProduct& product);
 /// NaN is zeros.
 void softmax(float* row, std::int64_t length, float scale, const float* mask, bool nan_as_zero);
 
+/// How bytes stand for reals: `real = (byte - zero) * scale`.
+struct Quantizer {
+  float scale;
+  float zero;
+};
+void quantize(std::span<const float> reals, Quantizer quantizer, std::uint8_t* bytes);
+void dequantize(std::span<const std::uint8_t> bytes, Quantizer quantizer, float* reals);
+/// The least and the greatest of `reals` and 0.
+std::array<float, 2> range_with_zero(std::span<const float> reals);
+
 // The rest take float32 or float64.
 
 /// The elements from `first` up to `last` of a gradient, and of the weight and the states. A state

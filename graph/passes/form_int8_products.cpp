@@ -1,0 +1,163 @@
+#include <algorithm>
+
+#include "graph/ops/internal.hpp"
+#include "graph/passes/match.hpp"
+#include "graph/passes/quantized.hpp"
+#include "messaging/convert.hpp"
+#include "messaging/tensor_body.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe::ir {
+namespace {
+
+/// Constant bytes with one zero point, or one for each filter.
+struct ByteWeights {
+  /// Less their zero points, with the filters along the first axis. Null if any is too large.
+  Tensor centered(int largest) const {
+    const Tensor given =
+        (axis == 0 ? bytes->load() : transposed(bytes->load(), {1, 0})).contiguous();
+    Tensor result = Tensor::uninitialized(DType::int8, given.shape());
+    const std::span<std::int8_t> weights = result.edit<std::int8_t>();
+    const std::span<const std::byte> codes = given.bytes();
+    const bool is_signed = given.dtype() == DType::int8;
+    const std::size_t each = weights.size() / zeros.size();
+    bool fits = true;
+    for (std::size_t filter = 0; filter < zeros.size(); ++filter) {
+      const auto zero = static_cast<int>(zeros[filter]);
+      for (std::size_t index = filter * each; index < (filter + 1) * each; ++index) {
+        const int code = std::to_integer<int>(codes[index]);
+        const int weight = (is_signed && code > 127 ? code - 256 : code) - zero;
+        fits &= weight >= -largest && weight <= std::min(largest, 127);
+        weights[index] = static_cast<std::int8_t>(weight);
+      }
+    }
+    return fits ? result : Tensor();
+  }
+
+  ConstantPtr bytes;
+  /// Where the filters lie: 0, or 1 in a matrix.
+  std::int64_t axis;
+  Integers zeros{0};
+};
+
+/// What `dequantizer` reads, if that is constant bytes whose scales lie along `axis`.
+std::optional<ByteWeights> byte_weights(const Node& dequantizer, std::int64_t axis) {
+  const auto& op = dequantizer.op.as<ops::DequantizeLinear>();
+  const ConstantPtr& bytes = dequantizer.inputs[0]->constant;
+  const Edge* const zero = dequantizer.input(2);
+  if (!bytes || (bytes->dtype() != DType::int8 && bytes->dtype() != DType::uint8) ||
+      bytes->shape().element_count() == 0 || op.block_size != 0 ||
+      dequantizer.inputs[1]->type.dtype != DType::float32 || (zero != nullptr && !zero->constant)) {
+    return std::nullopt;
+  }
+  const bool is_along = op.axis == axis || std::cmp_equal(axis - op.axis, bytes->shape().rank());
+  for (const Edge* const parameter : {dequantizer.input(1), dequantizer.input(2)}) {
+    if (parameter == nullptr || is_single(parameter)) continue;
+    if (!is_along || parameter->type.shape != Shape{bytes->shape()[axis]}) return std::nullopt;
+  }
+  ByteWeights weights{bytes, axis};
+  if (zero != nullptr) weights.zeros = to_integers(zero->constant->load());
+  return weights;
+}
+
+/// The axis of the weights that has the filters, if `node` is a product that has an int8 form.
+std::optional<std::int64_t> filter_axis(const Node& node) {
+  if (!node.op.is<ops::Conv>() && !node.op.is<ops::MatMul>() && !node.op.is<ops::Gemm>()) return {};
+  const Shape weights = node.inputs[1]->type.shape.value_or(Shape());
+  if (node.op.is<ops::Conv>()) {
+    return weights.rank() >= 3 && weights.rank() <= 5 ? std::optional(0) : std::nullopt;
+  }
+  if (weights.rank() != 2) return {};
+  if (node.op.is<ops::MatMul>()) return 1;
+  const auto& gemm = node.op.as<ops::Gemm>();
+  const std::int64_t axis = gemm.trans_b ? 0 : 1;
+  const bool has_plain_bias =
+      node.input(2) == nullptr ||
+      (gemm.beta == 1 && node.inputs[2]->type.shape == Shape{weights[axis]});
+  return gemm.alpha == 1 && !gemm.trans_a && has_plain_bias ? std::optional(axis) : std::nullopt;
+}
+
+/// A scale that each request finds anew makes this a node, unless the other is 1.
+Edge* scale_product(Pen& pen, Edge* a, Edge* b) {
+  return scalar_of(a) == 1 ? b : (pen(a) * pen(b)).edge();
+}
+
+void form_product(Node& node, Rewriter& rewriter, std::int64_t axis, int largest) {
+  const Node* const x = made_by<ops::DequantizeLinear>(node.inputs[0]);
+  const Node* const w = made_by<ops::DequantizeLinear>(node.inputs[1]);
+  if (x == nullptr || w == nullptr || !is_plain_quantizer(*x)) return;
+  const std::optional<ByteWeights> weights = byte_weights(*w, axis);
+  if (!weights) return;
+  const Tensor centered = weights->centered(largest);
+  if (!centered) return;
+
+  Pen pen = rewriter.pen();
+  const Edges inputs{x->inputs[0],
+                     rewriter.constant(std::make_shared<Constant>(DType::int8, centered.shape(),
+                                                                  [recipe = *weights, largest] {
+                                                                    return recipe.centered(largest);
+                                                                  }),
+                                       w->inputs[0]->name),
+                     node.input(bias_input),
+                     nullptr,
+                     scale_product(pen, x->inputs[1], w->inputs[1]),
+                     x->input(2)};
+  rewriter.replace(node.op.is<ops::Conv>() ? std::any(ops::QuantizedConv{node.op.as<ops::Conv>()})
+                                           : std::any(ops::QuantizedMatMul{}),
+                   inputs);
+}
+
+/// The int8 product that makes `edge`, if nothing else reads it, and it has no residual.
+const Node* open_int8_product(const Edge* edge) {
+  const Node* product = absorbable<ops::QuantizedConv>(edge);
+  if (product == nullptr) product = absorbable<ops::QuantizedMatMul>(edge);
+  return product != nullptr && product->input(residual_input) == nullptr ? product : nullptr;
+}
+
+void take_over(const Node& product, Edges inputs, Node& node, Rewriter& rewriter) {
+  node.name = product.name;
+  rewriter.replace(product.op.is<ops::QuantizedConv>()
+                       ? std::any(product.op.as<ops::QuantizedConv>())
+                       : std::any(product.op.as<ops::QuantizedMatMul>()),
+                   std::move(inputs));
+}
+
+/// Dynamic quantisation scales the sums afterwards, by a value that it has only just found.
+void absorb_scale(Node& node, Rewriter& rewriter) {
+  for (const auto& [sums, factor] : both_orders(node)) {
+    const Node* const product = open_int8_product(sums);
+    if (product == nullptr || product->input(bias_input) != nullptr || !sums->type.shape) continue;
+    const Shape& filters = product->inputs[1]->constant->shape();
+    const Shape per_filter = Shape{filters[0]}.concat(Shape::filled(filters.rank() - 2, 1));
+    if (!is_single(factor) && factor->type.shape != per_filter) continue;
+    Pen pen = rewriter.pen();
+    const Term factors = pen(factor).rank() > 1 ? pen(factor).reshaped({-1}) : pen(factor);
+    Edges inputs = product->inputs;
+    inputs[scale_input] = scale_product(pen, inputs[scale_input], factors.edge());
+    return take_over(*product, std::move(inputs), node, rewriter);
+  }
+}
+
+}  // namespace
+
+void form_int8_products(Graph& graph, int largest_weight) {
+  if (largest_weight == 0) return;
+  Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
+    if (node.op.is<ops::Mul>()) {
+      absorb_scale(node, rewriter);
+    } else if (const std::optional<std::int64_t> axis = filter_axis(node)) {
+      form_product(node, rewriter, *axis, largest_weight);
+    }
+  });
+}
+
+void absorb_quantizer(Node& node, Rewriter& rewriter) {
+  const Node* const product = open_int8_product(node.inputs[0]);
+  if (product == nullptr || !is_plain_quantizer(node) || !node.inputs[1]->constant) return;
+  Edges inputs = product->inputs;
+  inputs.resize(y_scale_input);
+  inputs.insert(inputs.end(), {node.input(1), node.input(2)});
+  take_over(*product, std::move(inputs), node, rewriter);
+}
+
+}  // namespace troupe::ir

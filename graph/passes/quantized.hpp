@@ -1,0 +1,26 @@
+#pragma once
+
+// The steps from a quantised model to int8 kernels, in order. None looks into bodies.
+
+#include "graph/passes/rewriter.hpp"
+#include "troupe/ops/quantization.hpp"
+
+namespace troupe::ir {
+
+/// Writes products in operator form as float32 ones between DequantizeLinear and QuantizeLinear.
+void spell_as_quantizers(Graph& graph);
+
+/// Quantises to uint8 what was quantised to int8 only to be dequantised.
+void make_activations_unsigned(Graph& graph);
+
+/// Makes QuantizedConv and QuantizedMatMul of products whose operands are dequantised bytes, if no
+/// weight, less its zero point, is larger than `largest_weight`. The rest stay in float32.
+void form_int8_products(Graph& graph, int largest_weight);
+
+/// For a rule that has come to a QuantizeLinear: lets the int8 product before it do its work.
+void absorb_quantizer(Node& node, Rewriter& rewriter);
+
+/// Whether `node` converts between float32 and uint8, with one scale for the whole tensor.
+bool is_plain_quantizer(const Node& node);
+
+}  // namespace troupe::ir

@@ -1,0 +1,204 @@
+// Products of bytes, on oneDNN. A matrix product runs as a pointwise convolution, which has
+// kernels for packed weights on every instruction set.
+
+#include "kernels/copy.hpp"
+#include "kernels/cpu/epilogue.hpp"
+#include "kernels/cpu/onednn/weights.hpp"
+#include "kernels/cpu/onednn/window.hpp"
+#include "kernels/cpu/registry.hpp"
+
+namespace troupe::kernels::cpu {
+namespace {
+
+using onednn::Element;
+
+struct ByteProduct {
+  ops::Conv conv;
+  ops::Activation activation;
+  bool is_matmul;
+};
+
+/// One call's product as oneDNN sees it, with the channels last.
+struct BytePlan {
+  BytePlan(const Call& call, const ByteProduct& op) {
+    const Shape& x = call.input(0).shape();
+    const Shape& w = call.input(1).shape();
+    input = op.is_matmul ? Shape{1, w[1], call.input(0).size() / w[1]} : x;
+    geometry = ir::conv_geometry(op.conv, input, op.is_matmul ? w.concat({1}) : w);
+    output = Shape{input[0], w[0]}.concat(geometry.output);
+    product = op.is_matmul ? x.slice(0, x.rank() - 1).concat({w[0]}) : output;
+    from = op.is_matmul ? row_major(x) : channels_last(x);
+    to = op.is_matmul ? row_major(product) : channels_last(product);
+    fuses = call.has(y_scale_input) ||
+            (product == call.output_shape() && !onednn::is_better_apart(op.activation));
+  }
+
+  Shape input;
+  Shape output;
+  ir::Geometry geometry;
+  /// The output as the graph sees it, before any residual.
+  Shape product;
+  Strides from;
+  Strides to;
+  /// Whether oneDNN adds the residual and activates.
+  bool fuses;
+};
+
+/// [groups,] outputs, inputs, kernel...
+Shape grouped_filters(const ByteProduct& op, const Shape& weights) {
+  if (op.is_matmul) return weights.concat({1});
+  if (op.conv.group == 1) return weights;
+  return Shape{op.conv.group, weights[0] / op.conv.group}.concat(weights.slice(1));
+}
+
+std::int32_t zero_point(const Call& call, std::size_t input) {
+  return call.has(input) ? *data_of<std::uint8_t>(call.input(input)) : 0;
+}
+
+dnnl::convolution_forward::primitive_desc describe_bytes(const Call& call, const ByteProduct& op,
+                                                         const BytePlan& plan, bool has_x_zero) {
+  using onednn::dims_of;
+  dnnl::primitive_attr attributes =
+      onednn::product_attributes(call.context(), plan.fuses && call.has(residual_input),
+                                 plan.fuses ? op.activation : ops::Activation{});
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  if (call.has(scale_input)) {
+    const int filter_axes = op.conv.group == 1 ? 0b1 : 0b11;
+    attributes.set_scales_mask(DNNL_ARG_WEIGHTS,
+                               call.input(scale_input).size() > 1 ? filter_axes : 0);
+  }
+  if (has_x_zero) attributes.set_zero_points_mask(DNNL_ARG_SRC, 0);
+  if (call.has(y_scale_input)) {
+    // Left to itself, oneDNN would round after adding the zero point, and so break ties otherwise.
+    dnnl::post_ops steps = attributes.get_post_ops();
+    steps.append_eltwise(dnnl::algorithm::eltwise_linear,
+                         1 / *data_of<float>(call.input(y_scale_input)), 0);
+    steps.append_eltwise(dnnl::algorithm::eltwise_round, 0, 0);
+    attributes.set_post_ops(steps);
+  }
+  if (call.has(y_zero_input)) attributes.set_zero_points_mask(DNNL_ARG_DST, 0);
+  const ir::Geometry& g = plan.geometry;
+  return {onednn::engine(call.context()),
+          dnnl::prop_kind::forward_inference,
+          dnnl::algorithm::convolution_direct,
+          onednn::channels_last_layout(plan.input, Element::u8),
+          onednn::any_layout(grouped_filters(op, call.input(1).shape()), Element::s8),
+          call.has(bias_input) ? onednn::layout_of({plan.output[1]}, {1}) : onednn::Layout(),
+          onednn::channels_last_layout(plan.output,
+                                       call.has(y_scale_input) ? Element::u8 : Element::f32),
+          dims_of(g.strides),
+          onednn::gaps_of(g),
+          dims_of(g.pad_before),
+          dims_of(g.pad_after),
+          attributes};
+}
+
+/// A packing holds sums for the zero point too, so each is made from the plain weights. There are
+/// few, and they are kept, since the shapes of a model's inputs may change with every request.
+class BytePackings {
+ public:
+  BytePackings(Tensor weights, const Shape& filters)
+      : plain_(std::move(weights)),
+        layout_(onednn::layout_of(filters, row_major(filters), Element::s8)) {}
+
+  BufferRef in(const Context& context, const onednn::Layout& wanted) {
+    const std::scoped_lock lock(mutex_);
+    const auto known = std::ranges::find(packings_, wanted, &onednn::Packed::layout);
+    if (known != packings_.end()) return known->buffer;
+    return packings_
+        .emplace_back(
+            onednn::Packed::from(context, BufferPool::uncached(), data_of(plain_), layout_, wanted))
+        .buffer;
+  }
+
+ private:
+  Tensor plain_;
+  onednn::Layout layout_;
+  std::mutex mutex_;
+  std::vector<onednn::Packed> packings_;
+};
+
+class ByteStep {
+ public:
+  ByteStep(const Call& call, const ByteProduct& op, BytePackings& weights, bool has_x_zero)
+      : plan_(call, op),
+        activation_(op.activation),
+        has_x_zero_(has_x_zero),
+        description_(describe_bytes(call, op, plan_, has_x_zero)),
+        primitive_(call.context(), description_),
+        weights_(weights.in(call.context(), description_.weights_desc())),
+        scales_(
+            onednn::layout_of({call.has(scale_input) ? call.input(scale_input).size() : 1}, {1})) {}
+
+  void operator()(Call& call) const {
+    const Context& context = call.context();
+    const auto dense = [&](std::size_t input) {
+      return call.has(input) ? contiguous(context, call.input(input)) : Tensor();
+    };
+    const auto address = [](const Tensor& of) { return of ? data_of(of) : nullptr; };
+    const Tensor x = in_layout(context, call.input(0), plan_.from);
+    const Tensor bias = dense(bias_input);
+    const Tensor scale = dense(scale_input);
+    const std::int32_t x_zero = zero_point(call, x_zero_input);
+    const std::int32_t y_zero = zero_point(call, y_zero_input);
+    Tensor y = plan_.fuses ? product_destination(call, plan_.to)
+                           : context.allocate(DType::float32, plan_.product, plan_.to);
+    primitive_.run(
+        {{DNNL_ARG_SRC, data_of(x)},
+         {DNNL_ARG_WEIGHTS, weights_->data()},
+         {DNNL_ARG_BIAS, address(bias)},
+         {DNNL_ARG_DST, data_of(y)},
+         {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, address(scale), &scales_},
+         {DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC, has_x_zero_ ? &x_zero : nullptr, &one_integer_},
+         {DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_DST, call.has(y_zero_input) ? &y_zero : nullptr,
+          &one_integer_}});
+    call.set_output(0,
+                    plan_.fuses ? std::move(y) : finish_product(call, std::move(y), activation_));
+  }
+
+ private:
+  BytePlan plan_;
+  ops::Activation activation_;
+  bool has_x_zero_;
+  dnnl::convolution_forward::primitive_desc description_;
+  onednn::Primitive primitive_;
+  BufferRef weights_;
+  onednn::Layout scales_;
+  onednn::Layout one_integer_ = onednn::layout_of({1}, {1}, Element::s32);
+};
+
+Kernel build_byte_product(Blueprint& blueprint, const ByteProduct& op) {
+  const Tensor given = blueprint.absorb(1);
+  const auto weights = std::make_shared<BytePackings>(given, grouped_filters(op, given.shape()));
+  const ir::Edge* const zero = blueprint.input(x_zero_input);
+  const bool has_x_zero =
+      zero != nullptr && (!zero->constant || *data_of<std::uint8_t>(zero->constant->load()) != 0);
+  return [=](Call& call) { return ByteStep(call, op, *weights, has_x_zero); };
+}
+
+}  // namespace
+
+int largest_int8_weight() {
+  // Without VNNI, each pair of products is added in 16 bits.
+  using enum dnnl::cpu_isa;
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  return isa == sse41 || isa == avx || isa == avx2 || isa == avx512_core ? 64 : 128;
+}
+
+void add_quantized_product_kernels(KernelRegistry& registry) {
+  registry.add_built<ops::QuantizedConv>(
+      [](Blueprint& blueprint) {
+        const auto& op = blueprint.op<ops::QuantizedConv>();
+        return build_byte_product(blueprint, {op.conv, op.activation, false});
+      },
+      Engine::onednn);
+  registry.add_built<ops::QuantizedMatMul>(
+      [](Blueprint& blueprint) {
+        const ops::Conv pointwise;
+        return build_byte_product(
+            blueprint, {pointwise, blueprint.op<ops::QuantizedMatMul>().activation, true});
+      },
+      Engine::onednn);
+}
+
+}  // namespace troupe::kernels::cpu

@@ -1,0 +1,178 @@
+// Scales are powers of two, so that float32 is exact, and every form must give the same bytes.
+
+#include <cmath>
+
+#include "kernels/cpu/registry.hpp"
+#include "tests/support/support.hpp"
+
+namespace troupe::test {
+namespace {
+
+/// Whole numbers within `reach` of `middle`.
+Tensor codes(DType dtype, const Shape& shape, float middle, float reach) {
+  Tensor values = random(shape);
+  for (float& value : values.edit<float>()) value = std::round(middle + value * reach);
+  return values.cast(dtype);
+}
+
+class QuantizedGraph : public Graph {
+ public:
+  Symbol given(const Tensor& value) {
+    const std::string name = "input" + std::to_string(values_.size());
+    values_.add(name, value);
+    Shape shape = value.shape();
+    shape[0] = dynamic;
+    return input(name, value.dtype(), shape);
+  }
+  Symbol number(float value, DType dtype = DType::float32) {
+    return constant(Tensor::scalar(value).cast(dtype));
+  }
+  /// `x` as it is after a trip through bytes.
+  Symbol rounded(Symbol x, float scale, Symbol zero) {
+    return add(ops::DequantizeLinear{}, add(ops::QuantizeLinear{}, x, number(scale), zero),
+               number(scale), zero);
+  }
+  Symbol scales(std::int64_t count) {
+    Tensor values = Tensor::uninitialized(DType::float32, {count});
+    for (int index = 0; float& value : values.edit<float>())
+      value = std::ldexp(1.0F, -6 - index++ % 3);
+    return constant(values);
+  }
+  Symbol weights(const Shape& shape, std::int64_t axis, float reach = 64) {
+    return add(ops::DequantizeLinear{axis}, constant(codes(DType::int8, shape, 0, reach)),
+               scales(shape[axis]));
+  }
+
+  /// Checks that optimising changes nothing in `result`, and returns the operators that it leaves.
+  Strings actors_for(Symbol result) {
+    output("y", result);
+    const Model optimised = runtime().compile(*this);
+    CHECK_THAT(
+        optimised.run(values_)["y"].cast(DType::float32),
+        Near(runtime().compile(*this, {.optimize = false}).run(values_)["y"].cast(DType::float32)));
+    Strings left = actor_ops(optimised);
+    std::erase(left, "Relayout");
+    return left;
+  }
+
+ private:
+  Inputs values_;
+};
+
+}  // namespace
+
+TEST_CASE("Quantising rounds ties to even, and saturates", "[quantization]") {
+  QuantizedGraph g;
+  const Symbol x = g.input("x", DType::float32, {dynamic});
+  g.output("bytes", g.add(ops::QuantizeLinear{}, x, g.number(2), g.number(10, DType::uint8)));
+  g.output("y", g.rounded(x, 2, g.number(-3, DType::int8)));
+  const Outputs outputs =
+      runtime()
+          .compile(g, {.optimize = GENERATE(true, false)})
+          .run({{"x", floats({1, 3, 5, -1, -3, -1e30F, 1e30F, 489, 0, 7, -21})}});
+  CHECK(outputs["bytes"] == floats({10, 12, 12, 10, 8, 0, 255, 254, 10, 14, 0}).cast(DType::uint8));
+  CHECK(outputs["y"] == floats({0, 4, 4, 0, -4, -250, 260, 260, 0, 8, -20}));
+}
+
+TEST_CASE("A convolution between quantisers runs on bytes", "[quantization]") {
+  const auto [dtype, zero] = GENERATE(std::pair{DType::uint8, 0.F}, std::pair{DType::uint8, 100.F},
+                                      std::pair{DType::int8, -5.F});
+  const auto [channels, group] =
+      GENERATE(std::pair{3, 1}, std::pair{16, 1}, std::pair{16, 2}, std::pair{16, 16});
+  const std::int64_t size = GENERATE(1, 3);
+  QuantizedGraph g;
+  const Symbol x =
+      g.rounded(g.given(random({2, channels, 7, 9})), 1.F / 128, g.number(zero, dtype));
+  const Symbol sums = g.add(ops::Conv{{.pads = {size / 2, size / 2, size / 2, 0}}, group}, x,
+                            g.weights({16, channels / group, size, size}, 0),
+                            g.constant(codes(DType::float32, {16}, 0, 1)));
+  CHECK(g.actors_for(g.rounded(g.add(ops::Relu{}, sums), 1.F / 32, g.number(zero, dtype))) ==
+        Strings{"QuantizeLinear", "QuantizedConv", "DequantizeLinear"});
+}
+
+TEST_CASE("A product of bytes takes its bias, residual and activation", "[quantization]") {
+  QuantizedGraph g;
+  const Symbol x = g.rounded(g.given(random({2, 5, 21})), 1.F / 128, g.number(120, DType::uint8));
+  const Symbol biased =
+      g.add(ops::Add{}, g.add(ops::MatMul{}, x, g.weights({21, 13}, 1)), g.constant(random({13})));
+  const Symbol residual = g.given(random(GENERATE(Shape{2, 5, 13}, Shape{3, 2, 5, 13})));
+  const Symbol sum = g.add(ops::Add{}, biased, residual);
+  CHECK(g.actors_for(GENERATE(true, false) ? g.add(ops::Gelu{}, sum) : g.add(ops::Relu{}, sum)) ==
+        Strings{"QuantizeLinear", "QuantizedMatMul"});
+}
+
+TEST_CASE("Weights that this CPU would saturate on are multiplied as reals", "[quantization]") {
+  QuantizedGraph g;
+  const Symbol x = g.rounded(g.given(random({4, 64})), 1.F / 128, g.number(128, DType::uint8));
+  const Strings left =
+      g.actors_for(g.add(ops::Gemm{.trans_b = true}, x, g.weights({8, 64}, 0, 127)));
+  CHECK(left.back() == (kernels::cpu::largest_int8_weight() < 127 ? "Gemm" : "QuantizedMatMul"));
+}
+
+TEST_CASE("Operator form runs on the same kernels", "[quantization]") {
+  QuantizedGraph g;
+  const Symbol zero = g.number(90, DType::uint8);
+  const Symbol scale = g.number(1.F / 16);
+  const Symbol image = g.add(
+      ops::QLinearConv{{{.pads = {1, 1, 1, 1}}}},
+      g.given(codes(DType::uint8, {1, 8, 6, 6}, 128, 127)), g.number(1.F / 128), zero,
+      g.constant(codes(DType::uint8, {8, 8, 3, 3}, 130, 60)), g.scales(8),
+      g.number(130, DType::uint8), scale, zero, g.constant(codes(DType::int32, {8}, 0, 1000)));
+  CHECK(g.actors_for(g.add(ops::QLinearMatMul{}, image, scale, zero,
+                           g.constant(codes(DType::int8, {6, 5}, 0, 64)), g.scales(5),
+                           g.number(0, DType::int8), scale, zero)) ==
+        Strings{"QuantizedConv", "QuantizedMatMul"});
+}
+
+TEST_CASE("Signed bytes are unsigned through a pool", "[quantization]") {
+  QuantizedGraph g;
+  const Symbol scale = g.number(1.F / 64);
+  const Symbol zero = g.number(-9, DType::int8);
+  const Symbol bytes = g.add(ops::QuantizeLinear{}, g.given(random({1, 3, 4, 4})), scale, zero);
+  const Symbol pooled = g.add(ops::MaxPool{{.kernel_shape = {2, 2}, .pads = {1, 1, 0, 0}}}, bytes);
+  CHECK(g.actors_for(g.add(ops::DequantizeLinear{}, pooled, scale, zero)) ==
+        Strings{"QuantizeLinear", "MaxPool", "DequantizeLinear"});
+}
+
+TEST_CASE("Dynamic quantisation scales the sums inside the product", "[quantization]") {
+  const Graph graph = [] {
+    const Scratch folder;
+    return Graph::load(folder.write("m.onnx", onnx_model(R"(
+      g (float[n, 2] x) => (float[n, 2] y)
+        <int8[2, 2] w = {1, 2, -3, 4}, float[2] w_scale = {0.5, 2}, float[2] bias = {10, 20}> {
+        bytes, x_scale, zero = DynamicQuantizeLinear(x)
+        sums = MatMulInteger(bytes, w, zero)
+        reals = Cast<to = 1>(sums)
+        scale = Mul(x_scale, w_scale)
+        product = Mul(reals, scale)
+        y = Add(product, bias)
+      })")));
+  }();
+  const Model model = runtime().compile(graph);
+  // The ranges make steps of 1 and of 2.
+  CHECK(model.run({{"x", floats({1, 2}, {-55, 200})}})["y"] == floats({1, 2}, {-317.5F, 1400}));
+  CHECK(model.run({{"x", floats({2, 2}, {510, 0, 2, 4})}})["y"] ==
+        floats({2, 2}, {265, 2060, 5, 60}));
+  CHECK(actor_ops(model).back() == "QuantizedMatMul");
+}
+
+TEST_CASE("Weights that are quantised in the graph become bytes when it compiles",
+          "[quantization]") {
+  QuantizedGraph g;
+  const Symbol x = g.rounded(g.given(random({3, 40})), 1.F / 64, g.number(0, DType::int8));
+  const Symbol w = g.rounded(g.constant(random({40, 9})), 1.F / 32, g.number(0, DType::int8));
+  CHECK(g.actors_for(g.add(ops::MatMul{}, x, w)) == Strings{"QuantizeLinear", "QuantizedMatMul"});
+}
+
+TEST_CASE("A quantised graph is saved as it was written", "[quantization]") {
+  QuantizedGraph g;
+  g.output("y", g.rounded(g.input("x", DType::float32, {2}), 2, g.number(1, DType::int8)));
+  const Scratch folder;
+  const std::filesystem::path file = folder / GENERATE("m.onnx", "m.troupe");
+  g.save(file);
+  const Graph loaded = Graph::load(file);
+  CHECK(loaded.nodes().front().op == "QuantizeLinear");
+  CHECK(runtime().compile(loaded).run({{"x", floats({3, 999})}})["y"] == floats({4, 252}));
+}
+
+}  // namespace troupe::test
