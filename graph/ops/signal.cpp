@@ -1,6 +1,7 @@
 #include "graph/ops/signal.hpp"
 
 #include "graph/ops/family.hpp"
+#include "messaging/convert.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -19,6 +20,26 @@ void transform_shape(Inference& node) {
   const bool is_halved = onesided && !inverse && transform->length != dynamic;
   shape[transform->axis] = is_halved ? transform->length / 2 + 1 : transform->length;
   node.set_shape(0, shape);
+}
+
+/// The opposite transform, of a gradient that is zero in the half that was left out.
+Terms transform_gradient(Backward& node) {
+  const auto [inverse, onesided] = node.op<ops::DFT>();
+  const Term given_axis = node.input(2);
+  if ((inverse && onesided) || (given_axis && !given_axis.edge()->constant)) {
+    fail(ErrorCode::unsupported,
+         "DFT has no gradient if it is inverse and onesided, or its axis varies");
+  }
+  const std::int64_t axis =
+      given_axis ? to_integers(given_axis.edge()->constant->load()).front() : -2;
+  const Term x = node.input();
+  const Term length = node.input(1) ? node.input(1).as(DType::int64).reshaped({}) : x.length(axis);
+  const Term back = emit(ops::DFT{.inverse = !inverse}, {node.gradient(), length, given_axis})
+                        .sliced(-1, 0, x.length(-1))
+                        .sliced(axis, 0, x.length(axis));
+  const Term unread = x.list({0, x.length(axis) - back.length(axis)});
+  const Term whole = emit(ops::Pad{}, {back, unread, {}, x.integers({axis})});
+  return {inverse ? whole / length.as(x.dtype()) : whole * length.as(x.dtype())};
 }
 
 Terms short_time_transform(const Expansion& node) {
@@ -70,7 +91,8 @@ void define_signal(OpRegistry& registry) {
       .attribute("onesided", &ops::DFT::onesided,
                  "Whether the signal is real, and its spectrum is halved.")
       .output("output")
-      .shapes(transform_shape);
+      .shapes(transform_shape)
+      .gradient(transform_gradient);
   registry.define<ops::STFT>("STFT", "The Fourier transform of each frame.")
       .input("signal", dtypes::floats, "Of shape [batch, samples, 1 or 2].")
       .input("frame_step", dtypes::indices, "How far apart frames start.")

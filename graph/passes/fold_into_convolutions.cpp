@@ -70,10 +70,28 @@ ConstantPtr scaled_filters(const ConstantPtr& weights, const std::vector<double>
   });
 }
 
+/// Images are often scaled on their way into a network.
+void fold_input_scale(const Node& conv, Rewriter& rewriter) {
+  const Edge* const weights = conv.inputs[1];
+  Edge* const input = conv.inputs[0];
+  if (!weights->constant || weights->type.dtype != DType::float32 || input->uses != 1) return;
+  const Product product = product_of(input);
+  // A more extreme one could take the weights out of float32's range.
+  const bool is_moderate = std::abs(product.scale) > 0x1p-20 && std::abs(product.scale) < 0x1p20;
+  if (product.factors.size() != 1 || product.factors[0] == input || !is_moderate) return;
+  const Edges inputs{
+      product.factors[0],
+      rewriter.constant(scaled_filters(weights->constant, {product.scale}), weights->name),
+      conv.input(2)};
+  rewriter.replace(conv.op.as<ops::Conv>(), inputs);
+}
+
 class Folder {
  public:
   void operator()(Node& node, Rewriter& rewriter) {
-    if (node.op.is<ops::BatchNormalization>()) {
+    if (node.op.is<ops::Conv>()) {
+      fold_input_scale(node, rewriter);
+    } else if (node.op.is<ops::BatchNormalization>()) {
       const Node* const conv = foldable_conv(node.inputs[0]);
       if (conv == nullptr) return;
       if (const auto affine = affine_of_batch_norm(node)) fold(*conv, *affine, node, rewriter);

@@ -52,7 +52,8 @@ void fuse_formulas(Graph& graph);
 /// Recognises scaled dot-product attention.
 void fuse_attention(Graph& graph);
 
-/// Folds BatchNormalization, and other per-channel arithmetic, into the weights of a Conv.
+/// Folds BatchNormalization, other per-channel arithmetic and an input's scale into a Conv's
+/// weights.
 void fold_into_convolutions(Graph& graph);
 
 /// Gives convolutions and matrix products the bias, residual and activation that follow them.

@@ -56,6 +56,17 @@ TEST_CASE("Constants are folded, dead code is dropped and duplicates are merged"
   CHECK(g.actors_for({g.add(ops::Mul{}, first, second)}) == Strings{"Add", "Mul"});
 }
 
+TEST_CASE("A convolution takes in a scale of its input, unless that has other readers",
+          "[passes]") {
+  Rewritten g;
+  const Symbol x = g.given(random({1, 3, 5, 5}));
+  const Symbol alone = g.conv(g.add(ops::Div{}, x, g.number(255)), 3, 4);
+  const Symbol shared = g.add(ops::Mul{}, g.number(3), x);
+  Strings left = g.actors_for({alone, g.conv(shared, 3, 4), shared});
+  std::erase(left, "Relayout");
+  CHECK(left == Strings{"Conv", "Mul", "Conv"});
+}
+
 TEST_CASE("Wide 3x3 convolutions take a residual and any activation", "[passes]") {
   Rewritten g;
   const Symbol x = g.given(random({1, 24, 9, 10}));

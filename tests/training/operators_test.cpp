@@ -116,6 +116,11 @@ GradientCases shaping_cases() {
   }
   cases.push_back(
       {DequantizeLinear{}, {floats({2, 2}, {1, -7, 3, 90}).cast(DType::int8), random({2})}});
+  cases.push_back({DFT{.onesided = true}, {random({2, 6, 1})}});
+  cases.push_back(
+      {DFT{},
+       {random({5, 2, 2}), Tensor::scalar(std::int64_t{3}), Tensor::scalar(std::int64_t{0})}});
+  cases.push_back({DFT{.inverse = true}, {random({3, 2}), Tensor::scalar(std::int64_t{4})}});
   for (const Resize::Mode mode :
        {Resize::Mode::nearest, Resize::Mode::linear, Resize::Mode::cubic}) {
     cases.push_back({Resize{mode}, {random({1, 2, 3, 4}), {}, {}, integers({1, 2, 5, 3})}});
