@@ -7,6 +7,7 @@
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/observing/inspection.hpp"
 #include "actors/offload/waiting.hpp"
+#include "kernels/cpu/onednn/statics.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/machine.hpp"
 
@@ -41,7 +42,9 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
       dispatcher(std::make_unique<Dispatcher>(*this)),
       open_gpu(open_cuda),
       drive_(drive),
-      network_options_(options.network) {}
+      network_options_(options.network) {
+  kernels::cpu::onednn::construct_caches();
+}
 
 RuntimeCore::~RuntimeCore() = default;
 

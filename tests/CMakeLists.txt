@@ -64,6 +64,12 @@ add_test(NAME "No include points the wrong way"
 add_executable(package_application EXCLUDE_FROM_ALL package/main.cpp)
 target_link_libraries(package_application PRIVATE Troupe::troupe)
 
+# Likewise for the fuzzers, which are a project of their own.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+target_include_directories(fuzzers PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzzers PRIVATE troupe fmt::fmt nlohmann_json::nlohmann_json ONNX::onnx)
+
 add_test(NAME "An application builds against the installed package"
   COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
     -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
