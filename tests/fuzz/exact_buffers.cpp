@@ -18,6 +18,7 @@ BufferPool& BufferPool::uncached() {
   return pool;
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the real one is not.
 BufferRef BufferPool::allocate(std::size_t bytes) {
   return BufferRef(std::make_unique<PooledBuffer>(bytes));
 }

@@ -35,8 +35,9 @@ void touch(const Value& value) {
 
 }  // namespace troupe::fuzz
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace troupe;
+  namespace fuzz = troupe::fuzz;
   // In the working folder, which is this fuzzer's own.
   static const std::filesystem::path path = "input";
   static const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -45,9 +46,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                "the input must be written");
   try {
     fuzz::read(path);
-  } catch (const Error& error) {
+  } catch (const troupe::Error& error) {
     // That is what any other exception is turned into.
-    fuzz::insist(error.code() != ErrorCode::internal, error.what());
+    fuzz::insist(error.code() != troupe::ErrorCode::internal, error.what());
   }
   return 0;
 }

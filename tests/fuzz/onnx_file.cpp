@@ -5,8 +5,9 @@
 #include "tests/fuzz/harness.hpp"
 
 namespace troupe::fuzz {
+namespace {
 
-static void check(const onnx::GraphProto& graph, onnx_import::ModelFile& model) {
+void check(const onnx::GraphProto& graph, onnx_import::ModelFile& model) {
   for (const onnx::TensorProto& tensor : graph.initializer()) {
     const auto extent = model.extent_of(tensor);
     if (!extent) continue;
@@ -19,6 +20,8 @@ static void check(const onnx::GraphProto& graph, onnx_import::ModelFile& model) 
       if (attribute.has_g()) check(attribute.g(), model);
   }
 }
+
+}  // namespace
 
 void read(const std::filesystem::path& path) {
   onnx_import::ModelFile model(path);

@@ -4,8 +4,9 @@
 #include "tests/fuzz/harness.hpp"
 
 namespace troupe::fuzz {
+namespace {
 
-static void check(const mxnet::SymbolGraph& graph) {
+void check(const mxnet::SymbolGraph& graph) {
   for (std::size_t place = 0; place < graph.nodes.size(); ++place) {
     for (const auto& input : graph.nodes[place].inputs)
       insist(input.node < place, "an input must be an earlier node");
@@ -14,6 +15,8 @@ static void check(const mxnet::SymbolGraph& graph) {
   for (const auto& head : graph.heads)
     insist(head.node < graph.nodes.size(), "a head must be a node");
 }
+
+}  // namespace
 
 void read(const std::filesystem::path& path) {
   mxnet::is_symbol_file(path);
