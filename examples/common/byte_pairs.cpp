@@ -5,6 +5,9 @@
 #include <utf8proc.h>
 
 #include <memory>
+#include <optional>
+#include <queue>
+#include <utility>
 
 #include "examples/common/json_file.hpp"
 
@@ -84,29 +87,40 @@ std::vector<std::int64_t> BytePairs::encode(std::string_view text) const {
 }
 
 void BytePairs::append_tokens(std::string_view word, std::vector<std::int64_t>& tokens) const {
-  std::vector<std::string> pieces;
-  for (const char byte : word) pieces.emplace_back(1, byte);
-  while (true) {
-    auto best = ranks_.end();
-    for (std::size_t at = 1; at < pieces.size(); ++at) {
-      const auto pair = ranks_.find({pieces[at - 1], pieces[at]});
-      if (pair != ranks_.end() && (best == ranks_.end() || pair->second < best->second))
-        best = pair;
-    }
-    if (best == ranks_.end()) break;
+  // Each piece is kept at the place of its first byte, and is empty once it has joined the one
+  // before.
+  struct Piece {
+    std::string bytes;
+    std::size_t previous;
+  };
+  std::vector<Piece> pieces;
+  for (const char byte : word) pieces.push_back({{byte}, pieces.size() - 1});
+  const auto after = [&](std::size_t at) { return at + pieces[at].bytes.size(); };
+  const auto rank_at = [&](std::size_t at) -> std::optional<std::size_t> {
+    if (at >= pieces.size() || pieces[at].bytes.empty() || after(at) == pieces.size()) return {};
+    const auto pair = ranks_.find({pieces[at].bytes, pieces[after(at)].bytes});
+    return pair != ranks_.end() ? std::optional(pair->second) : std::nullopt;
+  };
 
-    const auto& [left, right] = best->first;
-    std::vector<std::string> merged;
-    for (std::string& piece : pieces) {
-      if (!merged.empty() && merged.back() == left && piece == right) {
-        merged.back() += piece;
-      } else {
-        merged.push_back(std::move(piece));
-      }
-    }
-    pieces = std::move(merged);
+  // Ranks and places, with the best and leftmost pair on top.
+  using Merge = std::pair<std::size_t, std::size_t>;
+  std::priority_queue<Merge, std::vector<Merge>, std::greater<>> merges;
+  const auto offer = [&](std::size_t at) {
+    if (const auto rank = rank_at(at)) merges.emplace(*rank, at);
+  };
+  for (std::size_t at = 0; at < pieces.size(); ++at) offer(at);
+  while (!merges.empty()) {
+    const auto [rank, at] = merges.top();
+    merges.pop();
+    if (rank_at(at) != rank) continue;
+    pieces[at].bytes += std::exchange(pieces[after(at)].bytes, {});
+    if (after(at) < pieces.size()) pieces[after(at)].previous = at;
+    offer(pieces[at].previous);
+    offer(at);
   }
-  for (const std::string& piece : pieces) tokens.push_back(ids_.at(piece));
+  for (std::size_t at = 0; at < pieces.size(); at = after(at)) {
+    tokens.push_back(ids_.at(pieces[at].bytes));
+  }
 }
 
 }  // namespace examples

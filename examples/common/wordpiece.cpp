@@ -15,18 +15,30 @@ namespace {
 /// BERT gives up on a word with more characters than this.
 constexpr std::ptrdiff_t longest_word = 100;
 
-/// The text's characters, with accents split from their letters.
+int combining_class(utf8proc_int32_t c) { return utf8proc_get_property(c)->combining_class; }
+
+/// The text's characters, with accents split from their letters. `utf8proc_decompose` does the
+/// same, but takes quadratic time to put a run of marks in order.
 std::vector<utf8proc_int32_t> decomposed(std::string_view text) {
-  const auto decompose = [&](std::vector<utf8proc_int32_t>& characters) {
-    return utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                              std::ssize(text), characters.data(), std::ssize(characters),
-                              UTF8PROC_DECOMPOSE);
-  };
   std::vector<utf8proc_int32_t> characters;
-  const utf8proc_ssize_t count = decompose(characters);
-  if (count < 0) throw std::runtime_error("the text is not valid UTF-8");
-  characters.resize(count);
-  decompose(characters);
+  while (!text.empty()) {
+    utf8proc_int32_t c = 0;
+    const utf8proc_ssize_t length = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &c);
+    if (length < 0) throw std::runtime_error("the text is not valid UTF-8");
+    text.remove_prefix(length);
+    // No character has a longer canonical decomposition.
+    std::array<utf8proc_int32_t, 4> parts{};
+    const utf8proc_ssize_t count =
+        utf8proc_decompose_char(c, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+    characters.insert(characters.end(), parts.begin(),
+                      parts.begin() + std::min(count, std::ssize(parts)));
+  }
+  for (auto run = characters.begin(); run != characters.end();) {
+    const auto next = std::ranges::find(run + 1, characters.end(), 0, combining_class);
+    if (next - run > 1) std::ranges::stable_sort(run, next, {}, combining_class);
+    run = next;
+  }
   return characters;
 }
 

@@ -17,4 +17,17 @@ TEST_CASE("WordPiece folds case and accents, splits punctuation and takes the lo
   CHECK_THROWS_WITH(tokeniser.encode("\xFF", 99), "the text is not valid UTF-8");
 }
 
+TEST_CASE("WordPiece puts a long run of combining marks in order", "[examples]") {
+  // These two spacing marks are kept, and are of the classes 216 and 226.
+  const std::string stem = "\U0001D165";
+  const std::string dot = "\U0001D16D";
+  const Scratch folder;
+  const examples::WordPiece tokeniser(
+      folder.write("vocab.txt", "[UNK]\n[CLS]\n[SEP]\na" + stem + dot + "\n"));
+  // Sorting these by exchanging neighbours would take hours.
+  std::string text = "a" + dot;
+  for (int pair = 0; pair < 1'000'000; ++pair) text += "\u0301\u0316";
+  CHECK(tokeniser.encode(text + stem, 99) == std::vector<std::int64_t>{1, 3, 2});
+}
+
 }  // namespace troupe::test
