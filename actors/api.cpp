@@ -12,8 +12,16 @@ namespace {
 
 using actors::checked;
 using actors::guarded;
+using actors::Promise;
 using actors::Request;
+using actors::unmoved;
 using Scope = actors::Attachment::Scope;
+
+/// In the child of a fork, a request that the parent had not finished has failed.
+std::shared_ptr<Promise> outcome_of(const std::shared_ptr<Promise>& promise) {
+  if (!unmoved(promise)->is_inherited() || promise->is_done()) return promise;
+  return Promise::failed(ProcessBound::left_behind());
+}
 
 }  // namespace
 
@@ -40,7 +48,11 @@ Runtime& Runtime::operator=(Runtime&& other) noexcept {
 
 Runtime::~Runtime() {
   if (!core_) return;
-  if (actors::Worker::current() == nullptr && !actors::Promise::is_delivering()) {
+  if (core_->is_inherited()) {
+    never_destroy(core_);
+    return;
+  }
+  if (actors::Worker::current() == nullptr && !Promise::is_delivering()) {
     core_->shut_down();
     return;
   }
@@ -49,12 +61,12 @@ Runtime::~Runtime() {
   try {
     std::thread([core = core_] { core->shut_down(); }).detach();
   } catch (...) {
-    std::ignore = new (std::nothrow) std::shared_ptr(core_);  // Its threads sleep for ever.
+    never_destroy(core_);  // Its threads sleep for ever.
   }
 }
 
 Model Runtime::load(const std::filesystem::path& path, const CompileOptions& options) const {
-  return guarded([&] { return compile_on(checked(core_), Graph::load(path), options); });
+  return guarded([&] { return load_on(checked(core_), path, options); });
 }
 
 Model Runtime::compile(const Graph& graph, const CompileOptions& options) const {
@@ -73,11 +85,11 @@ std::shared_ptr<Observer> Runtime::detach(ObserverHandle handle) const {
   return checked(core_)->watchers.detach(handle);
 }
 
-int Runtime::threads() const { return checked(core_)->device->threads.count(); }
+int Runtime::threads() const { return unmoved(core_)->device->threads.count(); }
 
 RuntimeCounters Runtime::counters() const {
   const actors::RuntimeCore& core = *checked(core_);
-  const BufferPool& memory = *core.device->memory;
+  BufferPool& memory = *core.device->memory;
   // In this order, so that no request counts as ended that does not count as made.
   const std::uint64_t succeeded = core.requests.succeeded;
   const std::uint64_t failed = core.requests.failed;
@@ -95,7 +107,10 @@ Outputs Model::run(Inputs inputs, const RequestOptions& options) const {
 }
 
 Pending Model::submit(Inputs inputs, const RequestOptions& options) const {
-  auto request = std::make_shared<Request>(checked(loaded_));
+  if (unmoved(loaded_)->is_inherited())
+    return Pending(Promise::failed(ProcessBound::left_behind()));
+  auto request = std::make_shared<Request>(loaded_);
+  request->count_as_queued();
   request->submit(std::move(inputs), Request::deadline_for(*loaded_, options));
   return Pending(std::move(request));
 }
@@ -105,19 +120,19 @@ Stream Model::stream(const StreamOptions& options) const {
 }
 
 const std::vector<Port>& Model::inputs() const {
-  return checked(loaded_)->program.signature.inputs;
+  return unmoved(loaded_)->program.signature.inputs;
 }
 const std::vector<Port>& Model::outputs() const {
-  return checked(loaded_)->program.signature.outputs;
+  return unmoved(loaded_)->program.signature.outputs;
 }
 const std::vector<NodeInfo>& Model::actors() const {
-  return checked(loaded_)->program.signature.actors;
+  return unmoved(loaded_)->program.signature.actors;
 }
 std::vector<ModelPart> Model::placement() const {
   return guarded([&] { return checked(loaded_)->placement(); });
 }
-const Graph& Model::graph() const { return checked(loaded_)->written; }
-Device Model::device() const { return checked(loaded_)->options.device; }
+const Graph& Model::graph() const { return unmoved(loaded_)->written; }
+Device Model::device() const { return unmoved(loaded_)->options.device; }
 NamedValues Model::states() const {
   return guarded([&] { return checked(loaded_)->states(); });
 }
@@ -148,17 +163,17 @@ const Error& Result::error() const {
   return *error_;
 }
 
-Outputs Pending::wait() const { return checked(promise_)->wait()->outputs(); }
+Outputs Pending::wait() const { return outcome_of(promise_)->wait()->outputs(); }
 
 bool Pending::wait_for(std::chrono::nanoseconds timeout) const {
   const auto bounded = std::clamp(timeout, std::chrono::nanoseconds::zero(), actors::longest_wait);
-  return checked(promise_)->wait(std::chrono::steady_clock::now() + bounded) != nullptr;
+  return outcome_of(promise_)->wait(std::chrono::steady_clock::now() + bounded) != nullptr;
 }
 
-bool Pending::done() const { return checked(promise_)->is_done(); }
+bool Pending::done() const { return outcome_of(promise_)->is_done(); }
 
 Pending Pending::then(std::function<void(const Result&)> callback) const {
-  checked(promise_)->then(std::move(callback));
+  outcome_of(promise_)->then(std::move(callback));
   return *this;
 }
 
@@ -171,14 +186,19 @@ Event Pending::event() const {
   return ended;
 }
 
-void Pending::cancel() const { checked(promise_)->cancel(); }
+void Pending::cancel() const {
+  if (!unmoved(promise_)->is_inherited()) promise_->cancel();
+}
 
 Pending Stream::push(Inputs inputs, const RequestOptions& options) const {
-  return Pending(checked(sequencer_)->push(std::move(inputs), options, true));
+  if (unmoved(sequencer_)->is_inherited())
+    return Pending(Promise::failed(ProcessBound::left_behind()));
+  return Pending(sequencer_->push(std::move(inputs), options, true));
 }
 
 std::optional<Pending> Stream::try_push(Inputs inputs, const RequestOptions& options) const {
-  auto request = checked(sequencer_)->push(std::move(inputs), options, false);
+  if (unmoved(sequencer_)->is_inherited()) return push(std::move(inputs), options);
+  auto request = sequencer_->push(std::move(inputs), options, false);
   return request ? std::optional(Pending(std::move(request))) : std::nullopt;
 }
 

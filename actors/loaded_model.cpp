@@ -6,6 +6,7 @@
 #include "actors/cluster/deploy.hpp"
 #include "actors/observing/monitoring.hpp"
 #include "graph/builder.hpp"
+#include "graph/stored_weights.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/spelling.hpp"
 
@@ -66,6 +67,18 @@ std::shared_ptr<Affinity> LoadedModel::new_affinity() const {
   if (!cluster || !line) return nullptr;
   // Replicas have a state each, so only a stream's own requests need take turns.
   return std::make_shared<Affinity>(Affinity{options.replicate ? std::make_shared<Line>() : line});
+}
+
+std::shared_ptr<Affinity> LoadedModel::new_state() const {
+  static std::atomic<StreamId> last_id = 0;
+  if (!line) return nullptr;
+  auto own = std::make_shared<Affinity>(Affinity{std::make_shared<Line>()});
+  if (bound) {
+    own->state = std::make_shared<ir::StreamState>(*bound);
+  } else {
+    own->id = std::make_shared<StreamId>(++last_id);
+  }
+  return own;
 }
 
 std::vector<ModelPart> LoadedModel::placement() const {
@@ -156,6 +169,14 @@ Model compile_on(const std::shared_ptr<RuntimeCore>& runtime, Graph graph,
   write_log(LogLevel::info, fmt::format("compiled {} for {}", in_quotes(model->written.name()),
                                         to_string(options.device)));
   return RuntimeAccess::model(std::move(model));
+}
+
+Model load_on(const std::shared_ptr<RuntimeCore>& runtime, const std::filesystem::path& path,
+              const CompileOptions& options) {
+  ir::StoredWeights weights;
+  Model model = compile_on(runtime, GraphAccess::load(path, {}, weights), options);
+  weights.take_checksums();
+  return model;
 }
 
 }  // namespace troupe::actors

@@ -10,7 +10,7 @@
 namespace troupe::actors {
 
 /// What a `Model` is a handle to. Its requests hold it too, so dropping the handle stops nothing.
-class LoadedModel {
+class LoadedModel : public ProcessBound {
  public:
   /// What a model on workers runs here.
   struct Deployed {
@@ -26,6 +26,8 @@ class LoadedModel {
 
   /// For a stream. Null unless the model has state on workers.
   std::shared_ptr<Affinity> new_affinity() const;
+  /// For a stream that is to have a state of its own. Null if the model has none.
+  std::shared_ptr<Affinity> new_state() const;
   std::vector<ModelPart> placement() const;
   NamedValues states() const;
   /// In the same order, for a model that has no workers. It sets all of them or none.
@@ -48,6 +50,8 @@ class LoadedModel {
   const std::shared_ptr<Affinity> affinity;
   const Program program;
   Watchers watchers;
+  /// Its unfinished requests from `Model::submit`.
+  std::atomic<std::size_t> queued = 0;
 
  private:
   const ir::Graph& source() const;
@@ -60,5 +64,8 @@ class LoadedModel {
 
 Model compile_on(const std::shared_ptr<RuntimeCore>& runtime, Graph graph,
                  const CompileOptions& options);
+/// The same for what `Graph::load` reads, but with one pass over the weights rather than two.
+Model load_on(const std::shared_ptr<RuntimeCore>& runtime, const std::filesystem::path& path,
+              const CompileOptions& options);
 
 }  // namespace troupe::actors

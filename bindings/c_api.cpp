@@ -111,7 +111,7 @@ RuntimeOptions runtime_options(const TroupeRuntimeOptions& options) {
 Model load_model(const Runtime& runtime, const char* path, const TroupeModelOptions& options) {
   require(options.precision >= 0 && options.precision <= TROUPE_PRECISION_F16,
           "precision is {}, which is no TROUPE_PRECISION", options.precision);
-  if (options.flags >= 2 * TROUPE_NO_MAPPING)
+  if (options.flags >= 2 * TROUPE_MAP_WEIGHTS)
     fail(ErrorCode::unsupported, "a flag is set that Troupe {} does not have", version());
   CompileOptions compile{
       .device = Device::parse(options.device != nullptr ? options.device : "cpu"),
@@ -121,8 +121,11 @@ Model load_model(const Runtime& runtime, const char* path, const TroupeModelOpti
       .replicate = (options.flags & TROUPE_REPLICATE) != 0};
   for (const char* const worker : list(options.workers, options.worker_count, "workers"))
     compile.workers.emplace_back(text(worker, "a worker"));
-  const LoadOptions load{.params = options.params != nullptr ? options.params : "",
-                         .map_weights = (options.flags & TROUPE_NO_MAPPING) == 0};
+  const LoadOptions load{
+      .params = options.params != nullptr ? options.params : "",
+      .map_weights =
+          (options.flags & (TROUPE_MAP_WEIGHTS | TROUPE_NO_MAPPING)) == TROUPE_MAP_WEIGHTS};
+  if (load.params.empty() && !load.map_weights) return runtime.load(path, compile);
   return runtime.compile(Graph::load(path, load), compile);
 }
 

@@ -103,16 +103,24 @@ Graph::Graph(Graph&&) noexcept = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
 Graph::~Graph() = default;
 
-Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
+Graph GraphAccess::load(const std::filesystem::path& path, const LoadOptions& options,
+                        ir::StoredWeights& weights) {
   if (mxnet::is_symbol_file(path)) return mxnet::load_checkpoint(path, options.params);
   require(options.params.empty(), "{} is not an MXNet symbol, so it takes no params",
           path.string());
   require(path.extension() != ".params",
           "{} holds only weights; load the symbol JSON that goes with it", path.string());
   require(path.extension() != ".safetensors", "{} holds only tensors, and no graph", path.string());
-  return GraphAccess::wrap(ir::is_graph_file(path)
-                               ? ir::read_graph_file(path)
-                               : ir::onnx_importer().load_model(path, options.map_weights));
+  return wrap(ir::is_graph_file(path)
+                  ? ir::read_graph_file(path, weights)
+                  : ir::onnx_importer().load_model(path, options.map_weights, weights));
+}
+
+Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
+  ir::StoredWeights weights;
+  Graph graph = GraphAccess::load(path, options, weights);
+  weights.take_checksums();
+  return graph;
 }
 
 void Graph::save(const std::filesystem::path& path) const {

@@ -8,12 +8,19 @@
 
 namespace troupe {
 
+namespace ir {
+class StoredWeights;
+}
+
 /// Crosses between the public builder and the graph inside it.
 struct GraphAccess {
   using State = Graph::State;
 
   static const ir::Graph& ir(const Graph& graph);
   static Graph wrap(ir::Graph ir);
+  /// As `Graph::load`, but the caller takes the checksums of `weights`.
+  static Graph load(const std::filesystem::path& path, const LoadOptions& options,
+                    ir::StoredWeights& weights);
   static Graph copy(const Graph& graph) { return wrap(ir(graph).copy()); }
   static State& state(const Graph& graph);
 

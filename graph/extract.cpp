@@ -29,6 +29,7 @@ std::map<std::string, ir::Terminal> values_by_name(const ir::Graph& graph) {
 Graph Graph::extract(const std::vector<std::string>& outputs) const {
   const ir::Graph& whole = GraphAccess::ir(*this);
   const std::map<std::string, ir::Terminal> values = values_by_name(whole);
+  std::unordered_set<std::string_view> asked;
   std::unordered_set<const ir::Edge*> needed;
   for (const std::string& name : outputs) {
     if (!values.contains(name)) {
@@ -36,7 +37,7 @@ Graph Graph::extract(const std::vector<std::string>& outputs) const {
       fail(ErrorCode::invalid_argument, "there is no value {}{}", in_quotes(name),
            suggestion(name, std::vector(names.begin(), names.end())));
     }
-    require(std::ranges::count(outputs, name) == 1, "{} is asked for twice", in_quotes(name));
+    require(asked.insert(name).second, "{} is asked for twice", in_quotes(name));
     needed.insert(values.at(name).edge);
   }
   const auto is_needed = [&](const ir::Edge* edge) { return needed.contains(edge); };
@@ -49,6 +50,7 @@ Graph Graph::extract(const std::vector<std::string>& outputs) const {
   std::ranges::reverse(nodes);
 
   ir::Graph part(whole.name);
+  part.metadata = whole.metadata;
   ir::Transcript copy(part);
   for (const ir::Terminal& input : whole.inputs) {
     if (is_needed(input.edge)) copy.bind(input.edge, part.add_input(input.port, input.fallback));

@@ -16,7 +16,7 @@ namespace {
 
 /// The line ending and the high bit show a transfer that took the file for text.
 constexpr std::string_view graph_file_mark = "\x89TRPG\r\n\x1A";
-constexpr std::uint64_t graph_file_version = 1;
+constexpr std::uint64_t graph_file_version = 2;
 constexpr std::size_t graph_file_preface = graph_file_mark.size() + 2 * sizeof(std::uint64_t);
 
 struct StoredTensor {
@@ -52,13 +52,14 @@ void check_sparse_constants(const Graph& graph) {
   }
 }
 
-Graph read_whole_graph(const std::shared_ptr<const InputFile>& file) {
+Graph read_whole_graph(const std::shared_ptr<const InputFile>& file, StoredWeights& weights) {
   const std::string preface = file->read_up_to(0, graph_file_preface);
   require(preface.size() == graph_file_preface, "it is truncated");
   wire::Reader numbers(std::string_view(preface).substr(graph_file_mark.size()));
-  if (const auto version = numbers.next<std::uint64_t>(); version != graph_file_version) {
-    fail(ErrorCode::unsupported, "it is in version {} of the format, but only {} is known", version,
-         graph_file_version);
+  const auto version = numbers.next<std::uint64_t>();
+  if (version < 1 || version > graph_file_version) {
+    fail(ErrorCode::unsupported, "it is in version {} of the format, but only 1 to {} are known",
+         version, graph_file_version);
   }
   std::uint64_t end = graph_file_preface;
   const auto claim = [&](std::uint64_t size) {
@@ -75,6 +76,7 @@ Graph read_whole_graph(const std::shared_ptr<const InputFile>& file) {
   const std::string head_bytes = file->read_up_to(claim(head_size), head_size);
   wire::Reader read(head_bytes);
   auto head = read.next<GraphFileHead>();
+  std::string metadata = version >= 2 ? read.next<std::string>() : "";
   read.require_end();
 
   EncodedGraph encoded{{std::move(head.structure)}, {}};
@@ -83,14 +85,12 @@ Graph read_whole_graph(const std::shared_ptr<const InputFile>& file) {
         file->read_tensor(place_of(tensor), tensor.dtype, tensor.shape));
   }
   for (const StoredTensor& tensor : head.weights) {
-    encoded.weights.push_back(std::make_shared<Constant>(
-        tensor.dtype, tensor.shape, [file, tensor, place = place_of(tensor)] {
-          return file->read_tensor(place, tensor.dtype, tensor.shape);
-        }));
+    encoded.weights.push_back(weights.add(file, place_of(tensor), tensor.dtype, tensor.shape));
   }
   require(end == file->size(), "it goes on after its end");
   Graph graph = decode(std::move(encoded));
   check_sparse_constants(graph);
+  if (!metadata.empty()) graph.metadata = std::make_shared<std::string>(std::move(metadata));
   return graph;
 }
 
@@ -100,8 +100,8 @@ bool is_graph_file(const std::filesystem::path& path) {
   return InputFile(path).read_up_to(0, graph_file_mark.size()) == graph_file_mark;
 }
 
-Graph read_graph_file(const std::filesystem::path& path) try {
-  return read_whole_graph(std::make_shared<InputFile>(path));
+Graph read_graph_file(const std::filesystem::path& path, StoredWeights& weights) try {
+  return read_whole_graph(std::make_shared<InputFile>(path), weights);
 } catch (const Error& error) {
   if (error.code() == ErrorCode::io) throw;
   fail(error.code() == ErrorCode::invalid_argument ? ErrorCode::invalid_model : error.code(),
@@ -119,7 +119,7 @@ void write_graph_file(const Graph& graph, const std::filesystem::path& path) {
     head.weights.push_back({weight->dtype(), weight->shape()});
   }
   wire::Writer body;
-  body(head);
+  body(head, graph.metadata ? *graph.metadata : std::string());
   wire::Writer numbers;
   numbers(graph_file_version, std::uint64_t{body.parcel.head.size()});
   replace_file(path, [&](std::ostream& file) {

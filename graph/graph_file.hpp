@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "graph/ir.hpp"
+#include "graph/stored_weights.hpp"
 
 namespace troupe::ir {
 
@@ -12,7 +13,7 @@ namespace troupe::ir {
 bool is_graph_file(const std::filesystem::path& path);
 
 /// The weights stay in the file until they are needed.
-Graph read_graph_file(const std::filesystem::path& path);
+Graph read_graph_file(const std::filesystem::path& path, StoredWeights& weights);
 void write_graph_file(const Graph& graph, const std::filesystem::path& path);
 
 }  // namespace troupe::ir

@@ -23,6 +23,20 @@ std::vector<Type> region_types(const Node& region, std::span<const Type> assumed
   return outputs;
 }
 
+/// A pass sets the operands of a fused node itself, and no importer or builder has checked them.
+void verify_operands(const Graph& graph, const Node& node) {
+  if (!node.op.traits().internal || node.op.def().types != nullptr) return;
+  try {
+    const Inference inference = graph.infer(node, node.outputs.size());
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      require(inference.outputs()[index].dtype == node.outputs[index]->type.dtype,
+              "node {} gives another dtype than its readers expect", in_quotes(node.name));
+    }
+  } catch (const Error& error) {
+    fail(ErrorCode::internal, "{}", error.what());
+  }
+}
+
 }  // namespace
 
 const Node* Edge::open_producer() const {
@@ -174,6 +188,7 @@ Graph Graph::copy() const {
   Graph twin(name);
   twin.is_body = is_body;
   twin.is_lenient = is_lenient;
+  twin.metadata = metadata;
   Edges arguments;
   for (const Terminal& input : inputs)
     arguments.push_back(twin.add_input(input.port, input.fallback));
@@ -200,6 +215,7 @@ void Graph::verify() const {
     for (const Edge* const input : node.inputs) {
       if (input != nullptr) read(*input);
     }
+    verify_operands(*this, node);
     for (const Edge* const output : node.outputs) {
       check(output->producer == &node, *output, "names the wrong producer");
       defined[output->id] = true;

@@ -107,7 +107,7 @@ class Graph {
   /// The type that each edge would have if the inputs had these.
   std::vector<Type> types_given(std::span<const Type> input_types) const;
 
-  /// Throws `internal` if order, producers or use counts are inconsistent.
+  /// Throws `internal` if order, producers, use counts or a fused node's operands are inconsistent.
   void verify() const;
 
   std::string name;
@@ -115,6 +115,8 @@ class Graph {
   bool is_body = false;
   /// Whether a node whose shapes do not fit is left to fail when it runs, since it may never run.
   bool is_lenient = false;
+  /// What the ONNX file that it came from says about it, as a serialised ModelProto. May be null.
+  std::shared_ptr<const std::string> metadata;
   std::list<Node> nodes;
   std::deque<Edge> edges;
   std::vector<Terminal> inputs;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "messaging/dtypes.hpp"
 #include "messaging/fail.hpp"
@@ -23,6 +24,16 @@ namespace {
 
 std::int64_t modified_ns(const struct stat& status) {
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+/// Fresh pages cost less in one call than in a fault each. An older kernel refuses, at no harm.
+void populate([[maybe_unused]] std::span<std::byte> memory) {
+#ifdef MADV_POPULATE_WRITE
+  const auto page_size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  if (memory.size() < 8 * page_size) return;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(memory.data()) % page_size;
+  madvise(memory.data() - lead, lead + memory.size(), MADV_POPULATE_WRITE);
+#endif
 }
 
 }  // namespace
@@ -43,6 +54,12 @@ InputFile::InputFile(std::filesystem::path path)
 InputFile::~InputFile() { close(descriptor_); }
 
 void InputFile::read(std::uint64_t offset, std::span<std::byte> target) const {
+  read_unchecked(offset, target);
+  require_unchanged();
+}
+
+void InputFile::read_unchecked(std::uint64_t offset, std::span<std::byte> target) const {
+  populate(target);
   while (!target.empty()) {
     const ssize_t count =
         pread(descriptor_, target.data(), target.size(), static_cast<off_t>(offset));
@@ -52,24 +69,18 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> target) const {
     target = target.subspan(count);
     offset += count;
   }
-  require_unchanged();
 }
 
 void InputFile::require_unchanged() const {
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0 || modified_ns(status) != modified_ns_) {
-    cannot_read(path_, "it has changed since it was opened");
+  if (fstat(descriptor_, &status) != 0 || modified_ns(status) != modified_ns_ ||
+      std::cmp_not_equal(status.st_size, size_)) {
+    cannot_read(path_, "it changed while it was being read");
   }
 }
 
 Tensor InputFile::read_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const {
-  Tensor tensor = Tensor::uninitialized(dtype, shape);
-  const std::span<std::byte> bytes = tensor.edit_bytes();
-  read(offset, bytes);
-  if (dtype == DType::boolean) {
-    for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
-  }
-  return tensor;
+  return tensor_of_bytes(dtype, shape, [&](std::span<std::byte> bytes) { read(offset, bytes); });
 }
 
 Tensor InputFile::map_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const {
@@ -78,9 +89,12 @@ Tensor InputFile::map_tensor(std::uint64_t offset, DType dtype, const Shape& sha
   const std::size_t size = byte_size(dtype, shape.element_count());
   if (size < least_mapped_bytes || dtype == DType::boolean ||
       offset % std::max<std::size_t>(byte_width(dtype), 1) != 0) {
-    return read_tensor(offset, dtype, shape);
+    return tensor_of_bytes(dtype, shape,
+                           [&](std::span<std::byte> bytes) { read_unchecked(offset, bytes); });
   }
-  require_unchanged();
+  // Reading the last byte fails if the file is too short, where touching its page would crash.
+  std::byte last{};
+  read_unchecked(offset + size - 1, {&last, 1});
   const std::size_t lead = offset % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   void* const pages = mmap(nullptr, lead + size, PROT_READ, MAP_PRIVATE, descriptor_,
                            static_cast<off_t>(offset - lead));
@@ -111,6 +125,17 @@ std::string InputFile::recognise_impostor() const {
   if (text.starts_with("PK\x03\x04")) return "a zip archive";
   if (text.starts_with("\x1F\x8B")) return "a gzip archive";
   return "";
+}
+
+Tensor tensor_of_bytes(DType dtype, const Shape& shape,
+                       FunctionRef<void(std::span<std::byte>)> fill) {
+  Tensor tensor = Tensor::uninitialized(dtype, shape);
+  const std::span<std::byte> bytes = tensor.edit_bytes();
+  fill(bytes);
+  if (dtype == DType::boolean) {
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
+  }
+  return tensor;
 }
 
 void fail_to_read(const std::filesystem::path& path, std::string_view as) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "messaging/function_ref.hpp"
 #include "troupe/tensor.hpp"
 
 namespace troupe {
@@ -25,10 +26,15 @@ class InputFile {
 
   /// Fills `target`. Throws if the file ends first, or has been written to since it was opened.
   void read(std::uint64_t offset, std::span<std::byte> target) const;
-  /// The same for elements as they lie in memory, which the caller knows to be there.
+  /// The same, for a caller that can tell whether it got the right bytes.
+  void read_unchecked(std::uint64_t offset, std::span<std::byte> target) const;
+  /// Throws if the file seems to have been written to since it was opened.
+  void require_unchanged() const;
+  /// As `read`, for elements as they lie in memory, which the caller knows to be there.
   Tensor read_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const;
   /// The same, but a large, aligned tensor is a view of the file's pages, which are read when they
-  /// are touched and can be shared and evicted. The file must not shrink while the tensor lasts.
+  /// are touched and can be shared and evicted. It shows whatever the file holds then, and the
+  /// file must not shrink while the tensor lasts.
   Tensor map_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const;
   /// Up to `length` bytes; fewer if the file ends first.
   std::string read_up_to(std::uint64_t offset, std::uint64_t length) const;
@@ -38,13 +44,15 @@ class InputFile {
   std::string recognise_impostor() const;
 
  private:
-  void require_unchanged() const;
-
   std::filesystem::path path_;
   int descriptor_;
   std::uint64_t size_ = 0;
   std::int64_t modified_ns_ = 0;
 };
+
+/// A tensor whose bytes `fill` writes. Any that is not zero counts as a true boolean.
+Tensor tensor_of_bytes(DType dtype, const Shape& shape,
+                       FunctionRef<void(std::span<std::byte>)> fill);
 
 /// Throws the exception being handled again, saying which file could not be read and as what.
 [[noreturn]] void fail_to_read(const std::filesystem::path& path, std::string_view as);

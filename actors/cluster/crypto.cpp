@@ -1,6 +1,5 @@
 #include "actors/cluster/crypto.hpp"
 
-#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
@@ -8,10 +7,13 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include <map>
 #include <memory>
+#include <ostream>
 
 #include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
+#include "messaging/output_file.hpp"
 #include "messaging/wire.hpp"
 #include "troupe/cluster.hpp"
 
@@ -33,16 +35,16 @@ void expect_success(bool succeeded) {
   if (!succeeded) fail(ErrorCode::internal, "OpenSSL failed: {}", take_tls_failure());
 }
 
-[[noreturn]] void refuse_file(std::string_view action, const std::filesystem::path& path) {
+[[noreturn]] void refuse_file(const std::filesystem::path& path) {
   const std::string cause = std::generic_category().message(errno);
   ERR_clear_error();
-  fail(ErrorCode::io, "cannot {} {}: {}", action, path.string(), cause);
+  fail(ErrorCode::io, "cannot read {}: {}", path.string(), cause);
 }
 
 template <class Object, class Parse>
 Object read_pem(const std::filesystem::path& path, std::string_view kind, Parse parse) {
   const PemFile file(BIO_new_file(path.c_str(), "re"));
-  if (!file) refuse_file("read", path);
+  if (!file) refuse_file(path);
   // Without a function to ask, OpenSSL would prompt for a passphrase at the terminal.
   Object object(parse(file.get(), nullptr, [](char*, int, int, void*) { return -1; }, nullptr));
   ERR_clear_error();
@@ -99,24 +101,43 @@ Identity issue(const Identity* signer, std::chrono::seconds lifetime) {
   return fresh;
 }
 
-void write_pem(const std::filesystem::path& path, mode_t mode, FunctionRef<int(BIO*)> write) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  if (descriptor < 0) refuse_file("write", path);
-  const PemFile file(BIO_new_fd(descriptor, BIO_CLOSE));
-  if (!file || write(file.get()) != 1) refuse_file("write", path);
+void write_pem(std::ostream& file, FunctionRef<int(BIO*)> write) {
+  const PemFile text(BIO_new(BIO_s_mem()));
+  expect_success(text && write(text.get()) == 1);
+  char* bytes = nullptr;
+  const std::streamsize size = BIO_get_mem_data(text.get(), &bytes);
+  file.write(bytes, size);
 }
 
-void write_certificate(const std::filesystem::path& path, const Identity& identity) {
-  write_pem(path, 0644,
-            [&](BIO* file) { return PEM_write_bio_X509(file, identity.certificate.get()); });
-}
+/// New files that get their names together, so that a folder is never left half made.
+class PemFiles {
+ public:
+  void add_certificate(const std::filesystem::path& path, const Identity& identity) {
+    add(path, 0644,
+        [&](BIO* text) { return PEM_write_bio_X509(text, identity.certificate.get()); });
+  }
 
-void write_key(const std::filesystem::path& path, const Identity& identity) {
-  write_pem(path, 0600, [&](BIO* file) {
-    return PEM_write_bio_PrivateKey(file, identity.key.get(), nullptr, nullptr, 0, nullptr,
-                                    nullptr);
-  });
-}
+  void add_key(const std::filesystem::path& path, const Identity& identity) {
+    add(path, 0600, [&](BIO* text) {
+      return PEM_write_bio_PrivateKey(text, identity.key.get(), nullptr, nullptr, 0, nullptr,
+                                      nullptr);
+    });
+  }
+
+  void create() {
+    for (auto& [path, file] : files_) {
+      if (!file.create(path)) fail(ErrorCode::io, "{} exists already", path.string());
+    }
+  }
+
+ private:
+  void add(const std::filesystem::path& path, mode_t mode, FunctionRef<int(BIO*)> write) {
+    files_.try_emplace(path, path, [&](std::ostream& file) { write_pem(file, write); }, mode);
+  }
+
+  DeferredInterrupts interrupts_;
+  std::map<std::filesystem::path, OutputFile> files_;
+};
 
 }  // namespace
 
@@ -190,10 +211,12 @@ void make_certificates(const std::filesystem::path& folder, const CertificateOpt
   }
   create_directories(folder, error);
   if (error) fail(ErrorCode::io, "cannot make the folder {}: {}", folder.string(), error.message());
-  if (founds) actors::write_key(made.authority_key, authority);
-  actors::write_certificate(made.authority, authority);
-  actors::write_key(made.key, member);
-  actors::write_certificate(made.certificate, member);
+  actors::PemFiles files;
+  if (founds) files.add_key(made.authority_key, authority);
+  files.add_certificate(made.authority, authority);
+  files.add_key(made.key, member);
+  files.add_certificate(made.certificate, member);
+  files.create();
 }
 
 }  // namespace troupe

@@ -25,10 +25,13 @@ void Placer::review() {
   const auto& peers = service_.cluster.peers;
   Team usable;
   for (std::size_t worker = 0; worker < peers.size(); ++worker) {
-    if (peers[worker]->is_usable()) usable.push_back(worker);
+    if (peers[worker]->is_usable() && service_.quarantine.allows(*peers[worker]))
+      usable.push_back(worker);
   }
   for (const auto& copy : copies_) copy->review();
-  portion.is_replicated ? review_replicas(usable) : review_split(usable);
+  if (!service_.quarantine.is_paused()) {
+    portion.is_replicated ? review_replicas(usable) : review_split(usable);
+  }
   copies_.remove_if([](const auto& copy) { return copy->phase() == Phase::ended; });
 }
 
@@ -39,6 +42,7 @@ void Placer::review_replicas(const Team& usable) {
   }
   for (const std::size_t worker : usable) {
     if (has_one[worker]) continue;
+    if (is_loading() && !service_.quarantine.is_known_to_load()) return;
     const std::vector<ir::Seat> seats(portion.graph->nodes.size(),
                                       {worker, service_.cluster.options.device});
     copies_.emplace_back(std::make_shared<Copy>(service_, lay_out(portion, seats), Team{worker}))
@@ -147,7 +151,7 @@ bool Placer::fits_beside_the_rest(const Copy& copy) const {
 Error Placer::why_unserved() const {
   const auto& peers = service_.cluster.peers;
   for (const std::size_t worker : pinned_workers()) {
-    if (peers[worker]->is_usable()) continue;
+    if (peers[worker]->is_usable() || peers[worker]->trouble().code() == ErrorCode::io) continue;
     return {ErrorCode::no_worker,
             fmt::format("a node is pinned to {}", peers[worker]->trouble().what())};
   }
@@ -155,6 +159,8 @@ Error Placer::why_unserved() const {
   bool has_any = false;
   for (std::size_t worker = 0; worker < peers.size(); ++worker) {
     const Peer& peer = *peers[worker];
+    // The model's own files are at fault, and not the worker that was waiting for its weights.
+    if (!peer.is_usable() && peer.trouble().code() == ErrorCode::io) return peer.trouble();
     has_any |= peer.is_usable();
     reasons += peer.is_usable() ? fmt::format("\n  worker {}: it has room for {} bytes",
                                               peer.address, capacity_of(worker).room)

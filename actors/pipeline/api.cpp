@@ -28,7 +28,7 @@ ModelSource::ModelSource(const Graph& graph, const CompileOptions& options)
 
 ModelSource::ModelSource(std::filesystem::path file, const CompileOptions& options)
     : load_([file = std::move(file), options](const Core& runtime) {
-        return actors::compile_on(runtime, Graph::load(file), options);
+        return actors::load_on(runtime, file, options);
       }) {}
 
 Model RuntimeAccess::load(const ModelSource& source, const Core& runtime) {
@@ -61,7 +61,7 @@ void PipelineStream::close() const { checked(flow_)->close(); }
 void PipelineStream::cancel() const { checked(flow_)->cancel(); }
 StreamEnd PipelineStream::wait() const { return checked(flow_)->wait(); }
 bool PipelineStream::is_open() const { return checked(flow_)->is_open(); }
-const std::string& PipelineStream::key() const { return checked(flow_)->key; }
+const std::string& PipelineStream::key() const { return actors::unmoved(flow_)->key; }
 
 Pipeline::Pipeline(const Runtime& runtime, std::vector<Stage> stages,
                    const PipelineOptions& options)
@@ -79,7 +79,7 @@ Pipeline& Pipeline::operator=(Pipeline&& other) noexcept {
 }
 
 Pipeline::~Pipeline() {
-  if (core_) core_->shut_down();
+  if (core_) core_->is_inherited() ? never_destroy(core_) : core_->shut_down();
 }
 
 PipelineStream Pipeline::open(std::string key, PipelineStreamOptions options) const {
@@ -96,7 +96,7 @@ std::optional<PipelineStream> Pipeline::find(const std::string& key) const {
 }
 
 Pending Pipeline::submit(Item item, const PipelineRequestOptions& options) const {
-  return Pending(actors::Reply::to(checked(core_), std::move(item), options));
+  return Pending(actors::Reply::to(actors::unmoved(core_), std::move(item), options));
 }
 
 void Pipeline::close_and_wait() const { checked(core_)->close(); }

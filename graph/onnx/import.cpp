@@ -5,6 +5,7 @@
 #include "graph/importer.hpp"
 #include "graph/onnx/export.hpp"
 #include "graph/onnx/functions.hpp"
+#include "graph/onnx/metadata.hpp"
 #include "graph/onnx/node_order.hpp"
 #include "graph/onnx/translate.hpp"
 #include "graph/onnx/values.hpp"
@@ -54,21 +55,22 @@ class GraphImporter {
         prefix_(node + "/") {}
 
   ir::Edges import_call(NodeDraft& node) {
-    require(std::cmp_less_equal(node.inputs.size(), proto_.input_size()),
-            "it has {} inputs, but its function takes {}", node.inputs.size(), proto_.input_size());
+    const ir::Edges& arguments = node.inputs.all();
+    require(std::cmp_less_equal(arguments.size(), proto_.input_size()),
+            "it has {} inputs, but its function takes {}", arguments.size(), proto_.input_size());
     for (int index = 0; index < proto_.input_size(); ++index)
-      edges_[proto_.input(index).name()] = node.optional_term(index).edge();
+      edges_[proto_.input(index).name()] = node.inputs.optional(index);
     add_nodes();
     ir::Edges results;
-    for (int index = 0; index < proto_.output_size() && results.size() < node.output_count;
+    for (int index = 0; index < proto_.output_size() && results.size() < node.output_count();
          ++index) {
       ir::Edge* const result =
-          node.proto.output(index).empty() ? nullptr : lookup(proto_.output(index).name());
-      require(result != nullptr || node.proto.output(index).empty(),
+          node.wants_output(index) ? lookup(proto_.output(index).name()) : nullptr;
+      require(result != nullptr || !node.wants_output(index),
               "its function does not give output {}", index);
       const bool is_shared =
           result != nullptr &&
-          std::ranges::count(node.inputs, result) + std::ranges::count(results, result) > 0;
+          std::ranges::count(arguments, result) + std::ranges::count(results, result) > 0;
       results.push_back(is_shared ? node.add(ops::Identity{}, {result}) : result);
     }
     return results;
@@ -76,7 +78,8 @@ class GraphImporter {
 
   ir::Edges add_or_call(NodeDraft& node) {
     std::optional<FunctionCall> call = functions_->local(node.proto);
-    if (!call && !is_known(node)) call = functions_->standard(node.proto, opset_, node.inputs);
+    if (!call && !is_known(node))
+      call = functions_->standard(node.proto, opset_, node.inputs.all());
     if (call) return GraphImporter(*this, *call, node.name).import_call(node);
     for (const onnx::AttributeProto& attribute : node.proto.attribute())
       node.set(attribute.name(), value_of(attribute));
@@ -87,7 +90,8 @@ class GraphImporter {
     require(std::cmp_equal(proto_.input_size(), arguments.size()),
             "its body takes {} inputs, but needs {}", proto_.input_size(), arguments.size());
     for (int index = 0; const onnx::ValueInfoProto& input : proto_.input()) {
-      define(input.name(), arguments[index++]);
+      if (!input.name().empty()) define(input.name(), arguments[index]);
+      ++index;
     }
     for (const auto& [name, constant] : read_initializers()) {
       if (!edges_.contains(name)) define(name, graph_.add_constant(constant));
@@ -224,8 +228,9 @@ class GraphImporter {
   }
 
   void add_node(const onnx::NodeProto& proto) {
-    int output_count = proto.output_size();
-    while (output_count > 1 && proto.output(output_count - 1).empty()) --output_count;
+    ir::Edges inputs;
+    for (const std::string& input : proto.input())
+      inputs.push_back(input.empty() ? nullptr : lookup(input));
     const auto import_nested = [this](const onnx::GraphProto& nested, ir::Body& body,
                                       const ir::Edges& arguments) {
       return GraphImporter(*this, nested, body).import_body(arguments);
@@ -236,13 +241,11 @@ class GraphImporter {
                     .opset = opset_,
                     .op = proto.op_type(),
                     .name = prefix_ + name_of(proto),
-                    .output_count = static_cast<std::size_t>(output_count),
+                    .inputs = NodeInputs(inputs),
                     .import_body = import_nested,
                     .lookup = find};
     if (!is_default_domain(proto.domain())) draft.op = proto.domain() + "." + draft.op;
-    for (const std::string& input : proto.input()) {
-      draft.inputs.push_back(input.empty() ? nullptr : lookup(input));
-    }
+    const std::size_t output_count = draft.output_count();
 
     ir::Edges outputs;
     try {
@@ -250,13 +253,13 @@ class GraphImporter {
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) throw;
       const ir::Op placeholder(ops::Unsupported{draft.op, error.what()});
-      outputs = graph_.add_node(placeholder, draft.name, draft.inputs, draft.output_count).outputs;
+      outputs = graph_.add_node(placeholder, draft.name, inputs, output_count).outputs;
     }
-    require(outputs.size() >= draft.output_count &&
-                std::cmp_less_equal(outputs.size(), proto.output_size()),
-            "it has {} outputs, but needs {}", draft.output_count, outputs.size());
-    for (int index = 0; index < output_count; ++index) {
-      if (proto.output(index).empty()) continue;
+    require(
+        outputs.size() >= output_count && std::cmp_less_equal(outputs.size(), proto.output_size()),
+        "it has {} outputs, but needs {}", output_count, outputs.size());
+    for (int index = 0; index < proto.output_size(); ++index) {
+      if (!draft.wants_output(index)) continue;
       define(proto.output(index), outputs[index]);
       // Only an initializer has a name, and so counts as a weight.
       outputs[index]->name = outputs[index]->constant ? "" : prefix_ + proto.output(index);
@@ -279,10 +282,13 @@ class GraphImporter {
       static_cast<std::size_t>(proto_.node_size() + proto_.initializer_size())};
 };
 
-ir::Graph load_model(const std::filesystem::path& path, bool maps_weights) {
+ir::Graph load_model(const std::filesystem::path& path, bool maps_weights,
+                     ir::StoredWeights& weights) {
   ModelFile model(path);
   model.maps_external_data = maps_weights;
+  model.weights = &weights;
   ir::Graph graph(path.string());
+  graph.metadata = std::make_shared<std::string>(metadata_of(model.proto()));
   GraphImporter(model, graph).import_model();
   return graph;
 }

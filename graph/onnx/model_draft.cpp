@@ -6,12 +6,14 @@
 #include <utility>
 
 #include "graph/encoding.hpp"
+#include "graph/onnx/metadata.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/output_file.hpp"
 
 namespace troupe::onnx_export {
 namespace {
 
+namespace fs = std::filesystem;
 using onnx::AttributeProto;
 
 std::size_t bytes_in(const ir::Constant& constant) {
@@ -30,6 +32,18 @@ bool is_same_value(const ir::AttributeValue& a, const ir::AttributeValue& b) {
   const auto* const tensor = std::get_if<Tensor>(&a);
   if (tensor == nullptr) return a == b;
   return !*tensor || tensor->size() == 0;
+}
+
+/// Names `data` after the model, with a number if that name is taken beside `path` or beside the
+/// `destination` that it leads to. Returns the name.
+std::string name_data(OutputFile& data, const fs::path& path, const fs::path& destination) {
+  const std::string model = destination.filename();
+  for (std::size_t number = 0;; ++number) {
+    std::string name = number == 0 ? model + ".data" : fmt::format("{}.{}.data", model, number);
+    std::error_code ignored;
+    if (exists(symlink_status(path.parent_path() / name, ignored))) continue;
+    if (data.create(destination.parent_path() / name)) return name;
+  }
 }
 
 }  // namespace
@@ -115,34 +129,69 @@ void ModelDraft::add_attributes(onnx::NodeProto& node, const ir::Op& op) {
   }
 }
 
-void ModelDraft::store_outside(const std::filesystem::path& file) {
-  replace_file(file, [&](std::ostream& stream) {
-    std::size_t offset = 0;
-    std::erase_if(unfilled_, [&](const auto& entry) {
-      const auto& [tensor, constant] = entry;
-      if (!ir::is_weight(*constant)) return false;
-      write_bytes(stream, constant->load().bytes());
-      tensor->set_data_location(onnx::TensorProto::EXTERNAL);
-      for (const auto& [key, value] : {std::pair("location", file.filename().string()),
-                                       {"offset", std::to_string(offset)},
-                                       {"length", std::to_string(bytes_in(*constant))}}) {
-        onnx::StringStringEntryProto& note = *tensor->add_external_data();
-        note.set_key(key);
-        note.set_value(value);
-      }
-      offset += bytes_in(*constant);
-      return true;
-    });
-  });
+void ModelDraft::add_metadata(const std::string& metadata) {
+  onnx_import::restore_metadata(metadata, model_);
 }
 
-void ModelDraft::save(const std::filesystem::path& path) {
+void ModelDraft::save(const fs::path& path) {
   constexpr std::size_t most_inside = std::size_t{1900} << 20;
   std::size_t total = 0;
   for (const auto& [tensor, constant] : unfilled_) total += bytes_in(*constant);
-  if (total > most_inside) store_outside(path.string() + ".data");
-  for (const auto& [tensor, constant] : unfilled_) fill(*tensor, constant->load());
+  total > most_inside ? save_with_external_data(path) : write_model(path);
+}
 
+void ModelDraft::save_with_external_data(const fs::path& path) {
+  const fs::path destination = destination_of(path);
+  const fs::path usual = destination.string() + ".data";
+  OutputFile data(usual, [&](std::ostream& file) {
+    for (const auto& [tensor, constant] : unfilled_) {
+      if (file && ir::is_weight(*constant)) write_bytes(file, constant->load().bytes());
+    }
+  });
+  data.restrict_to(destination);
+
+  const DeferredInterrupts interrupts;
+  const std::string name = name_data(data, path, destination);
+  const fs::path stored = destination.parent_path() / name;
+  // Readers look beside the path that they were given, which may be a link from another folder.
+  const fs::path sought = path.parent_path() / name;
+  std::error_code ignored;
+  if (!exists(sought, ignored)) create_symlink(stored, sought, ignored);
+  try {
+    place_outside(name);
+    write_model(path);
+  } catch (...) {
+    remove(sought, ignored);
+    remove(stored, ignored);
+    throw;
+  }
+  if (stored != usual) {
+    warn(fmt::format(
+        "the weights of {} are in {}; older data files are kept, since other models may read them",
+        path.string(), name));
+  }
+}
+
+void ModelDraft::place_outside(const std::string& location) {
+  std::size_t offset = 0;
+  std::erase_if(unfilled_, [&](const auto& entry) {
+    const auto& [tensor, constant] = entry;
+    if (!ir::is_weight(*constant)) return false;
+    tensor->set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, value] : {std::pair("location", location),
+                                     {"offset", std::to_string(offset)},
+                                     {"length", std::to_string(bytes_in(*constant))}}) {
+      onnx::StringStringEntryProto& note = *tensor->add_external_data();
+      note.set_key(key);
+      note.set_value(value);
+    }
+    offset += bytes_in(*constant);
+    return true;
+  });
+}
+
+void ModelDraft::write_model(const fs::path& path) {
+  for (const auto& [tensor, constant] : unfilled_) fill(*tensor, constant->load());
   model_.set_producer_name("Troupe");
   model_.add_opset_import()->set_version(opset_);
   // Opsets 23, 24 and 25 each came with a new version of the format.

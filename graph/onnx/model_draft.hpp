@@ -25,15 +25,21 @@ class ModelDraft {
   /// Leaves out those that have their defaults.
   void add_attributes(onnx::NodeProto& node, const ir::Op& op);
 
+  /// Call it once the graph is complete.
+  void add_metadata(const std::string& metadata);
+
   void need_opset(std::int64_t version) { opset_ = std::max(opset_, version); }
 
-  /// Protobuf holds less than 2 GiB, so the weights of a larger model go into a second file.
+  /// Protobuf holds less than 2 GiB, so the weights of a larger model go into a second file. That
+  /// gets a name that no other has, so renaming the first replaces the whole model at once.
   void save(const std::filesystem::path& path);
 
  private:
   std::int32_t number_of(DType dtype);
-  /// Writes the large constants to `file`, and takes them off the list.
-  void store_outside(const std::filesystem::path& file);
+  void save_with_external_data(const std::filesystem::path& path);
+  /// Points the large constants at the file of this name, in the order of the list.
+  void place_outside(const std::string& location);
+  void write_model(const std::filesystem::path& path);
 
   onnx::ModelProto model_;
   ir::UniqueNames names_;

@@ -137,6 +137,40 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
+/// The repository of a Hugging Face cache that `model` is in or leads through, or an empty path.
+/// A file of its snapshots is a link to one of its blobs, which may be a link to one of the
+/// cache's.
+fs::path cached_repository(fs::path model) {
+  constexpr int most_links = 40;
+  for (int links = 0; links < most_links; ++links) {
+    const fs::path folder = fs::canonical(model.parent_path());
+    for (fs::path inner = folder; inner.has_relative_path(); inner = inner.parent_path()) {
+      const std::string outer = inner.parent_path().filename();
+      if (inner.filename() == "snapshots" && outer.find("--") != std::string::npos) {
+        return inner.parent_path();
+      }
+    }
+    if (!fs::is_symlink(model)) break;
+    model = folder / fs::read_symlink(model);
+  }
+  return {};
+}
+
+/// Whether the model may read the file that `data` leads to.
+bool belongs_to(const fs::path& data, const fs::path& model) try {
+  const fs::path target = fs::weakly_canonical(data);
+  if (is_inside(target, fs::canonical(model.parent_path())) ||
+      is_inside(target, fs::canonical(model).parent_path())) {
+    return true;
+  }
+  const fs::path repository = cached_repository(model);
+  const fs::path folder = target.parent_path();
+  return !repository.empty() && (folder == repository / "blobs" ||
+                                 folder.parent_path() == repository.parent_path() / "blobs");
+} catch (const fs::filesystem_error& error) {
+  fail(ErrorCode::io, "cannot read {}: {}", data.string(), error.code().message());
+}
+
 std::uint64_t parse_size(const onnx::StringStringEntryProto& entry) {
   const std::string_view text = entry.value();
   std::uint64_t size = 0;
@@ -198,19 +232,15 @@ std::shared_ptr<const InputFile> ModelFile::external_file(const std::string& loc
   if (file) return file;
 
   const fs::path relative = fs::path(location).lexically_normal();
-  const fs::path folder = fs::absolute(file_->path()).parent_path();
-  // Links are followed. Download caches link a model and its data into one folder of blobs, so the
-  // folder that the model's own link leads to counts as the model's too.
-  std::error_code ignored;
-  const fs::path target = fs::weakly_canonical(folder / relative, ignored);
+  const fs::path model = fs::absolute(file_->path());
+  const fs::path data = model.parent_path() / relative;
   const bool inside = !location.empty() && location.find('\0') == std::string::npos &&
                       relative.is_relative() && *relative.begin() != ".." &&
-                      (is_inside(target, fs::canonical(folder)) ||
-                       is_inside(target, fs::canonical(file_->path()).parent_path()));
+                      belongs_to(data, model);
   require(inside, "its external data is at {}, which is outside the model's folder",
           in_quotes(location));
   try {
-    return file = std::make_shared<InputFile>(folder / relative);
+    return file = std::make_shared<InputFile>(data);
   } catch (const Error& error) {
     fail(error.code(), "its external data is missing: {}", error.what());
   }

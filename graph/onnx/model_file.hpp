@@ -6,6 +6,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "graph/stored_weights.hpp"
 #include "messaging/input_file.hpp"
 
 namespace troupe::onnx_import {
@@ -29,7 +30,9 @@ class ModelFile {
   /// holds them itself.
   std::optional<Extent> extent_of(const onnx::TensorProto& tensor);
 
-  bool maps_external_data = true;
+  bool maps_external_data = false;
+  /// For the importer to add the tensors to that stay on disk.
+  ir::StoredWeights* weights = nullptr;
 
  private:
   void parse();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 
 #include "graph/dims.hpp"
 #include "messaging/dtypes.hpp"
@@ -30,24 +31,12 @@ void require_bytes(DType dtype, const Shape& shape, std::uint64_t present) {
           present);
 }
 
-/// A tensor whose bytes `fill` writes.
-template <class Fill>
-Tensor filled(DType dtype, const Shape& shape, const Fill& fill) {
-  Tensor tensor = Tensor::uninitialized(dtype, shape);
-  const std::span<std::byte> bytes = tensor.edit_bytes();
-  fill(bytes);
-  if (dtype == DType::boolean) {
-    for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
-  }
-  return tensor;
-}
-
 /// The typed fields keep each element, or each byte of packed ones, in the low bytes of a number.
 template <class Numbers>
 Tensor from_numbers(DType dtype, const Shape& shape, const Numbers& numbers) {
   const std::size_t width = std::clamp<std::size_t>(byte_width(dtype), 1, sizeof numbers[0]);
   require_bytes(dtype, shape, width * numbers.size());
-  return filled(dtype, shape, [&](std::span<std::byte> bytes) {
+  return tensor_of_bytes(dtype, shape, [&](std::span<std::byte> bytes) {
     std::byte* next = bytes.data();
     for (const auto& number : numbers) {
       next = std::copy_n(reinterpret_cast<const std::byte*>(&number), width, next);
@@ -60,7 +49,7 @@ Tensor tensor_from(const onnx::TensorProto& proto) {
   const Shape shape = shape_from(proto);
   if (proto.has_raw_data()) {
     require_bytes(dtype, shape, proto.raw_data().size());
-    return filled(dtype, shape, [&](std::span<std::byte> bytes) {
+    return tensor_of_bytes(dtype, shape, [&](std::span<std::byte> bytes) {
       std::ranges::copy(std::as_bytes(std::span(proto.raw_data())), bytes.begin());
     });
   }
@@ -96,7 +85,21 @@ std::vector<std::int64_t> places_in(const Shape& shape, const Tensor& indices, s
   return places;
 }
 
+/// Whether a parsed sequence or optional holds nothing that Troupe has no value for. Protobuf does
+/// not notice if the bytes are those of another message, but sets aside the fields that do not fit.
+bool is_plain(const onnx::SequenceProto& proto) {
+  return proto.unknown_fields().empty() && proto.sparse_tensor_values().empty() &&
+         proto.sequence_values().empty() && proto.map_values().empty() &&
+         proto.optional_values().empty();
+}
+
+bool is_plain(const onnx::OptionalProto& proto) {
+  return proto.unknown_fields().empty() && !proto.has_sparse_tensor_value() &&
+         !proto.has_map_value() && !proto.has_optional_value();
+}
+
 Value sequence_from(const onnx::SequenceProto& proto) {
+  require(is_plain(proto), "it is not a sequence of tensors");
   std::vector<Tensor> tensors;
   for (const onnx::TensorProto& tensor : proto.tensor_values())
     tensors.push_back(tensor_from(tensor));
@@ -104,22 +107,35 @@ Value sequence_from(const onnx::SequenceProto& proto) {
 }
 
 template <class Message>
-Message parsed(const InputFile& file) {
+Message parsed(std::string_view bytes) {
   Message message;
-  require(message.ParseFromFileDescriptor(file.descriptor()),
-          "it is truncated or of another format");
+  require(message.ParseFromString(bytes), "it is truncated or of another format");
   return message;
 }
 
-Value value_in(const InputFile& file, const Type& expected) {
-  if (expected.optional) {
-    const auto optional = parsed<onnx::OptionalProto>(file);
-    if (optional.has_tensor_value()) return tensor_from(optional.tensor_value());
-    return optional.has_sequence_value() ? sequence_from(optional.sequence_value()) : Value();
+/// Nothing unless the bytes are an optional whose value, if it has one, is of this kind.
+std::optional<Value> optional_in(std::string_view bytes, bool of_sequence) {
+  using onnx::OptionalProto;
+  OptionalProto proto;
+  if (!proto.ParseFromString(bytes) || !is_plain(proto)) return std::nullopt;
+  // A tensor's packed dimensions take the place of the name.
+  if (proto.name().find('\0') != std::string::npos) return std::nullopt;
+  const int kind = of_sequence ? OptionalProto::SEQUENCE : OptionalProto::TENSOR;
+  const bool holds_other = of_sequence ? proto.has_tensor_value() : proto.has_sequence_value();
+  if (holds_other || (proto.elem_type() != kind && proto.elem_type() != OptionalProto::UNDEFINED)) {
+    return std::nullopt;
   }
-  if (expected.kind == Value::Kind::sequence)
-    return sequence_from(parsed<onnx::SequenceProto>(file));
-  return tensor_from(parsed<onnx::TensorProto>(file));
+  if (proto.has_sequence_value()) return sequence_from(proto.sequence_value());
+  return proto.has_tensor_value() ? tensor_from(proto.tensor_value()) : Value();
+}
+
+Value value_in(std::string_view bytes, const Type& expected) {
+  const bool is_sequence = expected.kind == Value::Kind::sequence;
+  if (expected.optional) {
+    if (std::optional<Value> value = optional_in(bytes, is_sequence)) return *std::move(value);
+  }
+  if (is_sequence) return sequence_from(parsed<onnx::SequenceProto>(bytes));
+  return tensor_from(parsed<onnx::TensorProto>(bytes));
 }
 
 Port port_from(const std::string& name, const onnx::TypeProto& proto) {
@@ -158,12 +174,12 @@ ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model) 
   require_bytes(dtype, shape,
                 open_ended ? std::min(extent->length, byte_size(dtype, shape.element_count()))
                            : extent->length);
-  return std::make_shared<ir::Constant>(
-      dtype, shape,
-      [dtype, shape, maps = is_external && model.maps_external_data, place = *extent] {
-        return maps ? place.file->map_tensor(place.offset, dtype, shape)
-                    : place.file->read_tensor(place.offset, dtype, shape);
-      });
+  if (!is_external || !model.maps_external_data) {
+    return model.weights->add(extent->file, extent->offset, dtype, shape);
+  }
+  return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, place = *extent] {
+    return place.file->map_tensor(place.offset, dtype, shape);
+  });
 }
 
 ir::ConstantPtr constant_from(const onnx::SparseTensorProto& proto, ModelFile& model) {
@@ -178,7 +194,7 @@ ir::ConstantPtr constant_from(const onnx::SparseTensorProto& proto, ModelFile& m
           ? std::vector<std::int64_t>()
           : places_in(shape, constant_from(proto.indices(), model)->load(), values.size());
   return std::make_shared<ir::Constant>(values.dtype(), shape, [=] {
-    return filled(values.dtype(), shape, [&](std::span<std::byte> bytes) {
+    return tensor_of_bytes(values.dtype(), shape, [&](std::span<std::byte> bytes) {
       std::ranges::fill(bytes, std::byte{0});
       for (std::size_t index = 0; index < places.size(); ++index) {
         std::memcpy(&bytes[places[index] * width], &values.bytes()[index * width], width);
@@ -194,7 +210,8 @@ Port port_from(const onnx::ValueInfoProto& proto) { return port_from(proto.name(
 Value read_value(const std::filesystem::path& path, const Type& expected) {
   const InputFile file(path);
   try {
-    return value_in(file, expected);
+    require(file.size() <= std::numeric_limits<int>::max(), "it is over 2 GiB");
+    return value_in(file.read_up_to(0, file.size()), expected);
   } catch (const Error& error) {
     const std::string impostor = file.recognise_impostor();
     fail(error.code(), "cannot read {} as an ONNX value: {}", path.string(),

@@ -1,5 +1,7 @@
 #pragma once
 
+// A file that is written replaces an existing one all at once, and keeps its permissions.
+
 #include <filesystem>
 #include <map>
 #include <string>
@@ -12,7 +14,7 @@ namespace troupe {
 Tensor read_npy(const std::filesystem::path& path);
 
 /// Writes a NumPy `.npy` file. Narrow types that NumPy lacks, such as bfloat16, are widened to
-/// one that holds them exactly. An existing file is replaced only once the new one is whole.
+/// one that holds them exactly.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
 using Metadata = std::map<std::string, std::string, std::less<>>;
@@ -25,15 +27,14 @@ struct TensorFile {
 };
 
 TensorFile read_safetensors(const std::filesystem::path& path);
-/// An existing file is replaced only once the new one is whole.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
 
 /// Reads a `.npy`, an `.npz`, a safetensors or an MXNet `.params` file, whatever its name. The one
 /// tensor of a `.npy` file has the name "".
 NamedValues read_tensors(const std::filesystem::path& path);
 
-/// Reads an ONNX `.pb` file. The file does not say whether it holds a tensor, a sequence or an
-/// optional, so `expected` does.
+/// Reads an ONNX `.pb` file. The file does not say whether it holds a tensor or a sequence, so
+/// `expected` does. For an optional, the file may hold an ONNX optional or the value itself.
 Value read_onnx_value(const std::filesystem::path& path, const Type& expected = {});
 
 }  // namespace troupe

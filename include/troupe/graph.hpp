@@ -147,8 +147,9 @@ struct LoadOptions {
   /// is none, they become inputs.
   std::filesystem::path params{};
   /// Whether an ONNX model's external data is mapped rather than read, so that only the pages in
-  /// use take memory. If such a file is cut short while a model has it, the process gets SIGBUS.
-  bool map_weights = true;
+  /// use take memory. Nothing may then write to such a file while a model has it: that changes the
+  /// model, and cutting the file short ends the process with SIGBUS.
+  bool map_weights = false;
 };
 
 /// What to compute. Every call checks its arguments, and leaves the graph as it was if it throws.
@@ -172,12 +173,13 @@ class Graph {
   explicit Graph(std::string name = {});
 
   /// Reads an ONNX model, an MXNet symbol, or a graph in Troupe's own format. Except for MXNet's,
-  /// weights stay in the file until a runtime compiles the graph. Nodes that Troupe cannot run are
-  /// kept, so that they can be listed; compiling refuses them.
+  /// weights stay in the file until a runtime compiles the graph, which fails with `io` if they
+  /// differ by then. Nodes that Troupe cannot run are kept, so that they can be listed; compiling
+  /// refuses them.
   static Graph load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// Writes standard ONNX if the name ends in ".onnx", and else Troupe's own format, which can also
-  /// hold sparse tensors, gradients and custom nodes. An existing file is replaced only once the
-  /// new one is whole.
+  /// hold sparse tensors, gradients and custom nodes. An existing model is replaced all at once and
+  /// keeps its permissions. Its external data is left alone, since another model may read it.
   void save(const std::filesystem::path& path) const;
 
   Graph(Graph&&) noexcept;

@@ -108,7 +108,10 @@ enum {
   TROUPE_NO_OPTIMIZE = 1,
   TROUPE_OUTPUTS_STAY_ON_DEVICE = 2,
   TROUPE_REPLICATE = 4,
-  TROUPE_NO_MAPPING = 8
+  /* The default. It overrides TROUPE_MAP_WEIGHTS. */
+  TROUPE_NO_MAPPING = 8,
+  /* Maps external data. Nothing may then write to those files while the model lasts. */
+  TROUPE_MAP_WEIGHTS = 16
 };
 
 typedef struct TroupeModelOptions {

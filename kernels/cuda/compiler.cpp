@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
-#include <random>
 #include <sstream>
 #include <vector>
 
 #include "messaging/fail.hpp"
+#include "messaging/output_file.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {
@@ -39,13 +39,12 @@ std::string read_kept(const fs::path& file, const std::string& key) {
   return kept.starts_with(key + hash_of(code) + '\n') ? code : "";
 }
 
-void keep(const fs::path& file, const std::string& key, const std::string& code) {
-  std::error_code ignored;
-  create_directories(file.parent_path(), ignored);
-  const fs::path partial =
-      file.parent_path() / fmt::format("{}{}", std::random_device()(), extension);
-  std::ofstream(partial, std::ios::binary) << key << hash_of(code) << '\n' << code;
-  rename(partial, file, ignored);
+/// A cache that cannot be written only costs time.
+void keep(const fs::path& file, const std::string& key, const std::string& code) try {
+  create_directories(file.parent_path());
+  replace_file(file, [&](std::ostream& kept) { kept << key << hash_of(code) << '\n' << code; });
+} catch (const std::exception& error) {
+  write_log(LogLevel::info, fmt::format("a compiled kernel is not kept: {}", error.what()));
 }
 
 void prune(const fs::path& folder, std::uintmax_t most_bytes) {

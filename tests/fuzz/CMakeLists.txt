@@ -12,6 +12,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Protobuf's inline code must match its library, which was built with NDEBUG.
 add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
@@ -57,4 +58,4 @@ target_compile_definitions(graph_layer PRIVATE TROUPE_PROTOBUF_LIBRARY="")
 # Instrumentation would keep the code that runs a custom operator, which needs the kernels.
 set_source_files_properties("${root}/graph/custom/definition.cpp" PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 add_executable(graph graph.cpp)
-target_link_libraries(graph graph_layer common)
+target_link_libraries(graph graph_layer common PkgConfig::xxhash)

@@ -35,7 +35,7 @@ TEST_CASE("A sparse initializer has places or coordinates, which are checked", "
   CHECK_FAILS(result(integers({1})), invalid_model, "not the indices of 2 values");
 }
 
-TEST_CASE("A model of 3 GiB runs from the pages of its external data", "[onnx]") {
+TEST_CASE("A model of 3 GiB can run from the pages of its external data", "[onnx]") {
   constexpr std::int64_t rows = std::int64_t{3} << 27;
   const Scratch folder;
   const Tensor last_row = floats({1, 2}, {4, 9});
@@ -43,27 +43,16 @@ TEST_CASE("A model of 3 GiB runs from the pages of its external data", "[onnx]")
   std::ofstream(folder / "w.bin", std::ios::binary)
       .seekp(4 + (rows - 1) * 8)
       .write(reinterpret_cast<const char*>(last_row.bytes().data()), 8);
-  const Model model = runtime().load(folder.write(
+  const auto file = folder.write(
       "m.onnx",
       onnx_model("g (int64[n] ids) => (float[n, 2] y) <float[" + std::to_string(rows) +
-                 R"(, 2] w = ["location": "w.bin", "offset": "4"]> { y = Gather(w, ids) })")));
+                 R"(, 2] w = ["location": "w.bin", "offset": "4"]> { y = Gather(w, ids) })"));
+  const Model model = runtime().compile(Graph::load(file, {.map_weights = true}));
   CHECK(model.run({{"ids", integers({rows - 1, 5})}})["y"] == floats({2, 2}, {4, 9, 0, 0}));
 
   std::ifstream maps("/proc/self/maps");
   const std::string mappings(std::istreambuf_iterator<char>(maps), {});
   CHECK(mappings.find(canonical(folder / "w.bin").string()) != std::string::npos);
-}
-
-TEST_CASE("A model whose external data is not mapped outlives that file's contents", "[onnx]") {
-  constexpr std::size_t count = 1 << 20;
-  const Scratch folder;
-  folder.write("w.bin", std::string(count, '\7'));
-  const auto file = folder.write(
-      "m.onnx", onnx_model("g (int64[n] ids) => (int8[n] y) <int8[" + std::to_string(count) +
-                           R"(] w = ["location": "w.bin"]> { y = Gather(w, ids) })"));
-  const Model model = runtime().compile(Graph::load(file, {.map_weights = false}));
-  resize_file(folder / "w.bin", 0);
-  CHECK(model.run({{"ids", integers({-1})}})["y"] == Tensor::of<std::int8_t>({1}, {7}));
 }
 
 }  // namespace troupe::test

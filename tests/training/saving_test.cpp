@@ -101,14 +101,14 @@ TEST_CASE("A saved graph that is cut short, or whose sparse tensor is malformed,
   bytes[bytes.rfind('A')] = 'C';
   CHECK_FAILS(Graph::load(scratch.write("bad.troupe", bytes)), invalid_model,
               "66 after 67, but must be strictly increasing");
-  bytes[8] = 2;
-  CHECK_FAILS(Graph::load(scratch.write("new.troupe", bytes)), unsupported, "version 2");
+  bytes[8] = 3;
+  CHECK_FAILS(Graph::load(scratch.write("new.troupe", bytes)), unsupported, "version 3");
 }
 
-TEST_CASE("A graph in version 1 of the format opens", "[saving][formats]") {
+TEST_CASE("A graph in each version of the format opens", "[saving][formats]") {
   // It holds the running products of the rows of x, their gradient, the product of a csr matrix
   // with them, and the sum of a weight with the elements 0 to 99.
-  const Graph graph = Graph::load(stored_file("graph_1.troupe"));
+  const Graph graph = Graph::load(stored_file(GENERATE("graph_1.troupe", "graph_2.troupe")));
   const Outputs out = runtime().compile(graph).run({{"x", floats({2, 1}, {3, -5})}});
   CHECK(out["products"] == floats({2, 1}, {3, -15}));
   CHECK(out["gradient"] == floats({2, 1}, {-4, 3}));
