@@ -6,6 +6,8 @@
 #include <map>
 #include <random>
 #include <ranges>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "cli/console.hpp"
 #include "troupe/files.hpp"
@@ -13,24 +15,36 @@
 namespace troupe::cli {
 namespace {
 
-/// The input that an assignment names, and the text after it. Either may contain '='.
-std::pair<const Port*, std::string> resolve(const std::vector<Port>& ports,
-                                            const std::string& assignment) {
-  const Port* longest = nullptr;
-  std::string known;
-  for (const Port& port : ports) {
-    known += fmt::format("{}{:?} {}", known.empty() ? "" : ", ", port.name, to_string(port));
-    if (assignment.starts_with(port.name + '=') &&
-        (longest == nullptr || port.name.size() > longest->name.size())) {
-      longest = &port;
+/// Finds a model's inputs by name.
+class PortIndex {
+ public:
+  explicit PortIndex(const std::vector<Port>& ports) : ports_(ports) {
+    for (const Port& port : ports) by_name_.emplace(port.name, &port);
+  }
+
+  const Port& at(std::string_view name) const {
+    if (const auto found = by_name_.find(name); found != by_name_.end()) return *found->second;
+    std::string known;
+    for (const Port& port : ports_) {
+      known += fmt::format("{}{:?} {}", known.empty() ? "" : ", ", port.name, to_string(port));
     }
+    fail("there is no input {:?}; the model takes {}", name, known.empty() ? "none" : known);
   }
-  if (longest == nullptr) {
-    fail("there is no input {:?}; the model takes {}", assignment.substr(0, assignment.find('=')),
-         known.empty() ? "none" : known);
+
+  /// The input that an assignment names, and the text after it. Either may contain '=', so the
+  /// longest name counts.
+  std::pair<const Port*, std::string> resolve(std::string_view assignment) const {
+    std::string_view name = assignment.substr(0, assignment.rfind('='));
+    while (!by_name_.contains(name) && name.find('=') != std::string_view::npos) {
+      name = name.substr(0, name.rfind('='));
+    }
+    return {&at(name), std::string(assignment.substr(name.size() + 1))};
   }
-  return {longest, assignment.substr(longest->name.size() + 1)};
-}
+
+ private:
+  const std::vector<Port>& ports_;
+  std::unordered_map<std::string_view, const Port*> by_name_;
+};
 
 bool is_numeric(DType dtype) {
   return is_floating(dtype) || is_integer(dtype) || dtype == DType::boolean;
@@ -89,16 +103,26 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& generator) {
   return tensor.cast(dtype);
 }
 
-/// The tensor of the input's name, or else the only one.
-Value read_input(const Port& port, const std::string& path) {
-  if (path.ends_with(".pb")) return read_onnx_value(path, port.type);
-  if (path.ends_with(".npy")) return read_npy(path);
-  const NamedValues all = read_tensors(path);
-  if (all.contains(port.name)) return all.value(port.name);
-  if (all.size() != 1)
-    fail("{} has {} tensors, and none is named {:?}", path, all.size(), port.name);
-  return all.value(0);
-}
+/// Reads each file of several tensors once, however many inputs come from it.
+class InputReader {
+ public:
+  /// The tensor of the input's name, or else the only one.
+  Value read(const Port& port, const std::string& path) {
+    if (path.ends_with(".pb")) return read_onnx_value(path, port.type);
+    if (path.ends_with(".npy")) return read_npy(path);
+    auto& tensors = files_[path];
+    if (tensors.empty()) {
+      for (const auto& [name, value] : read_tensors(path)) tensors.emplace(name, value);
+    }
+    if (const auto found = tensors.find(port.name); found != tensors.end()) return found->second;
+    if (tensors.size() != 1)
+      fail("{} has {} tensors, and none is named {:?}", path, tensors.size(), port.name);
+    return tensors.begin()->second;
+  }
+
+ private:
+  std::unordered_map<std::string, std::unordered_map<std::string, Value>> files_;
+};
 
 }  // namespace
 
@@ -122,6 +146,8 @@ Graph read_graph(const std::filesystem::path& file, const Settings& settings) {
 }
 
 Inputs read_inputs(const std::vector<Port>& ports, const Assignments& files) {
+  const PortIndex index(ports);
+  InputReader reader;
   Inputs inputs;
   const auto add = [&](const Port& port, const Value& value) {
     inputs.add(port.name, value.is_tensor() ? converted(value.tensor(), port) : value);
@@ -129,30 +155,32 @@ Inputs read_inputs(const std::vector<Port>& ports, const Assignments& files) {
   for (const std::string& assignment : files) {
     if (assignment.find('=') == std::string::npos) {
       for (const auto& [name, value] : read_tensors(assignment)) {
-        add(name.empty() && ports.size() == 1 ? ports.front() : *resolve(ports, name + '=').first,
-            value);
+        add(name.empty() && ports.size() == 1 ? ports.front() : index.at(name), value);
       }
       continue;
     }
-    const auto [port, path] = resolve(ports, assignment);
-    add(*port, read_input(*port, path));
+    const auto [port, path] = index.resolve(assignment);
+    add(*port, reader.read(*port, path));
   }
   return inputs;
 }
 
 void add_random_inputs(const std::vector<Port>& ports, const Assignments& shapes, Inputs& inputs) {
+  const PortIndex index(ports);
   std::map<const Port*, Shape> sizes;
   for (const std::string& assignment : shapes) {
-    const auto [port, text] = resolve(ports, assignment);
+    const auto [port, text] = index.resolve(assignment);
     const std::optional<Shape> shape = parse_shape(text);
     if (!shape) fail("{:?} is not a shape; expected sizes such as 1x128", text);
     sizes[port] = *shape;
   }
+  std::unordered_set<std::string> given;
+  for (const auto& [name, value] : inputs) given.insert(name);
   std::mt19937
       generator;  // NOLINT(bugprone-random-generator-seed): every run gets the same inputs.
   for (const Port& port : ports) {
     const auto size = sizes.find(&port);
-    if (inputs.contains(port.name) || (port.has_default && size == sizes.end())) continue;
+    if (given.contains(port.name) || (port.has_default && size == sizes.end())) continue;
     inputs.add(port.name,
                random_tensor(port.type.dtype,
                              size != sizes.end() ? size->second : assumed_shape(port), generator));
@@ -164,7 +192,8 @@ Loaded load_with_inputs(const Runtime& runtime, const std::filesystem::path& fil
                         const std::function<Inputs(const std::vector<Port>&)>& inputs_for) {
   using std::chrono::steady_clock;
   steady_clock::time_point start = steady_clock::now();
-  if (options.workers.empty() && settings.outputs.empty() && settings.load.params.empty()) {
+  if (options.workers.empty() && settings.outputs.empty() && settings.load.params.empty() &&
+      !settings.load.map_weights) {
     const Model model = runtime.load(file, options);
     const std::chrono::nanoseconds time = steady_clock::now() - start;
     return {model, inputs_for(model.inputs()), time};

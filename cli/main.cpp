@@ -94,6 +94,8 @@ int execute(int argc, char** argv) {
         ->required();
     command.add_option("--params", settings.load.params, "The weights of an MXNet symbol")
         ->type_name("FILE");
+    command.add_flag("--map-weights", settings.load.map_weights,
+                     "Map external data, which nothing may then write to");
     command.add_option("--output", settings.outputs, "Cut the model at the value of this name")
         ->type_name("NAME")
         ->allow_extra_args(false);

@@ -1,3 +1,6 @@
+#include <map>
+#include <set>
+
 #include "cli/console.hpp"
 #include "cli/inputs.hpp"
 #include "cli/tracing.hpp"
@@ -7,21 +10,70 @@
 namespace troupe::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
+/// By their names.
+using Files = std::map<std::string, Tensor>;
+
 /// A sequence becomes a file for each of its tensors, and a sparse tensor one for each part.
-void write_output(const std::filesystem::path& folder, std::size_t index, const Value& value) {
-  if (value.is_tensor()) write_npy(folder / fmt::format("output_{}.npy", index), value.tensor());
-  if (value.is_sparse()) {
-    const SparseTensor& sparse = value.sparse();
-    for (const auto& [name, part] :
-         {std::pair("data", sparse.data()), std::pair("indices", sparse.indices()),
-          std::pair("indptr", sparse.indptr())}) {
-      if (part) write_npy(folder / fmt::format("output_{}_{}.npy", index, name), part);
+Files files_for(const Outputs& outputs) {
+  Files files;
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    const Value& value = outputs.value(index);
+    const auto add_part = [&](const auto& part, const Tensor& tensor) {
+      if (tensor) files.emplace(fmt::format("output_{}_{}.npy", index, part), tensor);
+    };
+    if (value.is_tensor()) {
+      files.emplace(fmt::format("output_{}.npy", index), value.tensor());
+    } else if (value.is_sparse()) {
+      add_part("data", value.sparse().data());
+      add_part("indices", value.sparse().indices());
+      add_part("indptr", value.sparse().indptr());
+    } else if (value.kind() == Value::Kind::sequence) {
+      for (std::size_t part = 0; const Tensor& tensor : value.sequence()) add_part(part++, tensor);
     }
   }
-  if (value.kind() != Value::Kind::sequence) return;
-  for (std::size_t part = 0; part < value.sequence().size(); ++part) {
-    write_npy(folder / fmt::format("output_{}_{}.npy", index, part), value.sequence()[part]);
+  return files;
+}
+
+/// Whether `files_for` could give this name.
+bool is_output_name(const fs::path& name) {
+  const auto is_number = [](std::string_view text) {
+    return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos &&
+           (text == "0" || text.front() != '0');
+  };
+  constexpr std::string_view prefix = "output_";
+  const std::string stem = name.stem();
+  if (name.extension() != ".npy" || !stem.starts_with(prefix)) return false;
+  const std::string_view rest = std::string_view(stem).substr(prefix.size());
+  const std::size_t gap = rest.find('_');
+  if (gap == std::string_view::npos) return is_number(rest);
+  const std::string_view part = rest.substr(gap + 1);
+  return is_number(rest.substr(0, gap)) &&
+         (is_number(part) || part == "data" || part == "indices" || part == "indptr");
+}
+
+/// Leaves none of an earlier run's files beside the new ones, even if some cannot be written.
+void write_outputs(const fs::path& folder, const Outputs& outputs) {
+  std::set<fs::path> stale;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (is_output_name(entry.path().filename()) && !entry.is_directory()) stale.insert(entry);
   }
+  std::exception_ptr failure;
+  bool wrote_any = false;
+  for (const auto& [name, tensor] : files_for(outputs)) {
+    try {
+      write_npy(folder / name, tensor);
+      stale.erase(folder / name);
+      wrote_any = true;
+    } catch (const Error&) {
+      if (!failure) failure = std::current_exception();
+    }
+  }
+  if (wrote_any || !failure) {
+    for (const fs::path& file : stale) fs::remove(file);
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 void watch_for_non_finite(const Model& model, const Inputs& inputs) {
@@ -53,9 +105,8 @@ void run(const Settings& settings, const RunArguments& arguments) {
   Outputs outputs;
   traced(runtime, settings, [&] { outputs = model.run(std::move(inputs), settings.request); });
 
-  std::size_t index = 0;
+  if (arguments.output_dir) write_outputs(*arguments.output_dir, outputs);
   for (const auto& [name, value] : outputs) {
-    if (arguments.output_dir) write_output(*arguments.output_dir, index++, value);
     print_line("{}: {}", printable(name),
                value.is_tensor() ? to_string(value.tensor()) : to_string(Type::of(value)));
   }

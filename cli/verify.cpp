@@ -72,9 +72,10 @@ void verify_data_set(const Model& model, const RequestOptions& options, const fs
     return data / fmt::format("{}_{}.pb", kind, index);
   };
   Inputs inputs;
-  for (const Port& port : model.inputs()) {
-    const fs::path path = file("input", inputs.size());
-    if (!port.has_default && (!port.type.optional || exists(path)))
+  for (std::size_t index = 0; const Port& port : model.inputs()) {
+    if (port.has_default) continue;
+    const fs::path path = file("input", index++);
+    if (!port.type.optional || exists(path))
       inputs.add(port.name, read_onnx_value(path, port.type));
   }
   const Outputs outputs = model.run(std::move(inputs), options);

@@ -41,6 +41,41 @@ TEST_CASE("troupe run prints and writes each output", "[cli]") {
   CHECK(read_npy(lookup / "out/output_0.npy") == floats({2, 2}, {5, 6, 1, 2}));
 }
 
+TEST_CASE("troupe run removes an earlier run's outputs, and no other file", "[cli]") {
+  const Lookup lookup;
+  const Strings stale{"output_1.npy", "output_0_0.npy", "output_10_12.npy", "output_2_indptr.npy"};
+  const Strings others{"output_0_best.npy", "output_01.npy", "output_1.npy.bak",
+                       "output_.npy",       "notes.npy",     "output_3.npy/inside"};
+  for (const Strings& names : {stale, others}) {
+    for (const std::string& name : names) lookup.write("out/" + name, "old");
+  }
+  CHECK(lookup.run_with(integers({7})).status == 1);
+  CHECK(exists(lookup / "out/output_1.npy"));
+
+  CHECK(lookup.run_with(integers({0})).status == 0);
+  CHECK(read_npy(lookup / "out/output_0.npy") == floats({1, 2}, {1, 2}));
+  for (const std::string& name : stale) CHECK_FALSE(exists(lookup / ("out/" + name)));
+  for (const std::string& name : others) CHECK(lookup.read("out/" + name) == "old");
+}
+
+TEST_CASE("troupe run takes 10,000 inputs from one file", "[cli]") {
+  const Scratch folder;
+  Strings arguments{"run", folder / "sum.troupe"};
+  Graph graph;
+  Symbols terms;
+  TensorFile file;
+  for (int index = 0; index < 10'000; ++index) {
+    const std::string name = "x=" + std::to_string(index);
+    terms.push_back(graph.input(name, DType::float32, {1}));
+    file.tensors.add(name, floats({static_cast<float>(index % 3)}));
+    arguments.push_back("--input=" + name + "=" + (folder / "all").string());
+  }
+  graph.output("y", graph.add_node(ops::Sum{}, terms).at(0));
+  graph.save(folder / "sum.troupe");
+  write_safetensors(folder / "all", file);
+  CHECK(troupe_command(arguments).out == "y: float32[1] {9999}\n");
+}
+
 TEST_CASE("troupe run converts another dtype if the values fit", "[cli]") {
   const Lookup lookup;
   const Finished finished = lookup.run_with(Tensor::of<double>({1}, {1}));
