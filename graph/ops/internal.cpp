@@ -16,6 +16,23 @@ void fused_conv_shape(Inference& node) {
   set_with_residual(node, conv_shape(node.op<ops::FusedConv>().conv, node));
 }
 
+/// The declaration cannot name the operands of the earlier stages, so they are checked here.
+DType conv_chain_dtype(const Inference& node) {
+  const auto& chain = node.op<ops::ConvChain>();
+  require(chain.stages.size() >= 2 &&
+              node.input_count() <= chain.bias_input(chain.stages.size() - 2) + 1,
+          "it has {} inputs for {} stages", node.input_count(), chain.stages.size());
+  for (std::size_t stage = 0; stage < chain.stages.size(); ++stage) {
+    const std::size_t weights = chain.weights_input(stage);
+    const std::size_t bias = chain.bias_input(stage);
+    require(node.has(weights) && node.type(weights).shape && node.rank(weights) == 4,
+            "stage {} has no filters", stage);
+    require(!node.has(bias) || !node.type(bias).shape || node.rank(bias) < 4,
+            "stage {} has filters for its bias", stage);
+  }
+  return DType::float32;
+}
+
 void conv_chain_shape(Inference& node) {
   const auto& chain = node.op<ops::ConvChain>();
   Shape shape = node.shape(0);
@@ -127,7 +144,7 @@ void define_internal(OpRegistry& registry) {
       .optional_input("bias", like(0))
       .optional_input("residual", like(0))
       .remaining_inputs("earlier")
-      .output("Y")
+      .output("Y", DTypeRule(conv_chain_dtype))
       .shapes(conv_chain_shape)
       .traits({.strided = true, .channels_last = true, .internal = true, .is_local = true});
 
@@ -157,6 +174,8 @@ void define_internal(OpRegistry& registry) {
       .attribute("scale", &ops::FusedAttention::scale, "The factor of the scores.")
       .attribute("nan_as_zero", &ops::FusedAttention::nan_as_zero,
                  "Whether a wholly masked row gives zeros.")
+      .attribute("mask_fills", &ops::FusedAttention::mask_fills,
+                 "Whether the mask replaces scores, rather than being added.")
       .output("Y")
       .shapes(attention_shape)
       .traits({.strided = true, .internal = true});

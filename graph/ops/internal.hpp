@@ -47,6 +47,7 @@ struct ConvChain {
   std::size_t weights_input(std::size_t stage) const {
     return stage + 1 == stages.size() ? 1 : first_extra_input + 2 * stage;
   }
+  std::size_t bias_input(std::size_t stage) const { return weights_input(stage) + 1; }
 
   std::vector<FusedConv> stages{};
 };
@@ -75,6 +76,9 @@ struct FusedAttention {
   float scale = 1;
   /// Whether a row of probabilities that is NaN, as a wholly masked one is, counts as zeros.
   bool nan_as_zero = false;
+  /// Whether the mask is not added, but takes the place of each score where it is not 0. Not even a
+  /// NaN there then reaches the result.
+  bool mask_fills = false;
 };
 
 /// Elementwise operators and Casts in one pass over their inputs, which broadcast against each

@@ -31,11 +31,13 @@ Term rounded_to(DType dtype, Term x, Term zero, bool saturate = true) {
   if (!is_floating(dtype)) x = emit(ops::Round{}, {x.as(accumulator_of(x.dtype()))});
   // Adding a zero would lose the sign of another.
   if (zero) x = is_floating(dtype) ? x - (0 - zero.as(x.dtype())) : x + zero.as(x.dtype());
-  if (!is_floating(dtype) && dtypes::packed.contains(dtype)) {
-    const double count = std::exp2(bit_width(dtype));
-    const double least = dtype == DType::int4 || dtype == DType::int2 ? -count / 2 : 0;
-    x = x.clipped(least, least + count - 1);
-  }
+  if (is_floating(dtype)) return emit(ops::Cast{dtype, saturate}, {x});
+  constexpr DTypeSet signed_codes{DType::int2, DType::int4, DType::int8, DType::int16};
+  const double count = std::exp2(bit_width(dtype));
+  const double least = signed_codes.contains(dtype) ? -count / 2 : 0;
+  // NaN takes the lowest code, signed or not, so that passes may exchange the two forms.
+  if (least < 0) x = where(x > least, x, least);
+  if (dtypes::packed.contains(dtype)) x = x.clipped(least, least + count - 1);
   return emit(ops::Cast{dtype, saturate}, {x});
 }
 

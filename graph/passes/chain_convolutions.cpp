@@ -2,6 +2,7 @@
 
 #include "graph/ops/internal.hpp"
 #include "graph/passes/match.hpp"
+#include "graph/passes/pass_log.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"
 
@@ -29,10 +30,10 @@ std::optional<ops::FusedConv> as_stage(const Node* node) {
   return is_light ? std::optional(stage) : std::nullopt;
 }
 
-std::int64_t weights_in(const Edges& inputs) {
-  std::int64_t count = inputs[1]->constant->shape().element_count();
-  for (std::size_t input = ops::ConvChain::first_extra_input; input < inputs.size(); input += 2)
-    count += inputs[input]->constant->shape().element_count();
+std::int64_t weights_in(const ops::ConvChain& chain, const Operands& operands) {
+  std::int64_t count = 0;
+  for (std::size_t stage = 0; stage < chain.stages.size(); ++stage)
+    count += operands[chain.weights_input(stage)]->constant->shape().element_count();
   return count;
 }
 
@@ -49,14 +50,15 @@ void extend_chain(Node& node, Rewriter& rewriter) {
   } else {
     return;
   }
+  const std::size_t displaced = chain.stages.size() - 1;
   chain.stages.push_back(*last);
 
-  Edges inputs = before->inputs;
-  inputs.resize(std::max(inputs.size(), ops::ConvChain::first_extra_input));
-  inputs.insert(inputs.end(), {before->input(1), before->input(bias_input)});
+  Operands inputs = before->inputs;
+  inputs.set(chain.weights_input(displaced), before->input(1));
+  inputs.set(chain.bias_input(displaced), before->input(bias_input));
   for (const std::size_t own : {std::size_t{1}, bias_input, residual_input})
-    inputs[own] = node.input(own);
-  if (weights_in(inputs) > most_chained_weights) return;
+    inputs.set(own, node.input(own));
+  if (weights_in(chain, inputs) > most_chained_weights) return;
   node.name = before->name;
   rewriter.replace(std::move(chain), std::move(inputs));
 }
@@ -65,7 +67,10 @@ void extend_chain(Node& node, Rewriter& rewriter) {
 
 void chain_convolutions(Graph& graph) {
   const Census census(graph);
-  if (census.has_channels_last) Rewriter::sweep(graph, &extend_chain);
+  if (census.has_channels_last) {
+    run_pass(graph, "chains convolutions",
+             [](Graph& target) { Rewriter::sweep(target, &extend_chain); });
+  }
   if (census.has_bodies) rewrite_bodies(graph, &chain_convolutions);
 }
 

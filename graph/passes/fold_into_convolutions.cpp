@@ -18,6 +18,11 @@ constexpr int longest_recipe = 8;
 struct ChannelAffine {
   std::vector<double> scale{};
   std::vector<double> shift{};
+
+  /// An infinite or huge scale would make NaN of sums that it only enlarges as written.
+  bool can_be_folded() const {
+    return std::ranges::all_of(scale, [](double each) { return std::abs(each) < 0x1p32; });
+  }
 };
 
 std::vector<double> numbers_in(const Edge* edge) { return to_doubles(edge->constant->load()); }
@@ -111,6 +116,7 @@ class Folder {
 
  private:
   void fold(const Node& conv, const ChannelAffine& affine, Node& node, Rewriter& rewriter) {
+    if (!affine.can_be_folded()) return;
     Edge* weights = conv.inputs[1];
     const std::int64_t channels = weights->constant->shape()[0];
     std::vector<double> bias =

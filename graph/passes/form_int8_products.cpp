@@ -96,6 +96,17 @@ std::optional<std::int64_t> filter_axis(const Node& node) {
   return gemm.alpha == 1 && !gemm.trans_a && has_plain_bias ? std::optional(axis) : std::nullopt;
 }
 
+/// oneDNN's kernels for AVX-512 and AMX take an input's zero point off wrongly in every group but
+/// the first, for shapes that depend on the CPU and the threads. Its depthwise ones do not.
+bool has_groups_with_zero_point(const Node& node, const Node& dequantizer) {
+  if (!node.op.is<ops::Conv>()) return false;
+  const std::int64_t groups = node.op.as<ops::Conv>().group;
+  const Shape filters = node.inputs[1]->type.shape.value_or(Shape());
+  const Edge* const zero = dequantizer.input(2);
+  return groups > 1 && filters.slice(0, 2) != Shape{groups, 1} && zero != nullptr &&
+         (!zero->constant || to_integers(zero->constant->load()) != Integers{0});
+}
+
 /// A scale that each request finds anew makes this a node, unless the other is 1.
 Edge* scale_product(Pen& pen, Edge* a, Edge* b) {
   return scalar_of(a) == 1 ? b : (pen(a) * pen(b)).edge();
@@ -105,6 +116,7 @@ void form_product(Node& node, Rewriter& rewriter, std::int64_t axis, int largest
   const Node* const x = made_by<ops::DequantizeLinear>(node.inputs[0]);
   const Node* const w = made_by<ops::DequantizeLinear>(node.inputs[1]);
   if (x == nullptr || w == nullptr || !is_plain_quantizer(*x)) return;
+  if (has_groups_with_zero_point(node, *x)) return;
   const std::optional<ByteWeights> weights = byte_weights(*w, axis);
   const Tensor centered = weights ? weights->centered(largest) : Tensor();
   if (!centered) return;
@@ -129,7 +141,7 @@ const Node* open_int8_product(const Edge* edge) {
 }
 
 /// Makes the current node compute `product` from other inputs, under that one's name.
-void replace_with_product(const Node& product, Edges inputs, Node& node, Rewriter& rewriter) {
+void replace_with_product(const Node& product, Operands inputs, Node& node, Rewriter& rewriter) {
   node.name = product.name;
   rewriter.replace(product.op.is<ops::QuantizedConv>()
                        ? std::any(product.op.as<ops::QuantizedConv>())
@@ -147,8 +159,8 @@ void absorb_scale(Node& node, Rewriter& rewriter) {
     if (!is_single(factor) && factor->type.shape != per_filter) continue;
     Pen pen = rewriter.pen();
     const Term factors = pen(factor).rank() > 1 ? pen(factor).reshaped({-1}) : pen(factor);
-    Edges inputs = product->inputs;
-    inputs[scale_input] = scale_product(pen, inputs[scale_input], factors.edge());
+    Operands inputs = product->inputs;
+    inputs.set(scale_input, scale_product(pen, inputs[scale_input], factors.edge()));
     return replace_with_product(*product, std::move(inputs), node, rewriter);
   }
 }
@@ -169,9 +181,9 @@ void form_int8_products(Graph& graph, int largest_weight) {
 void absorb_quantizer(Node& node, Rewriter& rewriter) {
   const Node* const product = open_int8_product(node.inputs[0]);
   if (product == nullptr || !is_plain_quantizer(node) || !node.inputs[1]->constant) return;
-  Edges inputs = product->inputs;
-  inputs.resize(y_scale_input);
-  inputs.insert(inputs.end(), {node.input(1), node.input(2)});
+  Operands inputs = product->inputs;
+  inputs.set(y_scale_input, node.input(1));
+  inputs.set(y_zero_input, node.input(2));
   replace_with_product(*product, std::move(inputs), node, rewriter);
 }
 

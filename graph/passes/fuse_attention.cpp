@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "graph/ops/internal.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/passes.hpp"
@@ -8,9 +6,6 @@
 
 namespace troupe::ir {
 namespace {
-
-/// A fill value below this swamps any score in float32, so filling with it equals adding it.
-constexpr double swamping_fill = -1e30;
 
 bool is_matrix_stack(const Edge* edge) { return edge->type.shape && edge->type.shape->rank() >= 2; }
 
@@ -27,6 +22,8 @@ struct Scores {
   Edge* query;
   Edge* key;
   double scale;
+  Edge* mask = nullptr;
+  bool mask_fills = false;
 };
 
 /// Matches `scale * (query @ key)`, wherever the scale is applied.
@@ -42,23 +39,26 @@ std::optional<Scores> scaled_scores(Edge* edge) {
   return Scores{query, key, scale};
 }
 
-/// Matches scores with a mask added or filled in, or with none. `mask` gets the amounts to add.
-std::optional<Scores> masked_scores(Edge* edge, Rewriter& rewriter, Edge*& mask) {
+/// Matches scores with a mask added or filled in, or with none.
+std::optional<Scores> masked_scores(Edge* edge, Rewriter& rewriter) {
   if (const Node* const sum = absorbable<ops::Add>(edge)) {
     for (const auto& [term, other] : both_orders(*sum)) {
-      mask = other;
-      if (const auto scores = scaled_scores(term)) return scores;
+      auto scores = scaled_scores(term);
+      if (!scores) continue;
+      scores->mask = other;
+      return scores;
     }
     return std::nullopt;
   }
   const Node* const where = absorbable<ops::Where>(edge);
   if (where == nullptr) return scaled_scores(edge);
   for (const std::size_t kept : {1, 2}) {
-    const auto scores = scaled_scores(where->inputs[kept]);
-    if (!scores || scalar_of(where->inputs[3 - kept]).value_or(0) > swamping_fill) continue;
+    auto scores = scaled_scores(where->inputs[kept]);
+    if (!scores || scalar_of(where->inputs[3 - kept]).value_or(0) == 0) continue;
     Edges inputs = where->inputs;
     inputs[kept] = rewriter.constant(Tensor::scalar(0.0F));
-    mask = rewriter.insert(ops::Where{}, std::move(inputs), where->name);
+    scores->mask = rewriter.insert(ops::Where{}, std::move(inputs), where->name);
+    scores->mask_fills = true;
     return scores;
   }
   return std::nullopt;
@@ -94,10 +94,10 @@ void fuse_attention(Graph& graph) {
                                                    : absorbable<ops::Softmax>(node.inputs[0]);
     if (softmax == nullptr || !is_over_last_axis(*softmax)) return;
 
-    Edge* mask = nullptr;
-    if (const auto scores = masked_scores(softmax->inputs[0], rewriter, mask)) {
-      rewriter.replace(ops::FusedAttention{static_cast<float>(scores->scale), guarded != nullptr},
-                       {scores->query, scores->key, node.inputs[1], mask});
+    if (const auto scores = masked_scores(softmax->inputs[0], rewriter)) {
+      rewriter.replace(ops::FusedAttention{static_cast<float>(scores->scale), guarded != nullptr,
+                                           scores->mask_fills},
+                       {scores->query, scores->key, node.inputs[1], scores->mask});
     }
   });
 }

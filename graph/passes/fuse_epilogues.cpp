@@ -48,7 +48,7 @@ bool is_constant_matrix(const Edge* edge) {
 /// A product that has no activation yet, in the form that can take more.
 struct OpenProduct {
   std::variant<ops::FusedConv, ops::FusedMatMul, ops::QuantizedConv, ops::QuantizedMatMul> op;
-  Edges inputs;
+  Operands inputs;
   std::string name;
 
   /// Makes the current node compute this product.
@@ -68,9 +68,7 @@ std::optional<OpenProduct> open_product(const Edge* edge) {
   if (node == nullptr || edge->uses != 1 || edge->type.dtype != DType::float32) return std::nullopt;
   const auto opened = [&](const auto& fused) -> std::optional<OpenProduct> {
     if (fused.activation.kind != Activation::Kind::none) return std::nullopt;
-    Edges inputs = node->inputs;
-    inputs.resize(std::max(inputs.size(), residual_input + 1));
-    return OpenProduct{fused, std::move(inputs), node->name};
+    return OpenProduct{fused, node->inputs, node->name};
   };
   const Op& op = node->op;
   if (op.is<ops::FusedConv>()) return opened(op.as<ops::FusedConv>());
@@ -101,9 +99,9 @@ void fuse_addend(Node& node, Rewriter& rewriter) {
                          product->inputs[bias_input] == nullptr &&
                          product->inputs[residual_input] == nullptr &&
                          is_constant_row(addend, dim_from_end(*term), *term);
-    Edge*& slot = product->inputs[is_bias ? bias_input : residual_input];
-    if (slot != nullptr) continue;
-    slot = addend;
+    const std::size_t position = is_bias ? bias_input : residual_input;
+    if (product->inputs[position] != nullptr) continue;
+    product->inputs.set(position, addend);
     product->take_over(node, rewriter);
     return;
   }

@@ -12,11 +12,21 @@
 namespace troupe::ir {
 namespace {
 
+/// Whether `found` is `exact` as a file holds it: to the digits that exporters write, or in
+/// float16, itself or as a divisor. That moves a Gelu by less than 4e-5.
+bool stands_for(double found, double exact) {
+  const auto in_half = [](double value) {
+    return decode_minifloat(DType::float16, encode_minifloat(DType::float16, value, {}));
+  };
+  return nearly(found, exact) || nearly(found, in_half(exact)) ||
+         nearly(found, 1 / in_half(1 / exact));
+}
+
 /// Whether `edge` is `scale * x ^ power`.
 bool is_power_of(Edge* edge, const Edge* x, std::size_t power, double scale) {
   if (edge == x) return power == 1 && scale == 1;
   const Product product = product_of(edge);
-  return nearly(product.scale, scale) && product.factors.size() == power &&
+  return stands_for(product.scale, scale) && product.factors.size() == power &&
          std::ranges::all_of(product.factors, [&](const Edge* factor) { return factor == x; });
 }
 
@@ -24,7 +34,7 @@ bool is_power_of(Edge* edge, const Edge* x, std::size_t power, double scale) {
 bool is_gelu_cubic(Edge* edge, const Edge* x) {
   const Product product = product_of(edge);
   if (product.factors.size() != 1 ||
-      !nearly(product.scale, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)) {
+      !stands_for(product.scale, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)) {
     return false;
   }
   const Node* const sum = absorbable<ops::Add>(product.factors[0]);

@@ -11,14 +11,22 @@ namespace {
 /// No formula that we look for nests deeper, and a long chain must not cost quadratic time.
 constexpr int deepest_product = 4;
 
+/// A scalar that can move through a product or a sum and change the result only by rounding. Zero,
+/// an infinity or an extreme one would turn other values into NaN than it did.
+std::optional<double> movable_scale(const Edge* edge) {
+  const std::optional<double> scalar = scalar_of(edge);
+  return scalar && std::abs(*scalar) > 0x1p-20 && std::abs(*scalar) < 0x1p20 ? scalar
+                                                                             : std::nullopt;
+}
+
 void collect(Edge* edge, int depth, Product& product) {
   const bool open = depth == 0 || (edge->uses == 1 && depth < deepest_product);
   const Node* const node = open ? edge->open_producer() : nullptr;
-  if (const std::optional<double> scalar = scalar_of(edge)) {
+  if (const std::optional<double> scalar = movable_scale(edge)) {
     product.scale *= *scalar;
   } else if (node != nullptr && node->op.is<ops::Mul>()) {
     for (Edge* const factor : node->inputs) collect(factor, depth + 1, product);
-  } else if (node != nullptr && node->op.is<ops::Div>() && scalar_of(node->inputs[1])) {
+  } else if (node != nullptr && node->op.is<ops::Div>() && movable_scale(node->inputs[1])) {
     product.scale /= scalar_of(node->inputs[1]).value_or(1);
     collect(node->inputs[0], depth + 1, product);
   } else if (node != nullptr && node->op.is<ops::Pow>() && scalar_of(node->inputs[1]) == 2) {

@@ -5,36 +5,26 @@
 #include "graph/expansion.hpp"
 #include "graph/ops/internal.hpp"
 #include "graph/passes/match.hpp"
+#include "graph/passes/pass_log.hpp"
 #include "graph/passes/quantized.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
 #include "troupe/ops/elementwise.hpp"
 
 namespace troupe::ir {
 namespace {
 
-void run(Graph& graph, std::string_view name, FunctionRef<void(Graph&)> pass) {
-  pass(graph);
-  try {
-    graph.verify();
-  } catch (const Error& error) {
-    fail(error.code(), "the pass that {} broke the graph: {}", name, error.what());
-  }
-}
-
 void fuse(Graph& graph) {
-  run(graph, "merges duplicates", &merge_duplicates);
-  // A pass takes time for every node, so it is left out if it can have nothing to do.
+  run_pass(graph, "merges duplicates", &merge_duplicates);
   const Census census(graph);
-  if (census.has<ops::Mul, ops::Div, ops::LayerNormalization>())
-    run(graph, "fuses formulas", &fuse_formulas);
-  if (census.has<ops::Softmax>()) run(graph, "fuses attention", &fuse_attention);
-  if (census.has<ops::Conv>()) run(graph, "folds into convolutions", &fold_into_convolutions);
-  if (census.has<ops::Conv, ops::MatMul, ops::Gemm, ops::FusedConv, ops::FusedMatMul,
-                 ops::QuantizedConv, ops::QuantizedMatMul>())
-    run(graph, "fuses epilogues", &fuse_epilogues);
-  if (census.has_channels_last) run(graph, "propagates channels-last", &propagate_channels_last);
+  run_pass(graph, "fuses formulas", &fuse_formulas,
+           census.has<ops::Mul, ops::Div, ops::LayerNormalization>());
+  run_pass(graph, "fuses attention", &fuse_attention, census.has<ops::Softmax>());
+  run_pass(graph, "folds into convolutions", &fold_into_convolutions, census.has<ops::Conv>());
+  run_pass(graph, "fuses epilogues", &fuse_epilogues,
+           census.has<ops::Conv, ops::MatMul, ops::Gemm, ops::FusedConv, ops::FusedMatMul,
+                      ops::QuantizedConv, ops::QuantizedMatMul>());
+  run_pass(graph, "propagates channels-last", &propagate_channels_last, census.has_channels_last);
   if (census.has_bodies) rewrite_bodies(graph, &fuse);
 }
 
@@ -54,11 +44,11 @@ void expand_where(Graph& graph, FunctionRef<bool(const Node&)> is_due) {
 }
 
 void fuse_quantized(Graph& graph, Int8Support support) {
-  run(graph, "spells out quantised operators", &spell_as_quantizers);
-  run(graph, "makes activations unsigned", &make_activations_unsigned);
-  run(graph, "merges duplicates", &merge_duplicates);
-  run(graph, "forms int8 products",
-      [&](Graph& target) { form_int8_products(target, support.largest_weight); });
+  run_pass(graph, "spells out quantised operators", &spell_as_quantizers);
+  run_pass(graph, "makes activations unsigned", &make_activations_unsigned);
+  run_pass(graph, "merges duplicates", &merge_duplicates);
+  run_pass(graph, "forms int8 products",
+           [&](Graph& target) { form_int8_products(target, support.largest_weight); });
   rewrite_bodies(graph, [&](Graph& body) { fuse_quantized(body, support); });
 }
 
@@ -94,8 +84,9 @@ void optimize_quantized(Graph& graph, const Evaluator& evaluate, Int8Support sup
 void optimize(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) {
   // Work that is hoisted out of a loop must not fail a request in which the loop does not run.
   graph.is_lenient = true;
-  run(graph, "settles storage", &settle_storage);
-  run(graph, "folds constants", [&](Graph& target) { fold_constants(target, evaluate, hoisting); });
+  run_pass(graph, "settles storage", &settle_storage);
+  run_pass(graph, "folds constants",
+           [&](Graph& target) { fold_constants(target, evaluate, hoisting); });
   fuse(graph);
 }
 

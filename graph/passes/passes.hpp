@@ -15,6 +15,11 @@ using Evaluator = std::function<std::vector<Tensor>(const Op& op, const std::vec
 /// which holds within a frame but not between machines.
 enum class Hoisting : bool { off, on };
 
+/// Has float16 and bfloat16 tensors pass between nodes in float32. They are rounded at a Cast to 16
+/// bits, at an output, and on their way into a sequence, an optional or the application's code. It
+/// comes first for every graph on the CPU, whether or not that is optimised.
+void widen_halves(Graph& graph);
+
 /// Makes sparse inputs dense for the nodes that have no kernel for them, and warns of that once for
 /// each operator. Every graph needs this, whether or not it is optimised.
 void settle_storage(Graph& graph);

@@ -49,8 +49,9 @@ Edges Rewriter::splice(const Graph& callee, std::span<Edge* const> arguments,
   return graph_.splice(current_, callee, arguments, prefix);
 }
 
-void Rewriter::replace(std::any op, Edges inputs) {
-  while (inputs.back() == nullptr) inputs.pop_back();
+void Rewriter::replace(std::any op, Operands operands) {
+  Edges inputs = std::move(operands.edges_);
+  while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
   for (Edge* const input : inputs) {
     if (input != nullptr) ++input->uses;
   }

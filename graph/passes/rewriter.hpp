@@ -8,6 +8,30 @@
 
 namespace troupe::ir {
 
+/// The inputs of a node that a rule is putting together, each at its own position. A node's list
+/// stops at its last input that is present, so nothing may be appended to it or counted from its
+/// end.
+class Operands {
+ public:
+  Operands(std::initializer_list<Edge*> edges) : edges_(edges) {}
+  Operands(Edges edges) : edges_(std::move(edges)) {}
+
+  /// Null for one that is absent.
+  Edge* operator[](std::size_t position) const {
+    return position < edges_.size() ? edges_[position] : nullptr;
+  }
+  /// Null makes it absent.
+  void set(std::size_t position, Edge* edge) {
+    if (position >= edges_.size()) edges_.resize(position + 1);
+    edges_[position] = edge;
+  }
+
+ private:
+  friend class Rewriter;
+
+  Edges edges_;
+};
+
 /// Offers each node in turn to a rule, and applies the rule's patches. Use counts stay exact
 /// throughout: a node whose outputs lose their last reader is dropped at once, and so on upstream.
 class Rewriter {
@@ -33,7 +57,7 @@ class Rewriter {
   /// Writes ahead of the current node, under its name.
   Pen pen() { return {graph_, current_->name, current_}; }
   /// Makes the current node compute the same outputs in another way.
-  void replace(std::any op, Edges inputs);
+  void replace(std::any op, Operands operands);
   void set_input(std::size_t index, Edge* edge);
   /// Makes every reader of `output`, which is the current node's, read `replacement`.
   void forward(Edge* output, Edge* replacement);

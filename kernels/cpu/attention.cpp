@@ -115,7 +115,8 @@ class Attender {
 
   /// Turns scores into weights, and returns the factor that would make their sum 1.
   float weigh(float* scores, const float* mask) const {
-    const float sum = simd::exponentiate(scores, scores, heads_.key_count, op_.scale, mask);
+    const float sum =
+        simd::exponentiate(scores, scores, heads_.key_count, op_.scale, {mask, op_.mask_fills});
     if (!op_.nan_as_zero || !std::isnan(sum)) return 1 / sum;
     std::fill_n(scores, heads_.key_count, 0.0F);
     return 1;

@@ -3,6 +3,7 @@
 
 #include "graph/dims.hpp"
 #include "kernels/copy.hpp"
+#include "kernels/cpu/order.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/sparse_rows.hpp"
 #include "messaging/convert.hpp"
@@ -145,7 +146,7 @@ struct AlignedBox {
           const double term = y[corner / 2].second * x[corner % 2].second *
                               plane[y[corner / 2].first * width + x[corner % 2].first];
           sum += term;
-          peak = std::max(peak, term);
+          if (exceeds(term, peak)) peak = term;
         }
       }
     }
@@ -201,8 +202,10 @@ void take_box_maxima(Call& call) {
       const auto [left, right] = span_of(box, 1, column);
       if (top >= bottom || left >= right) return 0.0;
       double peak = -std::numeric_limits<double>::infinity();
-      for (std::int64_t y = top; y < bottom; ++y)
-        peak = std::max(peak, *std::max_element(plane + y * x[3] + left, plane + y * x[3] + right));
+      for (std::int64_t y = top; y < bottom; ++y) {
+        for (const double value : std::span(plane + y * x[3] + left, right - left))
+          if (exceeds(value, peak)) peak = value;
+      }
       return peak;
     };
   });

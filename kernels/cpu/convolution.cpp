@@ -110,9 +110,8 @@ Step prepare(Call& call, const Convolution& conv, onednn::SharedWeights* constan
   const Epilogue epilogue =
       Epilogue::of_images(call, conv.product_shape(input, weights), conv.activation());
   const auto describe = [&](const Layout& packed) {
-    return conv.describe(
-        context, input, weights, packed, call.has(bias_input),
-        onednn::product_attributes(context, epilogue.accumulates(), epilogue.fused_activation()));
+    return conv.describe(context, input, weights, packed, call.has(bias_input),
+                         onednn::product_attributes(context, epilogue.accumulates()));
   };
 
   onednn::SharedWeights::Choice choice;
@@ -165,11 +164,10 @@ std::shared_ptr<onednn::SharedWeights> pack_weights(Blueprint& blueprint, const 
   try {
     // Where the input's rank is open, nothing has checked the attributes yet.
     ir::divide_dim(weights.rank() < 3 ? 0 : weights[0], conv.groups(), "");
-    typical =
-        conv.describe(context, typical_input(conv, blueprint.input(0)->type, weights), weights,
-                      conv.any_weights_layout(weights), blueprint.input(bias_input) != nullptr,
-                      onednn::product_attributes(
-                          context, blueprint.input(residual_input) != nullptr, conv.activation()));
+    typical = conv.describe(
+        context, typical_input(conv, blueprint.input(0)->type, weights), weights,
+        conv.any_weights_layout(weights), blueprint.input(bias_input) != nullptr,
+        onednn::product_attributes(context, blueprint.input(residual_input) != nullptr));
   } catch (const Error&) {
     return nullptr;
   }
@@ -182,8 +180,10 @@ template <class Op>
 Kernel build(Blueprint& blueprint, Engine engine) {
   const Convolution conv(blueprint.op<Op>());
   if (engine == Engine::native) return [conv](Call& /*call*/) { return prepare_native(conv); };
+  // Matrix units gain little on groups, and oneDNN's product takes a second pass for its
+  // activation.
   if (!conv.is_transposed() && engine == Engine::simd &&
-      !onednn::is_faster_reduced(blueprint.context())) {
+      (conv.groups() > 1 || !onednn::is_faster_reduced(blueprint.context()))) {
     const ops::FusedConv fused{{conv.op().conv.window, conv.groups()}, conv.activation()};
     if (Kernel kernel = build_winograd(blueprint, fused)) return kernel;
     if (Kernel kernel = build_panel_convolution(blueprint, fused)) return kernel;

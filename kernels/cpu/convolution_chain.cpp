@@ -154,7 +154,7 @@ Step prepare_chain(const Call& call, const ChainFilters& filters) {
     const Tensor x = in_layout(context, each.input(0), from);
     std::vector<Tensor> biases(links.size() - 1);
     for (std::size_t index = 0; index < biases.size(); ++index) {
-      const std::size_t input = op.weights_input(index) + 1;
+      const std::size_t input = op.bias_input(index);
       if (!each.has(input)) continue;
       biases[index] = contiguous(context, each.input(input));
       links[index].finish.bias = data_of<float>(biases[index]);

@@ -70,7 +70,7 @@ class ConvPrimitive {
     const auto gaps = onednn::gaps_of(geometry);
     const auto before = dims_of(geometry.pad_before);
     const auto after = dims_of(geometry.pad_after);
-    const dnnl::primitive_attr attributes = onednn::product_attributes(*context_, false, {});
+    const dnnl::primitive_attr attributes = onednn::product_attributes(*context_, false);
     constexpr auto direct = dnnl::algorithm::convolution_direct;
 
     dnnl::convolution_forward::primitive_desc forward(

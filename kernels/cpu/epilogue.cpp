@@ -34,18 +34,7 @@ const float* floats_or_null(const Tensor& tensor) {
   return tensor ? data_of<float>(tensor) : nullptr;
 }
 
-}  // namespace
-
-simd::Finish finish_with(const ops::Activation& activation, std::int64_t columns) {
-  const auto& [kind, alpha, beta] = activation;
-  if (kind == Kind::none) return {.stride = columns};
-  if (kind == Kind::relu) return {.stride = columns, .clips = true, .least = 0};
-  if (kind == Kind::clip) return {.stride = columns, .clips = true, .least = alpha, .most = beta};
-  return {.stride = columns,
-          .function = row_function(formula_of(kind), DType::float32),
-          .parameters = {alpha, beta}};
-}
-
+/// In place, for a dense tensor of float32.
 void activate(const Context& context, const ops::Activation& activation, const Tensor& tensor) {
   if (activation.kind == Kind::none) return;
   const RowFunction function = row_function(formula_of(activation.kind), DType::float32);
@@ -57,6 +46,18 @@ void activate(const Context& context, const ops::Activation& activation, const T
               last - first,
               {activation.alpha, activation.beta}});
   });
+}
+
+}  // namespace
+
+simd::Finish finish_with(const ops::Activation& activation, std::int64_t columns) {
+  const auto& [kind, alpha, beta] = activation;
+  if (kind == Kind::none) return {.stride = columns};
+  if (kind == Kind::relu) return {.stride = columns, .clips = true, .least = 0};
+  if (kind == Kind::clip) return {.stride = columns, .clips = true, .least = alpha, .most = beta};
+  return {.stride = columns,
+          .function = row_function(formula_of(kind), DType::float32),
+          .parameters = {alpha, beta}};
 }
 
 Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation) {
@@ -89,7 +90,7 @@ Epilogue::Epilogue(const Call& call, const Shape& product, const Strides& stride
       activation_(activation),
       fuses_(product == call.output_shape()),
       accumulates_(fuses_ && call.has(residual_input)),
-      finish_(finish_with(fused_activation(), columns)) {}
+      finish_(finish_with(fuses_ ? activation : ops::Activation{}, columns)) {}
 
 Tensor Epilogue::destination(Call& call) const {
   if (!fuses_) return call.context().allocate(DType::float32, product_, strides_);
@@ -130,6 +131,7 @@ void Epilogue::run_in_place(Call& call, FunctionRef<void(const float*, void*)> m
   if (accumulates_ && data_of(y) != data_of(call.input(residual_input)))
     copy(call.context(), call.input(residual_input), y);
   multiply(floats_or_null(bias), data_of(y));
+  if (fuses_) activate(call.context(), activation_, y);
   conclude(call, std::move(y));
 }
 

@@ -20,14 +20,13 @@ class Epilogue {
   static Epilogue of_images(const Call& call, const Shape& product,
                             const ops::Activation& activation);
 
-  /// Whether the product adds the residual, and which activation it applies. Otherwise those take
-  /// passes of their own, as they must if the residual is larger than the product.
+  /// Whether the product adds the residual. One that is larger than it takes a pass of its own.
   bool accumulates() const { return accumulates_; }
-  ops::Activation fused_activation() const { return fuses_ ? activation_ : ops::Activation{}; }
 
   /// Sets the call's output, by way of our own vector code.
   void run(Call& call, FunctionRef<void(const simd::Finish&)> multiply) const;
-  /// The same by way of oneDNN, which finds the residual in `y`. `bias` may be null.
+  /// The same by way of oneDNN, which finds the residual in `y` and leaves the activation to us.
+  /// `bias` may be null.
   void run_in_place(Call& call, FunctionRef<void(const float* bias, void* y)> multiply) const;
 
  private:
@@ -49,8 +48,5 @@ class Epilogue {
 
 /// For rows of that many columns. It has no pointers yet.
 simd::Finish finish_with(const ops::Activation& activation, std::int64_t columns);
-
-/// Applies an activation to a dense tensor of float32, in place.
-void activate(const Context& context, const ops::Activation& activation, const Tensor& tensor);
 
 }  // namespace troupe::kernels::cpu

@@ -66,7 +66,7 @@ Step prepare_packed(const Call& call, onednn::PackedMatrix& weights,
   const Epilogue epilogue = epilogue_for(call, weights.shape()[1], activation);
   const onednn::PackedMatrix::Product product =
       weights.prepare(call.context(), call.input(0).size() / weights.shape()[0],
-                      {call.has(bias_input), epilogue.accumulates(), epilogue.fused_activation()});
+                      {call.has(bias_input), epilogue.accumulates()});
   return [product, epilogue](Call& each) {
     const Tensor x = contiguous(each.context(), each.input(0));
     epilogue.run_in_place(each, [&](const float* bias, void* y) {

@@ -5,6 +5,7 @@
 #include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
+#include "kernels/cpu/onednn/finite.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/row_normalization.hpp"
@@ -91,8 +92,8 @@ void batch_norm_in_inference(Call& call) {
 Step prepare_batch_norm(Call& call, Engine engine) {
   if (!call.op<ops::BatchNormalization>().training_mode)
     return call.output_count() == 1 ? batch_norm_in_inference : batch_norm;
-  return first_of(
-      engine, [&] { return onednn::batch_norm_in_training(call, give_statistics); }, batch_norm);
+  if (engine == Engine::native) return batch_norm;
+  return onednn::batch_norm_in_training(call, give_statistics, batch_norm);
 }
 
 void batch_norm_gradient(Call& call) {
@@ -125,8 +126,7 @@ Step prepare_group_norm(Call& call, Engine engine) {
   if (engine == Engine::simd) {
     if (Step step = normalize_groups(call, groups, epsilon)) return step;
   }
-  const auto with_onednn = [&] { return onednn::group_norm(call, groups, epsilon); };
-  return first_of(engine, with_onednn, [groups, epsilon](Call& each) {
+  Step general = [groups, epsilon](Call& each) {
     const Context& context = each.context();
     const Arithmetic math(context);
     const Shape& shape = each.output_shape();
@@ -136,7 +136,9 @@ Step prepare_group_norm(Call& call, Engine engine) {
         context, standardise(math, x, moments(context, x, ir::axes_from(1, 2)), epsilon), shape);
     each.set_output(0,
                     math(mul_add, std::move(normal), per_channel(each, 1), per_channel(each, 2)));
-  });
+  };
+  if (engine == Engine::native) return general;
+  return onednn::group_norm(call, groups, epsilon, std::move(general));
 }
 
 void layer_norm(Call& call) {
@@ -179,11 +181,22 @@ void lp_norm(Call& call) {
   const Arithmetic math(call.context());
   const Tensor& x = call.input(0);
   const ir::AxisSet axis = ir::AxisSet().set(ir::checked_axis(op.axis, x.rank()));
-  Tensor norm = reduce(call.context(), add, op.p == 1 ? math(abs, x) : math(mul, x, x), axis);
-  if (op.p == 2) norm = math(sqrt, std::move(norm));
+  const Tensor norm = op.p == 1 ? reduce(call.context(), add, math(abs, x), axis)
+                                : euclidean_norm(call.context(), x, axis);
   // A vector of zeros stays zeros.
   const Tensor nonzero = norm.cast(DType::boolean);
   call.set_output(0, math(div, x, math(where, nonzero, norm, Tensor::scalar(1.0).cast(x.dtype()))));
+}
+
+/// The logarithm of the sum of `powers`, whose largest is 1. Their fractions are added up apart, so
+/// that those far below 1 are not rounded away.
+Tensor log_of_total(const Context& context, const Tensor& powers, ir::AxisSet axes) {
+  const Arithmetic math(context);
+  Tensor ones = math(floor, powers);
+  Tensor ties = math(sub, reduce(context, add, ones, axes), 1.0);
+  Tensor fractions = reduce(context, add, math(sub, powers, std::move(ones)), axes);
+  // This is log1p.
+  return math(softplus, math(log, math(add, std::move(ties), std::move(fractions))));
 }
 
 template <class Op>
@@ -191,17 +204,16 @@ Step prepare_softmax(Call& call, Engine engine) {
   constexpr bool logarithmic = std::is_same_v<Op, ops::LogSoftmax>;
   const std::size_t axis = ir::checked_axis(call.op<Op>().axis, call.input(0).rank());
   if (engine == Engine::simd) {
-    if (Step step = softmax_of_rows(call, axis)) return step;
+    if (Step step = softmax_of_rows(call, axis, logarithmic)) return step;
   }
-  const auto with_onednn = [&] { return onednn::softmax(call, axis, logarithmic); };
-  return first_of(engine, with_onednn, [axes = ir::AxisSet().set(axis)](Call& each) {
+  Step tuned = engine != Engine::native ? onednn::softmax(call, axis, logarithmic) : nullptr;
+  return onednn::while_finite(std::move(tuned), [axes = ir::AxisSet().set(axis)](Call& each) {
     const Arithmetic math(each.context());
     const Tensor shifted =
         math(sub, each.input(0), reduce(each.context(), max, each.input(0), axes));
     const Tensor powers = math(exp, shifted);
-    const Tensor total = reduce(each.context(), add, powers, axes);
-    each.set_output(0,
-                    logarithmic ? math(sub, shifted, math(log, total)) : math(div, powers, total));
+    each.set_output(0, logarithmic ? math(sub, shifted, log_of_total(each.context(), powers, axes))
+                                   : math(div, powers, reduce(each.context(), add, powers, axes)));
   });
 }
 
@@ -235,7 +247,8 @@ void add_normalization_kernels(KernelRegistry& registry) {
       registry, prepare_group_norm<ops::InstanceNormalization>, {Engine::simd, Engine::onednn});
   add_for_engines<ops::Softmax>(registry, prepare_softmax<ops::Softmax>,
                                 {Engine::simd, Engine::onednn});
-  add_for_engines<ops::LogSoftmax>(registry, prepare_softmax<ops::LogSoftmax>, {Engine::onednn});
+  add_for_engines<ops::LogSoftmax>(registry, prepare_softmax<ops::LogSoftmax>,
+                                   {Engine::simd, Engine::onednn});
   add_for_engines<ops::RMSNormalization>(registry, prepare_rms_norm, {Engine::simd});
   registry.add<ops::LpNormalization>(lp_norm);
   registry.add<ops::LRN>(local_response_norm);

@@ -2,7 +2,9 @@
 #include <limits>
 
 #include "kernels/copy.hpp"
+#include "kernels/cpu/onednn/finite.hpp"
 #include "kernels/cpu/onednn/window.hpp"
+#include "kernels/cpu/order.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/taps.hpp"
@@ -105,10 +107,10 @@ bool pools_floats_or_bytes(const ir::Node& node) {
 Step prepare_max_pool(Call& call, Engine engine) {
   const auto& op = call.op<ops::MaxPool>();
   const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, call.input(0).shape());
-  if (engine == Engine::onednn) {
-    if (Step step = pool_with_onednn(call, geometry, dnnl::algorithm::pooling_max)) return step;
-  }
-  return [geometry, &op](Call& each) {
+  Step tuned = engine == Engine::onednn
+                   ? pool_with_onednn(call, geometry, dnnl::algorithm::pooling_max)
+                   : nullptr;
+  return onednn::while_finite(std::move(tuned), [geometry, &op](Call& each) {
     const Shape space = each.input(0).shape().slice(2);
     const Tensor positions = each.context().allocate(DType::int64, each.output_shape());
     pool_directly(
@@ -116,7 +118,7 @@ Step prepare_max_pool(Call& call, Engine engine) {
         [&](const Taps& taps, std::int64_t stop, const double* plane, std::int64_t index) {
           std::int64_t best = -1;
           taps.for_each(stop, [&](std::int64_t /*tap*/, std::int64_t position) {
-            if (best < 0 || plane[position] > plane[best]) best = position;
+            if (best < 0 || exceeds(plane[position], plane[best])) best = position;
           });
           const std::int64_t plane_start =
               index / geometry.output.element_count() * space.element_count();
@@ -125,7 +127,7 @@ Step prepare_max_pool(Call& call, Engine engine) {
           return best < 0 ? -std::numeric_limits<double>::infinity() : plane[best];
         });
     each.set_output(1, positions);
-  };
+  });
 }
 
 }  // namespace

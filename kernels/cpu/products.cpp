@@ -110,7 +110,7 @@ void Multiplier::with_onednn(const Context& context, const Tensor& a, const Tens
     primitive_.emplace(
         context, dnnl::matmul::primitive_desc(onednn::engine(context), layout(left), layout(right),
                                               onednn::layout_of(c.shape(), row_major(c.shape())),
-                                              onednn::product_attributes(context, false, {})));
+                                              onednn::product_attributes(context, false)));
   }
   primitive_->run({{DNNL_ARG_SRC, data_of(left)},
                    {DNNL_ARG_WEIGHTS, data_of(right)},

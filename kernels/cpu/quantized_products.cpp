@@ -53,16 +53,17 @@ dnnl::convolution_forward::primitive_desc describe_bytes(const Call& call, const
                                                          const Epilogue& epilogue,
                                                          bool has_x_zero) {
   using onednn::dims_of;
-  dnnl::primitive_attr attributes = onednn::product_attributes(
-      call.context(), epilogue.accumulates(), epilogue.fused_activation());
+  dnnl::primitive_attr attributes =
+      onednn::product_attributes(call.context(), epilogue.accumulates());
   attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
   const int filter_axes = op.conv.group == 1 ? 0b1 : 0b11;
   attributes.set_scales_mask(DNNL_ARG_WEIGHTS,
                              call.input(scale_input).size() > 1 ? filter_axes : 0);
   if (has_x_zero) attributes.set_zero_points_mask(DNNL_ARG_SRC, 0);
   if (call.has(y_scale_input)) {
+    dnnl::post_ops steps;
+    onednn::append_activation(steps, op.activation);
     // Left to itself, oneDNN would round after adding the zero point, and so break ties otherwise.
-    dnnl::post_ops steps = attributes.get_post_ops();
     steps.append_eltwise(dnnl::algorithm::eltwise_linear,
                          1 / *data_of<float>(call.input(y_scale_input)), 0);
     steps.append_eltwise(dnnl::algorithm::eltwise_round, 0, 0);
@@ -139,12 +140,8 @@ class ByteStep {
  public:
   ByteStep(const Call& call, const ByteProduct& op, BytePackings& weights, bool has_x_zero)
       : plan_(call, op),
-        afterwards_(!call.has(y_scale_input) && onednn::is_better_apart(op.activation)
-                        ? op.activation
-                        : ops::Activation{}),
         epilogue_((op.is_matmul ? Epilogue::of_matrices : Epilogue::of_images)(
-            call, plan_.product,
-            afterwards_.kind == op.activation.kind ? ops::Activation{} : op.activation)),
+            call, plan_.product, call.has(y_scale_input) ? ops::Activation{} : op.activation)),
         has_x_zero_(has_x_zero),
         description_(describe_bytes(call, op, plan_, epilogue_, has_x_zero)),
         primitive_(call.context(), description_),
@@ -170,13 +167,10 @@ class ByteStep {
                       {DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_DST,
                        call.has(y_zero_input) ? &y_zero : nullptr, &one_integer_}});
     });
-    activate(context, afterwards_, call.outputs()[0].tensor());
   }
 
  private:
   BytePlan plan_;
-  /// An activation that takes a pass of its own.
-  ops::Activation afterwards_;
   Epilogue epilogue_;
   bool has_x_zero_;
   dnnl::convolution_forward::primitive_desc description_;

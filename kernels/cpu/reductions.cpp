@@ -8,6 +8,7 @@
 #include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
+#include "kernels/cpu/order.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "troupe/ops/reduction.hpp"
@@ -37,7 +38,7 @@ Tensor apply_reducer(const Context& context, Reducer reducer, const Tensor& x, i
   const auto sum = [&](Tensor terms) { return reduce(context, add, std::move(terms), axes); };
   switch (reducer) {
     case Reducer::l1: return sum(math(abs, wide()));
-    case Reducer::l2: return math(sqrt, sum(math(mul, real(), real())));
+    case Reducer::l2: return euclidean_norm(context, real(), axes);
     case Reducer::log_sum: return math(log, sum(real()));
     case Reducer::log_sum_exp: return log_sum_exp(context, real(), axes);
     case Reducer::max: return reduce(context, max, x, axes);
@@ -94,15 +95,6 @@ struct Lines {
   std::int64_t step;
   std::int64_t count;
 };
-
-/// Orders numbers with NaN above all others, as NumPy does.
-template <class T>
-bool exceeds(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::isnan(a) || std::isnan(b)) return !std::isnan(b);
-  }
-  return a > b;
-}
 
 /// NaN wins either way.
 template <class T>

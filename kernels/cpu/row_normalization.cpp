@@ -1,5 +1,7 @@
 #include "kernels/cpu/row_normalization.hpp"
 
+#include <algorithm>
+
 #include "graph/dims.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/simd/lines.hpp"
@@ -18,6 +20,27 @@ void rewrite_rows(Call& call, std::int64_t length, std::int64_t cost,
           rewrite(data_of<float>(x) + row * length, data_of<float>(y) + row * length, row);
       });
   call.set_output(0, y);
+}
+
+/// For a tensor that is [outer, `length`, `inner`], along its middle axis.
+Step log_softmax_of_columns(std::int64_t length, std::int64_t inner) {
+  return [=](Call& call) {
+    constexpr std::int64_t width = 256;
+    const std::int64_t strips = (inner + width - 1) / width;
+    const Tensor x = contiguous(call.context(), call.input(0));
+    float* const y = data_of<float>(call.output());
+    call.context().for_ranges(
+        x.size() / (length * inner) * strips, 4 * length * std::min(width, inner),
+        [&](std::int64_t first, std::int64_t last) {
+          for (std::int64_t strip = first; strip < last; ++strip) {
+            const std::int64_t left = strip % strips * width;
+            const std::int64_t start = strip / strips * length * inner + left;
+            simd::log_softmax_across(
+                {data_of<float>(x) + start, inner, length, std::min(width, inner - left)},
+                y + start);
+          }
+        });
+  };
 }
 
 }  // namespace
@@ -65,13 +88,15 @@ Step normalize_groups(const Call& call, std::int64_t groups, float epsilon) {
   };
 }
 
-Step softmax_of_rows(const Call& call, std::size_t axis) {
+Step softmax_of_rows(const Call& call, std::size_t axis, bool logarithmic) {
   const Shape& shape = call.output_shape();
-  if (call.output_dtype() != DType::float32 || shape.slice(axis + 1).element_count() != 1)
-    return nullptr;
-  return [length = shape[axis]](Call& each) {
+  if (call.output_dtype() != DType::float32) return nullptr;
+  if (const std::int64_t inner = shape.slice(axis + 1).element_count(); inner != 1)
+    return logarithmic ? log_softmax_of_columns(shape[axis], inner) : nullptr;
+  return [length = shape[axis], logarithmic](Call& each) {
     rewrite_rows(each, length, 4, [&](const float* x, float* y, std::int64_t /*row*/) {
-      simd::scale(y, length, 1 / simd::exponentiate(x, y, length, 1, nullptr));
+      if (logarithmic) return simd::log_softmax(x, y, length);
+      simd::scale(y, length, 1 / simd::exponentiate(x, y, length, 1, {}));
     });
   };
 }

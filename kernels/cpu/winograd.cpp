@@ -5,7 +5,10 @@
 #include "graph/ops/window_geometry.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/epilogue.hpp"
+#include "kernels/cpu/panel_convolution.hpp"
 #include "kernels/cpu/simd/winograd.hpp"
+#include "kernels/cpu/winograd_filters.hpp"
+#include "kernels/cpu/winograd_outliers.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/strides.hpp"
 
@@ -31,67 +34,6 @@ std::int64_t tile_for(const Shape& weights, const std::optional<Shape>& output) 
     if (std::max<std::int64_t>((*output)[0], 1) * tiles >= fewest_tiles) return tile;
   }
   return 0;
-}
-
-/// For each point, the factors of a filter's three taps.
-std::vector<std::array<double, 3>> filter_factors(std::int64_t tile) {
-  if (tile == 2) return {{-1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
-  constexpr double a = simd::near_point;
-  constexpr double b = simd::far_point;
-  const auto at = [](double point, double other) {
-    const double scale = 1 / (2 * point * point * (point * point - other * other));
-    return std::array{scale, scale * point, scale * point * point};
-  };
-  return {{1 / (a * a * b * b), 0, 0}, at(a, b), at(-a, b), at(b, a), at(-b, a), {0, 0, 1}};
-}
-
-/// Takes the nine taps of a panel's filters, each a row of `width`, to every point.
-void transform_filters(const std::vector<std::array<double, 3>>& factors,
-                       const std::vector<double>& taps, std::int64_t width, float* target,
-                       std::int64_t point_stride) {
-  std::array<double, 3 * simd::widest_panel> half;
-  for (const auto& down : factors) {
-    for (std::int64_t at = 0; at < 3 * width; ++at) {
-      half[at] =
-          down[0] * taps[at] + down[1] * taps[3 * width + at] + down[2] * taps[6 * width + at];
-    }
-    for (const auto& across : factors) {
-      for (std::int64_t at = 0; at < width; ++at) {
-        target[at] = static_cast<float>(across[0] * half[at] + across[1] * half[width + at] +
-                                        across[2] * half[2 * width + at]);
-      }
-      target += point_stride;
-    }
-  }
-}
-
-/// As `WinogradProblem::filters`, with the last panel filled up with zeros.
-BufferRef packed_filters(const Context& context, const Tensor& weights, std::int64_t tile) {
-  const std::int64_t width = simd::panel_width();
-  const std::int64_t filters = weights.shape()[0];
-  const std::int64_t depth = weights.shape()[1];
-  const std::int64_t panel_size = (tile + 2) * (tile + 2) * depth * width;
-  const std::int64_t panels = divided_up(filters, width);
-  BufferRef packed = BufferPool::uncached().allocate(sizeof(float) * panels * panel_size);
-  const auto factors = filter_factors(tile);
-  const float* const given = data_of<float>(weights);
-  context.for_ranges(panels * depth, 64 * width, [&](std::int64_t first, std::int64_t last) {
-    std::vector<double> taps(9 * width);
-    for (std::int64_t row = first; row < last; ++row) {
-      const auto [panel, channel] = std::div(row, depth);
-      for (std::int64_t lane = 0, filter = panel * width; lane < width; ++lane, ++filter) {
-        for (int tap = 0; tap < 9; ++tap) {
-          taps[tap * width + lane] =
-              filter < filters ? given[(filter * depth + channel) * 9 + tap] : 0;
-        }
-      }
-      transform_filters(
-          factors, taps, width,
-          reinterpret_cast<float*>(packed->data()) + panel * panel_size + channel * width,
-          depth * width);
-    }
-  });
-  return packed;
 }
 
 /// Each task takes blocks of tiles that fit its cache. With too few of those, threads share the
@@ -133,25 +75,54 @@ void convolve_in_blocks(const Context& context, const WinogradProblem& problem,
   });
 }
 
-Step prepare_winograd(const Call& call, const ops::FusedConv& op, const BufferRef& filters,
-                      std::int64_t tile) {
+/// Computes the tiles that the problem skips. Those that lie side by side go together.
+void convolve_skipped_tiles(const Context& context, const WinogradProblem& problem,
+                            const PanelConvolution& direct) {
+  const WinogradProblem::Image out = problem.output;
+  const std::int64_t lines = direct.output_shape()[0] * out.height;
+  const std::int64_t across = problem.tiles_across();
+  context.for_ranges(
+      lines, problem.input.channels * out.channels, [&](std::int64_t first, std::int64_t last) {
+        Windows::Room room;
+        for (std::int64_t line = first; line < last; ++line) {
+          const auto [image, row] = std::div(line, out.height);
+          const std::span flags(
+              problem.skipped + (image * problem.tiles_down() + row / problem.tile) * across,
+              across);
+          const auto pixel_at = [&](auto flag) {
+            return line * out.width + std::min((flag - flags.begin()) * problem.tile, out.width);
+          };
+          for (auto start = std::ranges::find(flags, 1); start != flags.end();) {
+            const auto end = std::find(start, flags.end(), 0);
+            direct.convolve(context, {problem.x}, {pixel_at(start), pixel_at(end)},
+                            problem.finish.from(pixel_at(start), 0), room);
+            start = std::find(end, flags.end(), 1);
+          }
+        }
+      });
+}
+
+Step prepare_winograd(const Call& call, const ops::FusedConv& op, WinogradFilters& filters) {
   const Shape& input = call.input(0).shape();
   const Shape& weights = call.input(1).shape();
   const ir::Geometry geometry = ir::conv_geometry(op.conv, input, weights);
   const Shape product = Shape{input[0], weights[0]}.concat(geometry.output);
-  WinogradProblem problem{tile,
-                          {input[2], input[3], input[1]},
-                          {product[2], product[3], product[1]},
-                          geometry.pad_before[0],
-                          geometry.pad_before[1],
-                          reinterpret_cast<const float*>(filters->data())};
-  return [problem, images = input[0], from = channels_last(input),
+  WinogradProblem problem{
+      filters.tile(),         {input[2], input[3], input[1]}, {product[2], product[3], product[1]},
+      geometry.pad_before[0], geometry.pad_before[1],         filters.panels()};
+  return [&op, &filters, problem, images = input[0], from = channels_last(input),
           epilogue = Epilogue::of_images(call, product, op.activation)](Call& each) mutable {
     const Tensor x = in_layout(each.context(), each.input(0), from);
     problem.x = data_of<float>(x);
+    const std::vector<std::uint8_t> outliers = tiles_with_outliers(each.context(), problem, images);
+    problem.skipped = outliers.empty() ? nullptr : outliers.data();
     epilogue.run(each, [&](const simd::Finish& finish) {
       problem.finish = finish;
       convolve_in_blocks(each.context(), problem, images);
+      if (outliers.empty()) return;
+      convolve_skipped_tiles(
+          each.context(), problem,
+          {op.conv, x.shape(), each.input(1).shape(), filters.direct(each.context())});
     });
   };
 }
@@ -172,11 +143,12 @@ Kernel build_winograd(Blueprint& blueprint, const ops::FusedConv& op) {
     return nullptr;
   const std::int64_t tile = tile_for(shape, output);
   if (tile == 0) return nullptr;
-  const auto filters = blueprint.absorb_shared<BufferRef>(
+  const auto filters = blueprint.absorb_shared<WinogradFilters>(
       1, fmt::format("filters for tiles of {}", tile), [&](const Tensor& given) {
-        return std::make_shared<BufferRef>(packed_filters(blueprint.context(), given, tile));
+        return std::make_shared<WinogradFilters>(blueprint.context(), given, tile);
       });
-  return [op, tile, filters](Call& call) { return prepare_winograd(call, op, *filters, tile); };
+  if (!filters->are_finite()) return nullptr;
+  return [op, filters](Call& call) { return prepare_winograd(call, op, *filters); };
 }
 
 }  // namespace troupe::kernels::cpu

@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "graph/dims.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cuda/cudnn.hpp"
+#include "kernels/cuda/map.hpp"
 #include "kernels/cuda/normalization.hpp"
 #include "kernels/cuda/products.hpp"
 #include "kernels/cuda/registry.hpp"
@@ -20,7 +22,7 @@ constexpr std::int64_t least_queries = 16;
 bool suits_cudnn(const Call& call) {
   const Shape& shape = call.output_shape();
   if (!dtypes::halves.contains(call.output_dtype()) || shape.rank() != 4 ||
-      shape[2] < least_queries) {
+      shape[2] < least_queries || call.op<ops::FusedAttention>().mask_fills) {
     return false;
   }
   const Shape& key = call.input(1).shape();
@@ -65,13 +67,23 @@ Attention for_cudnn(Call& call) {
           call.output(0, strides_in_order(shape, {0, 2, 1, 3}))};
 }
 
+Tensor masked_scores(const Call& call) {
+  const Context& context = call.context();
+  const auto& op = call.op<ops::FusedAttention>();
+  const Tensor mask = optional_input(call, 3);
+  const Tensor scores = multiply(context, call.input(0), call.input(1),
+                                 {.residual = op.mask_fills ? Tensor() : mask}, op.scale);
+  if (!op.mask_fills) return scores;
+  return map(context, context.allocate(scores.dtype(), ir::broadcast(scores.shape(), mask.shape())),
+             "x1 == 0 ? x0 : x1", {scores, mask});
+}
+
 Step prepare_attention(Call& /*call*/) {
   return [flash = CudnnOperation()](Call& call) mutable {
     const Context& context = call.context();
     if (suits_cudnn(call) && flash.run(context, for_cudnn(call))) return;
     const auto& op = call.op<ops::FusedAttention>();
-    const Tensor scores = multiply(context, call.input(0), call.input(1),
-                                   {.residual = optional_input(call, 3)}, op.scale);
+    const Tensor scores = masked_scores(call);
     call.set_output(0, multiply(context, softmax(context, scores, {.nan_as_zero = op.nan_as_zero}),
                                 call.input(2)));
   };

@@ -1,7 +1,10 @@
+#include <catch2/generators/catch_generators_range.hpp>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
+#include "graph/ir.hpp"
+#include "graph/ops/internal.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
@@ -124,6 +127,28 @@ TEST_CASE("Light convolutions in a row become one node, for images of any size",
   y = conv(y, {.pads = {2, 1, 2, 1}, .dilations = {2, 1}}, {50, 1, 3, 3}, 50);
   y = g.add(ops::Add{}, conv(y, {}, {9, 50, 1, 1}), x);
   CHECK(g.actors_for({y}) == Strings{"ConvChain", "ConvChain"});
+}
+
+TEST_CASE("Any convolution of a chain may lack its bias", "[passes]") {
+  const unsigned biased = GENERATE(range(0U, 16U));
+  Rewritten g;
+  Symbol x = g.given(random({1, 4, 5, 5}));
+  for (unsigned stage = 0; stage < 4; ++stage) {
+    x = g.add(ops::Conv{}, x, g.weights({4, 4, 1, 1}),
+              (biased >> stage & 1U) != 0 ? g.weights({4}) : Symbol());
+  }
+  CHECK(g.actors_for({x}) == Strings{"ConvChain"});
+}
+
+TEST_CASE("The verifier finds a fused node whose operands have shifted", "[passes]") {
+  ir::Graph graph("chain");
+  ir::Edge* const x = graph.add_input({"x", {DType::float32, Shape{1, 2, 3, 3}}});
+  ir::Edge* const w = graph.add_constant(ir::make_constant(random({2, 2, 1, 1})));
+  ir::Node& chain = graph.add_node(ir::Op(ops::ConvChain{{{}, {}, {}}}), "chain",
+                                   {x, w, nullptr, nullptr, w, nullptr, w});
+  graph.verify();
+  chain.inputs.erase(chain.inputs.begin() + 5);
+  CHECK_FAILS(graph.verify(), internal, "stage 0 has filters for its bias");
 }
 
 TEST_CASE("A value that something else reads is not fused away", "[passes]") {

@@ -86,8 +86,34 @@ TEST_CASE("A convolution between quantisers runs on bytes", "[quantization]") {
   const Symbol sums = g.add(ops::Conv{{.pads = {size / 2, size / 2, size / 2, 0}}, group}, x,
                             g.weights({16, channels / group, size, size}, 0),
                             g.constant(codes(DType::float32, {16}, 0, 1)));
-  CHECK(g.actors_for(g.rounded(g.add(ops::Relu{}, sums), 1.F / 32, g.number(zero, dtype))) ==
-        Strings{"QuantizeLinear", "QuantizedConv", "DequantizeLinear"});
+  const Strings left =
+      g.actors_for(g.rounded(g.add(ops::Relu{}, sums), 1.F / 32, g.number(zero, dtype)));
+  if (group == 2 && zero != 0) {
+    CHECK(std::ranges::count(left, "FusedConv") == 1);
+  } else {
+    CHECK(left == Strings{"QuantizeLinear", "QuantizedConv", "DequantizeLinear"});
+  }
+}
+
+TEST_CASE("Every group of a convolution of bytes loses the input's zero point", "[quantization]") {
+  const std::int64_t channels = GENERATE(1, 2, 17);
+  const std::int64_t filters = GENERATE(1, 17, 32, 64);
+  const std::int64_t stride = GENERATE(1, 2);
+  CAPTURE(channels, filters, stride);
+  QuantizedGraph g;
+  const Symbol x =
+      g.rounded(g.given(random({1, 4 * channels, 8, 8})), 1.F / 128, g.number(77, DType::uint8));
+  g.actors_for(g.add(ops::Conv{{.strides = {stride, stride}, .pads = {1, 1, 1, 1}}, 4}, x,
+                     g.weights({4 * filters, channels, 3, 3}, 0)));
+}
+
+TEST_CASE("NaN in the residual of a product of bytes comes through its activation",
+          "[quantization]") {
+  QuantizedGraph g;
+  const Symbol x = g.rounded(g.given(random({1, 8})), 1.F / 128, g.number(120, DType::uint8));
+  const Symbol sum = g.add(ops::Add{}, g.add(ops::MatMul{}, x, g.weights({8, 2}, 1)),
+                           g.given(floats({1, 2}, {NAN, 1})));
+  CHECK(g.actors_for(g.add(ops::Relu{}, sum)) == Strings{"QuantizeLinear", "QuantizedMatMul"});
 }
 
 TEST_CASE("A product of bytes takes its bias, residual and activation", "[quantization]") {

@@ -161,8 +161,12 @@ TEST_CASE("Reduced precision stays close to float32", "[products]") {
                               graph.constant(random({128, 128}))));
   const Inputs inputs{{"x", random({16, 128})}};
   const Precision precision = GENERATE(Precision::tf32, Precision::bf16, Precision::f16);
-  CHECK_THAT(runtime().compile(graph, {.precision = precision}).run(inputs)[0],
-             Near(runtime().compile(graph).run(inputs)[0], 1e-2));
+  const Tensor full = runtime().compile(graph).run(inputs)[0];
+  const Tensor reduced = runtime().compile(graph, {.precision = precision}).run(inputs)[0];
+  // Another kernel may add in another order, but any rounding to fewer bits shows above this.
+  if (Near(full, 1e-5).match(reduced))
+    SKIP("this CPU has no instructions for this precision, so float32 would meet itself");
+  CHECK_THAT(reduced, Near(full, 1e-2));
 }
 
 }  // namespace troupe::test

@@ -22,10 +22,10 @@ dnnl::primitive_desc PackedMatrix::describe(const Context& context, std::int64_t
   const auto matrix = [](std::int64_t height, std::int64_t width) {
     return layout_of({height, width}, {width, 1});
   };
-  return dnnl::matmul::primitive_desc(
-      engine(context), matrix(rows, shape_[0]), packed,
-      epilogue.adds_bias ? matrix(1, shape_[1]) : Layout(), matrix(rows, shape_[1]),
-      product_attributes(context, epilogue.accumulates, epilogue.activation), true);
+  return dnnl::matmul::primitive_desc(engine(context), matrix(rows, shape_[0]), packed,
+                                      epilogue.adds_bias ? matrix(1, shape_[1]) : Layout(),
+                                      matrix(rows, shape_[1]),
+                                      product_attributes(context, epilogue.accumulates), true);
 }
 
 PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t rows,

@@ -12,7 +12,6 @@ class PackedMatrix {
     bool adds_bias = false;
     /// Whether it adds what `y` holds.
     bool accumulates = false;
-    ops::Activation activation{};
   };
 
   /// The product for some number of rows. One thread at a time may use it or its copies, while the

@@ -40,27 +40,6 @@ dnnl::fpmath_mode math_mode(Precision precision) {
   return dnnl::fpmath_mode::strict;
 }
 
-void append_activation(dnnl::post_ops& steps, const ops::Activation& activation) {
-  using dnnl::algorithm;
-  const auto append = [&](algorithm kind) {
-    steps.append_eltwise(kind, activation.alpha, activation.beta);
-  };
-  switch (activation.kind) {
-    using enum ops::Activation::Kind;
-    case none: break;
-    case relu:
-    case leaky_relu: append(algorithm::eltwise_relu); break;
-    case clip: append(algorithm::eltwise_clip); break;
-    case hard_sigmoid: append(algorithm::eltwise_hardsigmoid); break;
-    case hard_swish: steps.append_eltwise(algorithm::eltwise_hardswish, 1.0F / 6, 0.5F); break;
-    case sigmoid: append(algorithm::eltwise_logistic); break;
-    case swish: append(algorithm::eltwise_swish); break;
-    case tanh: append(algorithm::eltwise_tanh); break;
-    case gelu: append(algorithm::eltwise_gelu_erf); break;
-    case gelu_tanh: append(algorithm::eltwise_gelu_tanh); break;
-  }
-}
-
 const dnnl::engine& cpu_engine() {
   // Never destroyed, because a runtime that is a static object may outlive it.
   static const dnnl::engine& cpu = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
@@ -89,15 +68,34 @@ dnnl::primitive_attr attributes() {
   return result;
 }
 
-dnnl::primitive_attr product_attributes(const Context& context, bool accumulates,
-                                        const ops::Activation& activation) {
+dnnl::primitive_attr product_attributes(const Context& context, bool accumulates) {
   dnnl::post_ops steps;
   if (accumulates) steps.append_sum();
-  append_activation(steps, activation);
   dnnl::primitive_attr result = attributes();
   result.set_post_ops(steps);
   result.set_fpmath_mode(math_mode(context.precision));
   return result;
+}
+
+void append_activation(dnnl::post_ops& steps, const ops::Activation& activation) {
+  using dnnl::algorithm;
+  const auto append = [&](algorithm kind) {
+    steps.append_eltwise(kind, activation.alpha, activation.beta);
+  };
+  switch (activation.kind) {
+    using enum ops::Activation::Kind;
+    case none: break;
+    case relu:
+    case leaky_relu: append(algorithm::eltwise_relu); break;
+    case clip: append(algorithm::eltwise_clip); break;
+    case hard_sigmoid: append(algorithm::eltwise_hardsigmoid); break;
+    case hard_swish: steps.append_eltwise(algorithm::eltwise_hardswish, 1.0F / 6, 0.5F); break;
+    case sigmoid: append(algorithm::eltwise_logistic); break;
+    case swish: append(algorithm::eltwise_swish); break;
+    case tanh: append(algorithm::eltwise_tanh); break;
+    case gelu: append(algorithm::eltwise_gelu_erf); break;
+    case gelu_tanh: append(algorithm::eltwise_gelu_tanh); break;
+  }
 }
 
 bool has_instructions(dnnl::cpu_isa wanted) {
@@ -108,11 +106,6 @@ bool has_instructions(dnnl::cpu_isa wanted) {
 
 bool is_faster_reduced(const Context& context) {
   return context.precision != Precision::f32 && has_instructions(dnnl::cpu_isa::avx512_core_amx);
-}
-
-bool is_better_apart(const ops::Activation& activation) {
-  return activation.kind == ops::Activation::Kind::gelu &&
-         !has_instructions(dnnl::cpu_isa::avx512_core);
 }
 
 struct Primitive::State {

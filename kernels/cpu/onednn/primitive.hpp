@@ -31,18 +31,16 @@ Layout any_layout(const Shape& shape, Element element = Element::f32);
 
 /// What every primitive needs: frames share compiled code, so each call brings its own scratchpad.
 dnnl::primitive_attr attributes();
-/// For a product that adds what its destination already holds, if asked, and then activates.
-dnnl::primitive_attr product_attributes(const Context& context, bool accumulates,
-                                        const ops::Activation& activation);
+/// For a product that adds what its destination already holds, if asked.
+dnnl::primitive_attr product_attributes(const Context& context, bool accumulates);
+/// oneDNN's activations turn NaN into numbers, so this is only for a product that ends in bytes.
+void append_activation(dnnl::post_ops& steps, const ops::Activation& activation);
 
 /// Whether oneDNN may use all of that instruction set here.
 bool has_instructions(dnnl::cpu_isa wanted);
 
 /// Whether a reduced precision has been asked for, and this CPU's matrix units can make use of it.
 bool is_faster_reduced(const Context& context);
-
-/// Without AVX-512, oneDNN's Gelu takes several times as long as a second pass with ours.
-bool is_better_apart(const ops::Activation& activation);
 
 /// A primitive that runs on the device's threads. One thread at a time may use it or its copies.
 class Primitive {

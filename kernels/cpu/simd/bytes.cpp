@@ -1,5 +1,7 @@
 // Vector functions between reals and the bytes that stand for them.
 
+#include <limits>
+
 #include "kernels/cpu/simd/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -53,11 +55,15 @@ std::array<float, 2> range_of_reals(std::span<const float> reals) {
   const auto tail = hn::LoadN(d, reals.data() + whole, reals.size() - whole);
   auto least = hn::Min(tail, hn::Zero(d));
   auto most = hn::Max(tail, hn::Zero(d));
+  auto is_nan = hn::IsNaN(tail);
   for (std::size_t at = 0; at < whole; at += hn::Lanes(d)) {
     const auto x = hn::LoadU(d, reals.data() + at);
     least = hn::Min(least, x);
     most = hn::Max(most, x);
+    is_nan = hn::Or(is_nan, hn::IsNaN(x));
   }
+  constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  if (!hn::AllFalse(d, is_nan)) return {nan, nan};
   return {hn::ReduceMin(d, least), hn::ReduceMax(d, most)};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -73,8 +74,7 @@ float sum_row(const float* row, std::int64_t length) {
   return sum_of(length, [&](auto part) HWY_ATTR { return part.load(row); });
 }
 
-float exponentiate_row(const float* x, float* y, std::int64_t length, float scale,
-                       const float* mask) {
+float exponentiate_row(const float* x, float* y, std::int64_t length, float scale, ScoreMask mask) {
   const Floats factor = splat(scale);
   const auto greatest = [&](const auto& score) HWY_ATTR {
     const auto keep = [&](auto part) HWY_ATTR {
@@ -85,11 +85,17 @@ float exponentiate_row(const float* x, float* y, std::int64_t length, float scal
     return fold(length, splat(-std::numeric_limits<double>::infinity()), keep,
                 [](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); });
   };
-  const Floats peak = hn::MaxOfLanes(
-      floats, mask == nullptr ? greatest([&](auto part) HWY_ATTR { return part.load(x) * factor; })
-                              : greatest([&](auto part) HWY_ATTR {
-                                  return hn::MulAdd(part.load(x), factor, part.load(mask));
-                                }));
+  const auto plain = [&](auto part) HWY_ATTR { return part.load(x) * factor; };
+  const auto added = [&](auto part) HWY_ATTR {
+    return hn::MulAdd(part.load(x), factor, part.load(mask.values));
+  };
+  const auto filled = [&](auto part) HWY_ATTR {
+    const Floats filler = part.load(mask.values);
+    return hn::IfThenElse(filler == hn::Zero(floats), plain(part), filler);
+  };
+  const Floats peak = hn::MaxOfLanes(floats, mask.values == nullptr ? greatest(plain)
+                                             : mask.fills           ? greatest(filled)
+                                                                    : greatest(added));
   return sum_of(length, [&](auto part) HWY_ATTR {
     const Floats power = exp2_of_negative((part.load(y) - peak) * splat(std::numbers::log2e));
     part.store(power, y);
@@ -99,6 +105,48 @@ float exponentiate_row(const float* x, float* y, std::int64_t length, float scal
 
 void scale_row(float* row, std::int64_t length, float factor) {
   each_part(length, [&](auto part) HWY_ATTR { part.store(part.load(row) * splat(factor), row); });
+}
+
+void log_softmax_row(const float* x, float* y, std::int64_t length) {
+  const Floats peak =
+      hn::MaxOfLanes(floats, fold(
+                                 length, splat(-std::numeric_limits<double>::infinity()),
+                                 [&](auto part) HWY_ATTR { return part.load(x); },
+                                 [](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); }));
+  // The peaks give 1 each. They are counted apart, so that powers far below 1 are not rounded away.
+  Floats peaks = hn::Zero(floats);
+  const float others = sum_of(length, [&](auto part) HWY_ATTR {
+    const Floats shifted = part.load(x) - peak;
+    const auto is_peak = part.padded(shifted, splat(-1)) == hn::Zero(floats);
+    peaks = peaks + hn::IfThenElseZero(is_peak, splat(1));
+    return hn::IfThenZeroElse(is_peak, exp_of_negative(shifted));
+  });
+  const Floats total = splat(std::log1p(others + (hn::ReduceSum(floats, peaks) - 1)));
+  each_part(length, [&](auto part) HWY_ATTR { part.store(part.load(x) - peak - total, y); });
+}
+
+void log_softmax_columns(const Lines& lines, float* y) {
+  each_part(lines.length, [&](auto part) HWY_ATTR {
+    const auto x = [&](std::int64_t line)
+                       HWY_ATTR { return part.load(lines.first + line * lines.stride); };
+    Floats peak = x(0);
+    for (std::int64_t line = 1; line < lines.count; ++line) peak = hn::Max(peak, x(line));
+    // As in a row, the peaks are counted apart.
+    Floats ties = splat(-1);
+    Floats others = hn::Zero(floats);
+    for (std::int64_t line = 0; line < lines.count; ++line) {
+      const Floats shifted = x(line) - peak;
+      const auto is_peak = shifted == hn::Zero(floats);
+      ties = ties + hn::IfThenElseZero(is_peak, splat(1));
+      others = others + hn::IfThenZeroElse(is_peak, exp_of_negative(shifted));
+    }
+    std::array<float, lanes> totals;
+    hn::StoreU(ties + others, floats, totals.data());
+    for (float& each : totals) each = std::log1p(each);
+    const Floats total = hn::LoadU(floats, totals.data());
+    for (std::int64_t line = 0; line < lines.count; ++line)
+      part.store(x(line) - peak - total, y + line * lines.stride);
+  });
 }
 
 /// It adds in stretches, so that no chain is long enough to lose much.
@@ -147,6 +195,19 @@ void dot_with_rows(const float* vector, const Lines& lines, float* products) {
   }
 }
 
+void peaks_of_rows(const Lines& lines, float* peaks) {
+  // As integers, magnitudes are in the same order, and NaN lies beyond infinity.
+  const hn::RebindToSigned<FloatTag> bits;
+  constexpr auto infinity = std::bit_cast<std::int32_t>(std::numeric_limits<float>::infinity());
+  for (std::int64_t index = 0; index < lines.count; ++index) {
+    auto peak = hn::Zero(bits);
+    each_part(lines.length, [&, line = lines.first + index * lines.stride](auto part) HWY_ATTR {
+      peak = hn::Max(peak, hn::BitCast(bits, hn::Abs(part.load(line))));
+    });
+    peaks[index] = std::bit_cast<float>(std::min(hn::ReduceMax(bits, peak), infinity));
+  }
+}
+
 void sum_of_rows(const Lines& lines, float* sums) {
   const auto [first, stride, count, length] = lines;
   constexpr std::int64_t at_once = 4;
@@ -174,19 +235,30 @@ namespace troupe::kernels::cpu::simd {
 
 HWY_EXPORT(exponentiate_row);
 HWY_EXPORT(scale_row);
+HWY_EXPORT(log_softmax_row);
+HWY_EXPORT(log_softmax_columns);
 HWY_EXPORT(find_standard);
 HWY_EXPORT(standardise_row);
 HWY_EXPORT(standardise_row_evenly);
 HWY_EXPORT(dot_with_rows);
+HWY_EXPORT(peaks_of_rows);
 HWY_EXPORT(sum_row);
 HWY_EXPORT(sum_of_rows);
 
-float exponentiate(const float* x, float* y, std::int64_t length, float scale, const float* mask) {
+float exponentiate(const float* x, float* y, std::int64_t length, float scale, ScoreMask mask) {
   return HWY_DYNAMIC_DISPATCH(exponentiate_row)(x, y, length, scale, mask);
 }
 
 void scale(float* row, std::int64_t length, float factor) {
   HWY_DYNAMIC_DISPATCH(scale_row)(row, length, factor);
+}
+
+void log_softmax(const float* x, float* y, std::int64_t length) {
+  HWY_DYNAMIC_DISPATCH(log_softmax_row)(x, y, length);
+}
+
+void log_softmax_across(const Lines& lines, float* y) {
+  HWY_DYNAMIC_DISPATCH(log_softmax_columns)(lines, y);
 }
 
 Standard standard_of(const float* x, std::int64_t length, float epsilon, bool centres) {
@@ -209,6 +281,10 @@ void dot_each(const float* vector, const Lines& lines, float* products) {
 
 float sum(const float* row, std::int64_t length) {
   return HWY_DYNAMIC_DISPATCH(sum_row)(row, length);
+}
+
+void find_peaks(const Lines& lines, float* peaks) {
+  HWY_DYNAMIC_DISPATCH(peaks_of_rows)(lines, peaks);
 }
 
 void add_up(const Lines& lines, float* sums) { HWY_DYNAMIC_DISPATCH(sum_of_rows)(lines, sums); }

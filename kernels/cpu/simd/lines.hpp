@@ -9,10 +9,16 @@ namespace troupe::kernels::cpu::simd {
 
 float sum(const float* row, std::int64_t length);
 
-/// `y = softmax(scale * x + mask)`, but for a division by the sum that it returns. `mask` may be
-/// null.
-float exponentiate(const float* x, float* y, std::int64_t length, float scale, const float* mask);
+struct ScoreMask {
+  /// May be null.
+  const float* values = nullptr;
+  /// Whether each that is not 0 takes the place of its score, rather than being added.
+  bool fills = false;
+};
+/// `y = softmax(scale * x + mask)`, but for a division by the sum that it returns.
+float exponentiate(const float* x, float* y, std::int64_t length, float scale, ScoreMask mask);
 void scale(float* row, std::int64_t length, float factor);
+void log_softmax(const float* x, float* y, std::int64_t length);
 
 /// `(x - mean) * factor` has a variance of about 1.
 struct Standard {
@@ -37,6 +43,10 @@ struct Lines {
 };
 /// Gives a number for each line.
 void dot_each(const float* vector, const Lines& lines, float* products);
+/// Gives each line's largest magnitude, where NaN counts as infinity.
+void find_peaks(const Lines& lines, float* peaks);
+/// Across the lines, for each position in them. The result is laid out as they are.
+void log_softmax_across(const Lines& lines, float* y);
 /// Gives one line.
 void add_up(const Lines& lines, float* sums);
 

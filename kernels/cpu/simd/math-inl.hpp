@@ -132,7 +132,9 @@ HWY_INLINE Floats gelu(Floats x) {
   const Floats far = hn::Min(hn::Abs(x), splat(16));
   const Floats tail = polynomial(far, -1, -1.15112185, -0.459041519, -0.0530276616, 0.00782350185,
                                  -0.000689340738, 2.38615499e-05);
-  return hn::NegMulAdd(far, exp2_of_negative(tail), hn::IfThenZeroElse(x < splat(0), x));
+  // A product rather than a choice, so that minus infinity gives NaN, as the formula does.
+  const Floats step = hn::IfThenZeroElse(x < splat(0), splat(1));
+  return hn::NegMulAdd(far, exp2_of_negative(tail), x * step);
 }
 
 HWY_INLINE Floats gelu_tanh(Floats x) {

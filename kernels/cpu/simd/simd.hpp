@@ -40,7 +40,7 @@ struct Quantizer {
 };
 void quantize(std::span<const float> reals, Quantizer quantizer, std::uint8_t* bytes);
 void dequantize(std::span<const std::uint8_t> bytes, Quantizer quantizer, float* reals);
-/// The least and the greatest of `reals` and 0.
+/// The least and the greatest of `reals` and 0. Both are NaN if any of those is.
 std::array<float, 2> range_with_zero(std::span<const float> reals);
 
 // The rest take float32 or float64.

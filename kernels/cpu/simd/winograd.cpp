@@ -203,6 +203,7 @@ void convolve_tiles(const WinogradProblem& p, const WinogradBlock& block) {
     const std::int64_t width = std::min(panel, p.output.channels - number * panel);
     multiply_points(p, block, number, width);
     for (std::int64_t tile = 0; tile < block.tiles; ++tile) {
+      if (p.skips(block.first_tile + tile)) continue;
       const Corner corner(p, block.first_tile + tile);
       for (std::int64_t lane = 0; lane < width; lane += lanes) {
         interpolate<span>(p, corner, number * panel + lane, block.products + tile * panel + lane,
@@ -213,6 +214,7 @@ void convolve_tiles(const WinogradProblem& p, const WinogradBlock& block) {
   if (p.finish.function == nullptr) return;
   const std::int64_t left = block.first_panel * panel;
   for (std::int64_t tile = 0; tile < block.tiles; ++tile) {
+    if (p.skips(block.first_tile + tile)) continue;
     activate_tile(p, {p, block.first_tile + tile}, left,
                   std::min(block.last_panel * panel, p.output.channels) - left);
   }

@@ -26,6 +26,7 @@ struct WinogradProblem {
   std::int64_t points() const { return (tile + 2) * (tile + 2); }
   std::int64_t tiles_across() const { return (output.width + tile - 1) / tile; }
   std::int64_t tiles_down() const { return (output.height + tile - 1) / tile; }
+  bool skips(std::int64_t number) const { return skipped != nullptr && skipped[number] != 0; }
   /// Floats from one point's matrix to the next. The gap keeps them apart in the cache's sets.
   static std::int64_t matrix_size(std::int64_t tiles, std::int64_t channels) {
     return tiles * ((channels + 15) / 16 * 16) + 16;
@@ -40,6 +41,8 @@ struct WinogradProblem {
   /// As [panel, point, input channel, filter].
   const float* filters;
   const float* x = nullptr;
+  /// Null, or a flag for each tile. The outputs of one whose flag is set are left untouched.
+  const std::uint8_t* skipped = nullptr;
   Finish finish{};
 };
 

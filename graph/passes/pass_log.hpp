@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "graph/ir.hpp"
+
+namespace troupe::ir {
+
+/// Runs a pass and verifies its result. `name` completes "the pass that". Without `has_work` it
+/// only tells the log, since a pass takes time for every node.
+void run_pass(Graph& graph, std::string_view name, FunctionRef<void(Graph&)> pass,
+              bool has_work = true);
+
+/// While it lasts, it counts the graphs that each pass changes on this thread.
+class PassLog {
+ public:
+  PassLog();
+  PassLog(const PassLog&) = delete;
+  PassLog& operator=(const PassLog&) = delete;
+  ~PassLog();
+
+  /// By name, for every pass that has had its turn.
+  std::map<std::string, int> changes;
+
+ private:
+  PassLog* outer_;
+};
+
+}  // namespace troupe::ir
