@@ -26,14 +26,6 @@ DType halves_for(Precision precision) {
                                         : DType::undefined;
 }
 
-ir::Evaluator evaluator_on(RuntimeCore& core) {
-  // Folded constants last as long as the model, so they do not come from the device's pool.
-  const kernels::Context folding{core.device->threads, BufferPool::uncached()};
-  return [folding](const ir::Op& op, const std::vector<Tensor>& inputs, std::size_t outputs) {
-    return kernels::cpu::evaluate(folding, op, inputs, outputs);
-  };
-}
-
 void settle_deferred_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOptions& options) {
   if (!ir::has_deferred_nodes(graph)) return;
   if (!options.optimize) return ir::expand_deferred_nodes(graph);
@@ -44,6 +36,14 @@ void settle_deferred_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOpt
 
 }  // namespace
 
+ir::Evaluator evaluator_on(RuntimeCore& core) {
+  // Folded constants last as long as the model, so they do not come from the device's pool.
+  const kernels::Context folding{core.device->threads, BufferPool::uncached()};
+  return [folding](const ir::Op& op, const std::vector<Tensor>& inputs, std::size_t outputs) {
+    return kernels::cpu::evaluate(folding, op, inputs, outputs);
+  };
+}
+
 void optimize_on(RuntimeCore& core, ir::Graph& graph, ir::Hoisting hoisting) {
   ir::optimize(graph, evaluator_on(core), hoisting);
 }
@@ -52,6 +52,7 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
   const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
+  if (gpu == nullptr) ir::widen_halves(graph);
   settle_deferred_nodes(core, graph, options);
   options.optimize ? optimize_on(core, graph, ir::Hoisting::on) : ir::settle_storage(graph);
   if (gpu == nullptr) {
@@ -86,6 +87,7 @@ Program::Program(std::shared_ptr<RuntimeCore> core, ir::Graph lowered,
       supervisor(gpu != nullptr ? gpu->supervisor : runtime->supervisor, frames) {}
 
 Program::~Program() {
+  if (runtime->is_inherited()) return;
   // Once the gate is closed, the device stops its models itself.
   if (const Gate::Pass pass = runtime->gate.enter()) supervisor.stop();
 }

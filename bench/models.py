@@ -6,7 +6,7 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -164,6 +164,18 @@ MODELS = {
         Model("recurrent", synthetic.recurrent_layers, _sequences, _LSTM_SIZE, ((1, 1), (5, 40))),
     )
 }
+
+
+def in_float16(model: Model) -> Model:
+    """As ONNX Runtime's converter leaves it, with its inputs and outputs still in float32."""
+
+    def write(path: Path) -> None:
+        from peer import write_in_float16
+
+        write_in_float16(model.path(), path)
+
+    return replace(model, name=f"{model.name}-float16", write=write)
+
 
 SEEDED_RESNET = Model(
     "seeded-resnet50", _exporter("seeded_resnet50"), _images, (1, 224), _IMAGE_SIZES

@@ -32,6 +32,14 @@ def make_session(model: Path | bytes, threads: int, optimize: bool) -> onnxrunti
     return _session(model, _options(threads, optimize))
 
 
+def write_in_float16(source: Path, target: Path) -> None:
+    # Only now, or the timed processes would pay for them.
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    onnx.save(convert_float_to_float16(onnx.load(source), keep_io_types=True), target)
+
+
 @cache
 def _start_shared_pool(threads: int) -> None:
     onnxruntime.set_global_thread_pool_sizes(threads, 1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models import MODELS, Model
+from models import MODELS, Model, in_float16
 from running import Feeds
 
 PROMPT_TOKENS = 8
@@ -49,6 +49,10 @@ OVERHEADS = tuple(
     _row(name, tiny=True) for name in ("chain", "one-op-loop", "lstm-loop", "recurrent")
 )
 ROWS = {row.name: row for row in (*SUITE, *OVERHEADS, _row("distilbert", heavy=True))}
+IN_FLOAT16 = tuple(
+    Row(f"{name}-float16", in_float16(ROWS[name].model), ROWS[name].size)
+    for name in ("resnet50", "minilm-16", "minilm-128")
+)
 SERVED_TOGETHER = (ROWS["mobilenetv2"], ROWS["minilm-128"], ROWS["resnet50"])
 
 

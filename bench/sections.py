@@ -18,7 +18,7 @@ from machine import has_any
 from models import Model, cached, normal
 from peak import gigaflops, peak_gigaflops
 from peer import make_session
-from rows import OVERHEADS, ROWS, SERVED_TOGETHER, Row, decoding, shuffled_lengths
+from rows import IN_FLOAT16, OVERHEADS, ROWS, SERVED_TOGETHER, Row, decoding, shuffled_lengths
 from running import Array, Figures, Runner, column, print_heading, print_row, take_turns
 from tables import (
     NOTHING,
@@ -238,10 +238,9 @@ def bf16(suite: Suite) -> None:
         print_row("**Geometric mean**", "", "", "", *means, "", "")
 
 
-def overheads(suite: Suite) -> None:
-    """Small nodes and loop iterations, against ONNX Runtime"""
+def _against_ort(suite: Suite, rows: tuple[Row, ...], approximate: bool) -> None:
     print_heading("Model", "Threads", "Troupe ms", "ORT ms", "Ratio", "Difference")
-    for row in OVERHEADS:
+    for row in rows:
         task = Task("repeat", [row.model.path()], [row.feeds()], suite.seconds)
         for threads in suite.threads:
             entrants = contenders.for_latency(row, threads, shapes=[])
@@ -251,8 +250,18 @@ def overheads(suite: Suite) -> None:
                 threads,
                 *(figure(standings.get(runtime), LATENCY) for runtime in (TROUPE, ORT)),
                 ratio_to(standings.get(ORT), standings, LATENCY) or NOTHING,
-                suite.differences(row.name, standings, approximate=False)[0],
+                suite.differences(row.name, standings, approximate)[0],
             )
+
+
+def float16(suite: Suite) -> None:
+    """Models converted to float16, against ONNX Runtime"""
+    _against_ort(suite, IN_FLOAT16, approximate=True)
+
+
+def overheads(suite: Suite) -> None:
+    """Small nodes and loop iterations, against ONNX Runtime"""
+    _against_ort(suite, OVERHEADS, approximate=False)
 
 
 def scaling(suite: Suite) -> None:
@@ -290,5 +299,16 @@ def peak(suite: Suite) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (sizes, latency, throughput, together, lengths, bf16, overheads, scaling, peak)
+    for section in (
+        sizes,
+        latency,
+        throughput,
+        together,
+        lengths,
+        bf16,
+        float16,
+        overheads,
+        scaling,
+        peak,
+    )
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "messaging/dtypes.hpp"
@@ -19,6 +21,55 @@ using NativeTypes = TypeList<float, double, std::int8_t, std::int16_t, std::int3
 bool is_native(DType dtype) {
   return (dtypes::integers | DTypeSet{DType::float32, DType::float64, DType::boolean})
       .contains(dtype);
+}
+
+// Whole models are converted between 16 and 32 bits, so these have no branches, and vectorise.
+
+std::uint32_t either(bool condition, std::uint32_t then, std::uint32_t otherwise) {
+  const std::uint32_t mask = 0U - static_cast<std::uint32_t>(condition);
+  return (then & mask) | (otherwise & ~mask);
+}
+
+/// The difference of the two formats' biases, where float32 has its exponent.
+constexpr std::uint32_t rebias = (127U - 15U) << 23U;
+
+float from_float16(std::uint16_t half) {
+  const std::int32_t magnitude = half & 0x7FFF;
+  const std::uint32_t normal = (static_cast<std::uint32_t>(magnitude) << 13U) +
+                               either(magnitude >= 0x7C00, 2 * rebias, rebias);
+  const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  return std::bit_cast<float>(either(magnitude < 0x400, subnormal, normal) | (half & 0x8000U)
+                                                                                 << 16U);
+}
+
+std::uint16_t to_float16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const float size = std::abs(value);
+  const auto magnitude = std::bit_cast<std::uint32_t>(size);
+  const std::uint32_t normal = (magnitude - rebias + 0xFFFU + (magnitude >> 13U & 1U)) >> 13U;
+  // Beside a half, the last place of a float32 is that of a subnormal float16.
+  const std::uint32_t subnormal =
+      std::bit_cast<std::uint32_t>(size + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
+  const std::uint32_t special = either(std::isnan(value), 0x7E00, 0x7C00);
+  return static_cast<std::uint16_t>(
+      either(size < 0x1p16F, either(size < 0x1p-14F, subnormal, normal), special) |
+      (bits >> 16U & 0x8000U));
+}
+
+float from_bfloat16(std::uint16_t half) { return std::bit_cast<float>(std::uint32_t{half} << 16U); }
+
+std::uint16_t to_bfloat16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t rounded = bits + 0x7FFFU + (bits >> 16U & 1U);
+  return static_cast<std::uint16_t>(
+      either(std::isnan(value), (bits & 0x80000000U) | 0x7FC00000U, rounded) >> 16U);
+}
+
+template <class From, class To, To (*conversion)(From)>
+void convert_each(const Tensor& source, const Tensor& target, std::int64_t first,
+                  std::int64_t last) {
+  std::transform(data_of<From>(source) + first, data_of<From>(source) + last,
+                 data_of<To>(target) + first, [](From each) { return conversion(each); });
 }
 
 /// The raw bits of elements that are 16 bits wide or less.
@@ -116,6 +167,16 @@ void convert(const Tensor& source, const Tensor& target, std::int64_t first, std
       });
     });
     return;
+  }
+  if (to == DType::float32 && dtypes::halves.contains(from)) {
+    return (from == DType::float16
+                ? convert_each<std::uint16_t, float, from_float16>
+                : convert_each<std::uint16_t, float, from_bfloat16>)(source, target, first, last);
+  }
+  if (from == DType::float32 && dtypes::halves.contains(to)) {
+    return (to == DType::float16
+                ? convert_each<float, std::uint16_t, to_float16>
+                : convert_each<float, std::uint16_t, to_bfloat16>)(source, target, first, last);
   }
   for (std::int64_t index = first; index < last; ++index) {
     if (from == DType::string) {

@@ -143,6 +143,8 @@ Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOp
   }
 
   Deployer deployer(runtime, options);
+  // Before the graph is cut, so that no result depends on where.
+  if (options.device == Device()) ir::widen_halves(lowered);
   // Which kernels suit a quantised model depends on each worker's CPU.
   if (options.optimize && !ir::has_deferred_nodes(lowered)) {
     optimize_on(*runtime, lowered, ir::Hoisting::off);
@@ -152,6 +154,7 @@ Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOp
   try {
     if (is_worth_measuring(lowered, options)) costs = deployer.measure(lowered, std::move(samples));
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::worker_lost) throw;
     // If the workers are at fault, the real loading will fail too, and say it better.
     doubt = fmt::format(
         "the split rests on guesses, since the model could not be timed on its samples: {}",

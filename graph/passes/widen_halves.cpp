@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/ops/control.hpp"
+#include "graph/passes/pass_log.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/passes/rebuilder.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe::ir {
+namespace {
+
+bool is_dense_tensor(const Type& type) {
+  return type.kind == Value::Kind::tensor && !type.optional;
+}
+
+bool is_half_tensor(const Type& type) {
+  return is_dense_tensor(type) && dtypes::halves.contains(type.dtype);
+}
+
+template <class Test>
+bool any_value_of(const Node& node, const Test& test) {
+  const auto passes = [&](const Edge* edge) { return edge != nullptr && test(*edge); };
+  return std::ranges::any_of(node.inputs, passes) || std::ranges::any_of(node.outputs, passes);
+}
+
+/// A lone operator between inputs and outputs needs no pass, since its kernel widens what it reads.
+bool has_halves_to_widen(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto is_inner_half = [&](const Edge* input) {
+      return input != nullptr && is_half_tensor(input->type) &&
+             (input->constant || input->producer != nullptr || !node.op.bodies().empty() ||
+              node.op.def().is_deferred());
+    };
+    return std::ranges::any_of(node.inputs, is_inner_half) ||
+           std::ranges::any_of(node.op.bodies(),
+                               [](const auto& body) { return has_halves_to_widen(*body); });
+  });
+}
+
+/// In which dtype the 16-bit tensors enter and leave a graph.
+enum class Ports : bool { as_written, widened };
+
+/// The float32 form of each constant, which a graph and its bodies share.
+using WidenedConstants = std::unordered_map<ConstantPtr, ConstantPtr>;
+
+class Widener {
+ public:
+  Widener(const Graph& source, WidenedConstants& constants)
+      : source_(source), constants_(constants), built_(source), converted_(source.edges.size()) {}
+
+  Graph run(Ports ports) && {
+    for (Terminal& input : built_.graph().inputs) {
+      if (ports == Ports::widened && is_half_tensor(input.port.type))
+        input.port.type.dtype = input.edge->type.dtype = DType::float32;
+    }
+    for (const Node& node : source_.nodes) add(node);
+    Graph graph = std::move(built_).finish(in_form(results_of(source_), ports));
+    for (Terminal& output : graph.outputs) {
+      if (ports == Ports::widened && is_half_tensor(output.port.type))
+        output.port.type.dtype = DType::float32;
+    }
+    return graph;
+  }
+
+ private:
+  void add(const Node& node) {
+    if (node.op.is<ops::Loop>() || node.op.is<ops::If>()) return add_control_flow(node);
+    if (node.op.traits().reads_only_shape) {
+      built_.add(node, node.op, built_[node.inputs]);
+    } else if (node.op.is<ops::Cast>() || node.op.is<ops::CastLike>()) {
+      add_cast(node);
+    } else {
+      built_.add(node, node.op, in_form(node.inputs, form_for(node)));
+    }
+  }
+
+  /// A Cast rounds to the dtype that the file names, and prints the number that the file means.
+  void add_cast(const Node& node) {
+    const DType to = node.outputs[0]->type.dtype;
+    Edge* const x = to == DType::string ? as_written(node.inputs[0]) : built_[node.inputs[0]];
+    if (node.op.is<ops::Cast>()) {
+      built_.add(node, node.op, {x});
+      return;
+    }
+    const auto& like = node.op.as<ops::CastLike>();
+    built_.add(node, Op(ops::Cast{to, like.saturate, like.round_mode}).with_options_of(node.op),
+               {x});
+  }
+
+  void add_control_flow(const Node& node) {
+    // An optional keeps its dtype, and so must a tensor that a body puts in its place.
+    const bool has_optional = any_value_of(node, [](const Edge& edge) {
+      return edge.type.optional && dtypes::halves.contains(edge.type.dtype);
+    });
+    const Ports ports = has_optional ? Ports::as_written : Ports::widened;
+    Bodies bodies;
+    for (const auto& body : node.op.bodies())
+      bodies.push_back(std::make_shared<Graph>(Widener(*body, constants_).run(ports)));
+    built_.add(node, node.op.with_bodies(std::move(bodies)), in_form(node.inputs, ports));
+  }
+
+  Ports form_for(const Node& node) {
+    // The application's code, BitCast and containers see the dtype itself.
+    if (node.op.traits().opaque || node.op.is<ops::BitCast>() || !node.op.bodies().empty() ||
+        any_value_of(node, [](const Edge& edge) { return !is_dense_tensor(edge.type); })) {
+      return Ports::as_written;
+    }
+    // Moving elements rounds nothing, so a table stays small and only what is picked is widened.
+    const bool stays_narrow =
+        node.op.traits().moves_elements &&
+        std::ranges::none_of(node.inputs, [&](const Edge* input) { return is_widened(input); });
+    return stays_narrow ? Ports::as_written : Ports::widened;
+  }
+
+  Edges in_form(const Edges& old, Ports form) {
+    Edges fresh;
+    for (const Edge* const edge : old)
+      fresh.push_back(form == Ports::widened ? widened(edge) : as_written(edge));
+    return fresh;
+  }
+
+  /// Whether its producer now gives it in float32.
+  bool is_widened(const Edge* old) {
+    return old != nullptr && is_half_tensor(old->type) && built_[old]->type.dtype == DType::float32;
+  }
+
+  Edge* as_written(const Edge* old) {
+    return is_widened(old) ? converted(old, old->type.dtype) : built_[old];
+  }
+
+  Edge* widened(const Edge* old) {
+    const bool is_narrow = old != nullptr && is_half_tensor(old->type) && !is_widened(old);
+    return is_narrow ? converted(old, DType::float32) : built_[old];
+  }
+
+  Edge* converted(const Edge* old, DType dtype) {
+    Edge*& known = converted_[old->id];
+    if (known != nullptr) return known;
+    if (!old->constant) {
+      known = built_.derive(ops::Cast{.to = dtype}, {built_[old]},
+                            "as " + std::string(to_string(dtype)));
+      known->name = old->name;
+      return known;
+    }
+    ConstantPtr& constant = constants_[old->constant];
+    if (!constant) {
+      constant = std::make_shared<Constant>(
+          dtype, old->constant->shape(),
+          [narrow = old->constant, dtype] { return narrow->load().cast(dtype); });
+    }
+    return known = built_.graph().add_constant(constant, old->name);
+  }
+
+  const Graph& source_;
+  WidenedConstants& constants_;
+  Rebuilder built_;
+  /// By old edge: its value in the dtype that its producer does not give.
+  Edges converted_;
+};
+
+}  // namespace
+
+void widen_halves(Graph& graph) {
+  const auto widen = [](Graph& target) {
+    WidenedConstants constants;
+    target = Widener(target, constants).run(Ports::as_written);
+  };
+  run_pass(graph, "widens 16-bit values", widen, has_halves_to_widen(graph));
+}
+
+}  // namespace troupe::ir
