@@ -52,6 +52,10 @@ class Value:
     def rank(self) -> int:
         return len(self.shape)
 
+    @property
+    def numpy_dtype(self) -> np.dtype[Any]:
+        return helper.tensor_dtype_to_np_dtype(self.dtype)
+
     def info(self) -> onnx.ValueInfoProto:
         dims = ["batch" if dim == BATCH else None if is_open(dim) else dim for dim in self.shape]
         return helper.make_tensor_value_info(self.name, self.dtype, dims)
@@ -61,13 +65,21 @@ class Value:
 class Draft:
     random: random.Random
     opset: int
+    # The dtype that the graph's float32 will become.
+    real: int = TensorProto.FLOAT
     names: Iterator[int] = field(default_factory=itertools.count)
+    # The names of the exact values, in bodies too.
+    exact: set[str] = field(default_factory=set)
     depth: int = 0
     inputs: list[Value] = field(default_factory=list)
     # The float tensors that later steps may read.
     values: list[Value] = field(default_factory=list)
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: list[TensorProto] = field(default_factory=list)
+
+    @property
+    def has_halves(self) -> bool:
+        return self.real != TensorProto.FLOAT
 
     def chance(self, probability: float = 0.5) -> bool:
         return self.random.random() < probability
@@ -80,7 +92,9 @@ class Draft:
 
     def body(self) -> "Draft":
         """A graph inside this one, which may read its values."""
-        return Draft(self.random, self.opset, self.names, self.depth + 1, values=[*self.values])
+        return replace(
+            self, depth=self.depth + 1, inputs=[], values=[*self.values], nodes=[], constants=[]
+        )
 
     def input(self, shape: Shape) -> Value:
         need(self.depth == 0 and math.prod(with_batch(shape, 2)) <= MOST_ELEMENTS)
@@ -117,6 +131,7 @@ class Draft:
     ) -> None:
         names = [each.name if each else "" for each in inputs]
         self.nodes.append(helper.make_node(op, names, [y.name for y in outputs], **attributes))
+        self.exact |= {y.name for y in outputs if y.exact}
         self.values += [y for y in outputs if y.dtype == TensorProto.FLOAT]
 
     def add(

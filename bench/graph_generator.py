@@ -2,15 +2,19 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
+import graph_halves
 import graph_patterns as patterns
+import graph_quantized
 from graph_drafts import BATCH, Draft, Shape, Value, all_nodes, need
 
 FEWEST_NODES, MOST_NODES = 5, 25
+REALS = {TensorProto.FLOAT: 17, TensorProto.FLOAT16: 2, TensorProto.BFLOAT16: 1}
 
 Step = Callable[[Draft, Value], Value]
 
@@ -74,7 +78,8 @@ def loop(g: Draft, x: Value) -> Value:
         outputs.append(g.fresh((trips - stops_early, *x.shape)))
     graph = body.graph([index, going, *carried], [goes_on, *results])
     first = [x, *(patterns.activation(g, x) for _ in carried[1:])]
-    g.emit("Loop", [g.integers(trips), g.constant(True, np.bool_), *first], outputs, body=graph)
+    condition = g.constant(True, np.bool_) if stops_early or g.chance() else None
+    g.emit("Loop", [g.integers(trips), condition, *first], outputs, body=graph)
     return g.random.choice(outputs)
 
 
@@ -100,7 +105,11 @@ STEPS: dict[Step, float] = {
     patterns.reduction: 1.5,
     patterns.no_change: 0.7,
     patterns.duplicate: 1.5,
-    patterns.quantized: 2.5,
+    patterns.light_convs: 1.5,
+    patterns.wide_conv: 1.5,
+    patterns.root_mean_square: 0.5,
+    graph_quantized.between_quantizers: 2.5,
+    graph_quantized.in_operator_form: 1,
     branch: 1,
     loop: 1,
 }
@@ -119,10 +128,53 @@ def first_shape(g: Draft) -> Shape:
     return (batch, channels, *sizes)
 
 
-def random_model(source: random.Random) -> tuple[onnx.ModelProto, list[Value]]:
-    """A model and its inputs. It may be ill conditioned."""
+@dataclass(frozen=True)
+class RandomModel:
+    model: onnx.ModelProto
+    inputs: list[Value]
+    # The names of the values that no correct runtime rounds.
+    exact: set[str]
+    has_halves: bool
+
+    @property
+    def has_integer_products(self) -> bool:
+        products = ("ConvInteger", "MatMulInteger", "QLinearConv")
+        return any(node.op_type in products for node in all_nodes(self.model.graph.node))
+
+    @property
+    def has_special_constants(self) -> bool:
+        """Whether an infinity or NaN goes into arithmetic, rather than into a mask."""
+        nodes = list(all_nodes(self.model.graph.node))
+        graphs = [self.model.graph, *(each.g for node in nodes for each in node.attribute)]
+        operands = {name for node in nodes if node.op_type != "Where" for name in node.input}
+        constants = (
+            each for graph in graphs for each in graph.initializer if each.name in operands
+        )
+        return not all(np.isfinite(numpy_helper.to_array(each)).all() for each in constants)
+
+
+def finished(g: Draft, outputs: list[Value]) -> RandomModel:
+    graph, inputs = g.graph(g.inputs, outputs), g.inputs
+    if g.has_halves:
+        graph_halves.narrow(graph, g.real)
+        # NumPy's files cannot hold bfloat16.
+        if g.real == TensorProto.BFLOAT16 or g.chance():
+            graph_halves.keep_ports_in_float32(graph, g.real)
+        inputs = [
+            replace(each, name=port.name, dtype=port.type.tensor_type.elem_type)
+            for each, port in zip(inputs, graph.input, strict=True)
+        ]
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", g.opset)], ir_version=10
+    )
+    return RandomModel(model, inputs, g.exact, g.has_halves)
+
+
+def random_model(source: random.Random) -> RandomModel:
+    """It may be ill conditioned."""
+    real = source.choices(list(REALS), list(REALS.values()))[0]
     while True:
-        g = Draft(source, source.choice([17, 18, 20, 21]))
+        g = Draft(source, source.choice([17, 18, 20, 21]), real)
         x = g.input(first_shape(g))
         ends = []
         wanted = source.randint(FEWEST_NODES, MOST_NODES - 3)
@@ -136,6 +188,4 @@ def random_model(source: random.Random) -> tuple[onnx.ModelProto, list[Value]]:
         # A value that a fusion would swallow may be an output as well.
         computed = [each for each in g.values if each not in g.inputs]
         outputs = dict.fromkeys([x, *ends, *source.choices(computed, k=g.one_of(0, 0, 1, 2))])
-        graph = g.graph(g.inputs, list(outputs))
-        opsets = [helper.make_opsetid("", g.opset)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10), g.inputs
+        return finished(g, list(outputs))

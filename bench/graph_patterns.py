@@ -84,7 +84,12 @@ def activation(g: Draft, x: Value) -> Value:
 def with_constant(g: Draft, x: Value) -> Value:
     op = g.one_of("Add", "Add", "Mul", "Mul", "Sub", "Div")
     constant = g.uniform(broadcastable(g, x), *((0.5, 2) if op == "Div" else (-1.5, 1.5)))
-    if g.chance(0.25):
+    if g.chance(0.08):
+        numbers = np.ones(constant.shape)
+        specials = [math.inf, -math.inf, math.nan, *[0] * (op != "Div")]
+        numbers.flat[g.random.randrange(numbers.size)] = g.random.choice(specials)
+        constant = g.constant(numbers)
+    elif g.chance(0.25):
         constant = g.add("Sqrt", constant) if op == "Div" else activation(g, constant)
     return g.add(op, x, constant) if op == "Div" else either_order(g, op, x, constant)
 
@@ -139,7 +144,7 @@ def window(g: Draft, x: Value, dilates: bool = True) -> dict[str, Any]:
 def conv_form(g: Draft, x: Value) -> tuple[Shape, dict[str, Any]]:
     """The shape of the filters, and the attributes."""
     channels = channels_of(x)
-    group = g.one_of(1, 1, 1, channels, 2 - channels % 2)
+    group = g.one_of(1, 1, 1, channels, *(math.gcd(channels, each) for each in (2, 12)))
     filters = (
         channels if g.chance() else group * g.one_of(*[1, 2, 3, 8, 17][: 5 if group < 3 else 2])
     )
@@ -155,7 +160,9 @@ def conv(g: Draft, x: Value) -> Value:
     shape, attributes = conv_form(g, x)
     filters = g.weights(shape, math.prod(shape[1:]))
     if g.chance(0.1):
-        filters = g.add("Mul", filters, g.input(()) if g.chance() else g.constant(0.75))
+        # The factor stays finite, since ONNX leaves open whether an infinite weight meets the padding.
+        factor = g.add("Tanh", g.input(())) if g.chance() else g.constant(0.75)
+        filters = g.add("Mul", filters, factor)
     bias = g.uniform(shape[:1]) if g.chance() else None
     y = g.add("Conv", x, filters, bias, **attributes)
     y = epilogue(g, batch_norm(g, y) if g.chance(0.4) else y)
@@ -164,6 +171,30 @@ def conv(g: Draft, x: Value) -> Value:
         twin = g.add("Conv", g.add("Neg", x), filters, bias, **attributes)
         return g.add("Add", y, batch_norm(g, twin))
     return y
+
+
+def light_convs(g: Draft, x: Value) -> Value:
+    """Pointwise and depthwise ones in a row, as in Xception, of which any may lack a bias."""
+    channels = channels_of(x)
+    need(x.rank == 4)
+    for _ in range(g.one_of(2, 3, 4, 5)):
+        size, group = g.one_of((1, 1), (3, channels))
+        filters = g.weights((channels, channels // group, size, size), channels // group * size**2)
+        bias = [g.uniform([channels])] if g.chance(0.3) else g.one_of([], [None])
+        form: dict[str, Any] = {"kernel_shape": [size] * 2, "pads": [size // 2] * 4, "group": group}
+        x = g.add("Conv", x, filters, *bias, **form)
+        x = g.add("Relu", x) if g.chance(0.3) else x
+    return x
+
+
+def wide_conv(g: Draft, x: Value) -> Value:
+    """With enough channels and pixels for Winograd's algorithm, in tiles of either size."""
+    need(x.rank)
+    x = g.input((x.shape[0], 16, g.one_of(7, 9, 11), g.one_of(8, 10, 11)))
+    filters = g.weights((g.one_of(16, 17), 16, 3, 3), 144)
+    bias = g.uniform(filters.shape[:1]) if g.chance() else None
+    y = g.add("Conv", x, filters, bias, kernel_shape=[3, 3], pads=[g.one_of(1, 1, 0)] * 4)
+    return epilogue(g, y)
 
 
 def conv_transpose(g: Draft, x: Value) -> Value:
@@ -246,6 +277,17 @@ def layer_norm_formula(g: Draft, x: Value) -> Value:
         y = either_order(
             g, op, y, g.uniform(x.shape[-1:] if g.chance(0.8) else broadcastable(g, x))
         )
+    return y
+
+
+def root_mean_square(g: Draft, x: Value) -> Value:
+    """The squares are too large for float16."""
+    need(x.rank)
+    large = g.add("Mul", x, g.constant(400))
+    power = reduce(g, "ReduceMean", g.add("Mul", large, large), [-1])
+    y = g.add("Div", large, g.add("Sqrt", g.add("Add", power, g.constant(4e4))))
+    # They are too large to be compared, or computed with.
+    del g.values[g.values.index(large) : -1]
     return y
 
 
@@ -341,7 +383,9 @@ def part(g: Draft, x: Value) -> Value:
         case "Slice":
             bounds = g.one_of((cut, 99999, 1), (0, cut + 1, 1), (0, size, 2), (-1, -99999, -1))
             start, end, step = (g.integers([each]) for each in bounds)
-            return g.add("Slice", x, start, end, g.integers([axis]), step, exact=True)
+            axes = None if axis % x.rank == 0 and g.chance() else g.integers([axis])
+            steps = None if bounds[2] == 1 and g.chance() else step
+            return g.add("Slice", x, start, end, axes, steps, exact=True)
         case "Gather":
             indices = g.integers(g.one_of(cut, [cut, -1, 0]))
             return g.add("Gather", x, indices, axis=axis, exact=True)
@@ -367,7 +411,12 @@ def grow(g: Draft, x: Value) -> Value:
         return g.add(op, *g.random.sample(parts, len(parts)), axis=axis, exact=True)
     if op == "Pad":
         pads = [0 if is_open(dim) or dim < 2 else g.one_of(0, 0, 1) for dim in x.shape * 2]
-        return g.add(op, x, g.integers(pads), mode=g.one_of("constant", "edge", "reflect"))
+        mode = g.one_of("constant", "edge", "reflect")
+        if g.opset >= 18 and g.chance(0.3):
+            return g.add(
+                op, x, g.integers(pads[axis :: x.rank]), None, g.integers([axis]), mode=mode
+            )
+        return g.add(op, x, g.integers(pads), mode=mode)
     if op == "Expand":
         return g.add(op, x, g.integers([2, *broadcastable(g, x)][g.one_of(0, 1) :] or [1]))
     return g.add(op, x, g.integers([1 + (each == axis) for each in range(x.rank)]))
@@ -384,7 +433,10 @@ def reduction(g: Draft, x: Value) -> Value:
 
 def no_change(g: Draft, x: Value) -> Value:
     match g.one_of("Identity", "Dropout", "Cast", "CastLike"):
+        case "Dropout" if g.chance():
+            return g.add("Dropout", x, None, g.constant(False, np.bool_), exact=True)
         case "Cast":
+            need(x.exact or not g.has_halves)
             wide = g.add("Cast", x, to=g.one_of(TensorProto.FLOAT, TensorProto.DOUBLE))
             # ONNX Runtime always drops two casts in a row, and then fails if a body reads them.
             return g.add("Cast", g.add("Neg", wide), to=TensorProto.FLOAT)
@@ -402,60 +454,3 @@ def duplicate(g: Draft, x: Value) -> Value:
     if g.chance(0.7):
         g.random.setstate(state)
     return g.add(g.one_of("Add", "Mul", "Max"), first, step(g, x))
-
-
-def requantize(g: Draft, x: Value, scale: float) -> Value:
-    dtype, zero = g.one_of(
-        (np.uint8, 128), (np.uint8, 101), (np.uint8, 0), (np.int8, 0), (np.int8, -9)
-    )
-    scaling = g.constant(scale), g.constant(zero, dtype)
-    codes = g.add("QuantizeLinear", x, *scaling, exact=True)
-    return g.add("DequantizeLinear", codes, *scaling, exact=True)
-
-
-def quantized_layer(g: Draft, x: Value, scale: float) -> Value:
-    """`x` is in steps of `scale`. No sum needs more bits than a float has, so none is rounded."""
-    need(x.rank >= 2)
-    attributes: dict[str, Any] = {}
-    if x.rank >= 3 and g.chance(0.7):
-        (shape, attributes), op, axis = conv_form(g, x), "Conv", 0
-    else:
-        shape, op, axis = (x.shape[-1], g.one_of(x.shape[-1], 5, 16)), "MatMul", 1
-        if x.rank == 2 and g.chance():
-            shape, op, axis, attributes = shape[::-1], "Gemm", 0, {"transB": 1}
-    width = shape[axis]
-    fan_in = math.prod(shape) // width
-    need(fan_in <= 200)
-    unit = 2.0 ** -round(6 + math.log2(fan_in) / 2)
-    scales = unit * np.array(g.random.choices([1, 0.5], k=width) if g.chance() else 1)
-    dtype, zero = g.one_of(*[(np.int8, 0)] * 4, (np.uint8, 128), (np.uint8, 120))
-    codes = g.uniform(shape, *((-128, 128) if dtype is np.int8 else (0, 256)), dtype)
-    scaling = g.constant(scales), g.constant(np.full(scales.shape, zero), dtype)
-    weights = g.add("DequantizeLinear", codes, *scaling, axis=axis, exact=True)
-    if g.chance(0.3):
-        return g.add(op, x, weights, exact=True, **attributes)
-    steps = g.uniform([width], -3000, 3000, np.int32)
-    bias = g.add("DequantizeLinear", steps, g.constant(scales * scale), axis=0, exact=True)
-    if op == "MatMul":
-        return g.add("Add", g.add(op, x, weights, exact=True), bias, exact=True)
-    return g.add(op, x, weights, bias, exact=True, **attributes)
-
-
-def quantized(g: Draft, x: Value) -> Value:
-    """Only exact values are rounded, by powers of two, so that ties fall alike everywhere."""
-    scale = g.one_of(2**-5, 2**-6)
-    x = requantize(g, x if x.exact else g.input(x.shape), scale)
-    for _ in range(g.one_of(1, 1, 2)):
-        y = quantized_layer(g, x, scale)
-        if g.chance(0.15):
-            return epilogue(g, y)
-        if y.shape == x.shape and g.chance():
-            y = g.add("Add", requantize(g, y, scale) if g.chance() else y, x, exact=True)
-        if g.chance():
-            bounds = g.one_of((), (g.constant(0), g.constant(1.5)))
-            y = g.add("Clip" if bounds else "Relu", y, *bounds, exact=True)
-        scale = g.one_of(2**-4, 2**-5, 2**-6)
-        x = requantize(g, y, scale)
-        if x.rank >= 3 and g.chance(0.25):
-            x = requantize(g, g.add("MaxPool", x, exact=True, **window(g, x, False)), scale)
-    return x

@@ -69,6 +69,16 @@ endif()
 
 catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST ADD_TAGS_AS_LABELS PROPERTIES TIMEOUT 300)
 
+add_executable(replay_random_graphs random/replay.cpp)
+troupe_target(replay_random_graphs)
+target_link_libraries(replay_random_graphs PRIVATE troupe fmt::fmt)
+add_test(NAME "Random graphs give the same results optimised, unoptimised and in float64"
+  COMMAND sh -c [[[ -n "$TROUPE_PYTHON" ] || { echo "TROUPE_PYTHON names no Python with onnx"; exit 77; }; "$TROUPE_PYTHON" "$@"]]
+    python ${PROJECT_SOURCE_DIR}/bench/random_graphs.py --count 300 --no-peer
+    --program $<TARGET_FILE:replay_random_graphs>)
+set_tests_properties("Random graphs give the same results optimised, unoptimised and in float64"
+  PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+
 add_subdirectory(manual)
 
 add_test(NAME "No include points the wrong way"
