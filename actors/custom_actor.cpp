@@ -1,5 +1,6 @@
 #include "actors/custom_actor.hpp"
 
+#include "actors/cluster/affinity.hpp"
 #include "actors/execution.hpp"
 #include "actors/frame.hpp"
 #include "actors/observing/inspection.hpp"
@@ -46,7 +47,8 @@ CustomActor::CustomActor(caf::actor_config& config, Frame& frame, const PlanNode
       firing_(node.op.as<ops::CustomNode>(), node.intake.constants.size(), node.output_types,
               submission_ ? submission_->context() : frame.plan().context,
               submission_ ? submission_->device().name() : Device(), *this),
-      blocks_(node.op.as<ops::CustomNode>().properties().blocks) {}
+      blocks_(node.op.as<ops::CustomNode>().properties().blocks),
+      has_state_(node.op.as<ops::CustomNode>().instance != nullptr) {}
 
 CustomActor::~CustomActor() = default;
 
@@ -90,7 +92,9 @@ void CustomActor::call(Worker& worker) {
     for (const Value& input : firing_.inputs()) submission_->read(input);
     submission_->queue();
   }
-  firing_.prepare(is_monitored ? std::span<const std::size_t>() : planned().unread);
+  const Affinity* const affinity = has_state_ ? frame().execution().affinity() : nullptr;
+  firing_.prepare(is_monitored ? std::span<const std::size_t>() : planned().unread,
+                  affinity != nullptr ? affinity->state.get() : nullptr);
   if (!queue_ && !blocks_) return firing_.call(nullptr);
 
   commit();

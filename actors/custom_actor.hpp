@@ -35,6 +35,7 @@ class CustomActor final : public NodeActor, private kernels::CustomFiring::Host 
   const std::unique_ptr<kernels::Queue> queue_;
   kernels::CustomFiring firing_;
   const bool blocks_;
+  const bool has_state_;
 
   bool has_run_ = false;
   bool is_deferred_ = false;

@@ -47,7 +47,7 @@ class Execution : public Job {
   }
   /// Null unless its model has state.
   virtual const Line* line() const { return nullptr; }
-  /// Null unless that state is on workers.
+  /// Null unless that state is on workers, or is a stream's own.
   virtual Affinity* affinity() const { return nullptr; }
   /// Null unless it is one worker's share of a training step.
   virtual Collective* collective() const { return nullptr; }

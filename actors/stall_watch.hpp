@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <ctime>
@@ -16,6 +18,8 @@ class Worker;
 class StallWatch {
  public:
   static constexpr std::chrono::milliseconds period{20};
+  /// For a while after it has found one, since each of a crowd would hold a slot for so long.
+  static constexpr std::chrono::microseconds short_period{500};
 
   StallWatch() = default;
   StallWatch(const StallWatch&) = delete;
@@ -32,13 +36,15 @@ class StallWatch {
   struct Watched {
     Worker* worker;
     clockid_t cpu_clock;
+    pid_t thread;
     /// What was seen at the last look.
     std::uint64_t visit = 0;
     std::chrono::nanoseconds cpu_time{};
   };
 
   void watch();
-  static void look_at(Watched& watched);
+  /// Whether it has slept since the last look, which was `interval` ago.
+  static bool has_slept(Watched& watched, std::chrono::nanoseconds interval);
 
   std::mutex mutex_;
   std::condition_variable changed_;

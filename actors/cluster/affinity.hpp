@@ -1,8 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
+
+namespace troupe::ir {
+class StreamState;
+}
 
 namespace troupe::actors {
 
@@ -16,12 +21,19 @@ struct Home {
   std::string why_gone{};
 };
 
-/// What a stream's requests share, for a model on workers that has state.
+/// Names a stream that has a state of its own on workers. It is never 0.
+using StreamId = std::uint64_t;
+
+/// What a stream's requests share, for a model that has state.
 struct Affinity {
   /// Where its requests take turns.
   std::shared_ptr<Line> line;
   /// By portion.
   std::map<std::size_t, std::shared_ptr<Home>> homes{};
+  /// A stream with a state of its own has one of these: the state if it is here, or else its name,
+  /// whose end tells the workers to drop it.
+  std::shared_ptr<ir::StreamState> state{};
+  std::shared_ptr<const StreamId> id{};
 };
 
 }  // namespace troupe::actors

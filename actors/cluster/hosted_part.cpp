@@ -39,7 +39,7 @@ HostedPart::~HostedPart() {
       if (call.request) call.request->cancel();
     }
     // With it go its weights, and the objects of its custom operators.
-    server_.network.chores.add([model = std::move(model_)] {});
+    server_.network.chores.add([model = std::move(model_), streams = std::move(streams_)] {});
   } catch (...) {
     warn_of_exception("unloading a part");
   }
@@ -145,6 +145,7 @@ void HostedPart::take(protocol::Feed& feed, const std::optional<Error>& shortage
   put_into(call.inputs, feed.values);
   call.is_skipped |= feed.is_skipped;
   call.accepted = feed.accepted;
+  if (feed.stream != 0) call.stream = feed.stream;
   if (shortage) call.error = shortage;
   if (feed.is_traced) call.recorder = std::make_shared<Recorder>();
   if (call.feeds < load_.senders) return;
@@ -185,6 +186,22 @@ void HostedPart::take(const protocol::ReadStates& read) {
       });
 }
 
+void HostedPart::take(const protocol::Forget& forget) {
+  // The objects of custom operators may take long to destroy.
+  if (auto ended = streams_.extract(forget.stream)) {
+    server_.network.chores.add([state = std::move(ended.mapped())] {});
+  }
+}
+
+std::shared_ptr<Affinity> HostedPart::state_of(StreamId stream) {
+  constexpr std::size_t most_streams = 1 << 20;
+  if (stream == 0 || !model_->line) return nullptr;
+  require(streams_.size() < most_streams, "it has more than {} streams with state", most_streams);
+  std::shared_ptr<Affinity>& state = streams_[stream];
+  if (!state) state = model_->new_state();
+  return state;
+}
+
 void HostedPart::run(CallId id, Call& call) {
   try {
     if (replica_) replica_->complete(call.inputs, call.accepted);
@@ -196,7 +213,7 @@ void HostedPart::run(CallId id, Call& call) {
     inputs.add(port.name, std::move(call.inputs[inputs.size()]));
   }
   ++server_.counters.requests;
-  call.request = std::make_shared<Request>(model_);
+  call.request = std::make_shared<Request>(model_, nullptr, state_of(call.stream));
   call.request->watch_with(call.recorder);
   if (replica_) call.request->join(replica_->collective_of(id));
   // The variables of a part that trains stay on its device, and so at first do all of its outputs.

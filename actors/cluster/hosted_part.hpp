@@ -31,6 +31,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   void take(protocol::Share& share, const std::optional<Error>& shortage);
   void take(const protocol::Cancel& cancel);
   void take(const protocol::ReadStates& read);
+  void take(const protocol::Forget& forget);
 
   std::size_t forward_count() const { return load_.forwards.size(); }
   std::size_t call_count() const { return calls_.size(); }
@@ -45,6 +46,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
     std::uint32_t feeds = 0;
     bool is_skipped = false;
     CallId accepted = 0;
+    StreamId stream = 0;
     /// Why it will not start.
     std::optional<Error> error;
     std::shared_ptr<Recorder> recorder;
@@ -62,6 +64,8 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   void compile();
   void give_up(const Error& why, std::optional<PartId> unreachable = {});
 
+  /// Null unless the stream has a state of its own here.
+  std::shared_ptr<Affinity> state_of(StreamId stream);
   void run(CallId id, Call& call);
   /// `result` is null if it was skipped.
   void finish(CallId id, const Result* result);
@@ -82,6 +86,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   std::unique_ptr<Replica> replica_;
   bool is_broken_ = false;
   std::unordered_map<CallId, Call> calls_;
+  std::unordered_map<StreamId, std::shared_ptr<Affinity>> streams_;
 };
 
 }  // namespace troupe::actors

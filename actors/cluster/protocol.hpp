@@ -3,6 +3,7 @@
 // What clients and workers say to each other. Any change here, or to the internal operators, needs
 // a new `protocol_version`.
 
+#include "actors/cluster/affinity.hpp"
 #include "actors/cluster/crypto.hpp"
 #include "graph/cluster/layout.hpp"
 #include "troupe/runtime.hpp"
@@ -16,7 +17,7 @@ constexpr Activity::Kind last_of(Activity::Kind /*any*/) { return Activity::Kind
 
 namespace troupe::actors {
 
-inline constexpr std::uint64_t protocol_version = 1;
+inline constexpr std::uint64_t protocol_version = 2;
 
 /// Names one loading of a part. It is random, so only those who were told it can feed the part, and
 /// whatever is still on its way to an earlier loading finds nobody.
@@ -146,10 +147,12 @@ struct Feed {
   bool is_traced = false;
   /// In training, the last call whose step counted, or 0 if this one brings the variables.
   CallId accepted = 0;
+  /// From the client: whose state the call uses, or 0 for the part's own.
+  StreamId stream = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.part, self.call, self.values, self.is_skipped, self.is_traced,
-                    self.accepted);
+                    self.accepted, self.stream);
   }
 };
 
@@ -171,6 +174,14 @@ struct Cancel {
   CallId call = 0;
 
   static auto fields(auto& self) { return std::tie(self.part, self.call); }
+};
+
+/// A stream that had a state of its own has ended.
+struct Forget {
+  PartId part = 0;
+  StreamId stream = 0;
+
+  static auto fields(auto& self) { return std::tie(self.part, self.stream); }
 };
 
 /// A call that asks for the auxiliary states.
@@ -242,7 +253,7 @@ struct Reply {
 };
 
 using Message = std::variant<Status, Load, Fetch, Weight, Loaded, Broken, Unload, Feed, Cancel,
-                             ReadStates, Reply, Share>;
+                             ReadStates, Reply, Share, Forget>;
 
 // Both throw for a number that is out of range.
 std::vector<Slot> pick(std::span<const Value> values, const ir::Handovers& handovers);

@@ -59,6 +59,7 @@ Batcher::Batcher(const Model& model, const stages::Infer& options)
     Axes& axes = inputs_.emplace_back(axes_of(port));
     if (options.constants.contains(port.name) || (port.has_default && !axes.padded)) continue;
     require_open_axis(port, axes.batch, "batched");
+    if (!counted_ && !port.has_default && !port.type.optional) counted_ = inputs_.size() - 1;
     if (!axes.padded) continue;
     require_open_axis(port, *axes.padded, "padded");
     axes.filler = port.type.dtype == DType::string ? Tensor::scalar(std::string())
@@ -97,23 +98,67 @@ void Batcher::check(std::size_t input, const Value& value) const {
        axes.padded ? fmt::format(", and have an axis {}", *axes.padded) : "");
 }
 
-std::size_t Batcher::group_of(std::size_t input, const Value& value) const {
+std::size_t Batcher::group_of(std::size_t input, const Value& value, bool pads) const {
   if (!value.is_tensor()) return 0;
   Shape shape = value.tensor().shape();
-  if (const auto axis = inputs_[input].padded; axis && *axis < shape.rank()) {
+  if (const auto axis = inputs_[input].padded; pads && axis && *axis < shape.rank()) {
     const auto bucket = std::ranges::lower_bound(buckets_, shape[*axis]);
     shape[*axis] = input == measured_ ? bucket - buckets_.begin() : 0;
   }
-  return std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(shape.begin()), reinterpret_cast<const char*>(shape.end())});
+  const std::string_view bytes(reinterpret_cast<const char*>(shape.begin()),
+                               reinterpret_cast<const char*>(shape.end()));
+  return (2 * input + 1) * std::hash<std::string_view>()(bytes);
+}
+
+std::size_t Batcher::group_of(const Arguments& item) const {
+  std::size_t group = 0;
+  for (std::size_t input = 0; input < item.size(); ++input)
+    group += group_of(input, item[input], false);
+  return group;
+}
+
+bool Batcher::needs_padding(std::span<const Arguments> items) const {
+  const auto length = [&](const Arguments& item, std::size_t input) {
+    const std::optional<std::size_t> axis = inputs_[input].padded;
+    return axis && item[input].is_tensor() ? item[input].tensor().shape()[*axis] : 0;
+  };
+  for (std::size_t input = 0; measured_ && input < inputs_.size(); ++input) {
+    for (const Arguments& item : items) {
+      if (length(item, input) != length(items.front(), input)) return true;
+    }
+  }
+  return false;
+}
+
+Shape Batcher::padded_shape(std::size_t input, std::span<const Arguments> items) const {
+  const Axes& axes = inputs_[input];
+  const Tensor& first = items.front()[input].tensor();
+  Shape shape = first.shape();
+  for (const Arguments& item : items) {
+    const Tensor& given = item[input].tensor();
+    Shape own = given.shape();
+    if (const auto axis = axes.padded)
+      own[*axis] = shape[*axis] = std::max(shape[*axis], own[*axis]);
+    require(own == shape && given.dtype() == first.dtype(),
+            "the items of a batch differ in input {}", in_quotes(axes.name));
+  }
+  return shape;
+}
+
+std::vector<Type> Batcher::padded_types(std::span<const Arguments> items) const {
+  std::vector<Type> types(inputs_.size());
+  for (std::size_t input = 0; input < types.size(); ++input) {
+    const auto gives = [&](const Arguments& item) { return item[input].is_tensor(); };
+    if (std::ranges::none_of(items, gives)) continue;
+    types[input] = {items.front()[input].tensor().dtype(), padded_shape(input, items)};
+  }
+  return types;
 }
 
 Arguments Batcher::stack(std::span<const Arguments> items, const kernels::Context& context) const {
-  if (items.size() == 1) return items.front();
   Arguments stacked(inputs_.size());
   for (std::size_t input = 0; input < stacked.size(); ++input) {
-    const auto gives = [&](const Arguments& item) { return item[input].is_tensor(); };
-    if (std::ranges::any_of(items, gives)) stacked[input] = stack(input, items, context);
+    if (items.front()[input].is_tensor()) stacked[input] = stack(input, items, context);
   }
   return stacked;
 }
@@ -122,21 +167,14 @@ Tensor Batcher::stack(std::size_t input, std::span<const Arguments> items,
                       const kernels::Context& context) const {
   const Axes& axes = inputs_[input];
   const Tensor& first = items.front()[input].tensor();
-  Shape shape = first.shape();
+  Shape shape = padded_shape(input, items);
   shape[axes.batch] = std::ssize(items);
-  if (const auto axis = axes.padded) {
-    for (const Arguments& item : items) {
-      shape[*axis] = std::max(shape[*axis], item[input].tensor().shape()[*axis]);
-    }
-  }
   Tensor batch = allocate(context.memory, first.dtype(), shape);
   if (axes.padded) kernels::copy(context, axes.filler, batch);
   for (std::int64_t row = 0; const Arguments& item : items) {
     const Tensor& given = item[input].tensor();
     Tensor place = narrow(batch, axes.batch, row++, 1);
     if (const auto axis = axes.padded) place = narrow(place, *axis, 0, given.shape()[*axis]);
-    require(given.shape() == place.shape() && given.dtype() == place.dtype(),
-            "the items of a batch differ in input {}", in_quotes(axes.name));
     kernels::copy(context, given, place);
   }
   return batch;
@@ -151,26 +189,22 @@ std::vector<std::vector<Value>> Batcher::split(const Outputs& outputs,
                                                std::span<const Arguments> items,
                                                const kernels::Context& context) const {
   std::vector<std::vector<Value>> parts(items.size(), std::vector<Value>(outputs_.size()));
+  const bool is_padded = needs_padding(items);
   for (std::size_t output = 0; output < outputs_.size(); ++output) {
     const Axes& axes = outputs_[output];
     const Tensor& batch = outputs[output];
-    const auto has = [&](std::size_t axis, std::int64_t least, std::int64_t most) {
-      return axis < batch.rank() && batch.shape()[axis] >= least && batch.shape()[axis] <= most;
-    };
-    require(has(axes.batch, std::ssize(items), std::ssize(items)),
+    const Shape& shape = batch.shape();
+    require(axes.batch < shape.rank() && shape[axes.batch] % std::ssize(items) == 0,
             "output {} is {} for a batch of {}, so axis {} is not its batch axis",
-            in_quotes(axes.name), batch.shape(), items.size(), axes.batch);
+            in_quotes(axes.name), shape, items.size(), axes.batch);
+    const std::int64_t each = shape[axes.batch] / std::ssize(items);
     for (std::size_t row = 0; row < items.size(); ++row) {
-      Tensor part = narrow(batch, axes.batch, static_cast<std::int64_t>(row), 1);
-      if (const auto axis = axes.padded) {
-        const std::int64_t length = length_of(items[row]);
-        require(has(*axis, length, std::numeric_limits<std::int64_t>::max()),
-                "output {} is {}, so its axis {} cannot be cut back to {}", in_quotes(axes.name),
-                batch.shape(), *axis, length);
-        part = narrow(part, *axis, 0, length);
+      Tensor part = narrow(batch, axes.batch, static_cast<std::int64_t>(row) * each, each);
+      // One that cannot be cut back is left for the check against the item alone to find.
+      if (const auto axis = axes.padded; is_padded && axis && *axis < shape.rank()) {
+        part = narrow(part, *axis, 0, std::min(length_of(items[row]), shape[*axis]));
       }
-      parts[row][output] =
-          part.shape() == batch.shape() ? batch : kernels::duplicate(context, part);
+      parts[row][output] = kernels::duplicate(context, part);
     }
   }
   return parts;

@@ -20,8 +20,24 @@ class Batcher {
   Type item_type(std::size_t input, Type declared) const;
   /// Throws unless an item's argument can be stacked.
   void check(std::size_t input, const Value& value) const;
-  /// The same for values that can be stacked together, and nearly always different for others.
-  std::size_t group_of(std::size_t input, const Value& value) const;
+  /// A term of a sum over an item's inputs, which is the same for items that can be stacked
+  /// together, with or without padding, and nearly always different for others.
+  std::size_t group_of(std::size_t input, const Value& value, bool pads) const;
+  /// That sum, without padding.
+  std::size_t group_of(const Arguments& item) const;
+
+  std::size_t input_axis(std::size_t input) const { return inputs_[input].batch; }
+  std::size_t output_axis(std::size_t output) const { return outputs_[output].batch; }
+  /// An input that every item gives, if there is one.
+  std::optional<std::size_t> counted_input() const { return counted_; }
+  bool has_padding() const { return measured_.has_value(); }
+  /// Whether the items differ along a padded axis.
+  bool needs_padding(std::span<const Arguments> items) const;
+  /// What each input of an item is once it has been padded. One that they do not give has no shape.
+  /// Throws if the items cannot be stacked.
+  std::vector<Type> padded_types(std::span<const Arguments> items) const;
+
+  // These take two items or more.
 
   Arguments stack(std::span<const Arguments> items, const kernels::Context& context) const;
   /// Each item's outputs. They are copies, so that one that is kept does not hold the whole batch.
@@ -37,6 +53,7 @@ class Batcher {
     Tensor filler{};
   };
 
+  Shape padded_shape(std::size_t input, std::span<const Arguments> items) const;
   Tensor stack(std::size_t input, std::span<const Arguments> items,
                const kernels::Context& context) const;
   std::int64_t length_of(const Arguments& item) const;
@@ -45,6 +62,7 @@ class Batcher {
   std::vector<Axes> outputs_;
   /// The padded input that gives an item its length.
   std::optional<std::size_t> measured_;
+  std::optional<std::size_t> counted_;
   std::vector<std::int64_t> buckets_;
 };
 

@@ -34,6 +34,7 @@ void Lane::advance() {
   }
   station.list(*this, offer(), waiting_.count(Kind::item));
   release_sources();
+  for (const std::size_t number : wired().paces) flow.touch(flow.lane(number));
 }
 
 void Lane::release_sources() {
@@ -149,8 +150,20 @@ bool Lane::skip() {
   return true;
 }
 
+bool Lane::is_busy() const {
+  return waiting_.count(Kind::item) > 0 || started_.count(Kind::item) >= station.prompt_window();
+}
+
+bool Lane::is_ahead() const {
+  if (wired().stage.channel.overload != Overload::keep_latest) return false;
+  return running_ >= station.prompt_window() ||
+         std::ranges::any_of(wired().paced_by,
+                             [&](std::size_t number) { return flow.lane(number).is_busy(); });
+}
+
 std::size_t Lane::offer() const {
-  if (waiting_.empty() || is_held_up()) return 0;
+  if (waiting_.empty() || is_held_up() || is_ahead()) return 0;
+  if (is_running() && station.is_crowded()) return 0;
   const std::size_t window = station.window();
   if (window == 1) return is_running() ? 0 : 1;
   return std::min(waiting_.count(Kind::item),
@@ -161,7 +174,7 @@ Task Lane::start() noexcept {
   const auto token = started_.take_front(waiting_);
   token->is_running = has_started_ = true;
   ++running_;
-  return {this, token};
+  return {this, token, exchange_.now()};
 }
 
 bool Lane::has_room_for_part(const Task& task) const {

@@ -55,9 +55,11 @@ class Lane {
   /// These belong to the actor that has one of the lane's tokens.
   std::unique_ptr<StreamProcessor> processor;
   FeedbackState feedback;
-  /// For a model with state on workers, and the model that it is for.
+  /// For a model whose custom operators have state, and the model that it is for.
   std::shared_ptr<Affinity> affinity;
   std::weak_ptr<const LoadedModel> affinity_model;
+  /// For the results: whether the stream's last callback took long.
+  bool was_slow = false;
 
  private:
   using Count = std::uint64_t Tally::*;
@@ -82,6 +84,10 @@ class Lane {
   bool pass_on();
 
   bool is_work(const Token& token) const;
+  /// Whether another item would have to wait here, or would slow down those that have started.
+  bool is_busy() const;
+  /// Whether an item had better stay in the channel, where a newer one can take its place.
+  bool is_ahead() const;
   std::size_t offer() const;
   void release_sources();
   void fail(TokenQueue& queue, Token& token, const Failure& failure, Count count) noexcept;

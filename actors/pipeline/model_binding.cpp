@@ -48,24 +48,22 @@ stages::Infer with_model(stages::Infer options, const Model& model) {
   return options;
 }
 
-std::optional<Batcher> batcher_for(const Model& model, const stages::Infer& options) {
+std::unique_ptr<Batcher> batcher_for(const Model& model, const stages::Infer& options) {
   const Batching& batching = options.batching;
   constexpr std::size_t largest = 4096;
   require(batching.max_size >= 1 && batching.max_size <= largest,
           "its max_size is {}, but must be from 1 to {}", batching.max_size, largest);
   require(batching.max_wait.count() >= 0, "its max_wait is negative");
-  if (batching.max_size == 1) return std::nullopt;
+  if (batching.max_size == 1) return nullptr;
   const LoadedModel& loaded = *RuntimeAccess::loaded(model);
-  // A batch that fails is run again in parts.
-  require(!loaded.line, "a model whose custom operators have state cannot be batched");
   require(!loaded.options.outputs_stay_on_device || model.device() == Device(),
           "a model whose outputs stay on its device cannot be batched");
-  return Batcher(model, options);
+  return std::make_unique<Batcher>(model, options);
 }
 
 }  // namespace
 
-ModelBinding::ModelBinding(Model loaded, stages::Infer given)
+ModelBinding::ModelBinding(const std::string& stage, Model loaded, stages::Infer given)
     : model(std::move(loaded)),
       options(with_model(std::move(given), model)),
       batcher_(batcher_for(model, options)) {
@@ -93,6 +91,7 @@ ModelBinding::ModelBinding(Model loaded, stages::Infer given)
   }
   for (const std::string& name : options.keep) takes_.push_back({name, {}});
   for (const Port& port : model.outputs()) output_fields_.push_back(field_for(port));
+  if (batcher_) guard_ = std::make_unique<BatchGuard>(stage, model, *batcher_, options.constants);
 }
 
 void ModelBinding::add_feedback(const Feedback& feedback) {
@@ -147,11 +146,18 @@ const Value* ModelBinding::value_of(const Source& source, const Item& item,
 }
 
 std::size_t ModelBinding::group_of(const Item& item, const FeedbackState& state) const {
-  if (!batcher_) return 0;
+  return batcher_ ? group_of(item, state, guard_->pads()) : 0;
+}
+
+bool ModelBinding::runs_singly(const Item& item, const FeedbackState& state) const {
+  return guard_ && guard_->has_refused_any() && guard_->has_refused(group_of(item, state, false));
+}
+
+std::size_t ModelBinding::group_of(const Item& item, const FeedbackState& state, bool pads) const {
   std::size_t group = 0;
   for (const Source& source : sources_) {
     const Value* const value = value_of(source, item, state);
-    group = group * 31 + (value != nullptr ? batcher_->group_of(source.input, *value) : 0);
+    if (value != nullptr) group += batcher_->group_of(source.input, *value, pads);
   }
   return group;
 }
@@ -170,7 +176,7 @@ Arguments ModelBinding::arguments_for(const Item& item, const FeedbackState& sta
 
 Inputs ModelBinding::request_for(std::span<const Arguments> items,
                                  const kernels::Context& context) const {
-  Arguments values = batcher_ ? batcher_->stack(items, context) : items.front();
+  Arguments values = items.size() > 1 ? batcher_->stack(items, context) : items.front();
   Inputs inputs = options.constants;
   for (const Source& source : sources_) {
     Value& value = values[source.input];
@@ -184,7 +190,7 @@ Inputs ModelBinding::request_for(std::span<const Arguments> items,
 std::vector<std::vector<Value>> ModelBinding::split(const Outputs& outputs,
                                                     std::span<const Arguments> items,
                                                     const kernels::Context& context) const {
-  if (batcher_) return batcher_->split(outputs, items, context);
+  if (items.size() > 1) return batcher_->split(outputs, items, context);
   std::vector<std::vector<Value>> only(1);
   for (const NamedValue& output : outputs) only.front().push_back(output.value);
   return only;

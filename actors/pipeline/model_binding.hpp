@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/pipeline/batcher.hpp"
+#include "actors/pipeline/batch_guard.hpp"
 #include "actors/pipeline/fields.hpp"
 
 namespace troupe::actors {
@@ -9,7 +9,8 @@ namespace troupe::actors {
 using FeedbackState = std::vector<Value>;
 
 /// A model in a stage: which fields, constants and states are its inputs, and what becomes of its
-/// outputs. It never changes. A swap makes another, and a batch holds the one that it started with.
+/// outputs. Only its guard changes. A swap makes another, and a batch holds the one that it started
+/// with.
 class ModelBinding {
  public:
   /// What one item comes to.
@@ -19,7 +20,10 @@ class ModelBinding {
   };
 
   /// Throws if the options do not fit the model. It takes the place of their own.
-  ModelBinding(Model loaded, stages::Infer given);
+  ModelBinding(const std::string& stage, Model loaded, stages::Infer given);
+  ModelBinding(const ModelBinding&) = delete;
+  ModelBinding& operator=(const ModelBinding&) = delete;
+  ~ModelBinding() = default;
 
   /// Whether a stream's items must run one after another.
   bool has_state() const;
@@ -30,9 +34,16 @@ class ModelBinding {
 
   /// Items may share a batch if this is the same.
   std::size_t group_of(const Item& item, const FeedbackState& state) const;
+  /// Whether it is known that no other item can share a batch with this one.
+  bool runs_singly(const Item& item, const FeedbackState& state) const;
   /// Throws if the item does not fit the model.
   Arguments arguments_for(const Item& item, const FeedbackState& state) const;
 
+  /// For a stage that batches. It must admit any two items or more before they run together.
+  BatchGuard& guard() const { return *guard_; }
+  const Model& model_for(std::size_t items) const {
+    return items > 1 ? guard_->batch_model() : model;
+  }
   Inputs request_for(std::span<const Arguments> items, const kernels::Context& context) const;
   /// Each item's outputs.
   std::vector<std::vector<Value>> split(const Outputs& outputs, std::span<const Arguments> items,
@@ -57,10 +68,12 @@ class ModelBinding {
 
   void add_feedback(const Feedback& feedback);
   Type item_type(std::size_t input) const;
+  std::size_t group_of(const Item& item, const FeedbackState& state, bool pads) const;
   const Value* value_of(const Source& source, const Item& item, const FeedbackState& state) const;
 
-  /// Empty unless the stage batches.
-  std::optional<Batcher> batcher_;
+  /// Both are null unless the stage batches.
+  std::unique_ptr<const Batcher> batcher_;
+  std::unique_ptr<BatchGuard> guard_;
   std::vector<Loop> loops_;
   FeedbackState initial_state_;
   std::vector<Source> sources_;

@@ -4,6 +4,7 @@
 
 #include "actors/pipeline/flow.hpp"
 #include "actors/request.hpp"
+#include "actors/worker.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
@@ -18,10 +19,11 @@ bool is_everyones(const Error& error) {
 }
 
 /// A model with state is not batched, and has only one item of a lane at a time.
-std::shared_ptr<Affinity> affinity_for(const std::shared_ptr<LoadedModel>& model, Lane& lane) {
-  if (!model->affinity) return nullptr;
+std::shared_ptr<Affinity> affinity_for(const std::shared_ptr<LoadedModel>& model, Lane& lane,
+                                       bool shares_state) {
+  if (!model->line) return nullptr;
   if (lane.affinity_model.lock() != model) {
-    lane.affinity = model->new_affinity();
+    lane.affinity = shares_state ? model->new_affinity() : model->new_state();
     lane.affinity_model = model;
   }
   return lane.affinity;
@@ -47,6 +49,8 @@ bool ModelStageActor::proceed() noexcept {
   } catch (...) {
     for (Task& task : tasks_) task.fail(current_error());
     ranges_.clear();
+    checks_.clear();
+    outputs_.clear();
     const Exchange::Lock lock(exchange_);
     request_.reset();
   }
@@ -70,15 +74,20 @@ void ModelStageActor::collect_arguments() {
 }
 
 void ModelStageActor::send() {
+  const Range range = ranges_.back();
+  const Range sent = outputs_.empty() ? range : Range{range.first + checks_.back().row, 1};
   Inputs inputs;
   try {
-    inputs = binding_->request_for(arguments_in(ranges_.back()), exchange_.context());
+    if (sent.count > 1 && !admit()) return;
+    inputs = binding_->request_for(arguments_in(sent), exchange_.context());
   } catch (const Error& error) {
     return retry_or_fail(error);
   }
-  const std::shared_ptr<LoadedModel>& model = RuntimeAccess::loaded(binding_->model);
-  const auto request =
-      std::make_shared<Request>(model, nullptr, affinity_for(model, *members_.front()->lane));
+  const std::shared_ptr<LoadedModel>& model =
+      RuntimeAccess::loaded(binding_->model_for(sent.count));
+  const auto request = std::make_shared<Request>(
+      model, nullptr,
+      affinity_for(model, *members_[sent.first]->lane, binding_->options.shares_state));
   {
     const Exchange::Lock lock(exchange_);
     request_ = request;
@@ -86,9 +95,28 @@ void ModelStageActor::send() {
   }
   // It is worth running for as long as any item can use it.
   const auto deadline_of = [](const Task* task) { return task->token->deadline; };
-  const TimePoint deadline =
-      deadline_of(std::ranges::max(members_in(ranges_.back()), {}, deadline_of));
+  const TimePoint deadline = deadline_of(std::ranges::max(members_in(range), {}, deadline_of));
   request->submit(std::move(inputs), deadline != never ? std::optional(deadline) : std::nullopt);
+}
+
+bool ModelStageActor::admit() {
+  // The guard runs the application's rules of inference, and its handler of the log.
+  const Visit visit(nullptr);
+  const Exchange::Inside inside(exchange_);
+  auto checks = binding_->guard().admit(arguments_in(ranges_.back()), exchange_.context());
+  checks ? void(checks_ = std::move(*checks)) : break_up();
+  return checks.has_value();
+}
+
+void ModelStageActor::break_up() {
+  const Range range = ranges_.back();
+  ranges_.pop_back();
+  checks_.clear();
+  outputs_.clear();
+  for (std::size_t row = range.count; row-- > 0;) ranges_.push_back({range.first + row, 1});
+  if (range.count < members_.size()) return;
+  const Exchange::Lock lock(exchange_);
+  station_.note_broken_up(tasks_.size());
 }
 
 void ModelStageActor::conclude() {
@@ -102,25 +130,44 @@ void ModelStageActor::conclude() {
       station_.largest_batch = {range.count, ports_of(members_[range.first]->token->fields)};
     }
   }
+  if (!outputs_.empty()) return conclude_check(result);
   if (!result.ok()) return retry_or_fail(result.error());
-
-  ranges_.pop_back();
   try {
-    auto outputs = binding_->split(result.outputs(), arguments_in(range), exchange_.context());
-    for (auto own = outputs.begin(); const Task* const task : members_in(range)) {
-      auto [item, state] = binding_->outcome_of(task->token->fields, std::move(*own++));
-      task->token->fields = std::move(item);
-      // Without a state, other actors may have items of the same lane.
-      if (!state.empty()) task->lane->feedback = std::move(state);
-    }
+    outputs_ = binding_->split(result.outputs(), arguments_in(range), exchange_.context());
   } catch (const Error& error) {
-    for (Task* const task : members_in(range)) task->fail(error);
+    return retry_or_fail(error);
   }
+  if (checks_.empty()) hand_out();
+}
+
+void ModelStageActor::conclude_check(const Result& alone) {
+  if (!alone.ok()) return is_everyones(alone.error()) ? retry_or_fail(alone.error()) : break_up();
+  const BatchGuard::Check check = checks_.back();
+  checks_.pop_back();
+  if (!binding_->guard().agrees(arguments_in(ranges_.back()), check, outputs_[check.row],
+                                alone.outputs())) {
+    return break_up();
+  }
+  if (checks_.empty()) hand_out();
+}
+
+void ModelStageActor::hand_out() {
+  const Range range = ranges_.back();
+  ranges_.pop_back();
+  for (auto own = outputs_.begin(); const Task* const task : members_in(range)) {
+    auto [item, state] = binding_->outcome_of(task->token->fields, std::move(*own++));
+    task->token->fields = std::move(item);
+    // Without a state, other actors may have items of the same lane.
+    if (!state.empty()) task->lane->feedback = std::move(state);
+  }
+  outputs_.clear();
 }
 
 void ModelStageActor::retry_or_fail(const Error& error) {
   const Range range = ranges_.back();
   ranges_.pop_back();
+  checks_.clear();
+  outputs_.clear();
   if (range.count == 1 || is_everyones(error)) {
     for (Task* const task : members_in(range)) task->fail(error);
     return;

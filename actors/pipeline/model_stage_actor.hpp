@@ -7,7 +7,8 @@ namespace troupe::actors {
 class Request;
 
 /// Sends a batch to a stage's model as one request, and hands each item its share of the outputs.
-/// A batch that fails is sent again in halves, until the items that are to blame fail alone.
+/// A batch that fails is sent again in halves, until the items that are to blame fail alone. The
+/// items that the stage's guard asks for are also run alone, before any result is handed on.
 class ModelStageActor final : public StageActor {
  public:
   using StageActor::StageActor;
@@ -29,7 +30,12 @@ class ModelStageActor final : public StageActor {
   void collect_arguments();
   /// Each of these is for the last of `ranges_`.
   void send();
+  /// Asks the guard. If that refuses, it breaks the range up and returns false.
+  bool admit();
+  void break_up();
   void conclude();
+  void conclude_check(const Result& alone);
+  void hand_out();
   void retry_or_fail(const Error& error);
 
   std::span<Task* const> members_in(Range range) const {
@@ -45,6 +51,9 @@ class ModelStageActor final : public StageActor {
   std::vector<Arguments> arguments_;
   /// What has yet to be run, or is running.
   std::vector<Range> ranges_;
+  /// For the last of those: the checks that are left, and once it has run, each item's outputs.
+  BatchGuard::Checks checks_;
+  std::vector<std::vector<Value>> outputs_;
   /// Set under the pipeline's lock.
   std::shared_ptr<Request> request_;
 };

@@ -17,7 +17,8 @@ std::shared_ptr<const ModelBinding> load_model(const std::shared_ptr<RuntimeCore
                                                const Stage& stage) try {
   const auto* const infer = std::get_if<stages::Infer>(&stage.work);
   if (infer == nullptr) return nullptr;
-  return std::make_shared<ModelBinding>(RuntimeAccess::load(infer->model, runtime), *infer);
+  return std::make_shared<ModelBinding>(stage.name, RuntimeAccess::load(infer->model, runtime),
+                                        *infer);
 } catch (const Error& error) {
   throw in_stage(stage.name, error);
 }

@@ -6,11 +6,17 @@
 
 namespace troupe::actors {
 
+void ResultsActor::prepare() noexcept {
+  is_slow_ = station_.expects_slow_call(*tasks_.front().lane);
+}
+
 bool ResultsActor::proceed() noexcept {
   Token& token = *tasks_.front().token;
   Flow& flow = tasks_.front().lane->flow;
   const Visit visit(nullptr);
   const Exchange::Inside inside(exchange_);
+  std::optional<ThreadPool::Blocking> slot;
+  if (is_slow_) slot.emplace();
   try {
     token.kind == Token::Kind::end ? flow.deliver_end() : flow.deliver(token);
   } catch (...) {

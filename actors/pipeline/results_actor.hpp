@@ -4,7 +4,7 @@
 
 namespace troupe::actors {
 
-/// Calls the callbacks of streams.
+/// Calls the callbacks of streams. One that is likely to be slow gets no compute slot.
 class ResultsActor final : public StageActor {
  public:
   using StageActor::StageActor;
@@ -12,7 +12,10 @@ class ResultsActor final : public StageActor {
   const char* name() const override { return "results"; }
 
  private:
+  void prepare() noexcept override;
   bool proceed() noexcept override;
+
+  bool is_slow_ = false;
 };
 
 }  // namespace troupe::actors

@@ -1,5 +1,7 @@
 #include "actors/pipeline/station.hpp"
 
+#include <algorithm>
+
 #include "actors/loaded_model.hpp"
 #include "actors/pipeline/flow.hpp"
 #include "actors/pipeline/function_actor.hpp"
@@ -14,8 +16,10 @@ namespace {
 
 using Role = WiredStage::Role;
 
-/// A function may wait for the next stage or for the world, and must not hold up other streams.
+/// A function may wait for the next stage or for the world, so it has more calls than threads.
 constexpr std::size_t least_calls = 64;
+/// A callback that takes this long is worth waking another thread for.
+constexpr std::chrono::milliseconds slow_call(1);
 /// How many lanes whose items do not fit a batch are passed over before it starts as it is.
 constexpr std::size_t most_misfits = 256;
 
@@ -59,12 +63,11 @@ Station::Station(PipelineCore& core, WiredStage wired, std::size_t stage,
       capacity_(capacity_of(wired_.stage.channel)),
       batch_size_(model ? model->options.batching.max_size : 1),
       batch_wait_(model ? model->options.batching.max_wait : std::chrono::nanoseconds()),
-      concurrency_(concurrency_of(wired_, model.get(), exchange.threads())) {
+      concurrency_(concurrency_of(wired_, model.get(), exchange.threads())),
+      is_elastic_(!model && wired_.stage.concurrency == 0) {
   // The binding has the options now, and a model that is swapped out must not be held here.
   if (model) wired_.stage.work = stages::Map();
   bind(std::move(model));
-  actors_.reserve(concurrency_);
-  idle_.reserve(concurrency_);
   // With one, every item is worked on even if no more can be made.
   if (wired_.role != Role::input) spawn_actor();
 }
@@ -76,7 +79,16 @@ std::shared_ptr<const ModelBinding> Station::bind(
   const bool is_serial = wired_.role == Role::per_stream || wired_.role == Role::results ||
                          (model && model->has_state());
   window_ = is_serial ? 1 : concurrency_ * batch_size_;
+  // One request can use all the threads of a model that is here.
+  const bool shares_threads =
+      model && wired_.stage.concurrency == 0 && !RuntimeAccess::loaded(model->model)->cluster;
+  prompt_window_ = shares_threads ? 1 : window_;
   return std::exchange(binding_, std::move(model));
+}
+
+bool Station::expects_slow_call(const Lane& lane) const {
+  // With more calls than slots, some have gone to sleep.
+  return lane.was_slow || last_was_slow_ || std::cmp_greater(working_, exchange.threads().count());
 }
 
 bool Station::has_expired(const Token& token) const {
@@ -89,6 +101,7 @@ void Station::list(Lane& lane, std::size_t offer, std::size_t depth) noexcept {
   Listing& listing = lane.listing;
   depth_ += depth - std::exchange(listing.depth_, depth);
   offered_ += offer - std::exchange(listing.offer_, offer);
+  for (const std::size_t earlier : wired_.paces) core_.stations[earlier].call_actor();
   if (offer == 0) return unlist(listing);
   if (listing.unlisted_) {
     listing.unlisted_.key() = {-std::int64_t{lane.flow.priority}, turns_++};
@@ -101,14 +114,27 @@ void Station::unlist(Listing& listing) noexcept {
   if (!listing.unlisted_) listing.unlisted_ = ready_.extract(listing.position_);
 }
 
+bool Station::is_ahead() const {
+  // One stream's parts could keep a stage busy for ever, so only whole items count.
+  return !wired_.expands() && std::ranges::any_of(wired_.paced_by, [&](std::size_t later) {
+    const Station& station = core_.stations[later];
+    return station.has_backlog() && station.wired_.lineage == wired_.lineage;
+  });
+}
+
+bool Station::runs_singly(const Lane& lane) const {
+  return binding_ && binding_->runs_singly(lane.next().fields, lane.feedback);
+}
+
 TimePoint Station::due() const {
-  if (ready_.empty()) return never;
-  if (working_ == 0 || offered_ >= batch_size_) return exchange.now();
-  return after(ready_.begin()->second->next().arrival, batch_wait_);
+  if (ready_.empty() || is_ahead()) return never;
+  const Lane& first = *ready_.begin()->second;
+  if (working_ == 0 || has_backlog() || runs_singly(first)) return exchange.now();
+  return after(first.next().arrival, batch_wait_);
 }
 
 void Station::call_actor() noexcept {
-  if (seeking_ > 0 || working_ == concurrency_) return;
+  if (seeking_ > 0 || (working_ == concurrency_ && !is_elastic_)) return;
   try {
     if (const TimePoint time = due(); time > exchange.now()) return exchange.wake_at(time, *this);
     if (idle_.empty()) spawn_actor();
@@ -122,6 +148,8 @@ void Station::call_actor() noexcept {
 
 void Station::spawn_actor() {
   caf::actor_system& system = exchange.threads().system();
+  // An actor must be able to become idle when there is no memory.
+  if (idle_.capacity() <= actors_.size()) idle_.reserve(2 * actors_.size() + 1);
   switch (wired_.role) {
     case Role::infer:
       return idle_.push_back(spawn_into<ModelStageActor>(actors_, system, core_, *this));
@@ -135,6 +163,9 @@ void Station::serve(StageActor& actor, std::vector<Task>& tasks, bool rest) noex
   if (!tasks.empty()) {
     --working_;
     ++seeking_;
+    if (wired_.role == Role::results) {
+      last_was_slow_ = tasks[0].lane->was_slow = exchange.now() - tasks[0].start >= slow_call;
+    }
     for (const Task& task : tasks) task.lane->flow.finish(task);
     tasks.clear();
   }
@@ -164,13 +195,21 @@ void Station::take(std::vector<Task>& tasks) noexcept {
         binding_ ? binding_->group_of(lane.next().fields, lane.feedback) : 0;
     if (tasks.empty()) group = own_group;
     if (own_group == group) {
+      const bool is_last = tasks.empty() && runs_singly(lane);
       unlist(lane.listing);  // If it has more, it comes back behind the others.
       tasks.push_back(lane.flow.start(lane));
+      if (is_last) return;
     } else if (++misfits == most_misfits) {
       return;
     }
     next = ready_.upper_bound(rank);
   }
+}
+
+void Station::note_broken_up(std::size_t size) noexcept {
+  // The counters may have been reset since it was taken.
+  if (tally.batches[size] > 0) --tally.batches[size];
+  tally.batches[1] += size;
 }
 
 void Station::cancel_unwanted() const noexcept {

@@ -20,6 +20,7 @@ struct Task {
 
   Lane* lane;
   TokenQueue::Position token;
+  TimePoint start;
   Failure failure{};
 };
 
@@ -62,6 +63,12 @@ class Station final : private Sleeper {
   std::size_t batch_size() const { return batch_size_; }
   /// How many items of one stream may have been started and not passed on.
   std::size_t window() const { return window_; }
+  /// How many of those can run without making each other later.
+  std::size_t prompt_window() const { return prompt_window_; }
+  /// Whether it has so many calls under way that it starts more only for streams that have none.
+  bool is_crowded() const { return is_elastic_ && working_ >= concurrency_; }
+  /// For the results: whether a callback that starts now had better not hold a compute slot.
+  bool expects_slow_call(const Lane& lane) const;
   bool has_expired(const Token& token) const;
 
   const std::shared_ptr<const ModelBinding>& binding() const { return binding_; }
@@ -74,6 +81,8 @@ class Station final : private Sleeper {
   /// Finishes an actor's tasks, if it has any, and unless it is to `rest`, gives it new ones. If it
   /// is left without, it is idle.
   void serve(StageActor& actor, std::vector<Task>& tasks, bool rest) noexcept;
+  /// Notes that the items of a batch are run singly after all.
+  void note_broken_up(std::size_t size) noexcept;
   /// Asks the actors to give up the work that only stopped streams wait for.
   void cancel_unwanted() const noexcept;
 
@@ -93,6 +102,11 @@ class Station final : private Sleeper {
 
  private:
   void wake() noexcept override { call_actor(); }
+  /// Whether a whole batch waits for an actor.
+  bool has_backlog() const { return offered_ >= batch_size_; }
+  /// Whether it keeps the latest, and an item of any stream would queue at a later stage.
+  bool is_ahead() const;
+  bool runs_singly(const Lane& lane) const;
   /// When the next batch may start, if there is anything for it.
   TimePoint due() const;
   void call_actor() noexcept;
@@ -106,7 +120,11 @@ class Station final : private Sleeper {
   const std::size_t batch_size_;
   const std::chrono::nanoseconds batch_wait_;
   const std::size_t concurrency_;
+  /// Whether it goes beyond that, so that calls that are stuck hold up no other stream.
+  const bool is_elastic_;
   std::size_t window_ = 1;
+  std::size_t prompt_window_ = 1;
+  bool last_was_slow_ = false;
   std::shared_ptr<const ModelBinding> binding_;
 
   ReadyLanes ready_;

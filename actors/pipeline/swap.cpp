@@ -26,8 +26,9 @@ Station& model_station(PipelineCore& pipeline, const std::string& name) {
 /// Runs one batch, of `count` times `item`, as the first of their streams.
 void rehearse(const ModelBinding& binding, const Item& item, std::size_t count,
               const kernels::Context& context, const RequestOptions& options = {}) {
-  const std::vector<Arguments> batch(count, binding.arguments_for(item, {}));
-  binding.split(binding.model.run(binding.request_for(batch, context), options), batch, context);
+  std::vector<Arguments> batch(count, binding.arguments_for(item, {}));
+  if (count > 1 && !binding.guard().admit(batch, context)) batch.resize(1);
+  binding.model_for(batch.size()).run(binding.request_for(batch, context), options);
 }
 
 Item zeros_for(const std::vector<Port>& fields) {
@@ -90,7 +91,7 @@ void swap_model(PipelineCore& pipeline, const std::string& stage, const ModelSou
   try {
     const Gate::Pass pass = exchange.runtime->enter();
     const auto fresh = std::make_shared<const ModelBinding>(
-        RuntimeAccess::load(source, exchange.runtime), old.options);
+        stage, RuntimeAccess::load(source, exchange.runtime), old.options);
     require_fit(pipeline, bindings, station.number, fresh);
     for (const Item& sample : samples) rehearse(*fresh, sample, 1, exchange.context());
     if (samples.empty()) warm_up_on_zeros(*fresh, old, largest, exchange.context());

@@ -131,6 +131,23 @@ void connect(std::vector<WiredStage>& wired, std::size_t number) {
   }
 }
 
+/// A later channel that drops old items is as far as a backlog can reach.
+void find_pacemakers(std::vector<WiredStage>& wired, std::size_t number) {
+  std::vector<bool> is_reached(wired.size());
+  is_reached[number] = true;
+  for (std::size_t later = number + 1; later < wired.size(); ++later) {
+    const Overload overload = wired[later].stage.channel.overload;
+    if (overload == Overload::keep_latest || overload == Overload::drop_oldest ||
+        std::ranges::none_of(wired[later].sources,
+                             [&](std::size_t source) -> bool { return is_reached[source]; })) {
+      continue;
+    }
+    is_reached[later] = true;
+    wired[number].paced_by.push_back(later);
+    wired[later].paces.push_back(number);
+  }
+}
+
 }  // namespace
 
 std::vector<WiredStage> wire(std::vector<Stage> stages, const Channel& results) {
@@ -153,6 +170,11 @@ std::vector<WiredStage> wire(std::vector<Stage> stages, const Channel& results) 
   }
   wired.push_back(std::move(last));
   connect(wired, wired.size() - 1);
+  for (std::size_t number = 1; number < wired.size(); ++number) {
+    if (wired[number].stage.channel.overload == Overload::keep_latest) {
+      find_pacemakers(wired, number);
+    }
+  }
   return wired;
 }
 

@@ -33,6 +33,10 @@ struct WiredStage {
   std::vector<std::size_t> lineage{};
   /// Whether a later stage gathers what it emits.
   bool is_gathered = false;
+  /// If its channel keeps the latest: the later stages at which an item that it gave would queue.
+  std::vector<std::size_t> paced_by{};
+  /// The stages that have it among those.
+  std::vector<std::size_t> paces{};
 };
 
 /// Throws if the names, the options or the connections are wrong.

@@ -31,6 +31,7 @@ class Binder {
   }
 
   std::vector<std::shared_ptr<ModelState>> states;
+  std::vector<BoundGraph::StatefulNode> nodes;
 
  private:
   void bind(Node& node) {
@@ -41,11 +42,16 @@ class Binder {
     for (std::size_t index = custom.argument_count(); index < custom.first_output(); ++index) {
       custom.instance->states.push_back(state_for(node, index, device));
     }
+    BoundGraph::ObjectFactory create = [] { return nullptr; };
     if (!custom.is_backward() && !custom.has_fresh_objects) {
       std::vector<Type> types;
       for (const Edge* const input : node.inputs) types.push_back(input->type);
-      custom.instance->object = create_object(custom.properties(), device, types);
+      create = [definition = custom.definition, device, types] {
+        return create_object(definition->properties, device, types);
+      };
     }
+    custom.instance->object = create();
+    nodes.push_back({custom.instance, std::move(create)});
     node.op = custom_op(std::move(custom)).with_options_of(node.op);
   }
 
@@ -83,7 +89,26 @@ std::optional<BoundGraph> bind_custom_nodes(const Graph& graph, Device device) {
   Graph bound = graph.copy();
   Binder binder(device);
   binder.bind_all(bound);
-  return BoundGraph{std::move(bound), std::move(binder.states)};
+  return BoundGraph{std::move(bound), std::move(binder.states), std::move(binder.nodes)};
+}
+
+StreamState::StreamState(const BoundGraph& bound) {
+  std::unordered_map<const ModelState*, std::shared_ptr<ModelState>> own;
+  for (const auto& state : bound.states) {
+    own[state.get()] =
+        std::make_shared<ModelState>(ModelState{state->name, state->first, state->device});
+  }
+  for (const auto& [shared, create] : bound.nodes) {
+    Entry& entry = entries_[shared.get()];
+    entry.create = create;
+    for (const auto& state : shared->states) entry.instance.states.push_back(own.at(state.get()));
+  }
+}
+
+CustomInstance& StreamState::in_place_of(const CustomInstance& shared) {
+  auto& [instance, create] = entries_.at(&shared);
+  if (!instance.object) instance.object = create();
+  return instance;
 }
 
 bool runs_on_accelerator(const Node& node) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "graph/ops/custom.hpp"
 
 namespace troupe::ir {
@@ -7,8 +9,34 @@ namespace troupe::ir {
 /// A graph whose stateful nodes have what they keep between requests. Every plan that is made from
 /// it shares that.
 struct BoundGraph {
+  /// Gives null for a node that keeps no object.
+  using ObjectFactory = std::function<std::shared_ptr<CustomOperator>()>;
+  struct StatefulNode {
+    std::shared_ptr<const CustomInstance> instance;
+    ObjectFactory create;
+  };
+
   Graph graph;
   std::vector<std::shared_ptr<ModelState>> states;
+  std::vector<StatefulNode> nodes;
+};
+
+/// What the stateful nodes of a graph keep for one stream. It starts as the model's own did.
+class StreamState {
+ public:
+  explicit StreamState(const BoundGraph& bound);
+
+  /// What stands for one of the graph's own instances. The first call makes its object, and throws
+  /// if that fails.
+  CustomInstance& in_place_of(const CustomInstance& shared);
+
+ private:
+  struct Entry {
+    CustomInstance instance;
+    BoundGraph::ObjectFactory create;
+  };
+
+  std::unordered_map<const CustomInstance*, Entry> entries_;
 };
 
 /// It looks into bodies too.

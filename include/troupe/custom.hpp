@@ -119,8 +119,9 @@ class BackwardCall : public CustomCall {
   using CustomCall::CustomCall;
 };
 
-/// An operator that keeps state. A model has one object for each node, and each imperative call
-/// has a fresh one. An object is in one call at a time, and backward runs on that of its forward.
+/// An operator that keeps state. A model has one object for each node, and so has each stream of a
+/// pipeline. Each imperative call has a fresh one. An object is in one call at a time, and backward
+/// runs on that of its forward.
 class CustomOperator {
  public:
   virtual ~CustomOperator() = default;

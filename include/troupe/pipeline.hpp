@@ -40,7 +40,8 @@ enum class StreamEnd : std::uint8_t {
 /// As it is spelt above.
 std::string_view to_string(StreamEnd end) noexcept;
 
-/// A stream's callbacks run on compute threads, one at a time. What they throw becomes a warning.
+/// A stream's callbacks run on the runtime's threads, one at a time. Slow ones hold up no other
+/// stream. What they throw becomes a warning.
 struct PipelineStreamOptions {
   /// Gets results and reports. Those that leave by one stage are in the order of the pushes.
   std::function<void(const Delivery&)> on_result{};
@@ -157,7 +158,8 @@ class Pipeline {
   void close_and_wait() const;
 
   /// Loads a model and warms it up on the calling thread, and then has a stage use it for the
-  /// batches that it starts from now on. Streams keep their states. If it throws, nothing changes.
+  /// batches that it starts from now on. Streams keep their feedback, and the new model's custom
+  /// operators start afresh. If it throws, nothing changes.
   ///
   /// It warms up on `samples`, or else on zeros in the shapes of the stage's largest batch.
   void swap_model(const std::string& stage, const ModelSource& model,

@@ -26,7 +26,9 @@ enum class Overload : std::uint8_t {
   block,        ///< The item's sender waits, and so in the end does `push`.
   refuse,       ///< The item fails with `overloaded`.
   drop_oldest,  ///< The item that has waited longest fails with `dropped`.
-  keep_latest,  ///< The same, but only one item ever waits, whatever the capacity.
+  /// The same, but only one item ever waits, whatever the capacity. It starts only when the later
+  /// stages are ready for it, so that it does not grow old in their channels.
+  keep_latest,
 };
 
 /// Where items wait for a stage. Each stream has its own places, so none can crowd out another.
@@ -57,7 +59,8 @@ struct Feedback {
   Tensor initial{};
 };
 
-/// An axis along which items may differ in length.
+/// An axis along which items may differ in length. The stage checks padded items against the same
+/// items run alone, and stops padding if the filler changes a result.
 struct Padding {
   /// An input is filled up to the longest in its batch. An output is cut back to the length of the
   /// item's first padded input.
@@ -67,7 +70,9 @@ struct Padding {
 };
 
 /// How a model's stage joins items, of any streams, into one request. An item is a batch of one.
-/// Items share a batch only if their shapes are equal apart from `padding`.
+/// Items share a batch only if their shapes are equal apart from `padding`. An item's result equals
+/// its result alone, up to rounding. Where a model cannot give that, the stage runs its items
+/// singly and logs why.
 struct Batching {
   /// At most 4096.
   std::size_t max_size = 1;
@@ -115,6 +120,10 @@ struct Infer {
   std::map<std::string, std::string> fields{};
   /// Fields of the item that go on beside the outputs.
   std::vector<std::string> keep{};
+  /// Whether all streams use the model's own state of its custom operators, one item at a time.
+  /// Otherwise each stream, and each `submit`, starts with new objects and the first values of the
+  /// auxiliary states.
+  bool shares_state = false;
 };
 
 /// Gives one item for each.
@@ -151,8 +160,8 @@ struct Stage {
   std::vector<std::string> from{};
   Channel channel{};
   /// The most calls or batches under way at once; at most 1024. With 0, for a model as many as keep
-  /// its threads or its workers busy, and for a function at least 64, of which only that many
-  /// compute.
+  /// its threads or its workers busy, and for a function 64, and beyond those one for each stream
+  /// that has none.
   std::size_t concurrency = 0;
 
   // These are for a function.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/custom/binding.hpp"
 #include "graph/custom/inference.hpp"
 #include "graph/dims.hpp"
 #include "kernels/copy.hpp"
@@ -51,7 +50,9 @@ CustomFiring::CustomFiring(const ops::CustomNode& node, std::size_t input_count,
   }
 }
 
-void CustomFiring::prepare(std::span<const std::size_t> unread) {
+void CustomFiring::prepare(std::span<const std::size_t> unread, ir::StreamState* stream) {
+  instance_ = node_.instance && stream != nullptr ? &stream->in_place_of(*node_.instance)
+                                                  : node_.instance.get();
   if (!has_known_types()) infer_types();
   const bool has_object = node_.properties().create != nullptr;
   for (std::size_t index = 0; Value& input : inputs_) {
@@ -68,7 +69,7 @@ void CustomFiring::prepare(std::span<const std::size_t> unread) {
   if (!has_object) return;
   object_ = node_.is_backward() ? std::any_cast<Object>(inputs_.back().object())
             : node_.is_in_model() && !node_.has_fresh_objects
-                ? node_.instance->object
+                ? instance_->object
                 : ir::create_object(node_.properties(), device_, input_types_);
 }
 
@@ -130,9 +131,9 @@ void CustomFiring::prepare_destination(std::size_t index, bool is_read) {
 void CustomFiring::prepare_states() {
   for (std::size_t state = 0; state < node_.state_count(); ++state) {
     Tensor value = ValueAccess::take_tensor(inputs_[node_.argument_count() + state]);
-    if (node_.instance && node_.instance->states[state]->value) {
+    if (instance_ != nullptr && instance_->states[state]->value) {
       // It is copied only if the application holds it, and is not lost if that fails.
-      Tensor& kept = node_.instance->states[state]->value;
+      Tensor& kept = instance_->states[state]->value;
       value = is_sole_owner(kept) ? std::move(kept) : kept;
     }
     Destination& place = destinations_[written_count_ + state];
@@ -180,9 +181,9 @@ void CustomFiring::collect() {
 }
 
 void CustomFiring::release() noexcept {
-  for (std::size_t state = 0; node_.instance && state < node_.state_count(); ++state) {
+  for (std::size_t state = 0; instance_ != nullptr && state < node_.state_count(); ++state) {
     if (Tensor& value = destinations_[written_count_ + state].tensor_) {
-      node_.instance->states[state]->value = std::move(value);
+      instance_->states[state]->value = std::move(value);
     }
   }
   for (Destination& place : destinations_) {
@@ -192,6 +193,7 @@ void CustomFiring::release() noexcept {
   }
   for (Value& input : inputs_) input = {};
   if (object_) object_.reset();
+  instance_ = nullptr;
 }
 
 std::vector<Tensor> CustomFiring::written() const {

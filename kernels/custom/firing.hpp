@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/ops/custom.hpp"
+#include "graph/custom/binding.hpp"
 #include "kernels/context.hpp"
 
 namespace troupe::kernels {
@@ -33,8 +33,9 @@ class CustomFiring {
   // A call takes these steps in order. If one throws, it goes straight to `release`.
 
   std::span<Value> inputs() { return inputs_; }
-  /// `unread` lists the outputs that nothing needs.
-  void prepare(std::span<const std::size_t> unread);
+  /// `unread` lists the outputs that nothing needs. `stream` is null unless the call is to use that
+  /// state in place of the model's.
+  void prepare(std::span<const std::size_t> unread, ir::StreamState* stream);
   /// Runs the operator, which may finish later.
   void call(void* stream);
   void collect();
@@ -77,6 +78,8 @@ class CustomFiring {
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
   std::vector<Destination> destinations_;
+  /// Of the call that is under way, if its node has state in a model.
+  ir::CustomInstance* instance_ = nullptr;
   std::shared_ptr<CustomOperator> object_;
   void* stream_ = nullptr;
   ForwardCall forward_{*this};

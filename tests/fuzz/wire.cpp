@@ -40,6 +40,7 @@ std::vector<protocol::Message> one_of_each_kind() {
           protocol::Unload{},
           protocol::Feed{1, 2, values},
           protocol::Cancel{},
+          protocol::Forget{},
           protocol::ReadStates{},
           protocol::Reply{1, 2, error, {values[0]}, {{"s", pair}}, {{protocol::Span()}, {{1, 2}}}},
           protocol::Share{1, 2, 3, 4, pair}};

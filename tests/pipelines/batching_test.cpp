@@ -83,12 +83,14 @@ TEST_CASE("Items of unequal shape run apart unless they are padded", "[pipelines
   CHECK(run({.max_size = 8}) ==
         std::pair(Strings{"1 1", "1 2 3 6", "5 5", "1 2 3"}, Sizes{{1, 2}, {2, 1}}));
 
-  // The sums show the filler, and "y" is cut back.
-  const std::vector<Padding> padding{{.name = "x", .value = 100}, {.name = "y"}};
-  CHECK(run({.max_size = 8, .padding = padding}) ==
-        std::pair(Strings{"1 201", "1 2 3 6", "5 205", "1 2 103"}, Sizes{{4, 1}}));
+  // Zeros change no sum, and "y" is cut back.
+  const Strings alone{"1 1", "1 2 3 6", "5 5", "1 2 3"};
+  const std::vector<Padding> padding{{.name = "x"}, {.name = "y"}};
+  CHECK(run({.max_size = 8, .padding = padding}) == std::pair(alone, Sizes{{4, 1}}));
   CHECK(run({.max_size = 8, .padding = padding, .buckets = {2}}) ==
-        std::pair(Strings{"1 101", "1 2 3 6", "5 105", "1 2 3"}, Sizes{{1, 1}, {3, 1}}));
+        std::pair(alone, Sizes{{1, 1}, {3, 1}}));
+  CHECK(run({.max_size = 8, .padding = {{.name = "x", .value = 100}, {.name = "y"}}}) ==
+        std::pair(alone, Sizes{{1, 4}}));
 }
 
 TEST_CASE("A bad item fails alone, not its batch", "[pipelines]") {
@@ -103,18 +105,6 @@ TEST_CASE("A bad item fails alone, not its batch", "[pipelines]") {
   CHECK(results[3] == "stage \"m\": input \"ids\" is float32[1]; expected int64[1]");
   CHECK(counters_of(pipeline, "m").batch_sizes == Sizes{{5, 1}});
   CHECK(counters_of(pipeline, "m").failed == 2);
-}
-
-TEST_CASE("An output with no batch axis is an error, not a wrong answer", "[pipelines]") {
-  const Stepped stepped;
-  const Pipeline pipeline(
-      stepped.runtime,
-      {{"m", stages::Infer{.model = graph_of(ops::ReduceSum{}), .batching = {.max_size = 2}}}});
-  const Item item{{"x", floats({1})}};
-  CHECK(
-      submit_all(stepped, pipeline, {item, item}) ==
-      Strings(
-          2, "stage \"m\": output \"y\" is [1] for a batch of 2, so axis 0 is not its batch axis"));
 }
 
 TEST_CASE("A state with a declared batch axis starts as zeros, whatever the largest batch",

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "graph/batching/axis_rules.hpp"
+#include "graph/batching/independence.hpp"
+#include "graph/ops/control.hpp"
+
+namespace troupe::ir {
+
+/// Follows the items of a batch from node to node. An obstacle passes on to whatever reads the
+/// value, so one that reaches no output does no harm.
+class ItemTracer {
+ public:
+  ItemTracer(std::int64_t count, const Evaluator& evaluate) : count_(count), evaluate_(evaluate) {}
+
+  /// Returns the graph's outputs.
+  Pairings walk(const Graph& graph, Pairings inputs);
+
+  /// If it is set, it sees each node's inputs, and may correct what was found for its outputs.
+  std::function<void(const Graph&, const Node&, const Pairings&, Pairings&)> amend;
+  std::optional<Obstacle> effect;
+  bool is_assumed = false;
+
+ private:
+  Pairings through_operator(const Node& node, const Pairings& inputs);
+  /// Sets one side of `outputs`. Returns nothing if the node cannot take these inputs.
+  std::optional<Inference> infer(const Node& node, const Pairings& inputs, Fact Pairing::* side,
+                                 Pairings& outputs) const;
+  /// Says how an output of fixed shapes is stacked, or that it is shared. Returns false if neither.
+  bool settle(const PairedNode& node, std::size_t index, Pairing& output);
+  std::optional<Stacking> stacking_through(const PairedNode& node, std::size_t index,
+                                           const Shape& shape, std::size_t axis) const;
+  /// For a node that picks from the items' axis, at indices that follow from the shapes.
+  std::optional<Stacking> stacking_of_picks(const PairedNode& node, const Pairing& output) const;
+
+  // These are in item_tracer_control.cpp.
+
+  Pairings through_branches(const Node& node, const Pairings& inputs);
+  Pairings through_loop(const Node& node, const Pairings& inputs);
+  /// For a loop that has an iteration for each item.
+  Pairings through_loop_over_items(const Node& node, const Pairings& inputs);
+  /// The outputs of a control-flow node that cannot be followed.
+  Pairings obstructed(const Node& node, const Obstacle& obstacle);
+
+  const std::int64_t count_;
+  const Evaluator& evaluate_;
+};
+
+}  // namespace troupe::ir
