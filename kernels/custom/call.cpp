@@ -66,6 +66,10 @@ void* Destination::address() {
   } else if (request_ == WriteRequest::write && is_on_host(tensor_)) {
     tensor_ = firing_->private_copy(std::move(tensor_));  // It may have been assigned.
   }
+  // What the operator leaves unwritten must not show another request's data.
+  if (!is_touched_ && request_ == WriteRequest::write && is_on_host(tensor_) &&
+      dtype() != DType::string)
+    std::fill_n(data_of(tensor_), tensor_.bytes().size(), std::byte{});
   is_touched_ = true;
   return data_of(tensor_);
 }

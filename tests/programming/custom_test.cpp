@@ -147,6 +147,23 @@ TEST_CASE("By default each output is zeros like the first argument", "[custom]")
   CHECK(outputs[1].read() == integers({0, 0}));
 }
 
+TEST_CASE("What an operator leaves unwritten is zeros, not an earlier request's data", "[custom]") {
+  const ops::Custom prefix = custom({.forward = [](ForwardCall& call) {
+    const auto count = static_cast<std::size_t>(call.argument().values<float>()[0]);
+    std::ranges::fill(call.output().edit<float>().first(count), 7.0F);
+  }});
+  constexpr std::int64_t length = 1 << 14;
+  Graph graph;
+  graph.output("y", graph.add(ops::ReduceSum{},
+                              graph.add(prefix, graph.input("x", DType::float32, {length}))));
+  const Model model = runtime().compile(graph);
+  for (const float count : {float{length}, 1.0F}) {
+    Tensor x = Tensor::zeros(DType::float32, {length});
+    x.edit<float>()[0] = count;
+    CHECK(model.run({{"x", x}})["y"].item<float>() == 7 * count);
+  }
+}
+
 TEST_CASE("Inference fills in an unknown input, and may not contradict a known one", "[custom]") {
   const std::string name = custom(with_weight()).op_type;
   Graph graph;
