@@ -160,7 +160,7 @@ def conv(g: Draft, x: Value) -> Value:
     shape, attributes = conv_form(g, x)
     filters = g.weights(shape, math.prod(shape[1:]))
     if g.chance(0.1):
-        # The factor stays finite, since ONNX leaves open whether an infinite weight meets the padding.
+        # It stays finite, since ONNX leaves open whether an infinite weight meets the padding.
         factor = g.add("Tanh", g.input(())) if g.chance() else g.constant(0.75)
         filters = g.add("Mul", filters, factor)
     bias = g.uniform(shape[:1]) if g.chance() else None

@@ -1,4 +1,4 @@
-"""The quantised steps of a random graph. Their arithmetic is exact, so ties fall alike everywhere."""
+"""The quantised steps of a random graph. They are exact, so ties fall alike everywhere."""
 
 import math
 from typing import Any

@@ -64,7 +64,7 @@ def taps(x: Tensor, filler: float, **window: Attribute) -> Iterator[tuple[tuple[
         less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
         pads = less + more if mode == b"SAME_UPPER" else more + less
     widths = [(0, 0), (0, 0), *zip(pads[:axes], pads[axes:], strict=True)]
-    padded = np.pad(x, widths, constant_values=filler)
+    padded: Tensor = np.pad(x, widths, constant_values=filler)
     for tap in itertools.product(*map(range, kernel)):
         places = zip(tap, dilations, padded.shape[2:], reach, strides, strict=True)
         stops = [
@@ -84,7 +84,7 @@ def conv(x: Tensor, w: Tensor, bias: Tensor = None, group: int = 1, **window: At
 
 def conv_transpose(x: Tensor, w: Tensor, bias: Tensor = None, *, strides: list[int]) -> Tensor:
     spans = [(size - 1) * stride + 1 for size, stride in zip(x.shape[2:], strides, strict=True)]
-    y = np.zeros((len(x), w.shape[1], *(np.add(spans, w.shape[2:]) - 1)), x.dtype)
+    y: Tensor = np.zeros((len(x), w.shape[1], *(np.add(spans, w.shape[2:]) - 1)), x.dtype)
     for tap in np.ndindex(w.shape[2:]):
         places = map(slice, tap, np.add(tap, spans), strides)
         y[(..., *places)] += np.einsum("nc...,cf->nf...", x, w[(..., *tap)])
@@ -144,7 +144,8 @@ def reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def log_sum_exp(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    return np.logaddexp.reduce(x, axes, keepdims=keepdims)
+    y = np.logaddexp.reduce(x, axes, keepdims=True)
+    return y if keepdims else y.squeeze(axes)
 
 
 def quantize(x: Tensor, scale: Tensor, zero: Tensor = None) -> Tensor:
