@@ -1,5 +1,6 @@
 #include "graph/onnx/control_flow.hpp"
 
+#include "graph/onnx/values.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
@@ -29,12 +30,65 @@ Edge* list_of_one(Body& body, std::int64_t value) {
 }
 
 /// The inputs of a Loop node: these two, and then the inputs of `node` from `first` on.
-Edges loop_inputs(Edge* limit, Edge* condition, const NodeDraft& node, std::size_t first) {
-  Edges inputs{limit, condition};
-  for (std::size_t index = first; index < node.inputs.size(); ++index) {
-    inputs.push_back(node.input(index));
-  }
+Edges loop_inputs(Edge* limit, Edge* condition, NodeDraft& node, std::size_t first) {
+  Edges inputs = node.inputs.variadic(first);
+  inputs.insert(inputs.begin(), {limit, condition});
   return inputs;
+}
+
+/// The shape of a step as the body's `output` declares it, with 0 for what that leaves open.
+/// Nothing unless it says more than is `inferred`. Declarations are often stale, so they never
+/// overrule that.
+std::optional<Shape> declared_step(const onnx::ValueInfoProto& output,
+                                   const std::optional<Shape>& inferred) {
+  const std::optional<Shape> declared = type_from(output.type()).shape;
+  if (!declared || declared->rank() == 0 || (inferred && inferred->rank() != declared->rank()))
+    return std::nullopt;
+  Shape step = inferred.value_or(Shape::filled(declared->rank(), dynamic));
+  bool says_more = !inferred;
+  for (std::size_t axis = 0; axis < step.rank(); ++axis) {
+    if (step[axis] != dynamic) continue;
+    says_more |= (*declared)[axis] != dynamic;
+    step[axis] = std::max<std::int64_t>((*declared)[axis], 0);
+  }
+  return says_more ? std::optional(step) : std::nullopt;
+}
+
+/// `stack`, which takes the shape `empty` if `rows` is 0.
+Edge* or_empty(ir::Term stack, ir::Term rows, const Shape& empty) {
+  ir::Graph& graph = stack.pen().graph;
+  Body none(graph);
+  // Where its rank is known, a 0 keeps whatever the loop could tell from its inputs.
+  const Tensor dims = Tensor::of<std::int64_t>({empty.end() - empty.begin()},
+                                               std::span(empty.begin(), empty.end()));
+  none.add_output(add(none, ops::Reshape{.allowzero = !stack.type().shape},
+                      {none.capture(stack.edge()), constant(none, dims)}));
+  Body some(graph);
+  some.add_output(some.capture(stack.edge()));
+  return Body::to_if(equals(rows, 0).edge(), std::move(none), std::move(some))
+      .add_to(graph, stack.pen().name + "/empty")
+      .front();
+}
+
+/// Adds a loop whose body is `proto`. Without an iteration, only the declarations of that may tell
+/// the shapes of its stacks.
+Edges add_loop(NodeDraft& node, const ir::ControlNode& control, const onnx::GraphProto& proto) {
+  const auto& loop = control.op.as<Loop>();
+  Edges results = control.add_to(node.graph, node.name);
+  const int first_step = proto.output_size() - static_cast<int>(loop.stacked.size());
+  for (int index = 0; index < std::ssize(loop.stacked); ++index) {
+    const std::size_t output = loop.carried + index;
+    const std::optional<Shape> step = declared_step(
+        proto.output(first_step + index), control.op.bodies()[0]->outputs[output].edge->type.shape);
+    if (!step || !node.wants_output(output)) continue;
+    const ir::Term stack = node.pen(results[output]);
+    const ir::Term rows =
+        loop.scanned.empty()
+            ? stack.length(0)
+            : node.pen(control.inputs[loop.first_scanned_input()]).length(loop.scanned[0].axis);
+    results[output] = or_empty(stack, rows, ir::stack_shape(loop.stacked[index], 0, *step));
+  }
+  return results;
 }
 
 /// A scalar for the body's input of that number, which some exporters declare as a list of one.
@@ -64,7 +118,7 @@ std::vector<Loop::Direction> take_directions(NodeDraft& node, std::string_view a
 /// sequences could have a length of its own. That is a loop over the batch around the usual one.
 Edges scan_batch(NodeDraft& node, const onnx::GraphProto& proto, const Loop& loop) {
   Edges inputs = loop_inputs(nullptr, nullptr, node, 1);
-  Edge* const lengths = node.inputs[0];
+  Edge* const lengths = node.inputs.optional(0);
   if (lengths != nullptr) inputs.push_back(lengths);
   const Loop over_batch{.scanned = std::vector<Loop::Direction>(inputs.size() - 2),
                         .stacked = std::vector<Loop::Direction>(loop.output_count())};
@@ -110,15 +164,15 @@ Edges translate_if(NodeDraft& node) {
   Body then = branch("then_branch");
   Body otherwise = branch("else_branch");
   node.refuse_other_attributes();
-  return Body::to_if(node.input(0), std::move(then), std::move(otherwise))
+  return Body::to_if(node.inputs.required(0), std::move(then), std::move(otherwise))
       .add_to(node.graph, node.name);
 }
 
 Edges translate_loop(NodeDraft& node) {
   const onnx::GraphProto& proto = take_graph(node, "body");
   node.refuse_other_attributes();
-  node.inputs.resize(std::max(node.inputs.size(), Loop::first_carried_input));
-  const Edges inputs = loop_inputs(node.inputs[0], node.inputs[1], node, Loop::first_carried_input);
+  const Edges inputs = loop_inputs(node.inputs.optional(0), node.inputs.optional(1), node,
+                                   Loop::first_carried_input);
   Loop loop{.carried = inputs.size() - Loop::first_carried_input, .body_decides = true};
   require(std::cmp_greater(proto.output_size(), loop.carried),
           "its body gives {} values, but needs at least {}", proto.output_size(), loop.carried + 1);
@@ -133,13 +187,13 @@ Edges translate_loop(NodeDraft& node) {
   const Edges results = node.import_body(proto, body, arguments);
   for (Edge* const result : std::span(results).subspan(1)) body.add_output(result);
   body.add_output(results[0]);
-  return std::move(body).to_loop(loop, inputs).add_to(node.graph, node.name);
+  return add_loop(node, std::move(body).to_loop(loop, inputs), proto);
 }
 
 Edges translate_scan(NodeDraft& node) {
   const onnx::GraphProto& proto = take_graph(node, "body");
   const bool has_batch = node.opset < 9;
-  const std::int64_t given = std::ssize(node.inputs) - (has_batch ? 1 : 0);
+  const std::int64_t given = std::ssize(node.inputs.variadic(has_batch ? 1 : 0));
   const std::int64_t scanned = node.take<std::int64_t>("num_scan_inputs").value_or(0);
   require(scanned >= 1 && scanned <= given, "num_scan_inputs is {}, but must be from 1 to {}",
           scanned, given);
@@ -157,7 +211,7 @@ Edges translate_scan(NodeDraft& node) {
   Body body(node.graph, loop, inputs);
   const Edges arguments(body.parameters().begin() + 1, body.parameters().end());
   for (Edge* const result : node.import_body(proto, body, arguments)) body.add_output(result);
-  return std::move(body).to_loop(loop, inputs).add_to(node.graph, node.name);
+  return add_loop(node, std::move(body).to_loop(loop, inputs), proto);
 }
 
 Edges translate_sequence_map(NodeDraft& node) {
@@ -166,13 +220,13 @@ Edges translate_sequence_map(NodeDraft& node) {
   const Loop loop{.carried = static_cast<std::size_t>(proto.output_size())};
   // The loop carries a sequence for each output, whose dtype only the body can tell.
   Edge open_sequence{0, {}, {.kind = Value::Kind::sequence}};
-  Edges inputs{node.add(ops::SequenceLength{}, {node.input(0)}), nullptr};
+  Edges inputs{node.add(ops::SequenceLength{}, {node.inputs.required(0)}), nullptr};
   inputs.resize(inputs.size() + loop.carried, &open_sequence);
 
   Body body(node.graph, loop, inputs);
   Edges arguments;
-  for (std::size_t index = 0; index < node.inputs.size(); ++index) {
-    Edge* const input = body.capture(node.input(index));
+  for (Edge* const given : node.inputs.variadic(0)) {
+    Edge* const input = body.capture(given);
     const bool is_sequence = input->type.kind == Value::Kind::sequence;
     arguments.push_back(is_sequence ? add(body, ops::SequenceAt{}, {input, body.parameters()[0]})
                                     : input);

@@ -151,7 +151,13 @@ std::optional<FunctionCall> Functions::standard(const onnx::NodeProto& node, std
   if (schema == nullptr || !(schema->HasFunction() || schema->HasContextDependentFunction()))
     return std::nullopt;
 
-  const onnx::NodeProto whole = self_contained(node);
+  onnx::NodeProto whole = self_contained(node);
+  // The library goes by names, and an argument that a call left out has one in its function.
+  whole.clear_input();
+  for (int index = 0; const ir::Edge* const input : inputs) {
+    whole.add_input(input != nullptr ? node.input(index) : "");
+    ++index;
+  }
   Arguments arguments;
   for (const auto& [name, declared] : schema->attributes()) {
     arguments[name] = declared.default_value.name().empty() ? nullptr : &declared.default_value;

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "graph/dims.hpp"
-#include "graph/onnx/other_domains.hpp"
+#include "graph/onnx/formulas.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
@@ -47,6 +47,8 @@ Terms embed_layer_norm(NodeDraft& node) {
   const Term ids = node.term(0);
   const Term positions = node.optional_term(8) ? node.term(8) : ids.length(1).counted();
   Term sum = node.term(2).picked(0, ids) + node.term(3).picked(0, positions);
+  // The table of segments may come without any ids to look up.
+  node.inputs.optional(4);
   if (node.optional_term(1)) sum = sum + node.term(4).picked(0, node.term(1));
   const Term mask = node.optional_term(7) ? node.term(7) : ids.zeros();
   return {emit(ops::LayerNormalization{-1, take_epsilon(node)}, {sum, node.term(5), node.term(6)}),

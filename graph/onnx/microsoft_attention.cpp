@@ -1,7 +1,7 @@
-// ONNX Runtime's attention operators. Inside, queries, keys and values are all
-// [batch, head, position, feature], and the formula is the one that the passes fuse.
+// ONNX Runtime's attention operators, in the formula that the passes fuse.
 
-#include "graph/onnx/other_domains.hpp"
+#include "graph/onnx/formulas.hpp"
+#include "graph/onnx/heads.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
@@ -12,11 +12,6 @@ using ir::emit;
 using ir::Term;
 using ir::Terms;
 using ir::to_the_end;
-
-Term in_heads(Term x, std::int64_t heads) {
-  return x.reshaped({0, 0, heads, -1}).transposed({0, 2, 1, 3});
-}
-Term from_heads(Term x) { return x.transposed({0, 2, 1, 3}).reshaped({0, 0, -1}); }
 
 struct Attending {
   Term query;
@@ -33,29 +28,42 @@ struct Attending {
   }
   Term key_positions() const { return key.length(2).counted(); }
 
-  /// The options that Attention and MultiHeadAttention share. `mask` has lengths or flags.
-  void take_masks(NodeDraft& node, Term mask) {
+  /// `bounds` has where each item's keys end. If it is twice as long as the batch, it goes on with
+  /// where they start.
+  Term keys_within(Term bounds) const {
+    const Term items = query.length(0);
+    const Term padded = concat(0, {bounds, bounds.number(0).expanded(items.unsqueezed({0}))});
+    const Term starts =
+        where(equals(bounds.length(0), items * 2), padded.sliced(0, items, items * 2), 0);
+    const Term ends = bounds.sliced(0, 0, items);
+    return emit(ops::And{}, {key_positions() + 1 > starts.unsqueezed({1, 2, 3}),
+                             key_positions() < ends.unsqueezed({1, 2, 3})});
+  }
+
+  /// The options that Attention and MultiHeadAttention share. `mask` has bounds or flags. `past`
+  /// holds the keys that came from a cache, if any did.
+  void take_masks(NodeDraft& node, Term mask, Term past) {
     const float penalty = node.take<float>("mask_filter_value").value_or(-10000);
     if (mask) {
-      if (mask.rank() > 3 || (mask.rank() == 1 && mask.has_fixed_shape() &&
-                              query.dims()[0] != dynamic && mask.dims()[0] != query.dims()[0])) {
+      if (mask.rank() > 3)
         fail(ErrorCode::unsupported, "a mask of {} is not supported", mask.type());
-      }
-      allow_only(mask.rank() == 1   ? key_positions() < mask.as(DType::int64).unsqueezed({1, 2, 3})
+      allow_only(mask.rank() == 1   ? keys_within(mask.as(DType::int64))
                  : mask.rank() == 2 ? mask.unsqueezed({1, 2}) > 0
                                     : mask.unsqueezed({1}) > 0,
                  penalty);
     }
     if (node.take<std::int64_t>("unidirectional").value_or(0) == 0) return;
-    const Term own = query.length(2).counted() + (key.length(2) - query.length(2));
-    allow_only(key_positions() < own.unsqueezed({1}) + 1, -std::numeric_limits<double>::infinity());
+    // The first query lines up with the first new key. The last sees every key, however many.
+    const Term steps = query.length(2).counted() + 1;
+    const Term seen = where(equals(steps, query.length(2)), key.length(2),
+                            past ? steps + past.length(-2) : steps);
+    allow_only(key_positions() < seen.unsqueezed({1}), hidden_score);
   }
 
   Term result(NodeDraft& node, float cap = 0) const {
     const float scale = node.take<float>("scale").value_or(0);
-    Term scores =
-        matmul(query, key.transposed({0, 1, 3, 2})) *
-        (scale != 0 ? query.number(scale) : 1 / square_root(query.length(3).as(query.dtype())));
+    Term scores = matmul(query, key.transposed({0, 1, 3, 2})) *
+                  (scale != 0 ? query.number(scale) : usual_scale(query));
     if (cap > 0) scores = cap * emit(ops::Tanh{}, {scores / cap});
     return from_heads(matmul(emit(ops::Softmax{}, {bias ? scores + bias : scores}), value));
   }
@@ -64,6 +72,8 @@ struct Attending {
 Terms packed_attention(NodeDraft& node) {
   node.take_only("do_rotary", 0);
   node.take_only("past_present_share_buffer", 0);
+  // The length of the past matters only in a shared buffer.
+  node.inputs.optional(6);
   const std::int64_t heads = node.take_count("num_heads");
   Term all = matmul(node.term(0), node.term(1));
   if (node.optional_term(2)) all = all + node.term(2);
@@ -71,20 +81,20 @@ Terms packed_attention(NodeDraft& node) {
   const Terms parts = emit(ops::Split{2}, {all, sizes ? all.integers(*sizes) : Term()}, 3);
   Attending attention{in_heads(parts[0], heads), in_heads(parts[1], heads),
                       in_heads(parts[2], heads), node.optional_term(5)};
-  if (const Term past = node.optional_term(4)) {
+  const Term past = node.optional_term(4);
+  if (past) {
     attention.key = concat(2, {past.picked(0, 0), attention.key});
     attention.value = concat(2, {past.picked(0, 1), attention.value});
   }
-  attention.take_masks(node, node.optional_term(3));
+  attention.take_masks(node, node.optional_term(3), past);
   return {attention.result(node),
-          node.output_count > 1
+          node.wants_output(1)
               ? concat(0, {attention.key.unsqueezed({0}), attention.value.unsqueezed({0})})
               : Term()};
 }
 
 Terms multi_head_attention(NodeDraft& node) {
-  if (!node.optional_term(2) || node.inputs.size() > 8)
-    fail(ErrorCode::unsupported, "packed inputs and shared caches are not supported");
+  if (!node.optional_term(2)) fail(ErrorCode::unsupported, "packed inputs are not supported");
   const std::int64_t heads = node.take_count("num_heads");
   const Term bias = node.optional_term(3);
   const Term width = node.term(0).length(2);
@@ -98,7 +108,8 @@ Terms multi_head_attention(NodeDraft& node) {
     return index > 0 && node.optional_term(5 + index) ? concat(2, {node.term(5 + index), x}) : x;
   };
   Attending attention{operand(0), operand(1), operand(2), node.optional_term(5)};
-  attention.take_masks(node, node.optional_term(4));
+  attention.take_masks(node, node.optional_term(4),
+                       node.term(1).rank() == 4 ? Term() : node.optional_term(6));
   return {attention.result(node), attention.key, attention.value};
 }
 
@@ -142,8 +153,6 @@ Terms rotary_embedding(NodeDraft& node) {
 
 Terms grouped_attention(NodeDraft& node) {
   node.take_only("smooth_softmax", -1, 0);
-  if (node.inputs.size() > 11)
-    fail(ErrorCode::unsupported, "head sinks and quantised caches are not supported");
   const std::int64_t heads = node.take_count("num_heads");
   const std::int64_t groups = node.take_count("kv_num_heads");
   const Term given = node.term(0);
@@ -160,11 +169,13 @@ Terms grouped_attention(NodeDraft& node) {
   const Term starts = where(equals(total, steps), 0, lengths - steps);
   const Term positions = starts.unsqueezed({1}) + steps.counted();
   const bool interleaves = node.take<std::int64_t>("rotary_interleaved").value_or(0) != 0;
+  const Term cosines = node.optional_term(7);
+  const Term sines = node.optional_term(8);
+  const Term places = node.optional_term(9);
   if (node.take<std::int64_t>("do_rotary").value_or(0) != 0) {
-    for (Term& part : std::span(parts).first(2)) {
-      part = rotated(part, node.optional_term(9) ? node.term(9) : positions, node.term(7),
-                     node.term(8), interleaves);
-    }
+    require(cosines && sines, "do_rotary needs cos_cache and sin_cache");
+    for (Term& part : std::span(parts).first(2))
+      part = rotated(part, places ? places : positions, cosines, sines, interleaves);
   }
   for (std::size_t index = 1; index < 3; ++index) {
     const Term past = node.optional_term(2 + index);
@@ -173,20 +184,23 @@ Terms grouped_attention(NodeDraft& node) {
     const Term room = emit(ops::Pad{}, {past, past.list({0, 0, 0, 0, 0, 0, missing, 0})});
     parts[index] = emit(ops::TensorScatter{2}, {room, parts[index], starts});
   }
-  const auto for_each_head = [&](Term x) {
-    x = x.sliced(2, 0, total);
-    return heads == groups
-               ? x
-               : x.picked(1, total.number(static_cast<double>(heads)).counted() / (heads / groups));
-  };
+  const auto filled = [&](Term x) { return for_each_head(x.sliced(2, 0, total), parts[0]); };
   require(heads % groups == 0, "num_heads must be a multiple of kv_num_heads");
-  Attending attention{parts[0], for_each_head(parts[1]), for_each_head(parts[2]),
-                      node.optional_term(10)};
-  const Term age = positions.unsqueezed({1, 3}) - attention.key_positions();
+  Attending attention{parts[0], filled(parts[1]), filled(parts[2]), node.optional_term(10)};
+  // No query sees the padding of a prompt, even one that is part of it.
+  const Term own = positions.unsqueezed({1, 3});
+  const Term last = emit(ops::Min{}, {own, lengths.unsqueezed({1, 2, 3}) - 1});
+  const Term keys = attention.key_positions();
+  const float cap = node.take<float>("softcap").value_or(0);
   const std::int64_t window = node.take<std::int64_t>("local_window_size").value_or(-1);
-  attention.allow_only(window >= 0 ? emit(ops::And{}, {age > -1, age < window}) : age > -1,
-                       -std::numeric_limits<double>::infinity());
-  return {attention.result(node, node.take<float>("softcap").value_or(0)), parts[1], parts[2]};
+  if (window < 0) {
+    attention.allow_only(keys < last + 1, hidden_score);
+    return {attention.result(node, cap), parts[1], parts[2]};
+  }
+  // A query whose window holds only padding gives zeros.
+  const Term first = own - window + 1;
+  attention.allow_only(emit(ops::And{}, {keys + 1 > first, keys < last + 1}), hidden_score);
+  return {where((first > last).squeezed({1}), 0, attention.result(node, cap)), parts[1], parts[2]};
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // The operators of ai.onnx.ml that prepare features.
 
-#include "graph/onnx/other_domains.hpp"
+#include "graph/onnx/formulas.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {

@@ -8,6 +8,20 @@
 #include "graph/ops/custom.hpp"
 
 namespace troupe::onnx_import {
+namespace {
+
+/// An output without a name is still made unless it is optional. Split, for one, divides its input
+/// among all that are listed.
+std::size_t outputs_to_make(const NodeDraft& node, const ir::OpDef& def) {
+  using enum ir::Operand::Arity;
+  const auto listed = static_cast<std::size_t>(node.proto.output_size());
+  if (!def.outputs.empty() && def.outputs.back().arity == variadic) return listed;
+  const auto needed =
+      static_cast<std::size_t>(std::ranges::count(def.outputs, required, &ir::Operand::arity));
+  return std::max(node.output_count(), std::min(listed, needed));
+}
+
+}  // namespace
 
 const onnx::AttributeProto& NodeDraft::take_message(std::string_view key,
                                                     onnx::AttributeProto::AttributeType type) {
@@ -42,16 +56,19 @@ void NodeDraft::set(const std::string& key, const ir::AttributeValue& value) {
   attributes.insert_or_assign(key, value);
 }
 
-ir::Edge* NodeDraft::input(std::size_t index) const {
-  if (index >= inputs.size() || inputs[index] == nullptr) {
-    fail(ErrorCode::invalid_argument, "input {} is missing", index);
-  }
-  return inputs[index];
+void NodeDraft::set_input(std::size_t index, const Tensor& value) {
+  inputs.set(index, constant(value));
 }
 
-void NodeDraft::set_input(std::size_t index, const Tensor& value) {
-  inputs.resize(std::max(inputs.size(), index + 1));
-  inputs[index] = constant(value);
+bool NodeDraft::wants_output(std::size_t index) const {
+  return std::cmp_less(index, proto.output_size()) &&
+         !proto.output(static_cast<int>(index)).empty();
+}
+
+std::size_t NodeDraft::output_count() const {
+  auto count = static_cast<std::size_t>(proto.output_size());
+  while (count > 1 && !wants_output(count - 1)) --count;
+  return count;
 }
 
 ir::Edge* NodeDraft::constant(const Tensor& value) const {
@@ -94,10 +111,11 @@ ir::Op NodeDraft::to_custom_op() {
 
 ir::Edges NodeDraft::finish() {
   const ir::Op made = to_op();
-  if (!made.is<ops::CustomNode>()) return ir::add_operator(graph, made, name, inputs, output_count);
+  if (!made.is<ops::CustomNode>())
+    return ir::add_operator(graph, made, name, inputs.all(), outputs_to_make(*this, made.def()));
   // A custom operator gives all of its outputs, however many the file names.
-  ir::Edges outputs = graph.add_node(made, name, inputs, made.usual_output_count()).outputs;
-  outputs.resize(std::min(outputs.size(), output_count));
+  ir::Edges outputs = graph.add_node(made, name, inputs.all(), made.usual_output_count()).outputs;
+  outputs.resize(std::min(outputs.size(), output_count()));
   return outputs;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "graph/body.hpp"
+#include "graph/onnx/node_inputs.hpp"
 #include "graph/term.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
@@ -20,8 +21,7 @@ struct NodeDraft {
   std::int64_t opset;
   std::string op;
   std::string name;
-  ir::Edges inputs{};
-  std::size_t output_count;
+  NodeInputs inputs;
   /// Adds the nodes of a graph in one of its attributes to a body, and returns that graph's
   /// results.
   FunctionRef<ir::Edges(const onnx::GraphProto&, ir::Body&, const ir::Edges& arguments)>
@@ -55,16 +55,18 @@ struct NodeDraft {
 
   void set(const std::string& key, const ir::AttributeValue& value);
 
-  /// Throws if the input is left out.
-  ir::Edge* input(std::size_t index) const;
-  ir::Term term(std::size_t index) { return pen(input(index)); }
-  ir::Term optional_term(std::size_t index) {
-    return pen(index < inputs.size() ? inputs[index] : nullptr);
-  }
+  /// Throws if the input is absent.
+  ir::Term term(std::size_t index) { return pen(inputs.required(index)); }
+  ir::Term optional_term(std::size_t index) { return pen(inputs.optional(index)); }
   void set_input(std::size_t index, const Tensor& value);
   ir::Edge* constant(const Tensor& value) const;
   /// Adds another node that this one needs, and returns its output.
   ir::Edge* add(std::any helper, ir::Edges operands) const;
+
+  /// Whether the file gives the output a name.
+  bool wants_output(std::size_t index) const;
+  /// One more than the position of the last that it does, and at least 1 if it lists any.
+  std::size_t output_count() const;
 
   /// The operator that `op` and `attributes` describe. Throws `unsupported` if any is left unread.
   ir::Op to_op();

@@ -1,7 +1,7 @@
 // The operators of ai.onnx.preview.training.
 
 #include "graph/gradients/differentiation.hpp"
-#include "graph/onnx/other_domains.hpp"
+#include "graph/onnx/formulas.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
@@ -15,14 +15,15 @@ using ir::Terms;
 /// each state. `update` gets one of each, with the penalty added, and gives the weight and states.
 Terms update_each(NodeDraft& node, std::size_t states,
                   FunctionRef<Terms(Term rate, Term step, const Terms&)> update) {
-  const std::size_t count = node.output_count / (1 + states);
-  require(node.inputs.size() == 2 + count * (2 + states), "its inputs do not fit its outputs");
+  const Terms tensors = node.pen(node.inputs.variadic(2));
+  const std::size_t count = node.proto.output_size() / (1 + states);
+  require(tensors.size() == count * (2 + states), "its inputs do not fit its outputs");
   const float penalty = node.take<float>("norm_coefficient").value_or(0);
   Terms outputs(count * (1 + states));
   for (std::size_t index = 0; index < count; ++index) {
     Terms given;
     for (std::size_t part = 0; part < 2 + states; ++part)
-      given.push_back(node.term(2 + part * count + index));
+      given.push_back(tensors[part * count + index]);
     given[1] = given[1] + penalty * given[0];
     const Terms fresh =
         update(node.term(0).as(given[0].dtype()), node.term(1).as(given[0].dtype()), given);
@@ -77,10 +78,10 @@ Terms gradient(NodeDraft& node) {
     const Tensor names = node.take<Tensor>(key).value_or(Tensor::zeros(DType::string, {0}));
     for (const std::string& name : names.values<std::string>()) named.push_back(node.lookup(name));
   }
-  if (named != node.inputs)
+  if (named != node.inputs.variadic(0))
     fail(ErrorCode::unsupported, "its inputs must be the values that xs and zs name");
-  require(node.output_count <= named.size(), "it has more outputs than inputs");
-  named.resize(node.output_count);
+  require(node.output_count() <= named.size(), "it has more outputs than inputs");
+  named.resize(node.output_count());
   ir::Differentiation pass(node.graph);
   for (const ir::Edge* const edge : named) pass.want(edge);
   pass.spread();

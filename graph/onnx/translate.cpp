@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "graph/dims.hpp"
 #include "graph/onnx/control_flow.hpp"
-#include "graph/onnx/other_domains.hpp"
+#include "graph/onnx/formulas.hpp"
 #include "graph/onnx/values.hpp"
 #include "graph/op_registry.hpp"
 #include "graph/ops/custom.hpp"
@@ -30,7 +31,7 @@ void list_becomes_input(NodeDraft& node, std::string_view attribute, std::size_t
 void float_becomes_input(NodeDraft& node, std::string_view attribute, std::size_t index) {
   const auto value = node.take<float>(attribute);
   if (!value) return;
-  const DType dtype = node.input(0)->type.dtype;
+  const DType dtype = node.inputs.required(0)->type.dtype;
   node.set_input(index,
                  Tensor::scalar(*value).cast(dtype == DType::undefined ? DType::float32 : dtype));
 }
@@ -72,27 +73,50 @@ ir::Edges old_pad(NodeDraft& node) {
 /// It treated its input as a matrix, whose rows start at `axis`.
 ir::Edges old_softmax(NodeDraft& node) {
   const std::int64_t axis = node.take<std::int64_t>("axis").value_or(1);
-  ir::Edge* const x = node.input(0);
+  ir::Edge* const x = node.inputs.required(0);
   if (axis == -1 || (x->type.shape && std::cmp_equal(axis, x->type.shape->rank() - 1))) {
     return node.finish();
   }
-  node.inputs[0] = node.add(ops::Flatten{axis}, {x});
+  node.inputs.set(0, node.add(ops::Flatten{axis}, {x}));
   ir::Edge* const rows = node.finish().front();
   return {node.add(ops::Reshape{.allowzero = true}, {rows, node.add(ops::Shape{}, {x})})};
 }
 
+/// A constant stays one, so that the shape of what it resizes is known.
+ir::Term clamped_scales(ir::Term scales, float least, float most) {
+  if (!scales.edge()->constant) return scales.clipped(least, most);
+  Floats clamped;
+  for (const double scale : to_doubles(scales.edge()->constant->load()))
+    clamped.push_back(std::clamp(static_cast<float>(scale), least, most));
+  return scales.pen().constant(Tensor::of<float>({std::ssize(clamped)}, clamped));
+}
+
 /// Upsample, and Resize before it had a choice of coordinates.
 ir::Edges old_resize(NodeDraft& node) {
+  using ops::Resize;
   if (const auto scales = node.take<Floats>("scales")) {
     node.set_input(1, Tensor::of<float>({std::ssize(*scales)}, *scales));
   }
+  const std::string mode = node.take<std::string>("mode").value_or("nearest");
+  const bool may_shrink = node.op == "Resize";
+  ir::Term x = node.term(0);
+  ir::Term scales = node.term(1);
+  const ir::ConstantPtr& known = scales.edge()->constant;
+  // The nearest pixel is the next one along an axis that shrinks, and else the one before.
+  if (may_shrink && mode == "nearest" &&
+      (!known ||
+       std::ranges::any_of(to_doubles(known->load()), [](double scale) { return scale < 1; }))) {
+    const Resize shrink{.coordinate_transformation_mode = Resize::Coordinates::asymmetric,
+                        .nearest_mode = Resize::Nearest::ceil};
+    x = ir::emit(shrink, {x, {}, clamped_scales(scales, 0, 1)});
+    scales = clamped_scales(scales, 1, std::numeric_limits<float>::infinity());
+  }
   node.op = "Resize";
-  node.inputs = {node.input(0), nullptr, node.input(1)};
+  node.inputs.refuse_unread();
+  node.inputs = NodeInputs({x.edge(), nullptr, scales.edge()});
   node.set("coordinate_transformation_mode", "asymmetric");
   node.set("nearest_mode", "floor");
-  if (const auto mode = node.take<std::string>("mode")) {
-    node.set("mode", *mode == "bilinear" ? "linear" : *mode);
-  }
+  node.set("mode", mode == "bilinear" ? "linear" : mode);
   return node.finish();
 }
 
@@ -102,7 +126,7 @@ ir::Edges old_batch_norm(NodeDraft& node) {
   if (node.take<std::int64_t>("spatial").value_or(1) == 0) {
     fail(ErrorCode::unsupported, "spatial=0 is not supported");
   }
-  if (node.output_count > 1) fail(ErrorCode::unsupported, "its training outputs need opset 14");
+  if (node.output_count() > 1) fail(ErrorCode::unsupported, "its training outputs need opset 14");
   return node.finish();
 }
 
@@ -111,14 +135,14 @@ ir::Edges old_group_norm(NodeDraft& node) {
   const auto groups = node.take<std::int64_t>("num_groups");
   require(groups.has_value(), "attribute num_groups is missing");
   node.set("num_groups", groups.value_or(0));
-  ir::Edge* const channels = node.add(ops::Shape{.start = 1, .end = 2}, {node.input(0)});
+  ir::Edge* const channels = node.add(ops::Shape{.start = 1, .end = 2}, {node.inputs.required(0)});
   ir::Edge* const group_size =
       node.add(ops::Div{}, {channels, node.constant(list_of({groups.value_or(0)}))});
   for (const std::size_t index : {1, 2}) {
     ir::Edge* const column =
-        node.add(ops::Unsqueeze{}, {node.input(index), node.constant(list_of({1}))});
-    node.inputs[index] =
-        node.add(ops::Reshape{}, {node.add(ops::Expand{}, {column, group_size}), channels});
+        node.add(ops::Unsqueeze{}, {node.inputs.required(index), node.constant(list_of({1}))});
+    node.inputs.set(
+        index, node.add(ops::Reshape{}, {node.add(ops::Expand{}, {column, group_size}), channels}));
   }
   return node.finish();
 }
@@ -127,26 +151,27 @@ ir::Edges old_group_norm(NodeDraft& node) {
 /// trainer could make use of it.
 ir::Edges dropout(NodeDraft& node) {
   if (node.opset < 7) node.take<std::int64_t>("is_test");
-  if (node.opset >= 7 && node.output_count == 1 &&
-      dtypes::floats.contains(node.input(0)->type.dtype)) {
+  if (node.opset >= 7 && node.output_count() == 1 &&
+      dtypes::floats.contains(node.inputs.required(0)->type.dtype)) {
     float_becomes_input(node, "ratio", 1);
     return node.finish();
   }
-  const ir::Edge* const training = node.inputs.size() > 2 ? node.inputs[2] : nullptr;
+  const ir::Edge* const training = node.inputs.optional(2);
   if (training != nullptr &&
       (!training->constant || to_doubles(training->constant->load()) != std::vector{0.0})) {
     return node.finish();
   }
-  // Neither matters outside training.
+  // The ratio and the seed matter only in training.
+  node.inputs.optional(1);
   node.take<float>("ratio");
   node.take<std::int64_t>("seed");
-  ir::Edges outputs{node.add(ops::Identity{}, {node.input(0)})};
-  if (node.output_count > 1) {
-    const DType dtype = node.opset < 10 ? node.input(0)->type.dtype : DType::boolean;
+  ir::Edges outputs{node.add(ops::Identity{}, {node.inputs.required(0)})};
+  if (node.output_count() > 1) {
+    const DType dtype = node.opset < 10 ? node.inputs.required(0)->type.dtype : DType::boolean;
     const Tensor keep =
         Tensor::scalar(true).cast(dtype == DType::undefined ? DType::float32 : dtype);
     outputs.push_back(
-        node.add(ops::ConstantOfShape{keep}, {node.add(ops::Shape{}, {node.input(0)})}));
+        node.add(ops::ConstantOfShape{keep}, {node.add(ops::Shape{}, {node.inputs.required(0)})}));
   }
   return outputs;
 }
@@ -193,7 +218,7 @@ ir::Edges old_broadcast(NodeDraft& node) {
     Integers added;
     for (std::int64_t next = node.term(1).rank(); first + next < rank; ++next)
       added.push_back(next);
-    node.inputs[1] = node.term(1).unsqueezed(added).edge();
+    node.inputs.set(1, node.term(1).unsqueezed(added).edge());
   }
   return node.finish();
 }
@@ -201,7 +226,7 @@ ir::Edges old_broadcast(NodeDraft& node) {
 /// Its slope had an element for each channel.
 ir::Edges old_prelu(NodeDraft& node) {
   if (node.term(1).rank() == 1 && node.term(0).rank() > 1)
-    node.inputs[1] = node.term(1).along(1, node.term(0)).edge();
+    node.inputs.set(1, node.term(1).along(1, node.term(0)).edge());
   return node.finish();
 }
 
@@ -303,8 +328,8 @@ const Translation* translation_of(const NodeDraft& node) {
 Formula formula_of(const NodeDraft& node) {
   static const Formulas& all = *[] {
     auto* const formulas = new Formulas;
-    for (const auto add :
-         {add_attention_formulas, add_microsoft_formulas, add_ml_formulas, add_training_formulas})
+    for (const auto add : {add_attention_formulas, add_microsoft_formulas, add_ml_formulas,
+                           add_standard_formulas, add_training_formulas})
       add(*formulas);
     return formulas;
   }();
@@ -313,21 +338,24 @@ Formula formula_of(const NodeDraft& node) {
 }
 
 ir::Edges apply_formula(Formula formula, NodeDraft& node) {
+  // They are read from a copy, since only the formula can say which of them it supports.
+  const ir::Edges inputs = NodeInputs(node.inputs).all();
   ir::Edges outputs;
-  for (ir::Edge* const input : node.inputs) {
+  for (ir::Edge* const input : inputs) {
     if (input == nullptr || !ir::is_unknown(input->type)) continue;
     // It comes after an operator that Troupe lacks, so the graph will never run.
     node.attributes.clear();
-    while (outputs.size() < node.output_count)
+    node.inputs = {};
+    while (outputs.size() < node.output_count())
       outputs.push_back(node.add(ops::Identity{}, {input}));
     return outputs;
   }
   outputs = ir::edges_of(formula(node));
-  outputs.resize(node.output_count);
-  for (int index = 0; ir::Edge*& output : outputs) {
-    if (output == nullptr && !node.proto.output(index).empty())
+  outputs.resize(node.output_count());
+  for (std::size_t index = 0; ir::Edge*& output : outputs) {
+    if (output == nullptr && node.wants_output(index))
       fail(ErrorCode::unsupported, "its output {} is not supported", index);
-    if (output != nullptr && std::ranges::count(node.inputs, output) > 0)
+    if (output != nullptr && std::ranges::count(inputs, output) > 0)
       output = node.add(ops::Identity{}, {output});
     ++index;
   }
@@ -350,6 +378,7 @@ ir::Edges translate(NodeDraft& node) {
                       : formula != nullptr ? apply_formula(formula, node)
                                            : node.finish();
   node.refuse_other_attributes();
+  node.inputs.refuse_unread();
   return outputs;
 }
 

@@ -36,6 +36,27 @@ TEST_CASE("An ONNX Loop reads outer values, and carries one that changes shape",
   }
 }
 
+TEST_CASE("Without an iteration, a stack has the shape that the body declares", "[onnx]") {
+  const Model model = load_text(R"(
+      g (float[?] x, int64[?] dims, int64 n) => (float[] looped, float[] scanned) {
+        looped = Loop(n, "") <body = b (int64 i, bool c) => (bool more, float[1, 3] step) {
+          more = Identity(c)
+          step = Reshape(x, dims)
+        }>
+        scanned = Scan(looped) <num_scan_inputs = 1, scan_output_axes = [1],
+                                body = s (float[] row) => (float[1, 3] same) {
+          same = Reshape(row, dims)
+        }>
+      })");
+  const auto run = [&](std::int64_t count, const Tensor& dims) {
+    return model.run({{"x", floats({1, 2, 3})}, {"dims", dims}, {"n", number(count)}});
+  };
+  CHECK(run(0, integers({1, 3}))["looped"].shape() == Shape{0, 1, 3});
+  CHECK(run(0, integers({1, 3}))["scanned"].shape() == Shape{1, 0, 3});
+  // A declaration that is wrong changes no result that has elements.
+  CHECK(run(1, integers({3}))["looped"] == floats({1, 3}, {1, 2, 3}));
+}
+
 TEST_CASE("A Scan cuts and stacks along any axis, in either direction", "[onnx]") {
   const Model model = load_text(R"(
       g (float[2] zero, float[2, n] x) => (float[2] total, float[2, n] sums, float[n, 2] back) {
