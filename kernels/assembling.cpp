@@ -107,16 +107,18 @@ void pad(Call& call) {
   const ir::Padding pads = ir::padding(call.inference()).value_or(ir::Padding{});
   Tensor kept = call.input(0);
   const Tensor& result = call.output(0, layout_like(call.output_shape(), kept));
+  const Tensor filler = call.has(2) ? call.input(2).reshape({}) : Tensor::zeros(result.dtype(), {});
   Shape starts = pads.before;
   for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
     const std::int64_t cut = std::max<std::int64_t>(-pads.before[axis], 0);
-    kept = narrow(kept, axis, cut,
-                  kept.shape()[axis] - cut + std::min<std::int64_t>(pads.after[axis], 0));
+    const std::int64_t rest =
+        kept.shape()[axis] - cut + std::min<std::int64_t>(pads.after[axis], 0);
+    if (rest < 0) return copy(context, filler, result);
+    kept = narrow(kept, axis, cut, rest);
     starts[axis] += cut;
   }
   copy(context, kept, box(result, starts, kept.shape()));
 
-  const Tensor filler = call.has(2) ? call.input(2).reshape({}) : Tensor::zeros(result.dtype(), {});
   // Each axis in turn extends the box that is filled.
   Shape filled = kept.shape();
   for (std::size_t axis = 0; axis < result.rank(); ++axis) {

@@ -51,10 +51,12 @@ void pad_shape(Inference& node) {
     const std::int64_t after = pads->after[axis];
     const std::int64_t kept =
         data[axis] + std::min<std::int64_t>(before, 0) + std::min<std::int64_t>(after, 0);
-    require(kept >= 0, "cannot remove {} elements from axis {}, which has {}", data[axis] - kept,
-            axis, data[axis]);
-    shape[axis] =
-        add_dims(kept, std::max<std::int64_t>(before, 0) + std::max<std::int64_t>(after, 0));
+    // What is removed beyond the data comes out of the padding at the other end.
+    const std::int64_t length =
+        add_dims(data[axis], std::max<std::int64_t>(before, 0) + std::max<std::int64_t>(after, 0));
+    require(length >= data[axis] - kept, "cannot remove {} elements from axis {}, which has {}",
+            data[axis] - kept, axis, length);
+    shape[axis] = length - (data[axis] - kept);
     require(kept > 0 || shape[axis] == 0 || node.op<ops::Pad>().mode == ops::Pad::Mode::constant,
             "axis {} has no elements to pad with", axis);
   }

@@ -22,6 +22,9 @@ std::optional<std::vector<double>> numbers(const Inference& node, std::size_t in
   return std::nullopt;
 }
 
+/// Whether a float32 has so many binary digits that it must stand for another number.
+bool was_rounded(double number) { return std::fmod(number, 0x1p-12) != 0; }
+
 std::int64_t checked_length(double length) {
   require(length >= 0 && length < 0x1p53, "an axis cannot be resized to {}", length);
   return static_cast<std::int64_t>(length);
@@ -53,15 +56,15 @@ Terms resize_gradient(Backward& node) {
 void keep_aspect_ratio(Resize::AspectRatio policy, const Shape& input,
                        const std::vector<std::size_t>& axes, std::vector<AxisResize>& result) {
   const auto [least, most] =
-      std::ranges::minmax(axes, {}, [&](std::size_t axis) { return result[axis].scale; });
-  const double scale = result[policy == Resize::AspectRatio::not_larger ? least : most].scale;
+      std::ranges::minmax(axes, {}, [&](std::size_t axis) { return result[axis].scale(); });
+  const AxisResize chosen = result[policy == Resize::AspectRatio::not_larger ? least : most];
   const bool known =
       std::ranges::none_of(axes, [&](std::size_t axis) { return input[axis] == dynamic; });
   for (const std::size_t axis : axes) {
-    result[axis].scale = scale;
-    result[axis].length =
-        known ? checked_length(std::floor(scale * static_cast<double>(input[axis]) + 0.5))
-              : dynamic;
+    result[axis].to = chosen.to;
+    result[axis].from = chosen.from;
+    const double length = static_cast<double>(input[axis]) * chosen.to / chosen.from;
+    result[axis].length = known ? checked_length(std::floor(length + 0.5)) : dynamic;
   }
 }
 
@@ -90,6 +93,33 @@ Declaration declare_resizing(Declaration op, const Resize& resize) {
 }
 
 }  // namespace
+
+SourcePosition::SourcePosition(Resize::Coordinates mode, const AxisResize& axis, std::int64_t input)
+    : numerator(axis.from), denominator(axis.to) {
+  using enum Resize::Coordinates;
+  const auto last_input = static_cast<double>(input - 1);
+  const auto last_output = static_cast<double>(axis.length - 1);
+  if (mode == align_corners || mode == tf_crop_and_resize) {
+    // The ends of the output lie on those of the region. A lone pixel of a crop is its middle.
+    const bool is_lone = axis.length == 1;
+    lead = is_lone && mode == tf_crop_and_resize ? 0.5 : 0;
+    numerator = (axis.end - axis.start) * last_input;
+    denominator = is_lone ? 1 : last_output;
+    origin = axis.start * last_input;
+    rounds_to_float32 = was_rounded(axis.start) || was_rounded(axis.end);
+    return;
+  }
+  rounds_to_float32 = was_rounded(axis.to);
+  if (mode == asymmetric || (mode == pytorch_half_pixel && axis.length == 1)) return;
+  if (mode == half_pixel_symmetric) {
+    // The middle of the output lies on that of the input.
+    lead = -last_output / 2;
+    offset = last_input / 2;
+    return;
+  }
+  lead = 0.5;
+  offset = mode == tf_half_pixel_for_nn ? 0 : -0.5;
+}
 
 std::optional<std::vector<AxisResize>> resizing(const Inference& node, const Resize& op,
                                                 const Shape& input) {
@@ -120,15 +150,18 @@ std::optional<std::vector<AxisResize>> resizing(const Inference& node, const Res
       require(std::isfinite(axis.start) && std::isfinite(axis.end), "roi must be finite");
     }
     if (sizes->empty()) {
-      axis.scale = (*scales)[entry];
-      require(axis.scale > 0, "a scale is {}, but must be positive", axis.scale);
-      // In float32, as the scale is: 10 times 0.7 must come to 7.
-      const float length = static_cast<float>(old_length) * static_cast<float>(axis.scale);
-      if (axis.length != dynamic && axis.scale != 1) axis.length = checked_length(length);
+      axis.to = (*scales)[entry];
+      require(axis.to > 0, "a scale is {}, but must be positive", axis.to);
+      // 10 times 0.7 must come to 7.
+      const double exact = old_length * axis.to;
+      if (axis.length != dynamic)
+        axis.length = checked_length(was_rounded(axis.to) ? static_cast<float>(exact) : exact);
     } else {
       require(axis.length != 0 || (*sizes)[entry] == 0, "an empty axis cannot be enlarged");
       axis.length = checked_length((*sizes)[entry]);
-      axis.scale = old_length == 0 ? 1 : (*sizes)[entry] / old_length;
+      if (old_length == 0) continue;
+      axis.to = (*sizes)[entry];
+      axis.from = old_length;
     }
   }
   if (!sizes->empty() && op.keep_aspect_ratio_policy != Resize::AspectRatio::stretch) {

@@ -104,11 +104,10 @@ Terms unpool(const Expansion& node) {
     dims.emplace_back((x.length(2 + axis) - 1) * strides[axis] + op.kernel_shape[axis] -
                       pads[axis] - pads[rank + axis]);
   }
-  const Term shape = x.list(dims);
-  const Term y = emit(ops::ScatterElements{}, {x.number(0).expanded(shape).reshaped({-1}),
-                                               node.input(1).reshaped({-1}), x.reshaped({-1})})
-                     .shaped({shape});
-  return {node.input(2) ? emit(ops::Pad{}, {y, x.list({shape * 0, node.input(2) - shape})}) : y};
+  const Term shape = node.input(2) ? node.input(2) : x.list(dims);
+  return {emit(ops::ScatterElements{}, {x.number(0).expanded(shape).reshaped({-1}),
+                                        node.input(1).reshaped({-1}), x.reshaped({-1})})
+              .shaped({shape})};
 }
 
 void require_boxes(const Inference& node, std::int64_t numbers) {
@@ -184,7 +183,8 @@ void define_sampling(OpRegistry& registry) {
   registry.define<ops::MaxUnpool>("MaxUnpool", "Puts the maxima of a MaxPool back among zeros.")
       .input("X", dtypes::floats, "The maxima.")
       .input("I", dtypes::int64, "Their positions.")
-      .optional_input("output_shape", dtypes::int64, "A shape to pad the result to.")
+      .optional_input("output_shape", dtypes::int64,
+                      "The shape of the result, in which `I` counts.")
       .attribute("kernel_shape", &ops::MaxUnpool::kernel_shape, "As in the pool.")
       .required()
       .attribute("strides", &ops::MaxUnpool::strides, "As in the pool.")

@@ -1,5 +1,7 @@
 #include "kernels/cpu/reduce.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "kernels/copy.hpp"
@@ -109,6 +111,24 @@ Tensor mean(const Context& context, const Tensor& x, ir::AxisSet axes) {
     if (axes[axis]) count *= static_cast<double>(x.shape()[axis]);
   }
   return Arithmetic(context)(Formula::div, reduce(context, Formula::add, x, axes), count);
+}
+
+Tensor euclidean_norm(const Context& context, const Tensor& x, ir::AxisSet axes) {
+  using enum Formula;
+  const Arithmetic math(context);
+  const auto norm_of = [&](const Tensor& terms) {
+    return math(sqrt, reduce(context, add, math(mul, terms, terms), axes));
+  };
+  const Tensor plain = contiguous(context, norm_of(x));
+  return dispatch(FloatTypes{}, x.dtype(), [&]<class T>() -> Tensor {
+    using Limits = std::numeric_limits<T>;
+    const T least = std::sqrt(Limits::min() / Limits::epsilon());
+    const auto is_in_doubt = [&](T norm) { return norm < least || std::isinf(norm); };
+    if (std::ranges::none_of(plain.values<T>(), is_in_doubt)) return plain;
+    const Tensor peak = reduce(context, max, math(abs, x), axes);
+    const Tensor unit = math(max, math(min, peak, Limits::max()), Limits::min());
+    return math(mul, norm_of(math(div, x, unit)), unit);
+  });
 }
 
 }  // namespace troupe::kernels::cpu

@@ -12,4 +12,7 @@ Tensor reduce(const Context& context, Formula formula, Tensor x, ir::AxisSet axe
 
 Tensor mean(const Context& context, const Tensor& x, ir::AxisSet axes);
 
+/// The root of the sum of the squares of floats, even if those overflow or underflow.
+Tensor euclidean_norm(const Context& context, const Tensor& x, ir::AxisSet axes);
+
 }  // namespace troupe::kernels::cpu

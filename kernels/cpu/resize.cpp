@@ -35,37 +35,14 @@ struct Filter {
   }
 };
 
-double source_coordinate(Resize::Coordinates mode, double at, const ir::AxisResize& axis,
-                         double input) {
-  const double exact_length = axis.scale * input;
+double nearest(Resize::Nearest mode, double x, double tie_margin) {
   switch (mode) {
-    using enum Resize::Coordinates;
-    case asymmetric: return at / axis.scale;
-    case tf_half_pixel_for_nn: return (at + 0.5) / axis.scale;
-    case align_corners: return axis.length == 1 ? 0 : at * (input - 1) / (exact_length - 1);
-    case tf_crop_and_resize: {
-      const double fraction = axis.length == 1 ? 0.5 : at / (exact_length - 1);
-      return (axis.start + fraction * (axis.end - axis.start)) * (input - 1);
-    }
-    case half_pixel_symmetric:
-      return input / 2 * (1 - static_cast<double>(axis.length) / exact_length) +
-             (at + 0.5) / axis.scale - 0.5;
-    case pytorch_half_pixel:
-      if (axis.length == 1) return 0;
-      break;
-    case half_pixel: break;
-  }
-  return (at + 0.5) / axis.scale - 0.5;
-}
-
-double nearest(Resize::Nearest mode, double x) {
-  switch (mode) {
-    case Resize::Nearest::round_prefer_ceil: return std::floor(x + 0.5);
+    case Resize::Nearest::round_prefer_ceil: return std::floor(x + 0.5 + tie_margin);
     case Resize::Nearest::floor: return std::floor(x);
     case Resize::Nearest::ceil: return std::ceil(x);
     case Resize::Nearest::round_prefer_floor: break;
   }
-  return std::ceil(x - 0.5);
+  return std::ceil(x - 0.5 - tie_margin);
 }
 
 double weight_at(const Resize& op, double distance) {
@@ -75,12 +52,13 @@ double weight_at(const Resize& op, double distance) {
   return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
 }
 
-void add_taps(std::vector<Tap>& taps, const Resize& op, double x, double scale, double input) {
+void add_taps(std::vector<Tap>& taps, const Resize& op, double x, double tie_margin, double scale,
+              double input) {
   const auto inside = [&](double position) {
     return static_cast<std::int64_t>(std::clamp(position, 0.0, input - 1));
   };
   if (op.mode == Resize::Mode::nearest) {
-    taps.push_back({inside(nearest(op.nearest_mode, x)), 1});
+    taps.push_back({inside(nearest(op.nearest_mode, x, tie_margin)), 1});
     return;
   }
   const double squeeze = op.antialias ? std::min(scale, 1.0) : 1;
@@ -101,12 +79,13 @@ void add_taps(std::vector<Tap>& taps, const Resize& op, double x, double scale, 
 Filter make_filter(const Resize& op, std::size_t axis, const ir::AxisResize& resize,
                    std::int64_t length) {
   const auto input = static_cast<double>(length);
+  const ir::SourcePosition source(op.coordinate_transformation_mode, resize, length);
   Filter filter{axis};
   for (std::int64_t at = 0; at < resize.length; ++at) {
-    const double x = source_coordinate(op.coordinate_transformation_mode, static_cast<double>(at),
-                                       resize, input);
+    const double x = source(at);
     const bool crops = op.coordinate_transformation_mode == Resize::Coordinates::tf_crop_and_resize;
-    if (!crops || (x >= 0 && x <= input - 1)) add_taps(filter.taps, op, x, resize.scale, input);
+    if (!crops || (x >= 0 && x <= input - 1))
+      add_taps(filter.taps, op, x, source.tie_margin(), resize.scale(), input);
     filter.starts.push_back(filter.taps.size());
   }
   return filter;
@@ -184,12 +163,12 @@ std::vector<Filter> make_filters(Call& call, const Resize& op, const Shape& inpu
   std::vector<Filter> filters;
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
     const ir::AxisResize& change = axes[axis];
-    if (change.scale == 1 && change.start == 0 && change.end == 1) continue;
+    if (change.changes_nothing()) continue;
     filters.push_back(make_filter(op, axis, change, input[axis]));
   }
   // Shrinking comes first, so that no step is larger than both the input and the output.
   std::ranges::sort(filters, {}, [&](const Filter& filter) {
-    return std::pair(axes[filter.axis].scale, filter.axis);
+    return std::pair(axes[filter.axis].scale(), filter.axis);
   });
   return filters;
 }

@@ -10,6 +10,7 @@ namespace troupe::kernels::cpu {
 /// LayerNormalization over the axes from `axis` on, or RMSNormalization if it does not centre.
 Step normalize_rows(const Call& call, std::int64_t axis, float epsilon, bool centres);
 Step normalize_groups(const Call& call, std::int64_t groups, float epsilon);
-Step softmax_of_rows(const Call& call, std::size_t axis);
+/// A logarithmic one may be along any axis.
+Step softmax_of_rows(const Call& call, std::size_t axis, bool logarithmic);
 
 }  // namespace troupe::kernels::cpu

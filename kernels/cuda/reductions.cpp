@@ -66,7 +66,7 @@ Recipe recipe_for(Reducer reducer) {
   using enum Combine;
   switch (reducer) {
     case Reducer::l1: return {add, "magnitude(x0)", "x0", 0};
-    case Reducer::l2: return {add, "real(x0) * real(x0)", "sqrt(x0)", 0, true};
+    case Reducer::l2: return {max, "fabs(real(x0))", "x0", 0, true};
     case Reducer::log_sum: return {add, "x0", "log(x0)", -infinity, true};
     case Reducer::log_sum_exp: return {max, "x0", "x0", -infinity, true};
     case Reducer::max: return {max, "x0", "x0", -infinity};
@@ -93,6 +93,15 @@ Tensor log_sum_exp(const Context& context, const Tensor& rows, const Tensor& pea
   const Tensor powers =
       map(context, context.allocate(rows.dtype(), rows.shape()), "exp(x0 - x1)", {rows, shifts});
   return map(context, shifts, "log(x0) + x1", {reduce_rows(context, Combine::add, powers), shifts});
+}
+
+Tensor euclidean_norm(const Context& context, const Tensor& rows, const Tensor& peaks) {
+  // In units of the peak, no square overflows or underflows.
+  const Tensor units = map(context, context.allocate(rows.dtype(), peaks.shape()),
+                           "x0 == 0 || x0 == infinity<float>() ? 1 : x0", {peaks});
+  const Tensor squares = map(context, context.allocate(rows.dtype(), rows.shape()),
+                             "(x0 / x1) * (x0 / x1)", {rows, units});
+  return map(context, units, "sqrt(x0) * x1", {reduce_rows(context, Combine::add, squares), units});
 }
 
 /// Integers are compared as int64.
@@ -232,6 +241,7 @@ Tensor reduce(const Context& context, Reducer reducer, const Tensor& x, ir::Axis
       as_rows(context, total, recipe.term, transposed(x, AxesLast(axes, x.rank()).there));
   const Tensor rows = reshaped(context, terms, {shape.element_count(), count});
   Tensor combined = reduce_rows(context, recipe.combine, rows);
+  if (reducer == Reducer::l2) combined = euclidean_norm(context, rows, combined);
   if (reducer == Reducer::log_sum_exp) combined = log_sum_exp(context, rows, combined);
   combined = reshaped(context, combined, shape);
   if (recipe.finish == "x0") return converted(context, combined, x.dtype());

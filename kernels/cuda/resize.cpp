@@ -15,36 +15,28 @@ namespace {
 
 using Coordinates = ops::Resize::Coordinates;
 
-/// Where the output position `x2` falls in the input, as a formula of that and two numbers.
-struct SourceCoordinate {
-  std::string_view formula;
-  double x5;
-  double x6;
-};
-
-SourceCoordinate coordinate_in_source(Coordinates mode, const ir::AxisResize& axis, double input) {
-  const bool is_pinned =
-      mode == Coordinates::align_corners || mode == Coordinates::pytorch_half_pixel;
-  if (is_pinned && axis.length == 1) return {"x2 * x5 / x6", 0, 1};
-  if (mode == Coordinates::align_corners)
-    return {"x2 * x5 / x6", input - 1, axis.scale * input - 1};
-  if (mode == Coordinates::asymmetric) return {"x2 * x5 / x6", 1, axis.scale};
-  return {"(x2 + 0.5) / x5 - x6", axis.scale, mode == Coordinates::tf_half_pixel_for_nn ? 0 : 0.5};
+/// For the output position `x2`, with the numerator in `x5` and the denominator in `x6`. The other
+/// numbers are 0 or a half in the modes that run here, so few kernels are generated.
+std::string position_formula(const ir::SourcePosition& source) {
+  return fmt::format("(static_cast<{}>((x2 + {:.1f}) * x5 / x6) + static_cast<double>({:.1f}))",
+                     source.rounds_to_float32 ? "float" : "double", source.lead, source.offset);
 }
 
-/// What is asked of a `Line` for the coordinate `x`.
-std::string sampling(const ops::Resize& op, std::string_view x) {
+/// What is asked of a `Line`.
+std::string sampling(const ops::Resize& op, const ir::SourcePosition& source) {
+  const std::string x = position_formula(source);
+  const double half = 0.5 + source.tie_margin();
   if (op.mode == ops::Resize::Mode::linear) return fmt::format("linear({})", x);
   if (op.mode == ops::Resize::Mode::cubic) {
     return fmt::format("cubic({}, {})", x, parameter(op.cubic_coeff_a, "x5"));
   }
   switch (op.nearest_mode) {
-    case ops::Resize::Nearest::round_prefer_ceil: return fmt::format("at(floor({} + 0.5))", x);
+    case ops::Resize::Nearest::round_prefer_ceil: return fmt::format("at(floor({} + {}))", x, half);
     case ops::Resize::Nearest::floor: return fmt::format("at(floor({}))", x);
     case ops::Resize::Nearest::ceil: return fmt::format("at(ceil({}))", x);
     case ops::Resize::Nearest::round_prefer_floor: break;
   }
-  return fmt::format("at(ceil({} - 0.5))", x);
+  return fmt::format("at(ceil({} - {}))", x, half);
 }
 
 Tensor resized_along(const Call& call, const Tensor& x, std::size_t axis,
@@ -54,13 +46,12 @@ Tensor resized_along(const Call& call, const Tensor& x, std::size_t axis,
   const std::int64_t length = std::exchange(shape[axis], change.length);
   Strides others = x.strides();
   const std::int64_t step = std::exchange(others[axis], 0);
-  const SourceCoordinate source =
-      coordinate_in_source(op.coordinate_transformation_mode, change, static_cast<double>(length));
+  const ir::SourcePosition source(op.coordinate_transformation_mode, change, length);
   return map(call.context(), call.context().allocate(x.dtype(), shape, layout_like(shape, x)),
              fmt::format("Line<{0}>{{reinterpret_cast<const {0}*>(x0) + x1, x3, x4}}.{1}",
-                         type_name(x.dtype()), sampling(op, source.formula)),
+                         type_name(x.dtype()), sampling(op, source)),
              {address_of(x), MapInput::position(others), MapInput::place_along(axis, x.rank()),
-              step, length, Tensor::scalar(source.x5), Tensor::scalar(source.x6)});
+              step, length, Tensor::scalar(source.numerator), Tensor::scalar(source.denominator)});
 }
 
 void resize_by_axes(Call& call) {
@@ -70,9 +61,9 @@ void resize_by_axes(Call& call) {
   std::vector<std::size_t> axes(changes.size());
   std::iota(axes.begin(), axes.end(), 0);
   // Shrinking comes first, so that no step is larger than both the input and the output.
-  std::ranges::stable_sort(axes, {}, [&](std::size_t axis) { return changes[axis].scale; });
+  std::ranges::stable_sort(axes, {}, [&](std::size_t axis) { return changes[axis].scale(); });
   for (const std::size_t axis : axes) {
-    if (changes[axis].scale != 1) x = resized_along(call, x, axis, changes[axis]);
+    if (!changes[axis].changes_nothing()) x = resized_along(call, x, axis, changes[axis]);
   }
   call.set_output(0, std::move(x));
 }

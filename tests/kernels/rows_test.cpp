@@ -41,6 +41,8 @@ TEST_CASE("Rows of any length are normalised", "[rows]") {
     CAPTURE(length);
     const Tensor x = random({5, 3, length});
     check_in_float64(ops::Softmax{}, {x});
+    check_in_float64(ops::LogSoftmax{}, {x});
+    check_in_float64(ops::LogSoftmax{1}, {random({2, 3, 2, length})});
     check_in_float64(ops::InstanceNormalization{}, {x, random({3}), random({3})});
     check_in_float64(ops::GroupNormalization{.num_groups = 2},
                      {random({2, 6, 9, length}), random({6}), random({6})});

@@ -26,24 +26,42 @@ bool is_plain_float32(const Call& call) {
   return call.output_count() == 1 && has_plain_inputs(call, 1);
 }
 
-/// Runs a primitive on the first input in the layout `strides`, in place if nobody else needs it.
-/// The other inputs are its scale and shift.
-Step normalizing(const Call& call, const dnnl::primitive_desc& description,
-                 const Strides& strides) {
-  if (!description) return nullptr;
-  return [primitive = Primitive(call.context(), description), strides](Call& each) {
-    const auto parameter = [&](std::size_t index) {
-      return each.has(index) ? data_of(each.input(index)) : nullptr;
-    };
-    const bool overwrites = is_sole_owner(each.input(0));
-    const Tensor x = in_layout(each.context(), each.input(0), strides);
-    const Tensor y = overwrites ? x : each.output(0, strides);
-    primitive.run({{DNNL_ARG_SRC, data_of(x)},
-                   {DNNL_ARG_DST, data_of(y)},
-                   {DNNL_ARG_SCALE, parameter(1)},
-                   {DNNL_ARG_SHIFT, parameter(2)}});
-    each.set_output(0, y);
-  };
+/// oneDNN adds up a mean in one long chain, whose error grows with the root of its length. This
+/// says whether that could come to 1e-4 of a deviation, as it does for large images far from zero.
+bool is_in_doubt(const Tensor& x, const Tensor& mean, const Tensor& variance, float epsilon) {
+  const auto terms = static_cast<float>(x.size()) / static_cast<float>(mean.size());
+  for (std::int64_t index = 0; index < mean.size(); ++index) {
+    const float centre = data_of<float>(mean)[index];
+    if (centre * centre * terms > 4e6F * (data_of<float>(variance)[index] + epsilon)) return true;
+  }
+  return false;
+}
+
+struct Statistics {
+  Tensor mean;
+  Tensor variance;
+};
+
+/// Runs a primitive that finds `count` means and variances, and standardises the first input by
+/// them in the layout `strides`. The next two inputs are its scale and shift. If the statistics are
+/// in doubt it gives nothing, and sets no output.
+std::optional<Statistics> standardise_with(const Primitive& primitive, Call& call,
+                                           const Strides& strides, std::int64_t count,
+                                           float epsilon) {
+  const Context& context = call.context();
+  const Tensor x = in_layout(context, call.input(0), strides);
+  const Tensor y = context.allocate(DType::float32, x.shape(), strides);
+  Statistics found{context.allocate(DType::float32, {count}),
+                   context.allocate(DType::float32, {count})};
+  primitive.run({{DNNL_ARG_SRC, data_of(x)},
+                 {DNNL_ARG_DST, data_of(y)},
+                 {DNNL_ARG_SCALE, data_of(call.input(1))},
+                 {DNNL_ARG_SHIFT, data_of(call.input(2))},
+                 {DNNL_ARG_MEAN, data_of(found.mean)},
+                 {DNNL_ARG_VARIANCE, data_of(found.variance)}});
+  if (is_in_doubt(x, found.mean, found.variance, epsilon)) return std::nullopt;
+  call.set_output(0, y);
+  return found;
 }
 
 Layout contiguous_layout(const Shape& shape) { return layout_of(shape, row_major(shape)); }
@@ -66,21 +84,16 @@ dnnl::batch_normalization_forward::primitive_desc describe_training(const Call& 
 
 }  // namespace
 
-Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Tensor&, const Tensor&)) {
-  const auto description = describe_training(call, call.op<ops::BatchNormalization>().epsilon);
-  if (!description || !has_plain_inputs(call, 1)) return nullptr;
-  return [primitive = Primitive(call.context(), description), finish,
-          strides = channels_last(call.output_shape())](Call& each) {
-    const Tensor x = in_layout(each.context(), each.input(0), strides);
-    const Tensor mean = each.context().allocate(DType::float32, each.input(1).shape());
-    const Tensor variance = each.context().allocate(DType::float32, mean.shape());
-    primitive.run({{DNNL_ARG_SRC, data_of(x)},
-                   {DNNL_ARG_DST, data_of(each.output(0, strides))},
-                   {DNNL_ARG_SCALE, data_of(each.input(1))},
-                   {DNNL_ARG_SHIFT, data_of(each.input(2))},
-                   {DNNL_ARG_MEAN, data_of(mean)},
-                   {DNNL_ARG_VARIANCE, data_of(variance)}});
-    finish(each, mean, variance);
+Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Tensor&, const Tensor&),
+                            Step general) {
+  const float epsilon = call.op<ops::BatchNormalization>().epsilon;
+  const auto description = describe_training(call, epsilon);
+  if (!description || !has_plain_inputs(call, 1)) return general;
+  return [primitive = Primitive(call.context(), description), finish, general = std::move(general),
+          strides = channels_last(call.output_shape()), epsilon](Call& each) {
+    const auto found = standardise_with(primitive, each, strides, each.input(1).size(), epsilon);
+    if (!found) return general(each);
+    finish(each, found->mean, found->variance);
   };
 }
 
@@ -108,16 +121,20 @@ Step batch_norm_gradient(const Call& call) {
   };
 }
 
-Step group_norm(const Call& call, std::int64_t groups, float epsilon) {
+Step group_norm(const Call& call, std::int64_t groups, float epsilon, Step general) {
   const Shape& shape = call.output_shape();
-  if (!is_plain_float32(call) || shape.rank() > 5) return nullptr;
+  if (!is_plain_float32(call) || shape.rank() > 5) return general;
   const Strides strides = call.input(0).is_contiguous() ? row_major(shape) : channels_last(shape);
   const Layout layout = layout_of(shape, strides);
-  return normalizing(call,
-                     dnnl::group_normalization_forward::primitive_desc(
-                         engine(call.context()), inference, layout, layout, groups, epsilon,
-                         Flags::use_scale | Flags::use_shift, attributes(), true),
-                     strides);
+  // Only in training does it give its statistics.
+  const dnnl::group_normalization_forward::primitive_desc description(
+      engine(call.context()), dnnl::prop_kind::forward_training, layout, layout, groups, epsilon,
+      Flags::use_scale | Flags::use_shift, attributes(), true);
+  if (!description) return general;
+  return [primitive = Primitive(call.context(), description), general = std::move(general), strides,
+          count = shape[0] * groups, epsilon](Call& each) {
+    if (!standardise_with(primitive, each, strides, count, epsilon)) general(each);
+  };
 }
 
 Step softmax(const Call& call, std::size_t axis, bool logarithmic) {
@@ -127,11 +144,16 @@ Step softmax(const Call& call, std::size_t axis, bool logarithmic) {
       {shape.slice(0, axis).element_count(), shape[axis], shape.slice(axis + 1).element_count()});
   const auto algorithm =
       logarithmic ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
-  return normalizing(
-      call,
-      dnnl::softmax_forward::primitive_desc(engine(call.context()), inference, algorithm, lines,
-                                            lines, 1, attributes(), true),
-      row_major(shape));
+  const dnnl::softmax_forward::primitive_desc description(
+      engine(call.context()), inference, algorithm, lines, lines, 1, attributes(), true);
+  if (!description) return nullptr;
+  return [primitive = Primitive(call.context(), description)](Call& each) {
+    const bool overwrites = is_sole_owner(each.input(0));
+    const Tensor x = contiguous(each.context(), each.input(0));
+    const Tensor y = overwrites ? x : each.output();
+    primitive.run({{DNNL_ARG_SRC, data_of(x)}, {DNNL_ARG_DST, data_of(y)}});
+    each.set_output(0, y);
+  };
 }
 
 }  // namespace troupe::kernels::cpu::onednn

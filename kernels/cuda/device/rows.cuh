@@ -87,8 +87,12 @@ void softmax(const RowArguments& arguments) {
   if (row.number >= arguments.rows) return;
   const Real peak = row.fold(
       -infinity<Real>(), [](Real x) { return x; }, [](Real a, Real b) { return maximum(a, b); });
-  const Real total = row.sum([&](Real x) { return exp(x - peak); });
-  const Real factor = logarithmic ? log(total) : 1 / total;
+  // For a logarithm the peaks, which give 1 each, are counted apart, so that powers far below 1 are
+  // not rounded away.
+  const Real total =
+      row.sum([&](Real x) -> Real { return logarithmic && x - peak == 0 ? 0 : exp(x - peak); });
+  const Real peaks = logarithmic ? row.sum([&](Real x) -> Real { return x == peak ? 1 : 0; }) : 0;
+  const Real factor = logarithmic ? log1p(total + (peaks - 1)) : 1 / total;
   row.write([&](Real x) -> Real {
     if (nan_as_zero && total != total) return 0;
     return logarithmic ? x - peak - factor : exp(x - peak) * factor;
