@@ -1,19 +1,47 @@
+#include <onnx/onnx_pb.h>
+
 #include <cstdlib>
+#include <fstream>
+#include <regex>
 #include <set>
 #include <sstream>
 
+#include "graph/onnx/translate.hpp"
 #include "graph/op_registry.hpp"
 #include "tests/cluster/workers.hpp"
 
 namespace troupe::test {
 namespace {
 
-/// docs/operators.md has the reasons.
-bool is_known_to_fail(std::string_view name) {
-  return std::ranges::any_of(
-      Strings{"test_ai_onnx_ml_tree_ensemble_", "test_bernoulli", "test_dft_inverse",
-              "test_image_decoder_", "test_regex_full_match_"},
-      [&](const std::string& start) { return name.starts_with(start); });
+// docs/operators.md has the reasons for these three lists.
+
+bool fails_in_every_release(const std::string& name) {
+  static const std::regex names(
+      "test_(ai_onnx_ml_tree_ensemble_|bernoulli|dft_inverse|image_decoder_|regex_full_match_).*");
+  return std::regex_match(name, names);
+}
+
+bool was_corrected_since(const std::string& name) {
+  static const std::regex names(
+      "test_(maxunpool_export_with_output_shape|resize_downsample_scales_.*_align_corners)");
+  return std::regex_match(name, names);
+}
+
+bool is_wrong_in_the_newest(const std::string& name) {
+  static const std::regex names(
+      "test_(averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True|"
+      "attention_4d_causal_fp16_expanded|castlike_FLOAT(16)?_to_U?INT[24].*|"
+      "logsoftmax_small_log_probability_.*_expanded.*)");
+  return std::regex_match(name, names);
+}
+
+bool needs_a_newer_opset(const std::filesystem::path& folder) {
+  onnx::ModelProto model;
+  std::ifstream file(folder / "model.onnx", std::ios::binary);
+  REQUIRE(model.ParseFromIstream(&file));
+  return std::ranges::any_of(model.opset_import(), [](const onnx::OperatorSetIdProto& opset) {
+    return opset.domain().empty() && opset.version() > onnx_import::newest_opset;
+  });
 }
 
 void collect_operators(const std::vector<NodeInfo>& nodes, std::set<std::string>& ops) {
@@ -28,6 +56,28 @@ std::filesystem::path onnx_cases() {
   if (data == nullptr)
     SKIP("TROUPE_ONNX_CASES does not name onnx/backend/test/data; ./dev test sets it");
   return data;
+}
+
+/// Runs `troupe verify` optimised, unoptimised and on workers.
+void check_cases_pass(const Strings& folders) {
+  Strings arguments{"verify"};
+  const auto [optimize, worker_count] =
+      GENERATE(std::pair{true, 0}, std::pair{false, 0}, std::pair{true, 2});
+  CAPTURE(optimize, worker_count);
+  if (!optimize) arguments.emplace_back("--no-optimize");
+  const Workers workers(worker_count);
+  for (const std::string& address : workers.addresses())
+    arguments.push_back("--workers=" + address);
+  arguments.insert(arguments.end(), folders.begin(), folders.end());
+
+  const Finished verified = troupe_command(arguments);
+  std::string not_passes;
+  std::istringstream lines(verified.out);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("PASS ")) not_passes += line + '\n';
+  }
+  CHECK(not_passes == std::to_string(folders.size()) + " passed, 0 failed\n");
+  CHECK(verified.status == 0);
 }
 
 /// What the suite gives to a model that has no input files.
@@ -54,32 +104,18 @@ TEST_CASE("ONNX's light models give the suite's outputs", "[conformance]") {
 
 TEST_CASE("ONNX's cases pass but for those that the manual lists", "[conformance]") {
   const std::filesystem::path data = onnx_cases();
-  Strings arguments{"verify"};
-  const auto [optimize, worker_count] =
-      GENERATE(std::pair{true, 0}, std::pair{false, 0}, std::pair{true, 2});
-  if (!optimize) arguments.emplace_back("--no-optimize");
-  const Workers workers(worker_count);
-  for (const std::string& address : workers.addresses())
-    arguments.push_back("--workers=" + address);
-  std::size_t cases = 0;
+  Strings folders;
   std::set<std::string> covered;
   for (const char* const suite : {"node", "simple", "pytorch-converted", "pytorch-operator"}) {
     for (const auto& folder : std::filesystem::directory_iterator(data / suite)) {
-      if (is_known_to_fail(folder.path().filename().string())) continue;
+      const std::string name = folder.path().filename();
+      if (fails_in_every_release(name) || was_corrected_since(name)) continue;
       collect_operators(Graph::load(folder.path() / "model.onnx").nodes(), covered);
-      arguments.push_back(folder.path());
-      ++cases;
+      folders.push_back(folder.path());
     }
   }
 
-  const Finished verified = troupe_command(arguments);
-  std::string not_passes;
-  std::istringstream lines(verified.out);
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with("PASS ")) not_passes += line + '\n';
-  }
-  CHECK(not_passes == std::to_string(cases) + " passed, 0 failed\n");
-  CHECK(verified.status == 0);
+  check_cases_pass(folders);
   CHECK((covered.contains("Loop") && covered.contains("If")));
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
@@ -88,6 +124,21 @@ TEST_CASE("ONNX's cases pass but for those that the manual lists", "[conformance
     CHECK((def.traits.internal || def.traits.is_not_onnx || def.definition ||
            covered.contains(std::string(def.name))));
   }
+}
+
+TEST_CASE("The newest ONNX's node cases pass but for those that the manual lists",
+          "[conformance]") {
+  const char* const data = std::getenv("TROUPE_NEWEST_ONNX_CASES");
+  if (data == nullptr)
+    SKIP("TROUPE_NEWEST_ONNX_CASES does not name a folder of cases; ./dev test sets it");
+  Strings folders;
+  for (const auto& folder : std::filesystem::directory_iterator(data)) {
+    const std::string name = folder.path().filename();
+    if (fails_in_every_release(name) || is_wrong_in_the_newest(name)) continue;
+    if (!needs_a_newer_opset(folder)) folders.push_back(folder.path());
+  }
+  REQUIRE(!folders.empty());
+  check_cases_pass(folders);
 }
 
 }  // namespace troupe::test
