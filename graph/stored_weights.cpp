@@ -74,9 +74,13 @@ ConstantPtr StoredWeights::add(std::shared_ptr<const InputFile> file, std::uint6
   const auto weight =
       std::make_shared<Weight>(std::move(file), offset, byte_size(dtype, shape.element_count()));
   weights_.push_back(weight);
-  return std::make_shared<Constant>(dtype, shape, [weight, dtype, shape] {
-    return tensor_of_bytes(dtype, shape, [&](std::span<std::byte> bytes) { weight->read(bytes); });
-  });
+  return std::make_shared<Constant>(
+      dtype, shape, [weight, dtype, shape, weak = std::weak_ptr(staging_)] {
+        const std::shared_ptr<Staging> staging = weak.lock();
+        return filled_with_bytes(
+            staging ? staging->take(dtype, shape) : Tensor::uninitialized(dtype, shape),
+            [&](std::span<std::byte> bytes) { weight->read(bytes); });
+      });
 }
 
 void StoredWeights::take_checksums() const {

@@ -5,6 +5,7 @@
 
 #include "graph/constant.hpp"
 #include "messaging/input_file.hpp"
+#include "messaging/staging.hpp"
 
 namespace troupe::ir {
 
@@ -24,6 +25,8 @@ class StoredWeights {
   class Weight;
 
   std::vector<std::weak_ptr<Weight>> weights_;
+  /// For the reads that are made while this lasts.
+  std::shared_ptr<Staging> staging_ = std::make_shared<Staging>();
 };
 
 }  // namespace troupe::ir

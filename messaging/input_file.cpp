@@ -80,7 +80,8 @@ void InputFile::require_unchanged() const {
 }
 
 Tensor InputFile::read_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const {
-  return tensor_of_bytes(dtype, shape, [&](std::span<std::byte> bytes) { read(offset, bytes); });
+  return filled_with_bytes(Tensor::uninitialized(dtype, shape),
+                           [&](std::span<std::byte> bytes) { read(offset, bytes); });
 }
 
 Tensor InputFile::map_tensor(std::uint64_t offset, DType dtype, const Shape& shape) const {
@@ -89,8 +90,8 @@ Tensor InputFile::map_tensor(std::uint64_t offset, DType dtype, const Shape& sha
   const std::size_t size = byte_size(dtype, shape.element_count());
   if (size < least_mapped_bytes || dtype == DType::boolean ||
       offset % std::max<std::size_t>(byte_width(dtype), 1) != 0) {
-    return tensor_of_bytes(dtype, shape,
-                           [&](std::span<std::byte> bytes) { read_unchecked(offset, bytes); });
+    return filled_with_bytes(Tensor::uninitialized(dtype, shape),
+                             [&](std::span<std::byte> bytes) { read_unchecked(offset, bytes); });
   }
   // Reading the last byte fails if the file is too short, where touching its page would crash.
   std::byte last{};
@@ -127,12 +128,10 @@ std::string InputFile::recognise_impostor() const {
   return "";
 }
 
-Tensor tensor_of_bytes(DType dtype, const Shape& shape,
-                       FunctionRef<void(std::span<std::byte>)> fill) {
-  Tensor tensor = Tensor::uninitialized(dtype, shape);
+Tensor filled_with_bytes(Tensor tensor, FunctionRef<void(std::span<std::byte>)> fill) {
   const std::span<std::byte> bytes = tensor.edit_bytes();
   fill(bytes);
-  if (dtype == DType::boolean) {
+  if (tensor.dtype() == DType::boolean) {
     for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
   }
   return tensor;

@@ -50,9 +50,8 @@ class InputFile {
   std::int64_t modified_ns_ = 0;
 };
 
-/// A tensor whose bytes `fill` writes. Any that is not zero counts as a true boolean.
-Tensor tensor_of_bytes(DType dtype, const Shape& shape,
-                       FunctionRef<void(std::span<std::byte>)> fill);
+/// Has `fill` write the bytes of `tensor`. Any that is not zero counts as a true boolean.
+Tensor filled_with_bytes(Tensor tensor, FunctionRef<void(std::span<std::byte>)> fill);
 
 /// Throws the exception being handled again, saying which file could not be read and as what.
 [[noreturn]] void fail_to_read(const std::filesystem::path& path, std::string_view as);

@@ -36,7 +36,7 @@ template <class Numbers>
 Tensor from_numbers(DType dtype, const Shape& shape, const Numbers& numbers) {
   const std::size_t width = std::clamp<std::size_t>(byte_width(dtype), 1, sizeof numbers[0]);
   require_bytes(dtype, shape, width * numbers.size());
-  return tensor_of_bytes(dtype, shape, [&](std::span<std::byte> bytes) {
+  return filled_with_bytes(Tensor::uninitialized(dtype, shape), [&](std::span<std::byte> bytes) {
     std::byte* next = bytes.data();
     for (const auto& number : numbers) {
       next = std::copy_n(reinterpret_cast<const std::byte*>(&number), width, next);
@@ -49,7 +49,7 @@ Tensor tensor_from(const onnx::TensorProto& proto) {
   const Shape shape = shape_from(proto);
   if (proto.has_raw_data()) {
     require_bytes(dtype, shape, proto.raw_data().size());
-    return tensor_of_bytes(dtype, shape, [&](std::span<std::byte> bytes) {
+    return filled_with_bytes(Tensor::uninitialized(dtype, shape), [&](std::span<std::byte> bytes) {
       std::ranges::copy(std::as_bytes(std::span(proto.raw_data())), bytes.begin());
     });
   }
@@ -194,12 +194,13 @@ ir::ConstantPtr constant_from(const onnx::SparseTensorProto& proto, ModelFile& m
           ? std::vector<std::int64_t>()
           : places_in(shape, constant_from(proto.indices(), model)->load(), values.size());
   return std::make_shared<ir::Constant>(values.dtype(), shape, [=] {
-    return tensor_of_bytes(values.dtype(), shape, [&](std::span<std::byte> bytes) {
-      std::ranges::fill(bytes, std::byte{0});
-      for (std::size_t index = 0; index < places.size(); ++index) {
-        std::memcpy(&bytes[places[index] * width], &values.bytes()[index * width], width);
-      }
-    });
+    return filled_with_bytes(
+        Tensor::uninitialized(values.dtype(), shape), [&](std::span<std::byte> bytes) {
+          std::ranges::fill(bytes, std::byte{0});
+          for (std::size_t index = 0; index < places.size(); ++index) {
+            std::memcpy(&bytes[places[index] * width], &values.bytes()[index * width], width);
+          }
+        });
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "messaging/buffer_pool.hpp"
 #include "messaging/machine.hpp"
+#include "messaging/staging.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
@@ -78,6 +79,23 @@ TEST_CASE("The default thread count follows the affinity mask", "[machine]") {
   const int threads = Runtime().threads();
   sched_setaffinity(0, sizeof before, &before);
   CHECK(threads == 1);
+}
+
+TEST_CASE(
+    "Staging reuses the pages of a tensor that was dropped, and never those of one that is kept",
+    "[memory]") {
+  auto staging = std::make_unique<Staging>();
+  const auto take = [&](std::int64_t length, std::int8_t value) {
+    Tensor tensor = staging->take(DType::int8, {length});
+    std::ranges::fill(tensor.edit<std::int8_t>(), value);
+    return tensor;
+  };
+  const void* const first = take(3'000'000, 1).address();
+  const Tensor kept = take(2'000'001, 2);
+  CHECK(kept.address() == first);
+  CHECK(take(2'000'001, 3).address() != first);
+  staging.reset();
+  CHECK(std::ranges::count(kept.values<std::int8_t>(), 2) == 2'000'001);
 }
 
 }  // namespace troupe::test
