@@ -30,7 +30,7 @@ const std::shared_ptr<actors::RuntimeCore>& RuntimeAccess::core(const Runtime& r
 }
 
 const std::shared_ptr<actors::LoadedModel>& RuntimeAccess::loaded(const Model& model) {
-  return checked(model.loaded_);
+  return unmoved(model.loaded_);
 }
 
 Runtime::Runtime(const RuntimeOptions& options) : Runtime(options, actors::Drive::threads) {}
@@ -134,7 +134,7 @@ std::vector<ModelPart> Model::placement() const {
 const Graph& Model::graph() const { return unmoved(loaded_)->written; }
 Device Model::device() const { return unmoved(loaded_)->options.device; }
 NamedValues Model::states() const {
-  return guarded([&] { return checked(loaded_)->states(); });
+  return guarded([&] { return unmoved(loaded_)->states(); });
 }
 
 void Model::monitor(Monitor callback, const MonitorOptions& options) const {

@@ -6,6 +6,7 @@
 
 #include "actors/thread_pool.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/fork.hpp"
 
 namespace troupe {
 namespace {
@@ -38,6 +39,8 @@ struct Event::State {
   std::mutex mutex;
   std::condition_variable ended;
   Status status = Status::initialized;
+  /// The process in which the work was scheduled.
+  ProcessBound scheduler;
   std::string message;
   std::vector<Callback> callbacks;
   /// These let a waiter see an ending that a reset has already followed.
@@ -59,6 +62,7 @@ void Event::record(const std::optional<std::string>& failure) const {
   require(shared.status != Status::scheduled, "the event has been recorded already");
   if (shared.has_ended()) return;
   shared.status = Status::scheduled;
+  shared.scheduler = {};
   if (failure) shared.end(lock, failure, self);
 }
 
@@ -78,6 +82,7 @@ Event::Status Event::wait() const {
   std::optional<actors::ThreadPool::Blocking> slot;
   std::unique_lock lock(shared.mutex);
   if (shared.has_ended()) return shared.status;
+  if (shared.status == Status::scheduled) shared.scheduler.require_own_process();
   slot.emplace();
   shared.ended.wait(lock, [&, seen = shared.endings] { return shared.endings != seen; });
   return shared.ending;

@@ -5,12 +5,21 @@
 #include <memory>
 
 #include "messaging/fail.hpp"
+#include "messaging/fork.hpp"
 
 namespace troupe::actors {
 
+/// For a call that needs nothing of the runtime.
+template <class T>
+const std::shared_ptr<T>& unmoved(const std::shared_ptr<T>& state) {
+  require(state != nullptr, "the handle has been moved from");
+  return state;  // NOLINT(bugprone-return-const-ref-from-parameter): always a handle's member.
+}
+
+/// For any other.
 template <class T>
 const std::shared_ptr<T>& checked(const std::shared_ptr<T>& state) {
-  require(state != nullptr, "the handle has been moved from");
+  unmoved(state)->require_own_process();
   return state;  // NOLINT(bugprone-return-const-ref-from-parameter): always a handle's member.
 }
 

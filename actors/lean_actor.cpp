@@ -65,8 +65,8 @@ void Outbox::send(std::span<Value> outputs, const Payload& ending, Worker& worke
   for (const Delivery& delivery : std::span(deliveries_)) {
     Payload& payload = delivery.envelope->payload();
     if (!ending.has_value()) {
-      payload = ending;
-    } else if (delivery.output != signal) {
+      if (delivery.output != cue) payload = ending;
+    } else if (delivery.output < cue) {
       payload.value =
           delivery.moves ? std::move(outputs[delivery.output]) : outputs[delivery.output];
     }

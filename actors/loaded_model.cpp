@@ -99,6 +99,7 @@ NamedValues LoadedModel::states() const {
   }
   NamedValues values;
   if (!bound) return values;
+  require_own_process();
   const Turn turn(*line);
   for (const auto& state : bound->states) {
     values.add(state->name,
@@ -109,6 +110,7 @@ NamedValues LoadedModel::states() const {
 
 void LoadedModel::set_states(std::span<const Tensor> values) const {
   if (!bound) return;
+  require_own_process();
   std::vector<Tensor> placed;
   for (const auto& state : bound->states) {
     placed.push_back(runtime->transfer(values[placed.size()], state->device));

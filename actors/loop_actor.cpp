@@ -148,7 +148,7 @@ void LoopActor::start_iteration(Worker& worker) {
   // All that can fail comes before the first message.
   if (idle_.empty()) idle_.push_back(frame().pool().take(body_));
   Frame& body = *idle_.back();
-  Tensor index = body.reads(0) ? Tensor::scalar(started_) : Tensor();
+  Tensor index = body.reads(0) ? integer_scalar(body_.context.memory, started_) : Tensor();
   if (index && planned().site == ir::Site::accelerator) {
     const Submission::Piece piece(*submission_);
     index = submission_->upload(index);

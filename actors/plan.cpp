@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "actors/offload/submission.hpp"
+#include "actors/precedence.hpp"
 #include "graph/ops/backward.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/custom.hpp"
@@ -29,7 +30,7 @@ void connect(Sender sender, Intake& intake, std::size_t receiver, std::size_t in
 std::vector<std::size_t> mark_moves(Routes& routes, std::size_t output_count) {
   std::vector<bool> sent_later(output_count);
   for (Route& route : std::views::reverse(routes)) {
-    if (route.output == signal) continue;
+    if (route.output >= cue) continue;
     route.moves = !sent_later[route.output];
     sent_later[route.output] = true;
   }
@@ -67,6 +68,7 @@ class Planner {
     if (graph_.is_body) last_effect_ = &plan_.turn;
     for (ir::Node& node : graph_.nodes) add_node(node);
     add_sink();
+    add_cues();
 
     for (Routes& entry : plan_.entries) mark_moves(entry, 1);
     for (PlanNode& node : plan_.nodes) node.unread = mark_moves(node.routes, node.output_count);
@@ -136,7 +138,9 @@ class Planner {
     std::vector<Plan> plans;
     ir::Bodies outlines;
     for (const auto& body : node.op.bodies()) {
-      plans.push_back(Planner(body->copy(), plan_, derivatives_, uploads_).run());
+      ir::Graph own = body->copy();
+      if (node.op.is<ops::Loop>() && !plan_.keeps_constants) add_sequence_exits(own);
+      plans.push_back(Planner(std::move(own), plan_, derivatives_, uploads_).run());
       outlines.push_back(plans.back().outline);
     }
     if (!plans.empty()) node.op = node.op.with_bodies(std::move(outlines));
@@ -194,6 +198,13 @@ class Planner {
     // A request must not end while it is still sending its inputs, so it sends "go" last.
     if (!graph_.is_body || plan_.sink.ports.empty()) {
       connect({&plan_.go, signal}, plan_.sink, sink, signal);
+    }
+  }
+
+  /// They come last, since a node whose only route was a cue could not report its failure.
+  void add_cues() {
+    for (const auto [first, second] : find_precedences(graph_, plan_.context.workers.count())) {
+      connect({&plan_.nodes[first].routes, cue}, plan_.nodes[second].intake, second, signal);
     }
   }
 

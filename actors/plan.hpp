@@ -15,6 +15,9 @@ namespace troupe::actors {
 /// "done". Actors that would otherwise have no message to wait for, or to send, get one. Effectful
 /// nodes pass one from each to the next, which keeps them in order.
 inline constexpr std::size_t signal = std::numeric_limits<std::size_t>::max();
+/// In place of an output's number: a signal that says "go" even if its sender has failed. It keeps
+/// a `Precedence`.
+inline constexpr std::size_t cue = signal - 1;
 
 /// One message that an actor sends each time it fires.
 struct Route {

@@ -9,6 +9,9 @@ namespace troupe::actors {
 
 // The caller of each of these holds a pass of the runtime's gate.
 
+/// Computes constants on the runtime's threads.
+ir::Evaluator evaluator_on(RuntimeCore& core);
+
 /// Runs the passes that do not depend on the device.
 void optimize_on(RuntimeCore& core, ir::Graph& graph, ir::Hoisting hoisting);
 /// The graph after every pass that the options ask for.

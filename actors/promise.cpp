@@ -15,7 +15,24 @@ void call_guarded(const Promise::Callback& callback, const Result& result) noexc
   warn_of_exception("a callback of a request");
 }
 
+class Refusal final : public Promise {
+ public:
+  explicit Refusal(const Error& error) {
+    result_.emplace(error);
+    done_ = true;
+  }
+
+  void cancel() override {}
+
+ private:
+  void refuse_deadlock() const override {}
+};
+
 }  // namespace
+
+std::shared_ptr<Promise> Promise::failed(const Error& error) {
+  return std::make_shared<Refusal>(error);
+}
 
 void Promise::reveal() {
   const std::scoped_lock lock(mutex_);
@@ -48,12 +65,10 @@ const Result* Promise::wait(std::optional<TimePoint> limit) {
 
 void Promise::then(Callback callback) {
   require(callback != nullptr, "the callback is empty");
-  std::unique_lock lock(mutex_);
   if (!done_) {
-    callbacks_.push_back(std::move(callback));
-    return;
+    const std::scoped_lock lock(mutex_);
+    if (!done_) return callbacks_.push_back(std::move(callback));
   }
-  lock.unlock();
   call_guarded(callback, *wait());
 }
 

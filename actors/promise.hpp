@@ -3,17 +3,19 @@
 #include <atomic>
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 #include "actors/clock.hpp"
+#include "messaging/fork.hpp"
 #include "troupe/request.hpp"
 
 namespace troupe::actors {
 
 /// What a `Pending` is a handle to: a result that is yet to come, and those who wait for it.
-class Promise {
+class Promise : public ProcessBound {
  public:
   using Callback = std::function<void(const Result&)>;
 
@@ -21,6 +23,9 @@ class Promise {
   Promise(const Promise&) = delete;
   Promise& operator=(const Promise&) = delete;
   virtual ~Promise() = default;
+
+  /// One that has ended with `error` already.
+  static std::shared_ptr<Promise> failed(const Error& error);
 
   virtual void cancel() = 0;
 

@@ -37,6 +37,12 @@ bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool calle
   pass_ = runtime_->gate.enter();
   try {
     if (!pass_) throw why_stopped();
+    if (place_in_queue_ > runtime_->queue_limit) {
+      fail(ErrorCode::overloaded,
+           "the model has {} unfinished requests, which is the runtime's queue_limit; a stream "
+           "waits for room instead",
+           runtime_->queue_limit);
+    }
     if (caller_waits) note_caller();
     // One that holds up a thread of the pool must not be kept waiting for others' sake.
     if (!caller_waits || Worker::current() == nullptr) account = model_->account;
@@ -128,6 +134,7 @@ void Request::finish(Result result) noexcept {
 
 void Request::conclude() noexcept {
   ++(result_ && result_->ok() ? runtime_->requests.succeeded : runtime_->requests.failed);
+  if (place_in_queue_ > 0) --model_->queued;
   if (line_) line_->leave(*this);
   if (deadline_) program_->supervisor.forget(*this, *deadline_);
   if (pass_) runtime_->note_activity(program_->gpu);

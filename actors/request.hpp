@@ -31,6 +31,8 @@ class Request final : public Execution,
 
   /// Call before it is submitted. The observer may be null.
   void watch_with(std::shared_ptr<Observer> observer) { observer_ = std::move(observer); }
+  /// Has it count towards the limit of its model's queue.
+  void count_as_queued() { place_in_queue_ = ++model_->queued; }
   void join(std::shared_ptr<Collective> team) { collective_ = std::move(team); }
 
   /// Checks the inputs and queues the request. If anything is wrong, the request ends with it.
@@ -82,6 +84,8 @@ class Request final : public Execution,
   std::shared_ptr<Collective> collective_;
 
   std::optional<TimePoint> deadline_;
+  /// From 1, or 0 if it is not counted.
+  std::size_t place_in_queue_ = 0;
 
   /// It is `done_` only later, if a sequencer holds the result back.
   std::atomic<bool> concluded_ = false;

@@ -22,6 +22,11 @@ bool is_synchronous(const RuntimeOptions& options) {
   return options.synchronous || value == "1";
 }
 
+std::size_t queue_limit_of(const RuntimeOptions& options) {
+  require(options.queue_limit > 0, "queue_limit must be at least 1");
+  return options.queue_limit;
+}
+
 int slots_for(const RuntimeOptions& options) {
   constexpr int most = 1024;
   require(options.threads >= 0 && options.threads <= most,
@@ -34,7 +39,8 @@ int slots_for(const RuntimeOptions& options) {
 }  // namespace
 
 RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
-    : host(drive),
+    : queue_limit(queue_limit_of(options)),
+      host(drive),
       device(std::make_shared<CpuDevice>(
           host.system(), slots_for(options), options.cpus.empty() ? CpuSet() : CpuSet(options.cpus),
           options.memory_limit > 0 ? options.memory_limit : usable_memory(), drive,
@@ -51,6 +57,7 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
 RuntimeCore::~RuntimeCore() = default;
 
 Gate::Pass RuntimeCore::enter() {
+  require_own_process();
   Gate::Pass pass = gate.enter();
   if (!pass) fail(ErrorCode::shut_down, "the runtime has shut down");
   return pass;

@@ -8,6 +8,7 @@
 #include "actors/host.hpp"
 #include "actors/observing/watchers.hpp"
 #include "actors/supervisors.hpp"
+#include "messaging/fork.hpp"
 #include "troupe/runtime.hpp"
 
 namespace troupe::kernels {
@@ -32,7 +33,7 @@ class Resident {
 
 /// What a `Runtime` is a handle to. Models share it, so it can outlast `shut_down`, but from then
 /// on its gate admits nobody.
-class RuntimeCore {
+class RuntimeCore : public ProcessBound {
  public:
   struct Gpu {
     std::shared_ptr<OffloadDevice> device;
@@ -75,6 +76,7 @@ class RuntimeCore {
     std::atomic<std::uint64_t> succeeded = 0;
     std::atomic<std::uint64_t> failed = 0;
   } requests;
+  const std::size_t queue_limit;
   Gate gate;
   Host host;
   const std::shared_ptr<CpuDevice> device;

@@ -9,7 +9,7 @@
 namespace troupe::actors {
 
 /// What a `Stream` is a handle to. It admits requests on credit, and delivers them in order.
-class Sequencer : public std::enable_shared_from_this<Sequencer> {
+class Sequencer : public ProcessBound, public std::enable_shared_from_this<Sequencer> {
  public:
   Sequencer(std::shared_ptr<LoadedModel> model, const StreamOptions& options);
 

@@ -114,7 +114,7 @@ void add_runtime_flags(CLI::App& command, RuntimeOptions& options) {
                                });
   command
       .add_flag("--insecure", options.network.insecure,
-                "Allow addresses other than loopback without TLS")
+                "Allow other users, and addresses other than loopback, without TLS")
       ->excludes(tls);
   const auto set_patience = [&options](std::chrono::nanoseconds time) {
     options.network.patience = time;

@@ -1,5 +1,7 @@
 #include "kernels/copy.hpp"
 
+#include <algorithm>
+
 #include "kernels/cpu/simd/simd.hpp"
 #include "kernels/offload.hpp"
 #include "messaging/convert.hpp"
@@ -121,7 +123,10 @@ Value for_application(const Context& context, const Value& value) {
     for (Value& each : kept) each = for_application(context, each);
     return ValueAccess::tape_of(std::move(kept));
   }
-  if (value.kind() != Value::Kind::sequence) return value;
+  if (value.kind() != Value::Kind::sequence ||
+      std::ranges::all_of(value.sequence(), is_presentable)) {
+    return value;
+  }
   std::vector<Tensor> tensors;
   for (const Tensor& tensor : value.sequence()) tensors.push_back(hand_over(tensor));
   return Value::sequence_of(std::move(tensors));

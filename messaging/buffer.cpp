@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "messaging/buffer_pool.hpp"
+
 namespace troupe {
 namespace {
 
@@ -18,13 +20,15 @@ class BorrowedBuffer final : public Buffer {
 
 class StringBuffer final : public Buffer {
  public:
-  explicit StringBuffer(std::vector<std::string> strings)
+  StringBuffer(std::vector<std::string> strings, BufferPool::Charge charge)
       : Buffer(reinterpret_cast<std::byte*>(strings.data()), strings.size() * sizeof(std::string),
                Ownership::owned),
-        strings_(std::move(strings)) {}
+        strings_(std::move(strings)),
+        charge_(std::move(charge)) {}
 
  private:
   std::vector<std::string> strings_;
+  BufferPool::Charge charge_;
 };
 
 }  // namespace
@@ -39,8 +43,10 @@ BufferRef borrow_buffer(const void* data, std::shared_ptr<const void> owner, Dev
   return BufferRef(std::make_unique<BorrowedBuffer>(data, std::move(owner), device));
 }
 
-BufferRef string_buffer(std::size_t count) {
-  return BufferRef(std::make_unique<StringBuffer>(std::vector<std::string>(count)));
+BufferRef string_buffer(BufferPool& pool, std::size_t count) {
+  BufferPool::Charge charge = pool.charge(count * sizeof(std::string));
+  return BufferRef(
+      std::make_unique<StringBuffer>(std::vector<std::string>(count), std::move(charge)));
 }
 
 }  // namespace troupe

@@ -9,6 +9,8 @@
 
 namespace troupe {
 
+class BufferPool;
+
 /// A counted block of memory that tensors point into. Subclasses know how to give it back.
 class Buffer {
  public:
@@ -70,7 +72,7 @@ class BufferRef {
 /// A buffer over the application's memory, which holds `owner` while it lasts.
 BufferRef borrow_buffer(const void* data, std::shared_ptr<const void> owner, Device device = {});
 
-/// A buffer of `count` empty `std::string`s.
-BufferRef string_buffer(std::size_t count);
+/// A buffer of `count` empty `std::string`s, for which `pool` is charged.
+BufferRef string_buffer(BufferPool& pool, std::size_t count);
 
 }  // namespace troupe

@@ -56,12 +56,38 @@ class SmallBuffer final : public Buffer {
   // NOLINTNEXTLINE(misc-new-delete-overloads): it frees what the placement form allocates.
   static void operator delete(void* memory) { ::operator delete(memory); }
 
-  explicit SmallBuffer(std::size_t size)
-      : Buffer(align_up(reinterpret_cast<std::byte*>(this + 1), alignment), size,
-               Ownership::owned) {}
+  SmallBuffer(std::size_t size, BufferPool::Charge charge)
+      : Buffer(align_up(reinterpret_cast<std::byte*>(this + 1), alignment), size, Ownership::owned),
+        charge_(std::move(charge)) {}
+
+ private:
+  BufferPool::Charge charge_;
 };
 
+/// About what a small tensor takes besides its elements: its shape, its strides and its headers.
+constexpr std::size_t small_overhead = 400;
+
+std::size_t whole_steps(std::size_t bytes) { return bytes - bytes % BufferPool::smallest_pooled; }
+
+std::size_t number_of_this_thread() {
+  static std::atomic<std::size_t> numbered = 0;
+  static constinit thread_local std::size_t number = 0;
+  if (number == 0) number = ++numbered;
+  return number;
+}
+
 }  // namespace
+
+/// The sum of some charges. The pool has one of a byte, and the last to be refunded deletes it.
+struct alignas(64) BufferPool::Tally {
+  std::atomic<std::size_t> bytes = 1;
+  /// How many of them are among the pool's bytes in use. It changes under the pool's mutex.
+  std::atomic<std::size_t> counted = 0;
+};
+
+void BufferPool::Refund::operator()(Tally* tally) const noexcept {
+  if (tally->bytes.fetch_sub(bytes, std::memory_order_acq_rel) == bytes) delete tally;
+}
 
 class BufferPool::PooledBuffer final : public Buffer {
  public:
@@ -83,6 +109,10 @@ class BufferPool::PooledBuffer final : public Buffer {
   std::shared_ptr<BufferPool> pool_;
 };
 
+BufferPool::BufferPool(const Options& options) : options_(options) {
+  for (Charge& tally : tallies_) tally = Charge(new Tally, {1});
+}
+
 BufferPool::~BufferPool() { shed_idle_down_to(0); }
 
 BufferPool& BufferPool::uncached() {
@@ -94,17 +124,58 @@ BufferPool& BufferPool::uncached() {
 
 BufferRef BufferPool::allocate(std::size_t bytes) {
   if (bytes >= smallest_pooled) return BufferRef(std::make_unique<PooledBuffer>(*this, bytes));
-  return BufferRef(std::unique_ptr<Buffer>(new (SmallBuffer::Room{bytes}) SmallBuffer(bytes)));
+  return BufferRef(std::unique_ptr<Buffer>(new (SmallBuffer::Room{bytes})
+                                               SmallBuffer(bytes, charge(bytes + small_overhead))));
+}
+
+BufferPool::Charge BufferPool::charge(std::size_t bytes) {
+  if (bytes == 0) return {nullptr, {0}};
+  Tally& tally = *tallies_[number_of_this_thread() % tallies_.size()];
+  if (whole_steps(tally.bytes.load(std::memory_order_relaxed) + bytes) >
+      tally.counted.load(std::memory_order_relaxed)) {
+    count(tally, bytes);
+  }
+  tally.bytes.fetch_add(bytes, std::memory_order_relaxed);
+  return {&tally, {bytes}};
+}
+
+void BufferPool::count(Tally& tally, std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto uncounted = [&] {
+    const std::size_t total = whole_steps(tally.bytes + bytes);
+    return total - std::min(total, tally.counted.load());
+  };
+  if (uncounted() > most_bytes_in_use_ - bytes_in_use_) recount();
+  const std::size_t more = uncounted();
+  if (more > room()) refuse(bytes);
+  shed_idle_down_to(room() - more);
+  tally.counted += more;
+  note_use(more);
+}
+
+void BufferPool::recount() {
+  for (const Charge& tally : tallies_) {
+    const std::size_t total = whole_steps(tally->bytes);
+    if (total < tally->counted) bytes_in_use_ -= tally->counted.exchange(total) - total;
+  }
+}
+
+void BufferPool::refuse(std::size_t bytes) const {
+  fail(ErrorCode::out_of_memory,
+       "cannot allocate {} bytes: the memory limit is {} bytes, and {} are in use", bytes,
+       options_.limit, bytes_in_use_);
+}
+
+void BufferPool::note_use(std::size_t bytes) {
+  bytes_in_use_ += bytes;
+  most_bytes_in_use_ = std::max(most_bytes_in_use_, bytes_in_use_);
 }
 
 BufferPool::Block BufferPool::take(std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
-  const std::size_t room = options_.limit - bytes_in_use_;
-  if (bytes > room) {
-    fail(ErrorCode::out_of_memory,
-         "cannot allocate {} bytes: the memory limit is {} bytes, and {} are in use", bytes,
-         options_.limit, bytes_in_use_);
-  }
+  // A count that is out of date matters only at a new peak, or at the limit.
+  if (bytes > most_bytes_in_use_ - bytes_in_use_) recount();
+  if (bytes > room()) refuse(bytes);
 
   // The smallest idle block that fits without wasting most of itself; the newest among equals.
   auto best = idle_.end();
@@ -120,16 +191,15 @@ BufferPool::Block BufferPool::take(std::size_t bytes) {
   } else {
     // Rounding to an eighth lets a tensor that grows a little on each call keep its block.
     const std::size_t step = std::max(page, std::bit_floor(bytes) / 8);
-    block.size = std::min(round_up(bytes, step), room);
-    shed_idle_down_to(room - block.size);
+    block.size = std::min(round_up(bytes, step), room());
+    shed_idle_down_to(room() - block.size);
     idle_.reserve(most_idle_blocks + 1);
     block.data = map_pages(round_up(block.size, page));
     if (block.data == nullptr) {
       fail(ErrorCode::out_of_memory, "cannot allocate {} bytes: the system refused", bytes);
     }
   }
-  bytes_in_use_ += block.size;
-  most_bytes_in_use_ = std::max(most_bytes_in_use_, bytes_in_use_);
+  note_use(block.size);
   return block;
 }
 
@@ -156,8 +226,9 @@ void BufferPool::trim() {
   shed_idle_down_to(0);
 }
 
-std::size_t BufferPool::bytes_in_use() const {
+std::size_t BufferPool::bytes_in_use() {
   const std::scoped_lock lock(mutex_);
+  recount();
   return bytes_in_use_;
 }
 

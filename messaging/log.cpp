@@ -3,12 +3,13 @@
 #include <mutex>
 
 #include "messaging/fail.hpp"
+#include "messaging/fork.hpp"
 
 namespace troupe {
 namespace {
 
 struct Slot {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::shared_ptr<const LogHandler> handler;
 };
 

@@ -30,9 +30,10 @@ struct Closer {
 
 }  // namespace
 
-Tensor::Body* take(DType dtype, const Shape& shape) noexcept {
+Tensor::Body* take(const BufferPool& pool, DType dtype, const Shape& shape) noexcept {
   for (Tensor::Body*& body : shelf.bodies) {
-    if (body != nullptr && body->dtype == dtype && body->shape == shape) {
+    if (body != nullptr && body->spare_of == &pool && body->dtype == dtype &&
+        body->shape == shape) {
       return std::exchange(body, nullptr);
     }
   }
@@ -40,7 +41,7 @@ Tensor::Body* take(DType dtype, const Shape& shape) noexcept {
 }
 
 void discard(Tensor::Body* body) noexcept {
-  if (body->can_be_spare && body->buffer.is_unique()) {
+  if (body->spare_of != nullptr && body->buffer.is_unique()) {
     Shelf& own = shelf;
     if (own.state == Shelf::State::unused) {
       static thread_local const Closer closer;

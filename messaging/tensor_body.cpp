@@ -18,7 +18,7 @@ BufferRef buffer_for(BufferPool& pool, DType dtype, const Shape& shape) {
   const std::size_t bytes = byte_size(dtype, count);
   if (dtype != DType::string) return pool.allocate(bytes);
   if (bytes > usable_memory()) fail(ErrorCode::out_of_memory, "cannot allocate {} strings", count);
-  return string_buffer(count);
+  return string_buffer(pool, count);
 }
 
 }  // namespace
@@ -43,16 +43,23 @@ Tensor tensor_over(BufferRef buffer, DType dtype, const Shape& shape, const Stri
 }
 
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape) {
-  if (Tensor::Body* const spare = spares::take(dtype, shape)) return TensorAccess::adopt(spare);
+  if (Tensor::Body* const spare = spares::take(pool, dtype, shape))
+    return TensorAccess::adopt(spare);
   BufferRef buffer = buffer_for(pool, dtype, shape);
   const bool can_be_spare = dtype != DType::string && buffer->size() <= spares::most_bytes;
   Tensor tensor = tensor_over(std::move(buffer), dtype, shape, row_major(shape));
-  TensorAccess::body(tensor)->can_be_spare = can_be_spare;
+  if (can_be_spare) TensorAccess::body(tensor)->spare_of = &pool;
   return tensor;
 }
 
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape, const Strides& strides) {
   return tensor_over(buffer_for(pool, dtype, shape), dtype, shape, strides);
+}
+
+Tensor integer_scalar(BufferPool& pool, std::int64_t value) {
+  Tensor tensor = allocate(pool, DType::int64, {});
+  *data_of<std::int64_t>(tensor) = value;
+  return tensor;
 }
 
 Tensor outline(DType dtype, const Shape& shape) {

@@ -14,8 +14,8 @@ struct Tensor::Body {
   std::atomic<std::size_t> references = 1;
   DType dtype = DType::undefined;
   bool contiguous = true;
-  /// Whether it is small, and as `allocate` makes one by default.
-  bool can_be_spare = false;
+  /// Its pool, if it is small and as `allocate` makes one by default. Only for comparing.
+  const BufferPool* spare_of = nullptr;
   std::int64_t size = 0;
   std::byte* data = nullptr;
   BufferRef buffer;
@@ -69,6 +69,9 @@ Tensor tensor_over(BufferRef buffer, DType dtype, const Shape& shape, const Stri
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape);
 /// `strides` must be dense.
 Tensor allocate(BufferPool& pool, DType dtype, const Shape& shape, const Strides& strides);
+
+/// Like `Tensor::scalar`, for a value that a request may keep.
+Tensor integer_scalar(BufferPool& pool, std::int64_t value);
 
 /// A dtype and a shape with no elements behind them. It stands for weights that a kernel packed.
 Tensor outline(DType dtype, const Shape& shape);

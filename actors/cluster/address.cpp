@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "actors/cluster/same_user.hpp"
 #include "messaging/fail.hpp"
 #include "messaging/function_ref.hpp"
 
@@ -83,10 +84,12 @@ int Descriptor::release() { return std::exchange(number_, -1); }
 std::shared_ptr<Descriptor> connect_to(const Address& address, const NetworkOptions& options) {
   const std::int64_t limit = options.patience / std::chrono::microseconds(1);
   const timeval timeout{limit / std::micro::den, limit % std::micro::den};
-  return open_socket(address, options, [&](int socket, const addrinfo& candidate) {
+  auto connection = open_socket(address, options, [&](int socket, const addrinfo& candidate) {
     return setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
            connect(socket, candidate.ai_addr, candidate.ai_addrlen) == 0;
   });
+  if (needs_same_user(options)) require_own_listener(*connection);
+  return connection;
 }
 
 std::shared_ptr<Descriptor> listen_on(const Address& address, const NetworkOptions& options) {

@@ -151,6 +151,10 @@ void Cluster::note_fault(const Error& fault, bool is_news) {
   }
 }
 
+void Cluster::note_crash(const Peer& worker) {
+  for (const auto& service : services_) service->note_crash(worker);
+}
+
 std::size_t Cluster::weight_bytes_on(std::size_t worker) const {
   std::size_t bytes = 0;
   for (const auto& service : services_) {

@@ -45,6 +45,7 @@ class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster
   void review();
   /// It fails the wait that is under way, if there is one.
   void note_fault(const Error& fault, bool is_news);
+  void note_crash(const Peer& worker);
   std::size_t weight_bytes_on(std::size_t worker) const;
   const Digest& digest_of(const ir::ConstantPtr& weight) const { return digests_.at(weight); }
   bool workers_optimize() const { return options.optimize && !is_rehearsal_; }

@@ -98,6 +98,7 @@ void Copy::take(const protocol::Loaded& loaded) {
   parts_[number_of(loaded.part)].is_loaded = true;
   if (phase_ != Phase::loading || !std::ranges::all_of(parts_, &Placed::is_loaded)) return;
   phase_ = Phase::serving;
+  service_.quarantine.note_loaded();
   for (const Placed& part : parts_) part.peer->forgive();
   service_.cluster.review();
 }
@@ -106,6 +107,8 @@ void Copy::take(const protocol::Broken& broken) {
   Peer& reporter = *parts_[number_of(broken.part)].peer;
   const Error cause = broken.error.value_or(Error(ErrorCode::no_worker, "it gave no reason"));
   if (broken.unreachable) {
+    // A worker may learn of its neighbour's death before we do.
+    report_interruption();
     fail_because_of(*parts_[number_of(*broken.unreachable)].peer,
                     {ErrorCode::no_worker,
                      fmt::format("worker {} cannot reach it: {}", reporter.address, cause.what())});
@@ -121,7 +124,24 @@ void Copy::fail_because_of(Peer& culprit, const Error& why) {
   service_.cluster.note_fault(culprit.trouble(), true);
 }
 
+StreamId Copy::note_stream(const RemoteCall& call) {
+  if (!service_.placer.portion.has_state || !call.affinity->id) return 0;
+  return streams_.try_emplace(*call.affinity->id, call.affinity->id).first->first;
+}
+
+void Copy::forget_ended_streams() {
+  // A call that was cancelled may be yet to start on a part, and would make the state again.
+  const auto is_cancelled = [](const auto& flight) { return flight.second.call == nullptr; };
+  if (phase_ == Phase::ended || std::ranges::any_of(flights_, is_cancelled)) return;
+  std::erase_if(streams_, [&](const auto& stream) {
+    if (!stream.second.expired()) return false;
+    for (const Placed& part : parts_) part.peer->send(protocol::Forget{part.id, stream.first});
+    return true;
+  });
+}
+
 void Copy::start(RemoteCall& call) {
+  const StreamId stream = note_stream(call);
   const CallId id = ++last_call_;
   call.timelines.assign(call.is_traced ? parts_.size() : 0, {});
   // Every part hears from the client, so that a `Cancel` cannot reach it before the call does.
@@ -131,7 +151,8 @@ void Copy::start(RemoteCall& call) {
       if (call.reads_states) {
         part.peer->send(protocol::ReadStates{part.id, id});
       } else if (!refusal) {
-        protocol::Feed feed{.part = part.id, .call = id, .is_traced = call.is_traced};
+        protocol::Feed feed{
+            .part = part.id, .call = id, .is_traced = call.is_traced, .stream = stream};
         call.fill(feed, part.layout, &part - parts_.data(), parts_.size());
         part.peer->send(std::move(feed));
       }
@@ -169,7 +190,9 @@ void Copy::take(protocol::Reply& reply) {
   }
   if (flight.awaited > 0) return;
   if (RemoteCall* const call = flights_.extract(found).mapped().call) call->finish();
-  phase_ == Phase::retiring ? service_.cluster.review() : service_.dispatch();
+  const bool was_on_trial = service_.quarantine.is_on_trial();
+  service_.quarantine.note_answer(*this, was_on_trial && service_.has_replays());
+  phase_ == Phase::retiring || was_on_trial ? service_.cluster.review() : service_.dispatch();
 }
 
 void Copy::fill_in(RemoteCall& call, std::size_t number, protocol::Reply& reply) const {
@@ -199,6 +222,7 @@ void Copy::retire(const Error& why) {
 
 void Copy::abandon(const Error& why) {
   if (std::exchange(phase_, Phase::ended) == Phase::ended) return;
+  service_.quarantine.forget(*this);
   if (home->copy != nullptr) *home = {nullptr, why.what()};
   for (const Placed& part : parts_) {
     if (part.peer->parts.erase(part.id) > 0) part.peer->send(protocol::Unload{part.id});
@@ -207,6 +231,28 @@ void Copy::abandon(const Error& why) {
   for (const auto& [id, flight] : std::views::reverse(flights)) {
     if (flight.call != nullptr) service_.take_back(*flight.call, why);
   }
+}
+
+void Copy::interrupt(const Error& why) {
+  report_interruption();
+  abandon(why);
+}
+
+void Copy::report_interruption() const {
+  if (phase_ != Phase::loading && flights_.empty()) return;
+  std::vector<const Peer*> workers;
+  for (const Placed& part : parts_) workers.push_back(part.peer);
+  service_.quarantine.note_interruption(*this, std::move(workers), phase_ == Phase::loading);
+  service_.cluster.network.post_after(Quarantine::pause,
+                                      [weak = service_.cluster.weak_from_this()] {
+                                        if (const auto cluster = weak.lock()) cluster->review();
+                                      });
+}
+
+bool Copy::has_replays() const {
+  return std::ranges::any_of(std::views::values(flights_), [](const Flight& flight) {
+    return flight.call != nullptr && flight.call->losses > 0;
+  });
 }
 
 std::size_t Copy::weight_bytes_on(std::size_t worker) const {

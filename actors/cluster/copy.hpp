@@ -25,11 +25,15 @@ class Copy : public std::enable_shared_from_this<Copy> {
   void start(RemoteCall& call);
   /// Ends the calls that have been stopped, and tells the workers.
   void drop_stopped_calls();
+  /// Has the workers drop the states of streams that have ended.
+  void forget_ended_streams();
   /// Retires it if one of its workers drains, and ends it once it has retired.
   void review();
   void retire(const Error& why);
   /// Unloads it, and hands its calls back to the service.
   void abandon(const Error& why);
+  /// The same, because one of its workers is gone.
+  void interrupt(const Error& why);
 
   void take(const protocol::Fetch& fetch);
   void take(const protocol::Loaded& loaded);
@@ -45,6 +49,8 @@ class Copy : public std::enable_shared_from_this<Copy> {
   /// A call is a credit: these bound what its parts hold for each other.
   bool has_credit() const { return flights_.size() < credits_for(threads_); }
   static std::size_t credits_for(std::size_t threads) { return 2 * threads + 2; }
+  /// Whether it has a call that has been lost before.
+  bool has_replays() const;
   std::size_t weight_bytes_on(std::size_t worker) const;
   void describe(std::vector<ModelPart>& parts) const;
 
@@ -74,6 +80,9 @@ class Copy : public std::enable_shared_from_this<Copy> {
 
   std::size_t number_of(PartId id) const;
   void load_part(Placed& part);
+  /// The stream whose own state the call uses, which it then remembers, or 0.
+  StreamId note_stream(const RemoteCall& call);
+  void report_interruption() const;
   void fail_because_of(Peer& culprit, const Error& why);
   /// Takes the call out of its flight, and has the parts that are still at work stop.
   RemoteCall& cancel(CallId id, Flight& flight);
@@ -86,6 +95,7 @@ class Copy : public std::enable_shared_from_this<Copy> {
   Phase phase_ = Phase::loading;
   CallId last_call_ = 0;
   std::map<CallId, Flight> flights_;
+  std::map<StreamId, std::weak_ptr<const StreamId>> streams_;
 };
 
 }  // namespace troupe::actors

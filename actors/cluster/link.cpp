@@ -35,9 +35,9 @@ void Link::close(const Error& why) {
 }
 
 Error Link::loss(const std::string& cause, bool was_greeted) {
-  const char* const guess =
-      was_greeted ? "the connection was closed"
-                  : "it closed the connection at once; it may be full, or only one of us uses TLS";
+  const char* const guess = was_greeted ? "the connection was closed"
+                                        : "it closed the connection at once; it may be full, or "
+                                          "only one of us uses TLS, or it serves only its own user";
   return {ErrorCode::no_worker, cause.empty() ? guess : cause};
 }
 
@@ -53,6 +53,8 @@ void Link::tick() {
   ping();
   socket_->flush();
 }
+
+bool Link::fell_silent() const { return silent_ticks_ > Network::ticks_of_patience; }
 
 void Link::write(LinkFrame frame) {
   socket_->write({reinterpret_cast<const char*>(&frame), sizeof frame});

@@ -60,6 +60,9 @@ class Link : public std::enable_shared_from_this<Link> {
   void send(const protocol::Message& message);
   void close(const Error& why);
 
+  /// Whether it was closed because nothing came.
+  bool fell_silent() const;
+
   /// How far the other end's steady clock is ahead of ours, within half a round trip.
   std::chrono::nanoseconds clock_lead() const { return clock_lead_; }
 

@@ -164,7 +164,14 @@ Network::Network(NetworkOptions given, BufferPool& pool)
 
 Network::~Network() = default;
 
-void Network::post(Task task) const { postbox_->post(std::move(task)); }
+void Network::post(Task task) const {
+  // A child shares the pipe that wakes the broker, and would wake its parent's.
+  if (!is_inherited()) postbox_->post(std::move(task));
+}
+
+void Network::post_after(std::chrono::nanoseconds delay, Task task) {
+  broker_->delayed_send(broker_, delay, std::move(task));
+}
 
 void Network::post_or_run(Task task) {
   if (is_own_thread() || !turn.try_lock()) return post(std::move(task));
@@ -222,7 +229,7 @@ void Network::tick() {
   // A runtime that has no use for the network any more never wakes.
   is_ticking_ = !tenants_.empty();
   if (!is_ticking_) return;
-  broker_->delayed_send(broker_, options.patience / ticks_of_patience, Task([this] { tick(); }));
+  post_after(options.patience / ticks_of_patience, [this] { tick(); });
   std::erase_if(links_, [](const auto& weak) {
     const auto link = weak.lock();
     if (link) link->tick();

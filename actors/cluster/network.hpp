@@ -9,6 +9,7 @@
 #include "actors/cluster/link.hpp"
 #include "actors/host.hpp"
 #include "actors/spin.hpp"
+#include "messaging/fork.hpp"
 #include "messaging/function_ref.hpp"
 
 namespace troupe::actors {
@@ -33,7 +34,7 @@ class Tenant {
 ///
 /// CAF loads modules only when a system is built, so the network has a system of its own, which is
 /// made on first use.
-class Network {
+class Network : private ProcessBound {
  public:
   using Task = std::function<void()>;
 
@@ -47,7 +48,7 @@ class Network {
 
   // For any thread.
 
-  /// Has the broker run `task`. After `stop`, it is dropped.
+  /// Has the broker run `task`. After `stop`, and in the child of a fork, it is dropped.
   void post(Task task) const;
   /// For a task that only sends: it runs on this thread if the broker is idle, which saves waking
   /// that. The caller holds a pass of the gate.
@@ -66,6 +67,8 @@ class Network {
 
   /// False inside a task that `post_or_run` runs in its place.
   bool is_own_thread() const;
+  /// Like `post`, after a while. Only for the broker's own thread.
+  void post_after(std::chrono::nanoseconds delay, Task task);
   /// Throws `shut_down` after `evict`.
   void admit(std::shared_ptr<Tenant> tenant);
   /// A failure to connect closes the link.

@@ -63,14 +63,16 @@ void Peer::take_status(const protocol::Status& status) {
   cluster_.review();
 }
 
-void Peer::closed(Link& /*link*/, const Error& why) {
+void Peer::closed(Link& link, const Error& why) {
+  const bool has_crashed = !link.fell_silent();
   const std::optional<protocol::Status> last = std::exchange(status_, std::nullopt);
   link_.reset();
   ticks_until_dialling_ = last ? 1 : 2;
   forgive();
   trouble_ = blamed_for(why);
   was_lost_ |= last.has_value();
-  while (!parts.empty()) parts.begin()->second->abandon(trouble_);
+  while (!parts.empty()) parts.begin()->second->interrupt(trouble_);
+  if (has_crashed) cluster_.note_crash(*this);
   cluster_.note_fault(trouble_, last && !last->is_draining);
   cluster_.review();
 }

@@ -2,6 +2,7 @@
 
 #include "actors/cluster/hosted_part.hpp"
 #include "actors/cluster/part_loader.hpp"
+#include "actors/cluster/same_user.hpp"
 #include "actors/cluster/socket.hpp"
 #include "actors/runtime_core.hpp"
 #include "messaging/fail.hpp"
@@ -27,6 +28,7 @@ void Server::open(Descriptor& listening) {
 
 void Server::welcome(Descriptor& connection) {
   if (sessions_.size() >= max_connections_) return;
+  if (needs_same_user(network.options) && !comes_from_own_user(connection)) return;
   const std::shared_ptr<Link> link = network.accept(connection, weak_from_this());
   inform(sessions_[link.get()] = {link});
 }
@@ -86,7 +88,8 @@ void Server::receive(Link& link, protocol::Message& message, const std::optional
       if (found != parts_.end()) found->second->take(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Weight>) {
       if (HostedPart* const part = part_of(link, content.part)) part->take(content, shortage);
-    } else if constexpr (std::is_same_v<Kind, Cancel> || std::is_same_v<Kind, ReadStates>) {
+    } else if constexpr (std::is_same_v<Kind, Cancel> || std::is_same_v<Kind, ReadStates> ||
+                         std::is_same_v<Kind, Forget>) {
       if (HostedPart* const part = part_of(link, content.part)) part->take(content);
     } else if constexpr (std::is_same_v<Kind, Unload>) {
       if (part_of(link, content.part) != nullptr) unload(content.part);

@@ -14,7 +14,8 @@ class RuntimeCore;
 
 /// What a `Worker` is a handle to: its connections, and the parts that they have loaded. All but
 /// its constants belongs to the network's thread.
-class Server final : public Tenant,
+class Server final : public ProcessBound,
+                     public Tenant,
                      public Link::Owner,
                      public std::enable_shared_from_this<Server> {
  public:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/cluster/cluster.hpp"
+#include "actors/cluster/peer.hpp"
 #include "messaging/fail.hpp"
 
 namespace troupe::actors {
@@ -11,7 +12,7 @@ namespace {
 /// How long calls wait for a worker when there is none: enough to connect again to one that is
 /// there.
 constexpr int ticks_of_grace = Network::ticks_of_patience / 3;
-/// A call may be what kills its workers.
+/// A call may be what silences its workers.
 constexpr int most_losses = 8;
 
 }  // namespace
@@ -22,6 +23,7 @@ void Service::submit(RemoteCall& call) {
 }
 
 void Service::dispatch() {
+  if (waiting_.empty() || quarantine.is_paused()) return;
   for (; !waiting_.empty(); waiting_.pop_front()) {
     RemoteCall& call = *waiting_.front();
     if (call.is_stopped()) {
@@ -51,7 +53,9 @@ Copy* Service::copy_for(RemoteCall& call) {
   };
   Copy* best = nullptr;
   for (const auto& copy : placer.copies()) {
-    if (copy->phase() != Copy::Phase::serving || (home == nullptr && !copy->has_credit())) continue;
+    if (copy->phase() != Copy::Phase::serving || (home == nullptr && !copy->has_credit()) ||
+        !quarantine.allows(*copy))
+      continue;
     if (best == nullptr ||
         std::pair(burden(*copy), copy->last_turn) < std::pair(burden(*best), best->last_turn)) {
       best = copy.get();
@@ -60,6 +64,9 @@ Copy* Service::copy_for(RemoteCall& call) {
   if (best != nullptr) {
     best->last_turn = ++turns_;
     if (home != nullptr) *home = best->home;
+    quarantine.note_call(*best);
+  } else if (const auto& verdict = quarantine.verdict(); verdict && !placer.has_copy()) {
+    throw Error(*verdict);
   } else if (unserved_ticks_ > ticks_of_grace && !placer.has_copy()) {
     throw placer.why_unserved();
   }
@@ -85,9 +92,27 @@ void Service::take_back(RemoteCall& call, const Error& why) {
   if (placer.portion.has_effects && !cluster.options.replay_effects) {
     return give_up("it may have had effects there");
   }
+  if (const auto& verdict = quarantine.verdict()) return call.end_with(*verdict);
   if (++call.losses == most_losses)
     return give_up(fmt::format("it has been lost {} times", most_losses));
   waiting_.push_front(&call);
+}
+
+bool Service::has_replays() const {
+  return (!waiting_.empty() && waiting_.front()->losses > 0) ||
+         std::ranges::any_of(placer.copies(), &Copy::has_replays);
+}
+
+void Service::note_crash(const Peer& worker) {
+  const bool was_barred = quarantine.verdict().has_value();
+  quarantine.note_crash(worker, worker.trouble());
+  const std::optional<Error>& verdict = quarantine.verdict();
+  if (!verdict || was_barred) return;
+  for (const auto& copy : placer.copies()) {
+    if (copy->phase() < Copy::Phase::retiring) copy->retire(*verdict);
+  }
+  // One of these may be the cause, and must not find a worker that has been restarted.
+  for (RemoteCall* const call : std::exchange(waiting_, {})) call->end_with(*verdict);
 }
 
 void Service::drop_stopped_calls() {
@@ -101,6 +126,7 @@ void Service::drop_stopped_calls() {
 
 void Service::tick() {
   unserved_ticks_ = placer.has_copy() ? 0 : std::min(unserved_ticks_, ticks_of_grace) + 1;
+  for (const auto& copy : placer.copies()) copy->forget_ended_streams();
   drop_stopped_calls();
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "actors/cluster/placer.hpp"
+#include "actors/cluster/quarantine.hpp"
 
 namespace troupe::actors {
 
@@ -17,6 +18,9 @@ class Service {
   void dispatch();
   /// From a copy that has ended with the call unfinished.
   void take_back(RemoteCall& call, const Error& why);
+  /// Whether a call that has been lost is yet to be answered.
+  bool has_replays() const;
+  void note_crash(const Peer& worker);
   void drop_stopped_calls();
 
   void tick();
@@ -25,6 +29,7 @@ class Service {
   Cluster& cluster;
   const std::size_t number;
   Placer placer;
+  Quarantine quarantine;
 
  private:
   /// Null if the call must wait. Throws if its state is lost, or if no copy is in sight.

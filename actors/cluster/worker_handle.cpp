@@ -46,7 +46,7 @@ Worker& Worker::operator=(Worker&& other) noexcept {
 }
 
 Worker::~Worker() {
-  if (!server_) return;
+  if (!server_ || server_->is_inherited()) return;
   server_->network.dismiss(server_);
   try {
     // Its port is free once the broker has got to that.
@@ -56,7 +56,7 @@ Worker::~Worker() {
   }
 }
 
-const std::string& Worker::address() const { return actors::checked(server_)->address; }
+const std::string& Worker::address() const { return actors::unmoved(server_)->address; }
 
 WorkerCounters Worker::counters() const {
   const actors::Gate::Pass pass = actors::checked(server_)->runtime->enter();

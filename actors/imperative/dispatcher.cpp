@@ -54,6 +54,7 @@ ir::Graph graph_of(const Call& call, const std::vector<ir::Fact>& inputs) {
 Dispatcher::Dispatcher(RuntimeCore& runtime) : runtime_(runtime), slabs_(sizeof(Invocation)) {}
 
 void Dispatcher::issue(const Call& call, const Array::Cell& home) {
+  runtime_.require_own_process();
   Lock lock(mutex_);
   for (const Array& target : call.outputs) {
     if (!target || is_settled(settled_cell(target).type)) continue;
@@ -183,12 +184,14 @@ void Dispatcher::require_open() const {
 }
 
 Dispatcher::Glimpse Dispatcher::look_at(const Array& array) {
+  runtime_.require_own_process();
   const std::scoped_lock lock(mutex_);
   const Array::Cell& cell = settled_cell(array);
   return {cell.type, cell.version};
 }
 
 void Dispatcher::overwrite(const Array& array, Tensor value) {
+  runtime_.require_own_process();
   const Type type = Type::of(value);
   VersionPtr version = make_version(Value(std::move(value)));
   const std::scoped_lock lock(mutex_);

@@ -3,11 +3,12 @@
 #include <deque>
 
 #include "actors/pipeline/lane.hpp"
+#include "messaging/fork.hpp"
 
 namespace troupe::actors {
 
 /// What a `PipelineStream` is a handle to: a lane at each stage, and the stream's life.
-class Flow final : public Sleeper {
+class Flow final : public ProcessBound, public Sleeper {
  public:
   Flow(std::shared_ptr<PipelineCore> core, std::string name, PipelineStreamOptions options);
   Flow(const Flow&) = delete;

@@ -4,12 +4,15 @@
 #include <unordered_map>
 
 #include "actors/pipeline/station.hpp"
+#include "messaging/fork.hpp"
 
 namespace troupe::actors {
 
 /// What a `Pipeline` is a handle to. Its streams share it, so it can outlast the handle and the
 /// runtime, but by then it has let go of its actors, functions and models.
-class PipelineCore final : public Resident, public std::enable_shared_from_this<PipelineCore> {
+class PipelineCore final : public ProcessBound,
+                           public Resident,
+                           public std::enable_shared_from_this<PipelineCore> {
  public:
   static std::shared_ptr<PipelineCore> start(std::shared_ptr<RuntimeCore> runtime,
                                              std::vector<Stage> stages,

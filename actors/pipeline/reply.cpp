@@ -10,6 +10,7 @@ std::shared_ptr<Reply> Reply::to(const std::shared_ptr<PipelineCore>& core, Item
                                  const PipelineRequestOptions& options) {
   auto reply = std::make_shared<Reply>();
   try {
+    core->require_own_process();
     const auto flow = std::make_shared<Flow>(
         core, "",
         PipelineStreamOptions{

@@ -31,7 +31,7 @@ class StepCall final : public RemoteCall {
             std::size_t size) override {
     if (rank == 0) attempt.clear();
     attempt[feed.part] = feed.call;
-    auto [first_row, fraction, values] = shards_.share(rank, size);
+    auto [first_row, rows, all_rows, fraction, values] = shards_.share(rank, size);
     const auto known = accepted_.find(feed.part);
     const bool has_variables = known != accepted_.end();
     if (has_variables) feed.accepted = known->second;
@@ -39,7 +39,9 @@ class StepCall final : public RemoteCall {
         batch_size_, has_variables ? std::size_t{ir::StepInput::count} : std::dynamic_extent);
     values.insert(values.end(), rest.begin(), rest.end());
     values[batch_size_ + ir::StepInput::first_row] = Tensor::scalar(first_row);
-    values[batch_size_ + ir::StepInput::share] = Tensor::scalar(fraction);
+    values[batch_size_ + ir::StepInput::rows] = Tensor::scalar(rows);
+    values[batch_size_ + ir::StepInput::all_rows] = Tensor::scalar(all_rows);
+    values[batch_size_ + ir::StepInput::fraction] = Tensor::scalar(fraction);
     for (Value& value : values) {
       feed.values.push_back({static_cast<std::uint32_t>(feed.values.size()), std::move(value)});
     }
@@ -74,12 +76,12 @@ class Team final : public Stepper {
  public:
   Team(std::shared_ptr<RuntimeCore> runtime, ir::TrainingStep& step, const CompileOptions& options)
       : runtime_(std::move(runtime)),
-        outputs_(step.outputs),
+        sharding_(std::move(step.sharding)),
+        batch_size_(step.batch.size()),
+        output_count_(step.outputs.size()),
         change_count_(step.weight_count),
         update_(compile_on(runtime_, GraphAccess::wrap(std::move(step.update)), {})),
         cluster_(lease_cluster(runtime_->network(), options)) {
-    for (const ir::Terminal& input : step.batch) batch_.push_back(input.port);
-    Shards::check(batch_);
     refuse_auxiliary_states(step.whole);
     for (const ir::Terminal& output : step.whole.outputs)
       result_types_.push_back(output.edge->type);
@@ -87,15 +89,16 @@ class Team final : public Stepper {
       return node.op.is_effectful() && node.op.traits().opaque;
     };
     Cluster::Programme programme{
-        {{.width = options.workers.size(),
+        {{.width = sharding_->obstacle().empty() ? options.workers.size() : 1,
           .has_effects = std::ranges::any_of(step.whole.nodes, is_effectful),
-          .team = ir::Teamwork{outputs_.size(), change_count_, step.variables.size()}}},
+          .team = ir::Teamwork{output_count_, change_count_, step.variables.size()}}},
         {},
         false};
     programme.portions.front().graph = std::make_shared<ir::Graph>(std::move(step.whole));
     add_digests(*programme.portions.front().graph, programme.digests);
     cluster_->connect();
     cluster_->serve(std::move(programme));
+    explain(sharding_->obstacle());
   }
 
   Outcome run(std::vector<Value> inputs, const RequestOptions& options) override {
@@ -103,25 +106,24 @@ class Team final : public Stepper {
     // A link may still be sending them after the step has ended, so none may be borrowed.
     const kernels::Context context{runtime_->device->threads, *runtime_->device->memory};
     for (Value& input : inputs) input = kernels::for_application(context, input);
-    const Shards shards(batch_, inputs);
-    StepCall call(shards, batch_.size(), accepted_, runtime_->gate);
+    const std::vector batch(inputs.begin(),
+                            inputs.begin() + static_cast<std::ptrdiff_t>(batch_size_));
+    const Shards shards(cut_for(batch), batch);
+    StepCall call(shards, batch_size_, accepted_, runtime_->gate);
     call.inputs = std::move(inputs);
-    call.outputs.resize(change_count_ + cluster_->options.workers.size() * outputs_.size());
+    call.outputs.resize(change_count_ + cluster_->options.workers.size() * output_count_);
     wait_for(call, options);
     attempt_ = std::move(call.attempt);
 
     Outcome outcome;
-    for (const Port& output : outputs_) {
+    for (std::size_t index = 0; index < output_count_; ++index) {
       std::vector<Value> parts;
       for (std::size_t rank = 0; rank < attempt_.size(); ++rank) {
-        const std::size_t index = outcome.outputs.size();
-        parts.push_back(
-            checked(call.outputs[change_count_ + rank * outputs_.size() + index], index));
+        parts.push_back(checked(call.outputs[change_count_ + rank * output_count_ + index], index));
       }
-      outcome.outputs.push_back(
-          shards.joined({output.name, result_types_[outcome.outputs.size()]}, parts));
+      outcome.outputs.push_back(shards.joined(index, parts));
     }
-    const auto given = std::span(call.inputs).subspan(batch_.size());
+    const auto given = std::span(call.inputs).subspan(batch_size_);
     std::vector<Value> arguments{given[ir::StepInput::learning_rate], given[ir::StepInput::number]};
     arguments.insert(arguments.end(), given.begin() + ir::StepInput::count, given.end());
     std::ranges::move(std::span(call.outputs).first(change_count_), std::back_inserter(arguments));
@@ -142,6 +144,28 @@ class Team final : public Stepper {
   }
 
  private:
+  const ir::Cut& cut_for(std::span<const Value> batch) {
+    constexpr std::size_t most_cuts = 4096;
+    std::vector<Type> types;
+    for (const Value& value : batch) types.push_back(Type::of(value));
+    std::string key = comma_separated(types, [](const Type& type) { return to_string(type); });
+    if (const auto known = cuts_.find(key); known != cuts_.end()) return known->second;
+    if (cuts_.size() == most_cuts) cuts_.clear();
+    const ir::Cut& cut = cuts_.emplace(std::move(key), sharding_->cut(types)).first->second;
+    explain(cut.obstacle);
+    return cut;
+  }
+
+  void explain(const std::string& obstacle) {
+    if (obstacle.empty() || cluster_->options.workers.size() == 1 ||
+        std::exchange(has_explained_, true))
+      return;
+    warn(
+        fmt::format("one worker takes the whole batch, since {}; if the examples are independent, "
+                    "declare their axis for each input in TrainOptions::batch_axes",
+                    obstacle));
+  }
+
   void wait_for(StepCall& call, const RequestOptions& options) {
     const std::future<void> ended = call.ended.get_future();
     cluster_->submit(0, call);
@@ -167,8 +191,12 @@ class Team final : public Stepper {
   }
 
   const std::shared_ptr<RuntimeCore> runtime_;
-  std::vector<Port> batch_;
-  const std::vector<Port> outputs_;
+  const std::unique_ptr<ir::Sharding> sharding_;
+  /// By the types of a batch.
+  std::unordered_map<std::string, ir::Cut> cuts_;
+  bool has_explained_ = false;
+  const std::size_t batch_size_;
+  const std::size_t output_count_;
   std::vector<Type> result_types_;
   const std::size_t change_count_;
   const Model update_;

@@ -25,8 +25,15 @@ class LocalStepper final : public Stepper {
                           (options.outputs_stay_on_device = true, options))) {}
 
   Outcome run(std::vector<Value> inputs, const RequestOptions& options) override {
-    const std::vector<Value> all = run_in_order(model_, std::move(inputs), options);
-    return {{all.begin(), all.begin() + output_count_}, {all.begin() + output_count_, all.end()}};
+    std::vector<Tensor> states;
+    for (const NamedValue& state : model_.states()) states.push_back(state.value.tensor());
+    try {
+      const std::vector<Value> all = run_in_order(model_, std::move(inputs), options);
+      return {{all.begin(), all.begin() + output_count_}, {all.begin() + output_count_, all.end()}};
+    } catch (...) {
+      RuntimeAccess::loaded(model_)->set_states(states);
+      throw;
+    }
   }
 
   const Model& model() const override { return model_; }
@@ -63,7 +70,7 @@ std::vector<Value> run_in_order(const Model& model, std::vector<Value> inputs,
 }  // namespace actors
 
 /// A step only reads the variables. They change afterwards, all at once, if it has succeeded.
-class Trainer::State {
+class Trainer::State : public ProcessBound {
  public:
   State(std::shared_ptr<actors::RuntimeCore> runtime, const ir::Graph& written,
         ir::TrainingStep step, const TrainOptions& options)
@@ -107,7 +114,7 @@ class Trainer::State {
       if (value.is_tensor() && !outputs_stay_) value = runtime_->transfer(value.tensor(), Device());
       outputs.add(outputs_[outputs.size()].name, std::move(value));
     }
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = lock_briefly();
     actors::commit(values_, outcome.values);
     ++now_.steps;
     stepper->accept();
@@ -116,12 +123,12 @@ class Trainer::State {
 
   /// With no tensors.
   actors::Checkpoint progress() {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = lock_briefly();
     return now_;
   }
 
   void set_learning_rate(float rate) {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = lock_briefly();
     now_.learning_rate = actors::checked_rate(rate);
   }
 
@@ -155,7 +162,7 @@ class Trainer::State {
       values.push_back(each.value.tensor());
     RuntimeAccess::loaded(stepper->model())->set_states(std::span(values).subspan(names_.size()));
     values.resize(names_.size());
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = lock_briefly();
     values_.swap(values);
     now_ = std::move(found);
     stepper->forget();
@@ -164,9 +171,19 @@ class Trainer::State {
   std::unique_ptr<actors::Stepper> stepper;
 
  private:
+  // The child of a fork may read and save a trainer, unless the fork caught it holding a lock.
+
+  std::unique_lock<std::mutex> lock_briefly() {
+    if (!is_inherited()) return std::unique_lock(mutex_);
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) throw left_behind();
+    return lock;
+  }
+
   std::unique_lock<std::mutex> take_turn() {
     std::unique_lock turn(stepping_, std::try_to_lock);
     if (turn) return turn;
+    require_own_process();
     require(actors::Execution::current() == nullptr,
             "an operator cannot wait for a trainer that is in a step, which may be waiting for it");
     const actors::ThreadPool::Blocking slot;
@@ -175,19 +192,21 @@ class Trainer::State {
   }
 
   void add_state_to(std::vector<Value>& inputs) {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = lock_briefly();
     // The odd factor keeps the steps of one seed apart from those of the next.
     const std::uint64_t key =
         now_.seed * 0xD1342543DE82EF95 + static_cast<std::uint64_t>(now_.steps);
+    // The batch counts as one row, which a team may then divide.
+    const Tensor one = Tensor::scalar(std::int64_t{1});
     inputs.insert(inputs.end(), {Tensor::scalar(now_.learning_rate), Tensor::scalar(now_.steps + 1),
                                  Tensor::scalar(static_cast<std::int64_t>(key)),
-                                 Tensor::scalar(std::int64_t{0}), Tensor::scalar(1.0)});
+                                 Tensor::scalar(std::int64_t{0}), one, one, Tensor::scalar(1.0)});
     inputs.insert(inputs.end(), values_.begin(), values_.end());
   }
 
   /// With the first `count` variables.
   actors::Checkpoint snapshot(std::size_t count) {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = lock_briefly();
     actors::Checkpoint checkpoint = now_;
     for (std::size_t index = 0; index < count; ++index) {
       checkpoint.tensors.add(names_[index], values_[index]);
@@ -231,44 +250,46 @@ class Trainer::State {
 
 using actors::checked;
 using actors::guarded;
+using actors::unmoved;
 
 Trainer::Trainer(const Runtime& runtime, const Graph& graph, const TrainOptions& options)
     : state_(guarded([&] {
         const ir::Graph& written = GraphAccess::ir(graph);
-        return std::make_shared<State>(RuntimeAccess::core(runtime), written,
-                                       ir::make_training_step(written, options), options);
+        const auto& core = RuntimeAccess::core(runtime);
+        return std::make_shared<State>(
+            core, written, ir::make_training_step(written, options, evaluator_on(*core)), options);
       })) {}
 
 Outputs Trainer::step(Inputs batch, const RequestOptions& options) const {
   return guarded([&] { return checked(state_)->step(std::move(batch), options); });
 }
 
-std::int64_t Trainer::steps() const { return checked(state_)->progress().steps; }
-float Trainer::learning_rate() const { return checked(state_)->progress().learning_rate; }
-void Trainer::set_learning_rate(float rate) const { checked(state_)->set_learning_rate(rate); }
+std::int64_t Trainer::steps() const { return unmoved(state_)->progress().steps; }
+float Trainer::learning_rate() const { return unmoved(state_)->progress().learning_rate; }
+void Trainer::set_learning_rate(float rate) const { unmoved(state_)->set_learning_rate(rate); }
 
 NamedValues Trainer::weights() const {
-  return guarded([&] { return checked(state_)->weights(); });
+  return guarded([&] { return unmoved(state_)->weights(); });
 }
 
 Graph Trainer::graph() const {
-  return guarded([&] { return checked(state_)->graph(); });
+  return guarded([&] { return unmoved(state_)->graph(); });
 }
 
 void Trainer::save(const std::filesystem::path& path) const {
-  guarded([&] { checked(state_)->save(path); });
+  guarded([&] { unmoved(state_)->save(path); });
 }
 
 void Trainer::restore(const std::filesystem::path& path) const {
-  guarded([&] { checked(state_)->restore(path); });
+  guarded([&] { unmoved(state_)->restore(path); });
 }
 
 const std::vector<NodeInfo>& Trainer::actors() const {
-  return checked(state_)->stepper->model().actors();
+  return unmoved(state_)->stepper->model().actors();
 }
 
 std::vector<std::string> Trainer::workers() const {
-  return guarded([&] { return checked(state_)->stepper->workers(); });
+  return guarded([&] { return unmoved(state_)->stepper->workers(); });
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include "graph/attribute_text.hpp"
 #include "graph/op_registry.hpp"
 #include "messaging/fail.hpp"
+#include "messaging/fork.hpp"
 #include "messaging/spelling.hpp"
 
 namespace troupe {
@@ -19,7 +20,7 @@ struct Registration {
 };
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::string, Registration, std::less<>> by_name;
   std::uint64_t count = 0;
 };

@@ -77,7 +77,7 @@ struct Recall {
 
 /// The sum of its input over the workers that train a model together.
 struct AllReduce {
-  /// Tells it from the graph's others.
+  /// Tells it from the graph's others. Its gradient has the next.
   std::int64_t tag = 0;
 };
 

@@ -197,6 +197,10 @@ void define_training(OpRegistry& registry) {
       .attribute("tag", &ops::AllReduce::tag, "")
       .output("sum")
       .types(same_type)
+      .gradient([](Backward& node) {
+        // Each worker has only a part of the gradient of a value that they all have.
+        return Terms{emit(ops::AllReduce{node.op<ops::AllReduce>().tag + 1}, {node.gradient()})};
+      })
       .traits({.opaque = true, .strided = true, .internal = true});
   define_tapes(registry);
   define_updates(registry);

@@ -61,9 +61,10 @@ class StepWriter {
     step_.whole.name = step_.update.name = written.name;
   }
 
-  TrainingStep run() && {
+  TrainingStep run(const Evaluator& evaluate) && {
     refuse_unsupported(written_);
     choose_variables();
+    if (!options_.compile.workers.empty()) plan_shares(evaluate);
     const Edges results = add_forward();
     Terms changes = add_gradients(results[loss_index()]);
     write_update(changes);
@@ -153,6 +154,13 @@ class StepWriter {
     }
   }
 
+  void plan_shares(const Evaluator& evaluate) {
+    Sharding::Constants constants;
+    for (const Variable& variable : step_.variables) constants.insert(variable.constant.get());
+    step_.sharding = std::make_unique<Sharding>(written_, constants, options_, evaluate);
+    values_.crossings = step_.sharding->crossing_nodes();
+  }
+
   Edges add_forward() {
     for (const Variable& variable : step_.variables)
       values_.variables[variable.constant.get()] = nullptr;
@@ -163,9 +171,11 @@ class StepWriter {
       arguments.push_back(is_weight ? nullptr : add_input(input.port.name, input.port.type));
     }
     add_input("learning rate", {DType::float32, Shape()});
-    for (const char* const name : {"step", "key", "first row"})
-      add_input(name, {DType::int64, Shape()});
-    add_input("share", {DType::float64, Shape()});
+    for (const char* const name : {"step", "key"}) add_input(name, {DType::int64, Shape()});
+    for (const char* const name : {"first row", "rows", "all rows"}) {
+      values_.share.push_back(add_input(name, {DType::int64, Shape()}));
+    }
+    values_.share.push_back(add_input("fraction", {DType::float64, Shape()}));
     for (const auto& [name, type, constant] : step_.variables) {
       values_.variables[constant.get()] = variables_.emplace_back(add_input(name, type));
     }
@@ -174,7 +184,6 @@ class StepWriter {
       arguments[index] = values_.variables.at(written_.inputs[index].fallback.get());
     }
     values_.key = options_.dropout ? given(StepInput::key).edge() : nullptr;
-    values_.first_row = given(StepInput::first_row).edge();
     return add_in_training_mode(step_.whole, written_, arguments, values_);
   }
 
@@ -190,8 +199,10 @@ class StepWriter {
     }
     pass.spread();
     const Term result = pass.pen(loss);
-    const Term seed = options_.compile.workers.empty() ? result.number(1)
-                                                       : pass.pen(given(StepInput::share).edge());
+    // Each worker has the whole loss, and takes back a part of its gradient.
+    const Term seed = options_.compile.workers.empty()
+                          ? result.number(1)
+                          : pass.pen(given(StepInput::fraction).edge());
     pass.add(loss, seed.as(result.dtype()).reshaped_like(result));
     pass.run();
     Terms changes;
@@ -212,9 +223,7 @@ class StepWriter {
   void sum_over_workers(Terms& changes) {
     for (std::int64_t index = 0; Term& change : changes) {
       pen_.name = step_.variables[index].name + " sum";
-      if (is_statistic(index)) change = change * given(StepInput::share).as(change.dtype());
-      if (is_statistic(index) || has_gradient_[index])
-        change = emit(ops::AllReduce{index}, {change});
+      if (has_gradient_[index]) change = emit(ops::AllReduce{index}, {change});
       step_.whole.add_output({"", change.type()}, change.edge());
       ++index;
     }
@@ -273,8 +282,9 @@ class StepWriter {
 
 }  // namespace
 
-TrainingStep make_training_step(const Graph& written, const TrainOptions& options) {
-  return StepWriter(written, options).run();
+TrainingStep make_training_step(const Graph& written, const TrainOptions& options,
+                                const Evaluator& evaluate) {
+  return StepWriter(written, options).run(evaluate);
 }
 
 std::string_view name_of(const Optimizer& optimizer) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/ir.hpp"
+#include "graph/training/sharding.hpp"
 #include "troupe/training.hpp"
 
 namespace troupe::ir {
@@ -26,9 +27,11 @@ struct StepInput {
     number,
     /// For Dropout.
     key,
-    /// Which part of the whole batch this is: where it starts, and its fraction of the rows.
+    /// The members of `ShareOfBatch`.
     first_row,
-    share,
+    rows,
+    all_rows,
+    fraction,
     count,
   };
 };
@@ -43,6 +46,8 @@ struct TrainingStep {
   /// What the application passes and gets.
   std::vector<Terminal> batch;
   std::vector<Port> outputs;
+  /// Null unless there are workers.
+  std::unique_ptr<Sharding> sharding;
 
   /// (batch, step inputs, variables) to (outputs, new values). For workers, it sums the changes
   /// over them, and gives those too, before the new values.
@@ -51,7 +56,8 @@ struct TrainingStep {
   Graph update{""};
 };
 
-TrainingStep make_training_step(const Graph& written, const TrainOptions& options);
+TrainingStep make_training_step(const Graph& written, const TrainOptions& options,
+                                const Evaluator& evaluate);
 
 /// Such as "adam".
 std::string_view name_of(const Optimizer& optimizer);

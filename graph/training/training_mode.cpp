@@ -5,6 +5,7 @@
 #include "graph/body.hpp"
 #include "graph/ops/backward.hpp"
 #include "graph/ops/custom.hpp"
+#include "graph/training/whole_batch.hpp"
 #include "graph/transcript.hpp"
 #include "messaging/fail.hpp"
 #include "troupe/ops.hpp"
@@ -19,7 +20,12 @@ using Statistics = std::vector<const Constant*>;
 class TrainingScope {
  public:
   TrainingScope(Graph& graph, const TrainingValues& values)
-      : values_(values), pen_{graph}, copy_(graph), key_(values.key) {}
+      : values_(values),
+        // The sums of the gradients have the first tags.
+        whole_batch_(std::ssize(values.variables)),
+        pen_{graph},
+        copy_(graph),
+        key_(values.key) {}
   TrainingScope(Body& body, TrainingScope& outer)
       : values_(outer.values_),
         outer_(&outer),
@@ -60,6 +66,11 @@ class TrainingScope {
     return outer_ != nullptr ? body_->capture(outer_->from_top(edge)) : edge;
   }
 
+  ShareOfBatch share() {
+    const auto member = [&](std::size_t index) { return pen_(from_top(values_.share[index])); };
+    return {member(0), member(1), member(2), member(3)};
+  }
+
   /// Another key, for each number.
   static Term mixed(Term key, Term number) {
     constexpr std::int64_t odd = 0x2545F4914F6CDD1D;
@@ -97,7 +108,10 @@ class TrainingScope {
     if (node.op.is<Loop>()) return add_loop(node);
     if (node.op.is<ops::If>()) return add_if(node);
     if (node.op.is<ops::Dropout>()) return add_dropout(node);
-    if (updates_statistics(node)) return add_batch_norm(node);
+    if (node.op.is<ops::BatchNormalization>()) return add_batch_norm(node);
+    if (values_.crossings.contains(&node)) {
+      return bind(node, {whole_batch_.reduce(node, pen_(read(node.inputs)), share()).edge()});
+    }
     if (node.op.is<ops::CustomNode>() && !node.op.as<ops::CustomNode>().is_training()) {
       auto custom = node.op.as<ops::CustomNode>();
       custom.form = ops::CustomNode::Form::training_in_model;
@@ -116,9 +130,14 @@ class TrainingScope {
 
   void add_batch_norm(const Node& node) {
     auto op = node.op.as<ops::BatchNormalization>();
-    op.training_mode = true;
-    const Edges results = add_like(node, Op(op), std::max<std::size_t>(node.outputs.size(), 3));
+    const bool updates = updates_statistics(node);
+    op.training_mode |= updates;
+    const Edges results =
+        values_.crossings.contains(&node)
+            ? edges_of(whole_batch_.batch_norm(op, pen_(read(node.inputs)), share()))
+            : add_like(node, Op(op), std::max<std::size_t>(node.outputs.size(), updates ? 3 : 1));
     bind(node, results);
+    if (!updates) return;
     for (std::size_t index = 0; const ConstantPtr& statistic : statistics_of(node)) {
       updated_[statistic.get()] = emit(ops::StopGradient{}, {pen_(results[++index])}).edge();
     }
@@ -135,8 +154,12 @@ class TrainingScope {
       ratio = where(pen_(read(mode)), ratio, 0);
     }
     const Term own_key = mixed(mixed(key(), ++draws_), node.op.as<ops::Dropout>().seed.value_or(0));
-    const Term mask = emit(ops::DropoutMask{x.dtype()},
-                           {own_key, pen_(from_top(values_.first_row)), ratio, x.shape()});
+    const auto crossing = values_.crossings.find(&node);
+    const Term mask =
+        crossing == values_.crossings.end()
+            ? emit(ops::DropoutMask{x.dtype()}, {own_key, own_key.number(0), ratio, x.shape()})
+            : WholeBatch::dropout_mask(x, static_cast<std::int64_t>(crossing->second), own_key,
+                                       ratio, share());
     bind(node, edges_of({x * mask, node.outputs.size() > 1 ? mask > 0 : Term()}));
   }
 
@@ -219,6 +242,8 @@ class TrainingScope {
   }
 
   const TrainingValues& values_;
+  /// Only the outermost scope exchanges values.
+  WholeBatch whole_batch_{0};
   TrainingScope* outer_ = nullptr;
   Body* body_ = nullptr;
   Pen pen_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/term.hpp"
+#include "graph/training/sharding.hpp"
 
 namespace troupe::ir {
 
@@ -11,10 +12,12 @@ namespace troupe::ir {
 struct TrainingValues {
   /// What stands for each constant that changes.
   std::unordered_map<const Constant*, Edge*> variables;
-  /// These two are scalars of int64. The key is new for each step, and is null for no Dropout.
+  /// A scalar of int64 that is new for each step. Null for no Dropout.
   Edge* key;
-  /// Of the batch, that this graph gets.
-  Edge* first_row;
+  /// If workers share the batch, the members of this one's `ShareOfBatch`, and the nodes that need
+  /// them.
+  Edges share;
+  CrossingNodes crossings;
 };
 
 /// The running means and variances of a BatchNormalization, if they are constants.

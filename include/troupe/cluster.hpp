@@ -14,11 +14,11 @@
 namespace troupe {
 
 /// How a runtime talks to workers, or as one. With neither `tls` nor `insecure`, it listens on and
-/// connects to loopback addresses alone.
+/// connects to loopback addresses alone, and the other end must belong to the same user.
 struct NetworkOptions {
   /// A folder from `make_certificates`. Both ends must then have certificates of its authority.
   std::filesystem::path tls{};
-  /// Allows any address without TLS. Whoever can reach a worker can then use it.
+  /// Allows any address and any user, without TLS. Whoever can reach a worker can then use it.
   bool insecure = false;
   /// The other end of a connection counts as lost when nothing has come from it for this long.
   std::chrono::nanoseconds patience = std::chrono::seconds(3);

@@ -16,7 +16,7 @@ enum class ErrorCode : std::uint8_t {
   io,                 ///< A file could not be read or written.
   cancelled,          ///< `Pending::cancel` stopped the request.
   deadline_exceeded,  ///< The request's deadline passed.
-  shut_down,          ///< The runtime was destroyed.
+  shut_down,          ///< The runtime was destroyed, or was left behind by a `fork`.
   internal,           ///< A fault in Troupe or in a library that it uses.
   no_device,          ///< The device does not exist here, or its driver or libraries are missing.
   device_lost,        ///< The device has failed, and cannot be used again by this process.
@@ -24,7 +24,7 @@ enum class ErrorCode : std::uint8_t {
   /// `Error`, which keeps its own code.
   custom_failed,
   not_finite,   ///< `check_finite` found NaN or an infinity.
-  overloaded,   ///< A pipeline had no room, and refused the item, the request or the stream.
+  overloaded,   ///< A pipeline or a model had no room, and refused the item, request or stream.
   dropped,      ///< A pipeline's channel dropped the item for a newer one.
   no_worker,    ///< A worker cannot be reached or will not serve, or none is left.
   worker_lost,  ///< A worker was lost with the request, which was not run again.

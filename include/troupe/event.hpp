@@ -27,7 +27,8 @@ class Event {
   /// warns if it has failed.
   void finish(const std::optional<std::string>& failure = {}) const;
 
-  /// Blocks until the event ends, and says how. A failure is not thrown.
+  /// Blocks until the event ends, and says how. A failure is not thrown. It throws `shut_down`
+  /// in the child of a `fork` if the work was scheduled in the parent.
   Status wait() const;
   Status query() const;
   /// Why it failed, or "No error".

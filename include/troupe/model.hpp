@@ -23,7 +23,8 @@ class Model {
   /// work itself if a compute slot is free.
   Outputs run(Inputs inputs, const RequestOptions& options = {}) const;
 
-  /// Starts one request and returns at once. Every error, bad inputs too, arrives in the result.
+  /// Starts one request and returns at once. Every error arrives in the result: bad inputs too,
+  /// and `overloaded` past `RuntimeOptions::queue_limit`.
   Pending submit(Inputs inputs, const RequestOptions& options = {}) const;
 
   Stream stream(const StreamOptions& options = {}) const;

@@ -34,10 +34,14 @@ struct RuntimeOptions {
   /// has ended when the call returns. TROUPE_SYNCHRONOUS=1 in the environment does the same.
   bool synchronous = false;
   NetworkOptions network{};
+  /// The most requests from `Model::submit` that one model may have unfinished. Another ends with
+  /// `overloaded`.
+  std::size_t queue_limit = 250'000;
 };
 
 struct RuntimeCounters {
-  // Now. Memory is in bytes, and counts what `memory_limit` does.
+  // Now. Memory is in bytes, and counts what `memory_limit` does. Small tensors are counted
+  // together, in steps of 32 KiB.
   std::size_t requests_in_flight = 0;
   std::size_t memory_in_use = 0;
   /// Kept for reuse. It goes back to the system when the runtime has been idle for a while.
@@ -87,7 +91,8 @@ struct CompileOptions {
 };
 
 /// Owns the devices and their threads. There is no global state: a process may have several
-/// runtimes, and a CAF system of its own beside them.
+/// runtimes, and a CAF system of its own beside them. The child of a `fork` must make its own:
+/// there, whatever needs one of its parent's fails with `shut_down`.
 ///
 ///     troupe::Runtime runtime;
 ///     troupe::Model model = runtime.load("encoder.onnx");

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,9 +56,12 @@ struct TrainOptions {
   std::optional<float> clip_gradient{};
   /// Whether a `row_sparse` gradient leaves the other rows alone, rather than counting as zeros.
   bool lazy_update = true;
-  /// With `workers`, each has a whole copy and takes a share of each batch. The loss must then be a
-  /// mean over the batch.
+  /// With `workers`, each has a whole copy and takes a share of each batch. The result is that of
+  /// one process, up to rounding; a graph that cannot give that is refused.
   CompileOptions compile{};
+  /// For workers: the axis along which an input lists the examples, or none for an input that each
+  /// worker needs whole. For an input that is not named, it is the first open dimension.
+  std::map<std::string, std::optional<std::size_t>> batch_axes{};
 };
 
 /// Trains the weights of a graph. Copies share it, and any thread may use it. Steps take turns.

@@ -132,7 +132,7 @@ void add_sequence_kernels(KernelRegistry& registry) {
   registry.add<ops::SequenceErase>(erase);
   registry.add<ops::SequenceAt>(at);
   registry.add<ops::SequenceLength>([](Call& call) {
-    call.set_output(0, Tensor::scalar<std::int64_t>(std::ssize(call.value(0).sequence())));
+    call.set_output(0, integer_scalar(call.context().memory, std::ssize(call.value(0).sequence())));
   });
   registry.add<ops::SplitToSequence>(split);
   registry.add<ops::ConcatFromSequence>(concat);

@@ -144,4 +144,48 @@ TEST_CASE("A loop needs memory for its window, and a stack that cannot be had is
   CHECK(count_to_1000(false) == 5);
 }
 
+TEST_CASE("A loop edits its sequence in place, whatever else reads it", "[loops]") {
+  const std::string reader = GENERATE("length", "at", "branch", "alias", "dependent");
+  const bool reads_result = GENERATE(false, true);
+  const int threads = GENERATE(1, 3);
+  CAPTURE(reader, reads_result, threads);
+  Graph graph;
+  // A copy is made while the original is there, so it has another address.
+  std::vector<const void*> addresses;
+  const auto body = [&](Symbol count, const Symbols& states) {
+    const auto length_of = [&](Symbol list) { return graph.add(ops::SequenceLength{}, list); };
+    const auto read = [&](Symbol list) {
+      if (reader == "at") return graph.add(ops::SequenceAt{}, list, count);
+      if (reader == "alias") return length_of(graph.add(ops::Identity{}, list));
+      if (reader != "branch") return length_of(list);
+      return graph.cond(
+          count, [&] { return Symbols{length_of(list)}; }, [&] { return Symbols{count}; })[0];
+    };
+    const Symbol before = read(states[0]);
+    const Symbol next = graph.add(ops::SequenceInsert{}, states[0], count);
+    graph.callback(
+        [&](const std::vector<Value>& given) { addresses.push_back(&given[0].sequence()); },
+        {next});
+    LoopValues step{{reads_result ? read(next) : before}, {next}};
+    // This one cannot go first, and must not make the two wait for each other.
+    if (reader == "dependent") {
+      const Symbol last = graph.add(ops::Sub{}, length_of(next), number(graph, 2));
+      step.outputs.push_back(graph.add(ops::SequenceAt{}, states[0], last));
+    }
+    return step;
+  };
+  const Symbol first = graph.add(ops::SequenceConstruct{}, number_input(graph, "first"));
+  const LoopValues loop = count_up(graph, number(graph, 50), {first}, {50}, body);
+  graph.output("list", loop.states[0]);
+  for (const Symbol steps : loop.outputs)
+    graph.output(std::to_string(graph.outputs().size()), steps);
+
+  const Runtime own({.threads = threads});
+  const Outputs out =
+      own.compile(graph, {.optimize = reader != "alias"}).run({{"first", number(7)}});
+  CHECK(out.value("list").sequence().size() == 51);
+  CHECK(out[1].values<std::int64_t>().back() == (reader == "at" ? 48 : reads_result ? 51 : 50));
+  if (reader != "dependent") CHECK(std::ranges::count(addresses, addresses.front()) == 50);
+}
+
 }  // namespace troupe::test

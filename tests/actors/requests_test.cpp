@@ -1,6 +1,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "tests/actors/stepped.hpp"
+#include "tests/support/loops.hpp"
 #include "tests/support/programming.hpp"
 
 namespace troupe::test {
@@ -158,6 +159,89 @@ TEST_CASE("An idle device gives back its memory, and then sets no timer", "[requ
   CHECK(device.memory->bytes_idle() == 0);
   stepped.core->host.advance(24h);
   CHECK_FALSE(stepped.core->host.step());
+}
+
+TEST_CASE("A model's queue has a limit, which no other model feels", "[requests]") {
+  const Stepped stepped({.threads = 1, .queue_limit = 2});
+  const Model model = stepped.runtime.compile(lookup_graph());
+  const std::vector waiting{model.submit(id(1)), model.submit(id(2))};
+  const Pending refused = model.submit(id(0));
+  REQUIRE(refused.done());
+  CHECK_FAILS(refused.wait(), overloaded, "2 unfinished requests");
+  const Pending other = stepped.runtime.compile(lookup_graph()).submit(id(1));
+  stepped.settle();
+  const Pending later = model.submit(id(2));
+  stepped.settle();
+  CHECK(other.wait()["rows"] == floats({10}));
+  CHECK(waiting[1].wait()["rows"] == floats({20}));
+  CHECK(later.wait()["rows"] == floats({20}));
+}
+
+TEST_CASE("Small tensors count towards the memory limit", "[requests]") {
+  const std::int64_t size = GENERATE(0, 1, 200, 7000);
+  CAPTURE(size);
+  Graph graph;
+  const Symbol x = graph.input("x", DType::float32, {size});
+  const auto append = [&](Symbol count, const Symbols& list) {
+    const Symbol next = graph.add(ops::Add{}, x, graph.add(ops::Cast{DType::float32}, count));
+    return LoopValues{.states = {graph.add(ops::SequenceInsert{}, list[0], next)}};
+  };
+  const Symbol empty = graph.add(ops::SequenceEmpty{});
+  graph.output("list",
+               count_up(graph, number_input(graph, "count"), {empty}, {endless}, append).states[0]);
+  constexpr std::size_t limit = 1 << 20;
+  const Runtime limited({.threads = 2, .memory_limit = limit});
+  const Model model = limited.compile(graph);
+  const auto run = [&](std::int64_t count) {
+    return model.run({{"x", random({size})}, {"count", number(count)}}).value(0).sequence().size();
+  };
+  CHECK_FAILS(run(4000), out_of_memory, "the memory limit is 1048576 bytes");
+  CHECK(limited.counters().memory_in_use == 0);
+  CHECK(limited.counters().peak_memory > limit / 2);
+  CHECK(limited.counters().peak_memory <= limit);
+  CHECK(run(20) == 20);
+}
+
+TEST_CASE("Side values are made when a chain is about to need them", "[requests]") {
+  constexpr int layers = 100;
+  constexpr std::int64_t size = 1 << 15;
+  const std::string source = GENERATE("the input", "two branches", "a shape", "a chain");
+  const int threads = GENERATE(1, 2);
+  CAPTURE(source, threads);
+  Graph graph;
+  const Symbol x = graph.input("x", DType::float32, {dynamic});
+  Symbol rising = x;
+  const auto side_value = [&](float layer) {
+    const auto scaled = [&](float by) {
+      return graph.add(ops::Mul{}, x, graph.constant(floats({by})));
+    };
+    if (source == "the input") return scaled(layer);
+    if (source == "two branches") return graph.add(ops::Sub{}, scaled(1000 + layer), scaled(1000));
+    if (source == "a chain") return rising = layer == 1 ? x : graph.add(ops::Add{}, rising, x);
+    return graph.add(ops::ConstantOfShape{floats({layer})}, graph.add(ops::Shape{}, x));
+  };
+  Symbol sum = graph.add(ops::Sub{}, x, x);
+  for (int layer = 1; layer <= layers; ++layer) {
+    sum = graph.add(ops::Add{}, sum, side_value(static_cast<float>(layer)));
+    sum = graph.add(ops::Abs{}, graph.add(ops::Neg{}, sum));
+  }
+  graph.output("y", sum);
+  const Runtime own({.threads = threads});
+  const Tensor y = y_for(own.compile(graph), Tensor::of<float>({size}, std::vector(size, 1.0F)));
+  CHECK(y.values<float>().back() == 5050);
+  CHECK(own.counters().peak_memory <= 16 * size * sizeof(float));
+}
+
+TEST_CASE("A node that only waits its turn runs even if the one before it has failed",
+          "[requests]") {
+  Graph graph;
+  const Symbol list = graph.add(ops::SequenceConstruct{}, number_input(graph, "x"));
+  graph.output("item", graph.add(ops::SequenceAt{}, list, number(graph, 5)));
+  std::vector<std::int64_t> log;
+  const Symbol longer = graph.add(ops::SequenceInsert{}, list, number(graph, 1));
+  note_in_log(graph, graph.add(ops::SequenceLength{}, longer), log);
+  CHECK_FAILS(runtime().compile(graph).run({{"x", number(0)}}), invalid_argument, "position 5");
+  CHECK(log == std::vector<std::int64_t>{2});
 }
 
 }  // namespace troupe::test

@@ -1,6 +1,10 @@
 // With real threads. Latches force the overlaps, so a fault shows as a hang and never as a fluke.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
+#include <barrier>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/event_based_actor.hpp>
@@ -11,6 +15,8 @@
 
 #include "actors/worker.hpp"
 #include "tests/actors/stepped.hpp"
+#include "tests/support/programming.hpp"
+#include "troupe/worker.hpp"
 
 namespace troupe::test {
 namespace {
@@ -275,6 +281,92 @@ TEST_CASE("A module that cannot be made is an error, though the timer already ru
         });
   };
   CHECK_THROWS_AS(actors::Host(actors::Drive::threads, configure), std::runtime_error);
+}
+
+TEST_CASE("Side values that wait for their chain are still made side by side", "[threads]") {
+  std::barrier pair(2);
+  const ops::Custom meet = custom({.forward = [&](ForwardCall& call) {
+    pair.arrive_and_wait();
+    call.output().assign(call.argument());
+  }});
+  Graph graph;
+  const Symbol x = graph.input("x", DType::float32, {dynamic});
+  Symbol sum = graph.add(ops::Neg{}, x);
+  // The last two meet. They are among those that are held back.
+  for (int layer = 0; layer < 20; ++layer) {
+    const Symbol side = layer < 18 ? graph.add(ops::Abs{}, x) : graph.add(meet, x);
+    sum = graph.add(ops::Add{}, sum, side);
+  }
+  graph.output("y", sum);
+  const Runtime own({.threads = 2});
+  CHECK(y_for(own.compile(graph, {.optimize = false}), floats({1})) == floats({19}));
+}
+
+TEST_CASE("In the child of a fork, what needs the parent's runtime fails at once", "[threads]") {
+  Graph learner;
+  learner.output("loss", learner.add(ops::Neg{}, learner.constant(floats({1}), "weight")));
+  const Event gate;
+  struct Handles {
+    const Graph& learner;
+    const Event& gate;
+    Runtime runtime{{.threads = 2}};
+    Model model = runtime.compile(graph_of(held_until(gate)));
+    Stream stream = model.stream({.max_in_flight = 1});
+    Pending unfinished = stream.push({{"x", floats({1})}});
+    Event ending = unfinished.event();
+    Array array = runtime.array(floats({1}));
+    Trainer trainer{runtime, learner};
+    Pipeline pipeline{runtime, {{"same", stages::Map{[](const Item& item) { return item; }}}}};
+    PipelineStream flow = pipeline.open("key");
+    Worker worker{runtime, "127.0.0.1:0"};
+    Model remote = runtime.compile(lookup_graph(), {.workers = {worker.address()}});
+  };
+  auto handles = std::make_unique<Handles>(learner, gate);
+  const Inputs x{{"x", floats({2})}};
+  const std::vector<std::function<void(Handles&)>> calls{
+      [&](Handles& old) { old.model.run(x); },
+      [&](Handles& old) { old.model.submit(x).wait(); },
+      [&](Handles& old) { old.stream.push(x).wait(); },
+      [](Handles& old) { old.stream.drain(); },
+      [](Handles& old) { old.unfinished.wait(); },
+      [](Handles& old) { old.ending.wait(); },
+      [](Handles& old) { old.runtime.compile(lookup_graph()); },
+      [](Handles& old) { old.runtime.wait_all(); },
+      [](Handles& old) { (old.array + old.array).read(); },
+      [](Handles& old) { old.trainer.step({}); },
+      [&](Handles& old) { old.pipeline.submit(x).wait(); },
+      [&](Handles& old) { old.flow.push(x); },
+      [](Handles& old) { old.pipeline.close_and_wait(); },
+      [](Handles& old) { old.worker.counters(); },
+      [](Handles& old) { old.remote.run(id(1)); },
+  };
+  const auto fails_by_name = [&](const auto& call) {
+    try {
+      call(*handles);
+    } catch (const Error& error) {
+      return Is(ErrorCode::shut_down, "fork").match(error);
+    }
+    return false;
+  };
+
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    const auto passed = std::ranges::find_if_not(calls, fails_by_name) - calls.begin();
+    handles.reset();
+#ifndef __SANITIZE_THREAD__  // It lets no such child start a thread.
+    if (const Runtime own; own.compile(lookup_graph()).submit(id(2)).wait()[0] != floats({20}))
+      _exit(100);
+#endif
+    _exit(static_cast<int>(passed));
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  gate.finish();
+  REQUIRE(WIFEXITED(status));
+  CHECK(WEXITSTATUS(status) == std::ssize(calls));
+  CHECK(handles->unfinished.wait()["y"] == floats({1}));
+  CHECK(handles->remote.run(id(1))["rows"] == floats({10}));
 }
 
 }  // namespace troupe::test

@@ -1,5 +1,6 @@
 #include <netinet/in.h>
 #include <openssl/ssl.h>
+#include <sys/fsuid.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -96,6 +97,21 @@ class Impostor {
   std::jthread thread_;
 };
 
+/// While it lasts, the sockets that this thread makes are another user's.
+struct AnotherUser {
+  AnotherUser() { setfsuid(number); }
+  AnotherUser(const AnotherUser&) = delete;
+  AnotherUser& operator=(const AnotherUser&) = delete;
+  ~AnotherUser() { setfsuid(geteuid()); }
+
+  static bool is_possible() {
+    const AnotherUser trial;
+    return geteuid() != number && std::cmp_equal(setfsuid(number), number);
+  }
+
+  static constexpr uid_t number = 12345;
+};
+
 Model adder_on(const Runtime& on, const std::string& address) {
   return on.compile(adder(1), {.workers = {address}});
 }
@@ -111,7 +127,7 @@ TEST_CASE("A worker that cannot be used is named, with the cause", "[cluster]") 
   gone.kill();
   check_refusal(gone.address(), "Connection refused");
   check_refusal(Impostor(greeting(99)).address(),
-                "it speaks version 99 of the protocol, and we speak 1");
+                "it speaks version 99 of the protocol, and we speak 2");
   check_refusal(Impostor("HTTP/1.1 400 Bad Request\r\n\r\n").address(),
                 "it does not speak Troupe's protocol");
   check_refusal(Impostor("").address(), "it did not answer for 1 s");
@@ -163,6 +179,37 @@ TEST_CASE("Any address but loopback needs TLS or a word from the user", "[cluste
   CHECK_FAILS(adder_on(Runtime(), workers[0].address()), invalid_argument,
               "worker " + workers[0].address() + ": it is not a loopback address");
   CHECK(workers[0].counters().connections == 0);
+}
+
+TEST_CASE("A loopback worker serves only its own user, unless it is insecure", "[cluster]") {
+  if (!AnotherUser::is_possible()) SKIP("this process may not act as another user");
+  const bool insecure = GENERATE(false, true);
+  const Runtime own = impatient_runtime(insecure);
+  const Worker worker(own, "127.0.0.1:0");
+  const Connection connection = [&] {
+    const AnotherUser stranger;
+    return connect_to(actors::Address::parse(worker.address()), {.insecure = true});
+  }();
+  char first = 0;
+  const bool is_greeted = recv(connection->get(), &first, 1, 0) == 1;
+  CHECK(is_greeted == insecure);
+  CHECK(y_for(adder_on(runtime(), worker.address()), floats({1})) == added(1, 1));
+}
+
+TEST_CASE("Nothing is sent to another user's worker, by a client or by a worker", "[cluster]") {
+  if (!AnotherUser::is_possible()) SKIP("this process may not act as another user");
+  const Runtime trusting = impatient_runtime(true);
+  // This starts the network's threads, which would otherwise take after the other user.
+  const Worker native(trusting, "127.0.0.1:0");
+  const Worker foreign = [&] {
+    const AnotherUser stranger;
+    return Worker(trusting, "127.0.0.1:0");
+  }();
+  CHECK_FAILS(adder_on(runtime(), foreign.address()), no_worker, "it belongs to user 12345");
+  const WorkerProcess wary;
+  CHECK_FAILS(trusting.compile(adder(4), {.workers = {wary.address(), foreign.address()}}),
+              no_worker, "cannot reach it: it belongs to user 12345");
+  CHECK(y_for(adder_on(trusting, foreign.address()), floats({1})) == added(1, 1));
 }
 
 TEST_CASE("Only a client with a certificate of the worker's authority gets anything run",
@@ -237,7 +284,7 @@ TEST_CASE("Garbage or anything oversized closes its connection, and the worker g
   using Kind = LinkFrame::Kind;
   for (const std::string& bytes : {
            std::string("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
-           greeting(2),
+           greeting(actors::protocol_version + 1),
            greeting() + frame(Kind::chunk, actors::largest_chunk + 1),
            greeting() + frame(Kind::credit, actors::link_window),
            greeting() + frame(Kind{77}, 0),

@@ -25,6 +25,26 @@ Graph counter() {
   return graph;
 }
 
+Graph crasher(const std::string& when) {
+  Graph graph;
+  const Symbol x = graph.add(ops::Neg{}, graph.input("x", DType::float32, {1}));
+  graph.output("y", graph.add(ops::Neg{}, graph.add(shared_op("Crash", {{"when", when}}), x)));
+  return graph;
+}
+
+/// Those that no longer serve.
+std::vector<WorkerProcess*> dead_among(Workers& workers) {
+  std::vector<WorkerProcess*> dead;
+  for (WorkerProcess& worker : workers) {
+    try {
+      runtime().compile(adder(1), {.workers = {worker.address()}});
+    } catch (const Error&) {
+      dead.push_back(&worker);
+    }
+  }
+  return dead;
+}
+
 /// Breaks and mends workers at random, but leaves the model one that it is using.
 class Saboteur {
  public:
@@ -161,6 +181,37 @@ TEST_CASE("With no worker left, requests fail and name the addresses, until one 
   CHECK(y_for(model, floats({1})) == added(4, 1));
 }
 
+TEST_CASE("A model that crashes workers is stopped after the second", "[cluster]") {
+  const bool replicate = GENERATE(false, true);
+  const bool has_worked = GENERATE(false, true);
+  CAPTURE(replicate, has_worked);
+  Workers workers(4);
+  const Warnings warnings;
+  const Model model = runtime().compile(crasher("running"),
+                                        {.workers = workers.addresses(), .replicate = replicate});
+  if (has_worked) CHECK(y_for(model, floats({-1})) == floats({-1}));
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    CHECK_FAILS(y_for(model, floats({1})), worker_lost, "seems to crash its workers");
+  }
+  const std::vector<WorkerProcess*> dead = dead_among(workers);
+  REQUIRE(dead.size() == 2);
+  if (!has_worked) return;
+
+  // They may only have been restarted, so it gets another chance there.
+  dead.front()->restart();
+  wait_until([&] { return !model.placement().empty(); });
+  CHECK(workers_in_use(model) == Strings{dead.front()->address()});
+  CHECK(y_for(model, floats({-2})) == floats({-2}));
+}
+
+TEST_CASE("A model that crashes a worker as it loads is not offered to the rest", "[cluster]") {
+  Workers workers(4);
+  const CompileOptions options{.workers = workers.addresses(), .replicate = GENERATE(false, true)};
+  CHECK_THROWS_AS(runtime().compile(crasher("loading"), options), Error);
+  const std::size_t dead = dead_among(workers).size();
+  CHECK((dead == 1 || dead == 2));
+}
+
 TEST_CASE("A pinned node does not move", "[cluster]") {
   Workers workers(2);
   const Model model = runtime().compile(
@@ -273,6 +324,25 @@ TEST_CASE("A split model's state outlives every worker but its own", "[cluster]"
   workers[1].kill();
   CHECK_FAILS(count(), state_lost, keeper);
   CHECK(count() == number(1));
+}
+
+TEST_CASE("A pipeline's streams each have their own state on a worker", "[cluster]") {
+  const bool shares = GENERATE(false, true);
+  const Workers workers(GENERATE(1, 3));
+  const Pipeline pipeline(
+      runtime(), {{"count", stages::Infer{.model = {counter(), {.workers = workers.addresses()}},
+                                          .shares_state = shares}}});
+  const Journal counts;
+  const auto note = [counts](const Delivery& item) {
+    counts.add(std::to_string(item.result.outputs()["count"].item<std::int64_t>()));
+  };
+  const std::array streams{pipeline.open("a", {.on_result = note}),
+                           pipeline.open("b", {.on_result = note})};
+  for (const std::size_t stream : {0, 0, 1, 0}) {
+    streams[stream].push({{"x", floats({0})}});
+    streams[stream].drain();
+  }
+  CHECK(counts.take() == (shares ? Strings{"1", "2", "3", "4"} : Strings{"1", "2", "1", "3"}));
 }
 
 TEST_CASE("A pipeline's streams each keep to a replica", "[cluster]") {

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+#include <csignal>
 #include <fstream>
 #include <mutex>
 #include <thread>
@@ -29,7 +31,17 @@ CustomProperties giving_a_number(std::function<std::int64_t(ForwardCall&)> numbe
                      ForwardCall& call) { call.output().assign(Tensor::scalar(number(call))); }};
 }
 
+CustomProperties crashing(const Parameters& parameters) {
+  const bool is_worker = std::string_view(program_invocation_short_name) == "test_worker";
+  if (is_worker && parameters.at("when") == "loading") std::raise(SIGKILL);
+  return {.forward = [](ForwardCall& call) {
+    if (call.argument().values<float>().front() < 0) std::raise(SIGKILL);
+    call.output().assign(call.argument());
+  }};
+}
+
 void register_all() {
+  register_operator("test.Crash", crashing);
   register_operator("test.Pid", giving_a_number([](ForwardCall& /*call*/) { return getpid(); }));
   register_operator("test.Nap", [](const Parameters& parameters) {
     return CustomProperties{.forward = [=](ForwardCall& call) { nap(call, parameters); }};

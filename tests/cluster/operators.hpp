@@ -8,6 +8,8 @@ namespace troupe::test {
 ///     test.Nap    gives its argument after "ms" milliseconds, or fails when its request is stopped
 ///     test.Note   has an effect: it adds a letter to "file", and then naps
 ///     test.Count  adds one to its state, an int64, and gives that
+///     test.Crash  kills a worker if its argument starts with a negative number, or else gives it;
+///                 with "when" set to "loading", it does so as the worker loads it
 void register_cluster_operators();
 
 }  // namespace troupe::test

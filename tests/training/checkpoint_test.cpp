@@ -168,4 +168,21 @@ TEST_CASE("A safetensors file keeps its tensors and its notes", "[formats]") {
   for (const auto& [name, value] : written.tensors) CHECK(read.tensors[name] == value.tensor());
 }
 
+TEST_CASE("A step that fails leaves the states of custom operators as they were",
+          "[trainer][custom]") {
+  const auto count = [](ForwardCall& call) {
+    call.output().assign(floats({++call.state().edit<float>()[0]}));
+    if (call.argument().item<float>() < 0) throw std::runtime_error("a bad batch");
+  };
+  Graph graph;
+  graph.output("loss", graph.add(ops::Neg{}, graph.constant(floats({1}), "weight")));
+  graph.output("count",
+               graph.add(custom({.auxiliary_states = {"count"}, .forward = count}),
+                         graph.input("x", DType::float32, {1}), graph.constant(floats({0}))));
+  const Trainer trainer(runtime(), graph);
+  CHECK(trainer.step({{"x", floats({1})}})["count"] == floats({1}));
+  CHECK_FAILS(trainer.step({{"x", floats({-1})}}), custom_failed, "a bad batch");
+  CHECK(trainer.step({{"x", floats({1})}})["count"] == floats({2}));
+}
+
 }  // namespace troupe::test
