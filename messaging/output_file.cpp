@@ -157,7 +157,7 @@ void OutputFile::check(bool succeeded) const {
 std::filesystem::path destination_of(const std::filesystem::path& path) {
   std::error_code error;
   if (!is_symlink(path, error)) return path;
-  std::filesystem::path target = canonical(path, error);
+  const std::filesystem::path target = canonical(path, error);
   const std::filesystem::path folder = target.parent_path();
   const bool is_blob = folder.filename() == "blobs" || folder.parent_path().filename() == "blobs";
   return error || is_blob ? path : target;
