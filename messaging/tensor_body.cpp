@@ -1,5 +1,6 @@
 #include "messaging/tensor_body.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "messaging/dtypes.hpp"
@@ -21,6 +22,16 @@ BufferRef buffer_for(BufferPool& pool, DType dtype, const Shape& shape) {
   return string_buffer(pool, count);
 }
 
+/// For a shape that is not empty. Every allocation asks, so it makes no strides to compare with.
+bool is_row_major(const Shape& shape, const Strides& strides) {
+  std::int64_t step = 1;
+  for (std::size_t axis = shape.rank(); axis-- > 0;
+       step *= std::max<std::int64_t>(shape[axis], 1)) {
+    if (shape[axis] != 1 && strides[axis] != step) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Tensor TensorAccess::make(DType dtype, const Shape& shape, const Strides& strides, BufferRef buffer,
@@ -28,7 +39,7 @@ Tensor TensorAccess::make(DType dtype, const Shape& shape, const Strides& stride
   const std::int64_t size = shape.element_count();
   Tensor tensor;
   tensor.body_ = new Tensor::Body{.dtype = dtype,
-                                  .contiguous = same_layout(shape, strides, row_major(shape)),
+                                  .contiguous = size == 0 || is_row_major(shape, strides),
                                   .size = size,
                                   .data = data,
                                   .buffer = std::move(buffer),

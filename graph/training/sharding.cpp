@@ -55,6 +55,16 @@ std::vector<std::optional<std::size_t>> batch_axes(const std::vector<Port>& inpu
   return axes;
 }
 
+/// An input for one example, beside the same for the batch.
+Pairing paired(Type type, std::optional<std::size_t> axis) {
+  // The examples of a sparse tensor lie as those of a dense one do.
+  if (is_sparse(type.kind)) type.kind = Value::Kind::tensor;
+  if (!axis) return {{type}, {type}};
+  Shape one = type.shape.value_or(Shape());
+  one[*axis] = 1;
+  return {{{type.dtype, one}}, {type}, Stacking{*axis}};
+}
+
 /// Corrects a tracer's findings for the nodes that act otherwise in training, or on workers.
 class TrainingRules {
  public:
@@ -203,38 +213,38 @@ Sharding::Plan Sharding::plan_typical(const Axes& axes, const Inputs& samples) c
   return trace(axes, types);
 }
 
+Pairings Sharding::paired_inputs(const Axes& axes, std::span<const Type> batch) const {
+  Pairings inputs;
+  for (std::size_t index = 0; const Terminal& input : graph_.inputs) {
+    if (blanks_.contains(input.fallback.get())) {
+      inputs.push_back(paired({input.fallback->dtype(), input.fallback->shape()}, std::nullopt));
+    } else {
+      inputs.push_back(paired(batch[index], axes[index]));
+      ++index;
+    }
+  }
+  return inputs;
+}
+
 Sharding::Plan Sharding::trace(const Axes& axes, std::span<const Type> batch) const {
   Cut cut{.axes = axes};
-  Pairings inputs;
-  std::size_t index = 0;
-  for (const Terminal& input : graph_.inputs) {
-    if (blanks_.contains(input.fallback.get())) {
-      const Type type{input.fallback->dtype(), input.fallback->shape()};
-      inputs.push_back({{type}, {type}});
-      continue;
-    }
-    Type type = batch[index];
-    // Its examples lie as those of a dense one do.
-    if (is_sparse(type.kind)) type.kind = Value::Kind::tensor;
-    Pairing& pairing = inputs.emplace_back(Pairing{{type}, {type}});
-    const std::optional<std::size_t>& axis = axes[index++];
-    std::optional<Shape>& alone = pairing.alone.type.shape;
-    if (!axis || !alone) continue;
-    const std::int64_t rows = std::exchange((*alone)[*axis], 1);
-    if (rows == 0 || (cut.rows != 0 && rows != cut.rows)) {
-      return {{fmt::format("input {} has {} examples along axis {}{}", in_quotes(input.port.name),
-                           rows, *axis,
-                           rows == 0 ? "" : fmt::format(", but an earlier one has {}", cut.rows))}};
+  for (std::size_t input = 0; input < axes.size(); ++input) {
+    const std::optional<std::size_t>& axis = axes[input];
+    if (!axis) continue;
+    const std::int64_t rows = batch[input].shape.value_or(Shape())[*axis];
+    if (rows == 0) return {};
+    if (cut.rows != 0 && rows != cut.rows) {
+      return {{fmt::format("input {} has {} examples along axis {}, but an earlier one has {}",
+                           in_quotes(batch_[input].name), rows, *axis, cut.rows)}};
     }
     cut.rows = rows;
-    pairing.stacking = Stacking{*axis};
   }
   if (cut.rows < 2) return {};
 
   TrainingRules rules(cut.rows, blanks_);
   ItemTracer tracer(cut.rows, evaluate_);
   tracer.amend = std::bind_front(&TrainingRules::amend, &rules);
-  const Pairings outputs = tracer.walk(graph_, std::move(inputs));
+  const Pairings outputs = tracer.walk(graph_, paired_inputs(axes, batch));
   if (rules.obstacle) return {{to_string(*rules.obstacle)}};
   for (const Pairing& output : outputs) {
     if (output.obstacle) return {{to_string(*output.obstacle)}};

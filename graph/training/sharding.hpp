@@ -55,6 +55,7 @@ class Sharding {
   };
 
   Plan plan_typical(const Axes& axes, const Inputs& samples) const;
+  Pairings paired_inputs(const Axes& axes, std::span<const Type> batch) const;
   Plan trace(const Axes& axes, std::span<const Type> batch) const;
   /// Adds to `written_crossings_`.
   void translate(const Graph& written, const Graph& copy);

@@ -335,7 +335,7 @@ TEST_CASE("Recorded calls of every operator have the same gradients", "[gradient
 
 TEST_CASE("No operator has a gradient that goes unchecked", "[gradients]") {
   // These have tests of their own.
-  std::set<std::string_view> checked{"CastStorage", "SparseRetain", "If", "Loop"};
+  std::set<std::string_view> checked{"AllReduce", "CastStorage", "SparseRetain", "If", "Loop"};
   for (const auto& [family, cases] : families()) {
     for (const GradientCase& each : cases) checked.insert(operator_of(each));
   }
