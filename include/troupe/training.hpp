@@ -57,10 +57,11 @@ struct TrainOptions {
   /// Whether a `row_sparse` gradient leaves the other rows alone, rather than counting as zeros.
   bool lazy_update = true;
   /// With `workers`, each has a whole copy and takes a share of each batch. The result is that of
-  /// one process, up to rounding; a graph that cannot give that is refused.
+  /// one process, up to rounding; where sharing cannot give that, one worker takes the batch.
   CompileOptions compile{};
   /// For workers: the axis along which an input lists the examples, or none for an input that each
-  /// worker needs whole. For an input that is not named, it is the first open dimension.
+  /// worker needs whole. For an input that is not named, it is the first open dimension, or else
+  /// the second. Naming any also promises that custom operators keep the examples apart.
   std::map<std::string, std::optional<std::size_t>> batch_axes{};
 };
 

@@ -145,6 +145,7 @@ TEST_CASE("A save leaves alone the data file that a renamed model reads", "[file
   // Just too large for one file. It is a hole, which takes no room until it is saved.
   constexpr std::size_t size = (std::size_t{1900} << 20) + 1;
   const Scratch folder;
+  if (space(folder / "").available < 2 * size) SKIP("the temporary folder has less than 4 GB free");
   const fs::path data = folder.write("m.onnx.data", "\1\2\3");
   resize_file(data, size + 2);
   permissions(data, fs::perms::owner_read | fs::perms::owner_write);
