@@ -271,6 +271,10 @@ void add_sequence_exits(ir::Graph& body) {
 }
 
 std::vector<Precedence> find_precedences(const ir::Graph& graph, int threads) {
+  const auto needs_no_order = [](const ir::Node& node) {
+    return makes_little(node) && std::ranges::none_of(node.inputs, is_sequence);
+  };
+  if (std::ranges::all_of(graph.nodes, needs_no_order)) return {};
   const Dependencies dependencies(graph);
   std::vector<Precedence> wishes;
   Pacer(dependencies, std::max(4, 2 * threads)).add_to(wishes);

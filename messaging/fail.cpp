@@ -1,5 +1,6 @@
 #include "messaging/fail.hpp"
 
+#include <algorithm>
 #include <new>
 
 namespace troupe {
@@ -81,6 +82,14 @@ Error application_error() noexcept try {
   return out_of_memory;
 }
 
-std::string in_quotes(std::string_view text) { return fmt::format("{:?}", text); }
+std::string in_quotes(std::string_view text) {
+  // Every node's label quotes names, and escaping them would take a tenth of the time to load a
+  // graph.
+  const auto is_plain = [](char each) {
+    return each >= ' ' && each <= '~' && each != '"' && each != '\\';
+  };
+  if (!std::ranges::all_of(text, is_plain)) return fmt::format("{:?}", text);
+  return '"' + std::string(text) + '"';
+}
 
 }  // namespace troupe
