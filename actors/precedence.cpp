@@ -1,6 +1,7 @@
 #include "actors/precedence.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <map>
 #include <ranges>
@@ -271,13 +272,18 @@ void add_sequence_exits(ir::Graph& body) {
 }
 
 std::vector<Precedence> find_precedences(const ir::Graph& graph, int threads) {
-  const auto needs_no_order = [](const ir::Node& node) {
-    return makes_little(node) && std::ranges::none_of(node.inputs, is_sequence);
+  const int window = std::max(4, 2 * threads);
+  const auto reads_sequences = [](const ir::Node& node) {
+    return std::ranges::any_of(node.inputs, is_sequence);
   };
-  if (std::ranges::all_of(graph.nodes, needs_no_order)) return {};
+  // With so few large values, none could run a whole window ahead.
+  if (std::ranges::count_if(graph.nodes, std::not_fn(makes_little)) <= window &&
+      std::ranges::none_of(graph.nodes, reads_sequences)) {
+    return {};
+  }
   const Dependencies dependencies(graph);
   std::vector<Precedence> wishes;
-  Pacer(dependencies, std::max(4, 2 * threads)).add_to(wishes);
+  Pacer(dependencies, window).add_to(wishes);
   put_readers_first(graph, wishes);
   return wishes.empty() ? wishes : without_cycles(dependencies, wishes);
 }

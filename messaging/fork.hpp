@@ -2,11 +2,11 @@
 
 // The child of a `fork` has its parent's objects and locks, but none of its other threads.
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <new>
-#include <tuple>
 
 #include "troupe/error.hpp"
 
@@ -36,7 +36,8 @@ class ProcessBound {
 /// Keeps an object for ever, because its destructor would wait for threads that will not answer.
 template <class T>
 void never_destroy(const std::shared_ptr<T>& object) noexcept {
-  std::ignore = new (std::nothrow) std::shared_ptr(object);
+  alignas(std::shared_ptr<T>) std::array<std::byte, sizeof object> room{};
+  new (room.data()) std::shared_ptr<T>(object);
 }
 
 /// A mutex that no other thread holds at a `fork`, so that the child can go on using what it

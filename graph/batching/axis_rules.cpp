@@ -125,7 +125,8 @@ Answer in_products(const ItemAxis& items) {
   }
   if (!is_any<ops::MatMul, ops::MatMulInteger, ops::QLinearMatMul>(op)) return std::nullopt;
   if (items.input == 0) return !items.is(-1);
-  return items.input == (op.is<ops::QLinearMatMul>() ? 3 : 1) && items.rank() > 1 && !items.is(-2);
+  const std::size_t right = op.is<ops::QLinearMatMul>() ? 3 : 1;
+  return items.input == right && items.rank() > 1 && !items.is(-2);
 }
 
 template <class Layer>
@@ -156,8 +157,9 @@ Answer in_indexing(const ItemAxis& items) {
                             : std::cmp_greater_equal(items.axis, paired + alone.shape(1).back());
   }
   if (op.is<ops::ScatterND>()) {
-    return inputs[0].stacking && inputs[1].is_shared() && inputs[2].stacking &&
-           std::cmp_greater_equal(inputs[0].stacking->axis, alone.shape(1).back());
+    const std::optional<Stacking>& data = inputs[0].stacking;
+    return data && inputs[1].is_shared() && inputs[2].stacking &&
+           std::cmp_greater_equal(data->axis, alone.shape(1).back());
   }
   if (op.is<ops::ReverseSequence>()) {
     return items.input == 1 || !items.is(op.as<ops::ReverseSequence>().time_axis);

@@ -13,7 +13,8 @@ namespace {
 constexpr std::int64_t most_computed_elements = 1 << 16;
 
 bool is_small(const Type& type) {
-  return Pairing::is_fixed(type) && type.shape->element_count() <= most_computed_elements;
+  return Pairing::is_fixed(type) &&
+         type.shape.value_or(Shape()).element_count() <= most_computed_elements;
 }
 
 bool has_effects(const Node& node, const Pairings& inputs) {
@@ -167,7 +168,7 @@ bool ItemTracer::settle(const PairedNode& node, std::size_t index, Pairing& outp
 }
 
 std::optional<Stacking> ItemTracer::stacking_through(const PairedNode& node, std::size_t index,
-                                                     const Shape& shape, std::size_t axis) const {
+                                                     const Shape& shape, std::size_t axis) {
   if (!reads_items(node)) {
     if (node.op.is<ops::Tile>()) return Stacking{axis, shape[axis]};
     if (!is_any<ops::Expand, ops::ConstantOfShape>(node.op)) return std::nullopt;

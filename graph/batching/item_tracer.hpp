@@ -27,8 +27,8 @@ class ItemTracer {
                                  Pairings& outputs) const;
   /// Says how an output of fixed shapes is stacked, or that it is shared. Returns false if neither.
   bool settle(const PairedNode& node, std::size_t index, Pairing& output);
-  std::optional<Stacking> stacking_through(const PairedNode& node, std::size_t index,
-                                           const Shape& shape, std::size_t axis) const;
+  static std::optional<Stacking> stacking_through(const PairedNode& node, std::size_t index,
+                                                  const Shape& shape, std::size_t axis);
   /// For a node that picks from the items' axis, at indices that follow from the shapes.
   std::optional<Stacking> stacking_of_picks(const PairedNode& node, const Pairing& output) const;
 
@@ -36,6 +36,10 @@ class ItemTracer {
 
   Pairings through_branches(const Node& node, const Pairings& inputs);
   Pairings through_loop(const Node& node, const Pairings& inputs);
+  /// Follows the body from its first arguments, until its states settle or its iterations end.
+  Pairings through_iterations(const Node& node, const Pairings& inputs, Pairings arguments);
+  /// The loop's outputs, from the body's last results. `rows` may be `dynamic`.
+  Pairings with_stacks(const Node& node, Pairings results, std::int64_t rows);
   /// For a loop that has an iteration for each item.
   Pairings through_loop_over_items(const Node& node, const Pairings& inputs);
   /// The outputs of a control-flow node that cannot be followed.

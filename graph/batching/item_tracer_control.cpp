@@ -118,8 +118,6 @@ Pairings ItemTracer::through_branches(const Node& node, const Pairings& inputs) 
 }
 
 Pairings ItemTracer::through_loop(const Node& node, const Pairings& inputs) {
-  // A shared state may take on the items, and pass them to another in the next iteration.
-  constexpr int most_rounds = 4;
   const auto& loop = node.op.as<Loop>();
   const Graph& body = *node.op.bodies().front();
   if (!inputs[Loop::limit_input].is_shared() || !inputs[Loop::condition_input].is_shared()) {
@@ -140,7 +138,15 @@ Pairings ItemTracer::through_loop(const Node& node, const Pairings& inputs) {
       arguments.push_back(slice_of(loop, scanned, given, count_));
     }
   }
+  return through_iterations(node, inputs, std::move(arguments));
+}
 
+Pairings ItemTracer::through_iterations(const Node& node, const Pairings& inputs,
+                                        Pairings arguments) {
+  // A shared state may take on the items, and pass them to another in the next iteration.
+  constexpr int most_rounds = 4;
+  const auto& loop = node.op.as<Loop>();
+  const Graph& body = *node.op.bodies().front();
   const std::span states = std::span(arguments).subspan(1, loop.carried);
   const std::int64_t most = most_iterations(loop, inputs);
   Pairings first;
@@ -160,19 +166,23 @@ Pairings ItemTracer::through_loop(const Node& node, const Pairings& inputs) {
 
     const bool is_counted = most > 0 && holds(inputs[Loop::condition_input]) && holds(condition);
     if (std::ranges::equal(states, next, are_alike) || (is_counted && round == most)) {
-      for (std::size_t index = 0; index < steps.size(); ++index) {
-        steps[index] = stack_of(loop.stacked[index], is_counted ? most : dynamic, steps[index]);
-        if (steps[index].stacking && !is_counted) {
-          steps[index] =
-              obstructed(node, {&node, "has a length that is not known"})[loop.carried + index];
-        }
-      }
-      return results;
+      return with_stacks(node, std::move(results), is_counted ? most : dynamic);
     }
     if (!is_counted) break;
     std::ranges::copy(next, states.begin());
   }
   return obstructed(node, {&node, "treats the items differently from one iteration to the next"});
+}
+
+Pairings ItemTracer::with_stacks(const Node& node, Pairings results, std::int64_t rows) {
+  const auto& loop = node.op.as<Loop>();
+  for (std::size_t output = loop.carried; output < results.size(); ++output) {
+    Pairing& stack = results[output];
+    stack = stack_of(loop.stacked[output - loop.carried], rows, stack);
+    if (stack.stacking && rows == dynamic)
+      stack = obstructed(node, {&node, "has a length that is not known"})[output];
+  }
+  return results;
 }
 
 Pairings ItemTracer::through_loop_over_items(const Node& node, const Pairings& inputs) {

@@ -92,6 +92,23 @@ Declaration declare_resizing(Declaration op, const Resize& resize) {
                     "The result where `roi` leaves the input.");
 }
 
+void scale_by(double scale, AxisResize& axis) {
+  require(scale > 0, "a scale is {}, but must be positive", scale);
+  axis.to = scale;
+  if (axis.length == dynamic) return;
+  // 10 times 0.7 must come to 7.
+  const double exact = static_cast<double>(axis.length) * scale;
+  axis.length = checked_length(was_rounded(scale) ? static_cast<float>(exact) : exact);
+}
+
+void stretch_to(double size, AxisResize& axis) {
+  require(axis.length != 0 || size == 0, "an empty axis cannot be enlarged");
+  const std::int64_t old_length = std::exchange(axis.length, checked_length(size));
+  if (old_length == 0) return;
+  axis.from = static_cast<double>(old_length);
+  axis.to = size;
+}
+
 }  // namespace
 
 SourcePosition::SourcePosition(Resize::Coordinates mode, const AxisResize& axis, std::int64_t input)
@@ -143,26 +160,12 @@ std::optional<std::vector<AxisResize>> resizing(const Inference& node, const Res
   for (const std::int64_t dim : input) result.push_back({dim});
   for (std::size_t entry = 0; entry < axes.size(); ++entry) {
     AxisResize& axis = result[axes[entry]];
-    const auto old_length = static_cast<double>(axis.length);
     if (crops) {
       axis.start = (*roi)[entry];
       axis.end = (*roi)[entry + axes.size()];
       require(std::isfinite(axis.start) && std::isfinite(axis.end), "roi must be finite");
     }
-    if (sizes->empty()) {
-      axis.to = (*scales)[entry];
-      require(axis.to > 0, "a scale is {}, but must be positive", axis.to);
-      // 10 times 0.7 must come to 7.
-      const double exact = old_length * axis.to;
-      if (axis.length != dynamic)
-        axis.length = checked_length(was_rounded(axis.to) ? static_cast<float>(exact) : exact);
-    } else {
-      require(axis.length != 0 || (*sizes)[entry] == 0, "an empty axis cannot be enlarged");
-      axis.length = checked_length((*sizes)[entry]);
-      if (old_length == 0) continue;
-      axis.to = (*sizes)[entry];
-      axis.from = old_length;
-    }
+    sizes->empty() ? scale_by((*scales)[entry], axis) : stretch_to((*sizes)[entry], axis);
   }
   if (!sizes->empty() && op.keep_aspect_ratio_policy != Resize::AspectRatio::stretch) {
     keep_aspect_ratio(op.keep_aspect_ratio_policy, input, axes, result);

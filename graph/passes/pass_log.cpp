@@ -7,7 +7,7 @@
 namespace troupe::ir {
 namespace {
 
-thread_local PassLog* current_log = nullptr;
+thread_local PassLog::Changes* current_log = nullptr;
 
 /// Each node's operator, and the numbers of the values that it reads.
 auto wiring_of(const Graph& graph) {
@@ -38,10 +38,10 @@ void run_pass(Graph& graph, std::string_view name, FunctionRef<void(Graph&)> pas
   }
   const auto before = wiring_of(graph);
   if (has_work) run_and_verify(graph, name, pass);
-  current_log->changes[std::string(name)] += wiring_of(graph) != before ? 1 : 0;
+  (*current_log)[std::string(name)] += wiring_of(graph) != before ? 1 : 0;
 }
 
-PassLog::PassLog() : outer_(std::exchange(current_log, this)) {}
+PassLog::PassLog(Changes& changes) : outer_(std::exchange(current_log, &changes)) {}
 
 PassLog::~PassLog() { current_log = outer_; }
 

@@ -15,16 +15,16 @@ void run_pass(Graph& graph, std::string_view name, FunctionRef<void(Graph&)> pas
 /// While it lasts, it counts the graphs that each pass changes on this thread.
 class PassLog {
  public:
-  PassLog();
+  /// By name, for every pass that has had its turn.
+  using Changes = std::map<std::string, int>;
+
+  explicit PassLog(Changes& changes);
   PassLog(const PassLog&) = delete;
   PassLog& operator=(const PassLog&) = delete;
   ~PassLog();
 
-  /// By name, for every pass that has had its turn.
-  std::map<std::string, int> changes;
-
  private:
-  PassLog* outer_;
+  Changes* outer_;
 };
 
 }  // namespace troupe::ir

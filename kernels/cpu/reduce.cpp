@@ -119,12 +119,12 @@ Tensor euclidean_norm(const Context& context, const Tensor& x, ir::AxisSet axes)
   const auto norm_of = [&](const Tensor& terms) {
     return math(sqrt, reduce(context, add, math(mul, terms, terms), axes));
   };
-  const Tensor plain = contiguous(context, norm_of(x));
+  Tensor plain = contiguous(context, norm_of(x));
   return dispatch(FloatTypes{}, x.dtype(), [&]<class T>() -> Tensor {
     using Limits = std::numeric_limits<T>;
     const T least = std::sqrt(Limits::min() / Limits::epsilon());
     const auto is_in_doubt = [&](T norm) { return norm < least || std::isinf(norm); };
-    if (std::ranges::none_of(plain.values<T>(), is_in_doubt)) return plain;
+    if (std::ranges::none_of(plain.values<T>(), is_in_doubt)) return std::move(plain);
     const Tensor peak = reduce(context, max, math(abs, x), axes);
     const Tensor unit = math(max, math(min, peak, Limits::max()), Limits::min());
     return math(mul, norm_of(math(div, x, unit)), unit);

@@ -28,7 +28,7 @@ Step log_softmax_of_columns(std::int64_t length, std::int64_t inner) {
     constexpr std::int64_t width = 256;
     const std::int64_t strips = (inner + width - 1) / width;
     const Tensor x = contiguous(call.context(), call.input(0));
-    float* const y = data_of<float>(call.output());
+    auto* const y = data_of<float>(call.output());
     call.context().for_ranges(
         x.size() / (length * inner) * strips, 4 * length * std::min(width, inner),
         [&](std::int64_t first, std::int64_t last) {

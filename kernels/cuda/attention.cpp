@@ -71,8 +71,8 @@ Tensor masked_scores(const Call& call) {
   const Context& context = call.context();
   const auto& op = call.op<ops::FusedAttention>();
   const Tensor mask = optional_input(call, 3);
-  const Tensor scores = multiply(context, call.input(0), call.input(1),
-                                 {.residual = op.mask_fills ? Tensor() : mask}, op.scale);
+  Tensor scores = multiply(context, call.input(0), call.input(1),
+                           {.residual = op.mask_fills ? Tensor() : mask}, op.scale);
   if (!op.mask_fills) return scores;
   return map(context, context.allocate(scores.dtype(), ir::broadcast(scores.shape(), mask.shape())),
              "x1 == 0 ? x0 : x1", {scores, mask});

@@ -110,6 +110,7 @@ TEST_CASE("A web page is never kept as a download", "[examples]") {
   CHECK(hub.fetch() == "<s>\n");
   hub.cache.write("troupe/owner/name/vocab.txt", page);
   CHECK(hub.fetch() == "<unk>\n");
+  CHECK(hub.stop().size() == 3);
 }
 
 TEST_CASE("A download is tried again only if its failure may pass", "[examples]") {
@@ -118,6 +119,7 @@ TEST_CASE("A download is tried again only if its failure may pass", "[examples]"
   MockHub hub({http_reply(404, ""), http_reply(503, ""), cut, http_reply(200, "whole")});
   CHECK_THROWS_WITH(hub.fetch(), ContainsSubstring("404"));
   CHECK(hub.fetch() == "whole");
+  CHECK(hub.stop().size() == 4);
 }
 
 TEST_CASE("The token goes to the hub, and not to where that redirects", "[examples]") {

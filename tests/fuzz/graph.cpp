@@ -2,10 +2,12 @@
 
 #include "graph/encoding.hpp"
 #include "graph/graph_file.hpp"
+#include "graph/stored_weights.hpp"
 #include "tests/fuzz/harness.hpp"
 
 void troupe::fuzz::read(const std::filesystem::path& path) {
-  const ir::Graph graph = ir::read_graph_file(path);
+  ir::StoredWeights weights;
+  const ir::Graph graph = ir::read_graph_file(path, weights);
   graph.verify();
   ir::for_each_constant(graph, [](const ir::Edge& edge) {
     if (edge.type.dtype != DType::string) touch(edge.constant->load());

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "messaging/minifloat.hpp"
 #include "messaging/tensor_body.hpp"
@@ -77,7 +78,8 @@ TEST_CASE("A float16 model is fused, and its table is not widened", "[halves]") 
       graph.add(ops::Gather{}, weights({50, 8}), graph.input("ids", DType::int64, {3}));
   const Symbol x =
       graph.add(ops::Add{}, graph.add(ops::MatMul{}, rows, weights({8, 8})), weights({8}));
-  const Symbol curve = graph.add(ops::Erf{}, graph.add(ops::Div{}, x, number(std::sqrt(2.0F))));
+  const Symbol curve =
+      graph.add(ops::Erf{}, graph.add(ops::Div{}, x, number(std::numbers::sqrt2_v<float>)));
   graph.output(
       "y", graph.add(ops::Mul{}, graph.add(ops::Mul{}, x, graph.add(ops::Add{}, curve, number(1))),
                      number(0.5)));

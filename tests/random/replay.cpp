@@ -14,9 +14,9 @@
 #include "graph/passes/pass_log.hpp"
 #include "troupe/troupe.hpp"
 
+namespace troupe::test {
 namespace {
 
-using namespace troupe;
 namespace fs = std::filesystem;
 
 struct Request {
@@ -79,12 +79,11 @@ void replay(const Runtime& runtime, const fs::path& folder, std::span<const Requ
   }
 }
 
-}  // namespace
-
-int main(int count, char** arguments) {
+void replay_all(std::span<char* const> folders) {
   const std::array runtimes{Runtime({.threads = 1}), Runtime({.threads = 2})};
-  ir::PassLog log;
-  for (const fs::path folder : std::span(arguments, count).subspan(1)) {
+  ir::PassLog::Changes fired;
+  const ir::PassLog log(fired);
+  for (const fs::path folder : folders) {
     int threads = 0;
     try {
       const std::vector<Request> requests = requests_in(folder);
@@ -98,5 +97,12 @@ int main(int count, char** arguments) {
                    error.what());
     }
   }
-  for (const auto& [name, changes] : log.changes) fmt::println("FIRED {} {}", changes, name);
+  for (const auto& [name, changes] : fired) fmt::println("FIRED {} {}", changes, name);
+}
+
+}  // namespace
+}  // namespace troupe::test
+
+int main(int count, char** arguments) {
+  troupe::test::replay_all(std::span(arguments, count).subspan(1));
 }
