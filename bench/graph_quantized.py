@@ -22,6 +22,9 @@ def byte_weights(g: Draft, shape: Shape) -> tuple[Value, type, int]:
     """With their dtype and zero point. Only the smaller ones run as bytes without VNNI."""
     dtype, zero = g.one_of(*[(np.int8, 0)] * 4, (np.uint8, 128), (np.uint8, 120))
     middle, reach = 0 if dtype is np.int8 else 128, g.one_of(128, 56)
+    if shape[2:] == (3, 3) and min(shape[:2]) >= 16:
+        # As reals these would get Winograd's algorithm, whose rounding may break a tie either way.
+        reach = 56
     return g.uniform(shape, middle - reach, middle + reach, dtype), dtype, zero
 
 

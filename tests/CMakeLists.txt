@@ -69,6 +69,14 @@ endif()
 
 catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST ADD_TAGS_AS_LABELS PROPERTIES TIMEOUT 300)
 
+# oneDNN chooses its instructions once in a process, and its older kernels have faults of their own.
+foreach(instructions IN ITEMS SSE41 AVX2)
+  add_test(NAME "Products and passes hold with ${instructions}"
+    COMMAND troupe_tests "[passes],[quantization],[special],*strided pointwise*")
+  set_tests_properties("Products and passes hold with ${instructions}"
+    PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
+endforeach()
+
 add_executable(replay_random_graphs random/replay.cpp)
 troupe_target(replay_random_graphs)
 target_link_libraries(replay_random_graphs PRIVATE troupe fmt::fmt)

@@ -61,12 +61,13 @@ class Convolution {
     const ir::Geometry g = geometry(input, weights);
     const Shape output = product_shape(input, weights);
     const auto make = [&]<class Description>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
-      return Description(onednn::engine(context), dnnl::prop_kind::forward_inference, algorithm,
-                         onednn::channels_last_layout(input), packed,
-                         has_bias ? onednn::layout_of({output[1]}, {1}) : Layout(),
-                         onednn::channels_last_layout(output), dims_of(g.strides),
-                         onednn::gaps_of(g), dims_of(g.pad_before), dims_of(g.pad_after),
-                         attributes, true);
+      return onednn::safe_for_strides(
+          Description(onednn::engine(context), dnnl::prop_kind::forward_inference, algorithm,
+                      onednn::channels_last_layout(input), packed,
+                      has_bias ? onednn::layout_of({output[1]}, {1}) : Layout(),
+                      onednn::channels_last_layout(output), dims_of(g.strides), onednn::gaps_of(g),
+                      dims_of(g.pad_before), dims_of(g.pad_after), attributes, true),
+          g);
     };
     if (is_transposed()) {
       return make.operator()<dnnl::deconvolution_forward::primitive_desc>(
@@ -107,8 +108,10 @@ Step prepare(Call& call, const Convolution& conv, onednn::SharedWeights* constan
   const Context& context = call.context();
   const Shape& input = call.input(0).shape();
   const Shape& weights = call.input(1).shape();
-  const Epilogue epilogue =
+  Epilogue epilogue =
       Epilogue::of_images(call, conv.product_shape(input, weights), conv.activation());
+  // oneDNN's SSE4.1 kernels crash on a residual whose pixels are not aligned.
+  if (!onednn::has_instructions(dnnl::cpu_isa::avx2)) epilogue = epilogue.apart();
   const auto describe = [&](const Layout& packed) {
     return conv.describe(context, input, weights, packed, call.has(bias_input),
                          onednn::product_attributes(context, epilogue.accumulates()));

@@ -76,15 +76,17 @@ class ConvPrimitive {
     dnnl::convolution_forward::primitive_desc forward(
         engine, dnnl::prop_kind::forward_training, direct, covered, filters, sums, stops, strides,
         gaps, before, after, attributes, true);
-    if (!forward || unknown_ == Unknown::stops) return forward;
+    if (!forward || unknown_ == Unknown::stops) return onednn::safe_for_strides(forward, geometry);
     if (unknown_ == Unknown::covered) {
-      return dnnl::convolution_backward_data::primitive_desc(engine, direct, covered, filters,
-                                                             stops, strides, gaps, before, after,
-                                                             forward, attributes, true);
+      return onednn::safe_for_strides(dnnl::convolution_backward_data::primitive_desc(
+                                          engine, direct, covered, filters, stops, strides, gaps,
+                                          before, after, forward, attributes, true),
+                                      geometry);
     }
-    return dnnl::convolution_backward_weights::primitive_desc(engine, direct, covered, filters,
-                                                              sums, stops, strides, gaps, before,
-                                                              after, forward, attributes, true);
+    return onednn::safe_for_strides(dnnl::convolution_backward_weights::primitive_desc(
+                                        engine, direct, covered, filters, sums, stops, strides,
+                                        gaps, before, after, forward, attributes, true),
+                                    geometry);
   }
 
   const Context* context_;

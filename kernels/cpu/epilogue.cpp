@@ -92,6 +92,13 @@ Epilogue::Epilogue(const Call& call, const Shape& product, const Strides& stride
       accumulates_(fuses_ && call.has(residual_input)),
       finish_(finish_with(fuses_ ? activation : ops::Activation{}, columns)) {}
 
+Epilogue Epilogue::apart() const {
+  Epilogue other = *this;
+  other.fuses_ = other.accumulates_ = false;
+  other.finish_ = finish_with({}, finish_.stride);
+  return other;
+}
+
 Tensor Epilogue::destination(Call& call) const {
   if (!fuses_) return call.context().allocate(DType::float32, product_, strides_);
   if (accumulates_ && !call.has_destination(strides_)) {

@@ -20,6 +20,9 @@ class Epilogue {
   static Epilogue of_images(const Call& call, const Shape& product,
                             const ops::Activation& activation);
 
+  /// The same, with the residual and the activation in passes of their own.
+  Epilogue apart() const;
+
   /// Whether the product adds the residual. One that is larger than it takes a pass of its own.
   bool accumulates() const { return accumulates_; }
 

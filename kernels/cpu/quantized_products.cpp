@@ -19,6 +19,18 @@ struct ByteProduct {
   bool is_matmul;
 };
 
+/// oneDNN's int8 kernels give wrong sums, or crash, if a window is larger than the image or can lie
+/// wholly in the padding.
+bool has_unsafe_padding(const ir::Geometry& geometry, const Shape& input) {
+  for (std::size_t axis = 0; axis < geometry.kernel.rank(); ++axis) {
+    const std::int64_t extent = geometry.extent(axis);
+    if (input[axis + 2] < extent ||
+        std::max(geometry.pad_before[axis], geometry.pad_after[axis]) >= extent)
+      return true;
+  }
+  return false;
+}
+
 /// One call's product as oneDNN sees it, with the channels last.
 struct BytePlan {
   BytePlan(const Call& call, const ByteProduct& op) {
@@ -29,6 +41,24 @@ struct BytePlan {
     output = Shape{input[0], w[0]}.concat(geometry.output);
     product = op.is_matmul ? x.slice(0, x.rank() - 1).concat({w[0]}) : output;
     from = op.is_matmul ? row_major(x) : channels_last(x);
+    if (!has_unsafe_padding(geometry, input)) return;
+    const Shape none = Shape::filled(geometry.kernel.rank(), 0);
+    for (std::size_t axis = 0; axis < none.rank(); ++axis)
+      input[axis + 2] += geometry.pad_before[axis] + geometry.pad_after[axis];
+    margins = std::exchange(geometry.pad_before, none);
+    geometry.pad_after = none;
+  }
+
+  /// `x` as oneDNN is to read it.
+  Tensor operand(const Context& context, const Tensor& x, std::uint8_t zero) const {
+    if (!margins) return in_layout(context, x, from);
+    Tensor padded = context.allocate(DType::uint8, input, channels_last(input));
+    std::fill_n(data_of<std::uint8_t>(padded), padded.size(), zero);
+    Tensor image = padded;
+    for (std::size_t axis = 2; axis < x.rank(); ++axis)
+      image = narrow(image, axis, (*margins)[axis - 2], x.shape()[axis]);
+    copy(context, x, image);
+    return padded;
   }
 
   Shape input;
@@ -37,6 +67,8 @@ struct BytePlan {
   /// The output as the graph sees it, before any residual.
   Shape product;
   Strides from;
+  /// The padding before each axis, if `input` includes the padding and `geometry` has none.
+  std::optional<Shape> margins;
 };
 
 /// [groups,] outputs, inputs, kernel...
@@ -48,10 +80,8 @@ std::int32_t zero_point(const Call& call, std::size_t input) {
   return call.has(input) ? *data_of<std::uint8_t>(call.input(input)) : 0;
 }
 
-dnnl::convolution_forward::primitive_desc describe_bytes(const Call& call, const ByteProduct& op,
-                                                         const BytePlan& plan,
-                                                         const Epilogue& epilogue,
-                                                         bool has_x_zero) {
+dnnl::primitive_desc describe_bytes(const Call& call, const ByteProduct& op, const BytePlan& plan,
+                                    const Epilogue& epilogue, bool has_x_zero) {
   using onednn::dims_of;
   dnnl::primitive_attr attributes =
       onednn::product_attributes(call.context(), epilogue.accumulates());
@@ -71,19 +101,21 @@ dnnl::convolution_forward::primitive_desc describe_bytes(const Call& call, const
   }
   if (call.has(y_zero_input)) attributes.set_zero_points_mask(DNNL_ARG_DST, 0);
   const ir::Geometry& g = plan.geometry;
-  return {onednn::engine(call.context()),
-          dnnl::prop_kind::forward_inference,
-          dnnl::algorithm::convolution_direct,
-          onednn::channels_last_layout(plan.input, Element::u8),
-          onednn::any_layout(byte_filters(op, call.input(1).shape()), Element::s8),
-          call.has(bias_input) ? onednn::layout_of({plan.output[1]}, {1}) : onednn::Layout(),
-          onednn::channels_last_layout(plan.output,
-                                       call.has(y_scale_input) ? Element::u8 : Element::f32),
-          dims_of(g.strides),
-          onednn::gaps_of(g),
-          dims_of(g.pad_before),
-          dims_of(g.pad_after),
-          attributes};
+  const dnnl::convolution_forward::primitive_desc best{
+      onednn::engine(call.context()),
+      dnnl::prop_kind::forward_inference,
+      dnnl::algorithm::convolution_direct,
+      onednn::channels_last_layout(plan.input, Element::u8),
+      onednn::any_layout(byte_filters(op, call.input(1).shape()), Element::s8),
+      call.has(bias_input) ? onednn::layout_of({plan.output[1]}, {1}) : onednn::Layout(),
+      onednn::channels_last_layout(plan.output,
+                                   call.has(y_scale_input) ? Element::u8 : Element::f32),
+      dims_of(g.strides),
+      onednn::gaps_of(g),
+      dims_of(g.pad_before),
+      dims_of(g.pad_after),
+      attributes};
+  return onednn::safe_for_strides(best, g);
 }
 
 bool lie_alike(const onednn::Layout& a, const onednn::Layout& b) {
@@ -146,15 +178,15 @@ class ByteStep {
         description_(describe_bytes(call, op, plan_, epilogue_, has_x_zero)),
         primitive_(call.context(), description_),
         weights_(weights.in(
-            call.context(), description_.weights_desc(),
-            [&] { return describe_bytes(call, op, plan_, epilogue_, false).weights_desc(); })),
+            call.context(), description_.weights_desc(0),
+            [&] { return describe_bytes(call, op, plan_, epilogue_, false).weights_desc(0); })),
         scales_(onednn::layout_of({call.input(scale_input).size()}, {1})) {}
 
   void operator()(Call& call) const {
     const Context& context = call.context();
-    const Tensor x = in_layout(context, call.input(0), plan_.from);
     const Tensor scale = contiguous(context, call.input(scale_input));
     const std::int32_t x_zero = zero_point(call, x_zero_input);
+    const Tensor x = plan_.operand(context, call.input(0), static_cast<std::uint8_t>(x_zero));
     const std::int32_t y_zero = zero_point(call, y_zero_input);
     epilogue_.run_in_place(call, [&](const float* bias, void* y) {
       primitive_.run({{DNNL_ARG_SRC, data_of(x)},
@@ -173,7 +205,7 @@ class ByteStep {
   BytePlan plan_;
   Epilogue epilogue_;
   bool has_x_zero_;
-  dnnl::convolution_forward::primitive_desc description_;
+  dnnl::primitive_desc description_;
   onednn::Primitive primitive_;
   BufferRef weights_;
   onednn::Layout scales_;

@@ -129,6 +129,13 @@ TEST_CASE("Light convolutions in a row become one node, for images of any size",
   CHECK(g.actors_for({y}) == Strings{"ConvChain", "ConvChain"});
 }
 
+TEST_CASE("A depthwise convolution whose weights vary takes a residual", "[passes]") {
+  Rewritten g;
+  const Symbol x = g.given(random({2, 19, 3, 3}));
+  const Symbol y = g.add(ops::Conv{.group = 19}, x, g.given(random({19, 1, 1, 1})));
+  CHECK(g.actors_for({g.add(ops::Add{}, y, x)}).back() == "FusedConv");
+}
+
 TEST_CASE("Any convolution of a chain may lack its bias", "[passes]") {
   const unsigned biased = GENERATE(range(0U, 16U));
   Rewritten g;

@@ -107,6 +107,21 @@ TEST_CASE("Every group of a convolution of bytes loses the input's zero point", 
                      g.weights({4 * filters, channels, 3, 3}, 0)));
 }
 
+TEST_CASE("A window of bytes may be larger than the image, or lie in the padding",
+          "[quantization]") {
+  const auto [image, filters, pad, stride] = GENERATE(
+      table<Shape, Shape, std::int64_t, std::int64_t>({{{3, 1, 1, 2, 2}, {3, 1, 3, 3, 3}, 1, 1},
+                                                       {{2, 17, 1, 4, 4}, {2, 17, 3, 3, 3}, 1, 1},
+                                                       {{1, 3, 8, 2}, {64, 3, 1, 1}, 1, 3},
+                                                       {{3, 17, 2}, {4, 17, 1}, 0, 2}}));
+  CAPTURE(image, filters);
+  QuantizedGraph g;
+  const Symbol x = g.rounded(g.given(random(image)), 1.F / 128, g.number(77, DType::uint8));
+  const std::size_t axes = image.rank() - 2;
+  const ops::Conv conv{{.strides = std::vector(axes, stride), .pads = std::vector(2 * axes, pad)}};
+  CHECK(g.actors_for(g.add(conv, x, g.weights(filters, 0))).back() == "QuantizedConv");
+}
+
 TEST_CASE("NaN in the residual of a product of bytes comes through its activation",
           "[quantization]") {
   QuantizedGraph g;

@@ -155,6 +155,27 @@ TEST_CASE("Pairs of bfloat16 give the product of the rounded operands", "[produc
   }
 }
 
+TEST_CASE("A strided pointwise convolution of few channels has the right gradients", "[products]") {
+  const std::int64_t channels = GENERATE(1, 2, 3, 8);
+  const std::int64_t images = GENERATE(1, 2, 3);
+  const Tensor x = random({images, channels, 14, 8});
+  const Tensor filters = random({16, channels, 1, 1});
+  const auto gradients = [&](DType dtype) {
+    Graph graph;
+    const Symbols inputs{graph.input("x", dtype, x.shape()),
+                         graph.input("w", dtype, filters.shape())};
+    const Symbol y = graph.add(ops::Conv{{.strides = {2, 2}}}, inputs[0], inputs[1]);
+    const Symbols slopes = graph.gradients({graph.add(ops::ReduceSumSquare{.keepdims = false}, y)},
+                                           {inputs[0], inputs[1]});
+    graph.output("dx", slopes[0]);
+    graph.output("dw", slopes[1]);
+    return runtime().compile(graph).run({{"x", x.cast(dtype)}, {"w", filters.cast(dtype)}});
+  };
+  const Outputs expected = gradients(DType::float64);
+  for (const auto& [name, slope] : gradients(DType::float32))
+    CHECK_THAT(slope.tensor(), Near(expected[name]));
+}
+
 TEST_CASE("Reduced precision stays close to float32", "[products]") {
   Graph graph;
   graph.output("y", graph.add(ops::MatMul{}, graph.input("x", DType::float32, {dynamic, 128}),

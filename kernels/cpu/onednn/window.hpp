@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <string_view>
 
 #include "graph/ops/window_geometry.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
@@ -17,6 +18,20 @@ inline dnnl::memory::dims gaps_of(const ir::Geometry& geometry) {
   dnnl::memory::dims gaps = dims_of(geometry.dilations);
   for (auto& gap : gaps) --gap;
   return gaps;
+}
+
+/// `description`, or the next best if that is one of oneDNN's older pointwise kernels and there is
+/// a stride. Those gather the pixels into a buffer, and write past its end. Empty if none is left.
+inline dnnl::primitive_desc safe_for_strides(dnnl::primitive_desc description,
+                                             const ir::Geometry& geometry) {
+  const auto gathers = [&] {
+    const std::string_view name = description.impl_info_str();
+    return name.find("1x1") != std::string_view::npos && name.find("brg") == std::string_view::npos;
+  };
+  while (description && geometry.strides.element_count() > 1 && gathers()) {
+    if (!description.next_impl()) return {};
+  }
+  return description;
 }
 
 /// The padding after each axis that makes the last window whole, as `ceil_mode` may need.
