@@ -66,6 +66,7 @@ target_link_options(troupe PRIVATE ${troupe_link_options} "LINKER:-z,nodelete")
 # The older kind of rpath also serves the libraries that it needs, some of which have none.
 target_link_options(troupe PRIVATE "LINKER:--disable-new-dtags")
 
+add_subdirectory(support)
 add_subdirectory(messaging)
 add_subdirectory(graph)
 add_subdirectory(kernels)

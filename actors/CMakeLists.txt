@@ -1,4 +1,4 @@
-troupe_sources(sources . cluster imperative observing offload pipeline training)
+troupe_sources(sources scheduler devices nodes model cluster imperative pipeline training)
 troupe_layer(actors SOURCES ${sources}
   USES CAF::core CAF::io CAF::openssl OpenSSL::SSL Threads::Threads nlohmann_json::nlohmann_json)
 # CAF calls libssl, and Troupe only libcrypto. Naming both takes them from the same OpenSSL.

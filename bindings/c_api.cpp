@@ -2,7 +2,7 @@
 #include <climits>
 #include <cstring>
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/custom.hpp"
 #include "troupe/dlpack.hpp"
 #include "troupe/log.hpp"

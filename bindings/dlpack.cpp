@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "messaging/dtypes.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe {
 namespace {

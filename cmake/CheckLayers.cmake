@@ -4,9 +4,10 @@ cmake_minimum_required(VERSION 3.22)
 
 # What each folder may include, besides the standard library, the system and the public API.
 # A file goes by the first folder here that holds it.
-set(folders include messaging graph/onnx graph kernels/cuda kernels actors bindings cli examples bench)
+set(folders include support messaging graph/onnx graph kernels/cuda kernels actors bindings cli examples bench)
 set(may_include_include dlpack)
-set(may_include_messaging messaging fmt nlohmann)
+set(may_include_support support fmt)
+set(may_include_messaging messaging support fmt nlohmann)
 set(may_include_graph graph ${may_include_messaging})
 set(may_include_graph/onnx ${may_include_graph} onnx google)
 set(may_include_kernels kernels ${may_include_graph} hwy oneapi)

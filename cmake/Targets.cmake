@@ -29,13 +29,17 @@ function(troupe_layer name)
   target_link_libraries(troupe PRIVATE troupe_${name})
 endfunction()
 
-# troupe_sources(VARIABLE folder...)
-# The .cpp files directly inside each folder. A unity build compiles eight of them at a time, so a name
-# in an unnamed namespace must be unique within its folder.
+# troupe_sources(VARIABLE folder... [EXCEPT pattern])
+# The .cpp files in each folder and in those inside it. A unity build compiles eight of them at a time,
+# so a name in an unnamed namespace must be unique among the files of one folder that is named here.
 function(troupe_sources variable)
+  cmake_parse_arguments(PARSE_ARGV 1 argument "" EXCEPT "")
   set(all "")
-  foreach(folder IN LISTS ARGN)
-    file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  foreach(folder IN LISTS argument_UNPARSED_ARGUMENTS)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "${folder}/*.cpp")
+    if(argument_EXCEPT)
+      list(FILTER sources EXCLUDE REGEX "${argument_EXCEPT}")
+    endif()
     list(APPEND all ${sources})
     string(MAKE_C_IDENTIFIER "${folder}" name)
     set(count 0)

@@ -1,8 +1,9 @@
-troupe_sources(sources . cpu cpu/onednn cpu/simd custom)
-troupe_layer(kernels SOURCES ${sources} USES DNNL::dnnl hwy::hwy)
+troupe_sources(interface . EXCEPT "/")
+troupe_sources(sources cpu custom simd)
+troupe_layer(kernels SOURCES ${interface} ${sources} USES DNNL::dnnl hwy::hwy)
 
 # Highway has each of these include itself once for each instruction set.
-troupe_sources(sources cpu/simd)
+troupe_sources(sources simd)
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Highway would compile for every generation of x86. Three cover them: AVX-512, AVX2 and SSE2.

@@ -1,11 +1,11 @@
-#include "graph/ops/assembling.hpp"
+#include "graph/ops/data/assembling.hpp"
 
 #include <algorithm>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/kernel.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/strides.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::kernels {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "kernels/copy.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/sparse.hpp"
-#include "messaging/strides.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/sparse.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels {
 namespace {

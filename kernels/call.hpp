@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/inference.hpp"
+#include "graph/ir/inference.hpp"
 #include "kernels/context.hpp"
 
 namespace troupe::kernels {

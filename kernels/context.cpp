@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "kernels/offload.hpp"
-#include "messaging/dtypes.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels {
 

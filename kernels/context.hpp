@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "messaging/function_ref.hpp"
-#include "messaging/tensor_body.hpp"
+#include "support/function_ref.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 #include "troupe/runtime.hpp"
 
 namespace troupe::kernels {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops/window_geometry.hpp"
+#include "graph/ops/layers/window_geometry.hpp"
 
 namespace troupe::kernels {
 

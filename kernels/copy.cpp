@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/simd/simd.hpp"
+#include "kernels/simd/simd.hpp"
 #include "kernels/offload.hpp"
-#include "messaging/convert.hpp"
-#include "messaging/dtypes.hpp"
-#include "messaging/strides.hpp"
-#include "messaging/value_access.hpp"
+#include "messaging/tensor/convert.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/strides.hpp"
+#include "messaging/tensor/value_access.hpp"
 
 namespace troupe::kernels {
 namespace {

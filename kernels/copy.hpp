@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/context.hpp"
-#include "messaging/minifloat.hpp"
+#include "messaging/tensor/minifloat.hpp"
 #include "troupe/value.hpp"
 
 namespace troupe::kernels {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels {
 

@@ -1,6 +1,6 @@
 #include "kernels/kernel.hpp"
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels {
 

@@ -11,8 +11,8 @@
 #include <typeindex>
 #include <unordered_map>
 
-#include "graph/ir.hpp"
-#include "graph/target.hpp"
+#include "graph/ir/ir.hpp"
+#include "graph/ir/target.hpp"
 #include "kernels/call.hpp"
 
 namespace troupe::kernels {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "messaging/buffer.hpp"
+#include "messaging/tensor/buffer.hpp"
 #include "troupe/error.hpp"
 #include "troupe/tensor.hpp"
 

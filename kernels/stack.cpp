@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/strides.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels {
 

@@ -1,11 +1,11 @@
-#include "graph/ops/views.hpp"
+#include "graph/ops/data/views.hpp"
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/ops/internal.hpp"
-#include "graph/ops/training.hpp"
+#include "graph/ops/layers/training.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/kernel.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels {
 namespace {

@@ -11,7 +11,8 @@ target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
   nlohmann_json::nlohmann_json ONNX::onnx OpenSSL::SSL PkgConfig::zip protobuf::libprotobuf)
 
-troupe_sources(sources messaging graph kernels actors bindings programming training pipelines devices cluster cli)
+troupe_sources(sources messaging graph kernels actors bindings programming training pipelines devices cluster cli
+  EXCEPT cluster/worker/)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
 target_link_libraries(troupe_tests PRIVATE test_support)
@@ -24,7 +25,7 @@ add_dependencies(troupe_tests troupe_cli test_worker)
 target_compile_definitions(test_support PUBLIC TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # A program of its own, because it replaces operator new.
-troupe_sources(sources stress)
+troupe_sources(sources stress EXCEPT stress/thread/)
 add_executable(troupe_stress ${sources})
 troupe_target(troupe_stress)
 target_link_libraries(troupe_stress PRIVATE test_support)

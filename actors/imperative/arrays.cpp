@@ -4,11 +4,11 @@
 
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/recorder.hpp"
-#include "actors/imperative/site.hpp"
+#include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/tracing.hpp"
-#include "graph/operator.hpp"
+#include "graph/builder/operator.hpp"
 #include "kernels/copy.hpp"
-#include "messaging/sparse.hpp"
+#include "messaging/tensor/sparse.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
 

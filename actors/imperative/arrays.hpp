@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/runtime_core.hpp"
+#include "actors/model/runtime_core.hpp"
 #include "troupe/array.hpp"
 
 namespace troupe::actors {

@@ -6,8 +6,8 @@
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/recorder.hpp"
 #include "actors/imperative/tracing.hpp"
-#include "graph/dims.hpp"
-#include "messaging/sparse.hpp"
+#include "graph/ir/dims.hpp"
+#include "messaging/tensor/sparse.hpp"
 
 namespace troupe::actors {
 namespace {

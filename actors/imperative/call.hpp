@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "graph/op_def.hpp"
+#include "graph/ir/op_def.hpp"
 #include "troupe/array.hpp"
 
 namespace troupe::actors {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/imperative/version.hpp"
-#include "actors/runtime_core.hpp"
-#include "messaging/fail.hpp"
+#include "actors/model/runtime_core.hpp"
+#include "support/fail.hpp"
 #include "troupe/array.hpp"
 
 namespace troupe {

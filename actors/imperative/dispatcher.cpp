@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "actors/imperative/invocation.hpp"
-#include "graph/expansion.hpp"
+#include "graph/ir/expansion.hpp"
 
 namespace troupe::actors {
 namespace {

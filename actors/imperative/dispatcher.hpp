@@ -3,9 +3,9 @@
 #include "actors/imperative/call.hpp"
 #include "actors/imperative/cell.hpp"
 #include "actors/imperative/ledger.hpp"
-#include "actors/imperative/site_cache.hpp"
+#include "actors/imperative/call_cache.hpp"
 #include "actors/imperative/slabs.hpp"
-#include "graph/key.hpp"
+#include "graph/ir/key.hpp"
 
 namespace troupe::actors {
 

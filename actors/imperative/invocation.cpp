@@ -1,10 +1,10 @@
 #include "actors/imperative/invocation.hpp"
 
 #include "actors/imperative/call.hpp"
-#include "actors/observing/inspection.hpp"
-#include "actors/worker.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/value_access.hpp"
+#include "actors/nodes/inspection.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/value_access.hpp"
 
 namespace troupe::actors {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/execution.hpp"
+#include "actors/nodes/execution.hpp"
 #include "actors/imperative/ledger.hpp"
-#include "actors/imperative/site.hpp"
+#include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/slabs.hpp"
 
 namespace troupe::actors {

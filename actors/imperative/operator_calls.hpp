@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/operator.hpp"
+#include "graph/builder/operator.hpp"
 
 namespace troupe::actors {
 

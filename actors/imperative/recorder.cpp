@@ -4,10 +4,10 @@
 
 #include "actors/imperative/arrays.hpp"
 #include "actors/imperative/dispatcher.hpp"
-#include "actors/imperative/site.hpp"
-#include "actors/worker.hpp"
-#include "graph/expansion.hpp"
-#include "messaging/sparse.hpp"
+#include "actors/imperative/compiled_call.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "graph/ir/expansion.hpp"
+#include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::actors {

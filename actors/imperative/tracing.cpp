@@ -2,8 +2,8 @@
 
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/recorder.hpp"
-#include "actors/worker.hpp"
-#include "graph/builder.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "graph/builder/builder.hpp"
 
 namespace troupe::actors {
 namespace {

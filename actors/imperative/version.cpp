@@ -1,9 +1,9 @@
 #include "actors/imperative/version.hpp"
 
-#include "actors/execution.hpp"
-#include "actors/thread_pool.hpp"
-#include "actors/worker.hpp"
-#include "messaging/fail.hpp"
+#include "actors/nodes/execution.hpp"
+#include "actors/scheduler/thread_pool.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

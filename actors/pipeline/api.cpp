@@ -1,11 +1,11 @@
 // The public handles of pipelines.
 
-#include "actors/handles.hpp"
-#include "actors/loaded_model.hpp"
-#include "actors/pipeline/flow.hpp"
+#include "actors/model/handles.hpp"
+#include "actors/model/loaded_model.hpp"
+#include "actors/pipeline/stream_state.hpp"
 #include "actors/pipeline/reply.hpp"
 #include "actors/pipeline/swap.hpp"
-#include "graph/builder.hpp"
+#include "graph/builder/builder.hpp"
 
 namespace troupe {
 

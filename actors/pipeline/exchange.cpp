@@ -1,7 +1,7 @@
 #include "actors/pipeline/exchange.hpp"
 
 #include "actors/pipeline/stage_actor.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

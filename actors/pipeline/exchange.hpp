@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "actors/alarms.hpp"
+#include "actors/scheduler/alarms.hpp"
 #include "actors/pipeline/token.hpp"
-#include "actors/runtime_core.hpp"
+#include "actors/model/runtime_core.hpp"
 
 namespace troupe::actors {
 

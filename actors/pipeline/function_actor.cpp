@@ -1,8 +1,8 @@
 #include "actors/pipeline/function_actor.hpp"
 
-#include "actors/pipeline/flow.hpp"
-#include "actors/worker.hpp"
-#include "messaging/fail.hpp"
+#include "actors/pipeline/stream_state.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

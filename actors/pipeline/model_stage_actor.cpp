@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "actors/pipeline/flow.hpp"
-#include "actors/request.hpp"
-#include "actors/worker.hpp"
-#include "messaging/fail.hpp"
+#include "actors/pipeline/stream_state.hpp"
+#include "actors/model/request.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

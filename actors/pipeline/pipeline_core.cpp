@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "actors/pipeline/flow.hpp"
+#include "actors/pipeline/stream_state.hpp"
 #include "actors/pipeline/typing.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -3,8 +3,8 @@
 #include <deque>
 #include <unordered_map>
 
-#include "actors/pipeline/station.hpp"
-#include "messaging/fork.hpp"
+#include "actors/pipeline/stage_state.hpp"
+#include "support/fork.hpp"
 
 namespace troupe::actors {
 

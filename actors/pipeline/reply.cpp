@@ -1,8 +1,8 @@
 #include "actors/pipeline/reply.hpp"
 
-#include "actors/pipeline/flow.hpp"
+#include "actors/pipeline/stream_state.hpp"
 #include "actors/pipeline/pipeline_core.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 

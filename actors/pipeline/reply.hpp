@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/promise.hpp"
+#include "actors/model/promise.hpp"
 #include "troupe/pipeline.hpp"
 
 namespace troupe::actors {

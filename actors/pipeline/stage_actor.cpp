@@ -1,7 +1,7 @@
 #include "actors/pipeline/stage_actor.hpp"
 
 #include "actors/pipeline/pipeline_core.hpp"
-#include "actors/worker.hpp"
+#include "actors/scheduler/execution_unit.hpp"
 
 namespace troupe::actors {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/lean_actor.hpp"
-#include "actors/pipeline/station.hpp"
+#include "actors/scheduler/lean_actor.hpp"
+#include "actors/pipeline/stage_state.hpp"
 
 namespace troupe::actors {
 

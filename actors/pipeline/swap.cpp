@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "actors/pipeline/typing.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/spelling.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <list>
 
-#include "actors/clock.hpp"
+#include "actors/scheduler/clock.hpp"
 #include "troupe/stages.hpp"
 
 namespace troupe::actors {

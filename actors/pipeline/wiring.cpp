@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "messaging/fail.hpp"
-#include "messaging/spelling.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -3,8 +3,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "messaging/fail.hpp"
-#include "messaging/safetensors.hpp"
+#include "support/fail.hpp"
+#include "messaging/files/safetensors.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "messaging/fail.hpp"
-#include "messaging/sparse.hpp"
-#include "messaging/tensor_body.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/sparse.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 
 namespace troupe::actors {
 namespace {

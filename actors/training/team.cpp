@@ -5,16 +5,16 @@
 
 #include <future>
 
-#include "actors/cluster/cluster.hpp"
-#include "actors/cluster/deploy.hpp"
-#include "actors/loaded_model.hpp"
-#include "actors/thread_pool.hpp"
+#include "actors/cluster/client/cluster.hpp"
+#include "actors/cluster/client/deploy.hpp"
+#include "actors/model/loaded_model.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 #include "actors/training/shards.hpp"
 #include "actors/training/stepper.hpp"
-#include "graph/builder.hpp"
+#include "graph/builder/builder.hpp"
 #include "graph/ops/custom.hpp"
 #include "kernels/copy.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -1,16 +1,16 @@
 #include <cmath>
 #include <mutex>
 
-#include "actors/execution.hpp"
-#include "actors/handles.hpp"
-#include "actors/loaded_model.hpp"
-#include "actors/thread_pool.hpp"
+#include "actors/nodes/execution.hpp"
+#include "actors/model/handles.hpp"
+#include "actors/model/loaded_model.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 #include "actors/training/checkpoint.hpp"
 #include "actors/training/stepper.hpp"
 #include "actors/training/variables.hpp"
-#include "graph/builder.hpp"
+#include "graph/builder/builder.hpp"
 #include "graph/training/weights.hpp"
-#include "messaging/tensor_body.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 
 namespace troupe {
 namespace actors {

@@ -1,7 +1,7 @@
 #include "actors/training/variables.hpp"
 
-#include "messaging/fail.hpp"
-#include "messaging/sparse.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/sparse.hpp"
 
 namespace troupe::actors {
 

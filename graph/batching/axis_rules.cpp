@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/dims.hpp"
-#include "graph/ops/views.hpp"
-#include "messaging/convert.hpp"
+#include "graph/ir/dims.hpp"
+#include "graph/ops/data/views.hpp"
+#include "messaging/tensor/convert.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

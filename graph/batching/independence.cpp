@@ -1,7 +1,7 @@
 #include "graph/batching/independence.hpp"
 
 #include "graph/batching/item_tracer.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 

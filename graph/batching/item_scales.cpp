@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/rebuilder.hpp"
-#include "graph/term.hpp"
+#include "graph/ir/term.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

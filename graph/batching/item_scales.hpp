@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

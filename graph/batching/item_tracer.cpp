@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/ops/views.hpp"
-#include "messaging/convert.hpp"
+#include "graph/ops/data/views.hpp"
+#include "messaging/tensor/convert.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

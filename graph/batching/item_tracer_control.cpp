@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/batching/item_tracer.hpp"
-#include "graph/dims.hpp"
-#include "messaging/convert.hpp"
+#include "graph/ir/dims.hpp"
+#include "messaging/tensor/convert.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -1,6 +1,6 @@
 #include "graph/batching/pairing.hpp"
 
-#include "messaging/convert.hpp"
+#include "messaging/tensor/convert.hpp"
 
 namespace troupe::ir {
 namespace {

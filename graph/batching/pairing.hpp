@@ -2,7 +2,7 @@
 
 // A value as it is for an item alone, beside the same value for a batch of such items.
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

@@ -1,8 +1,8 @@
 #include "graph/cluster/costs.hpp"
 
-#include "graph/encoding.hpp"
-#include "messaging/sparse.hpp"
-#include "messaging/value_access.hpp"
+#include "graph/serialization/encoding.hpp"
+#include "messaging/tensor/sparse.hpp"
+#include "messaging/tensor/value_access.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/ir.hpp"
-#include "messaging/function_ref.hpp"
+#include "graph/ir/ir.hpp"
+#include "support/function_ref.hpp"
 
 namespace troupe::ir {
 

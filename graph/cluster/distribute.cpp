@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/custom/binding.hpp"
 #include "graph/passes/rebuilder.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/spelling.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::ir {

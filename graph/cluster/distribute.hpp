@@ -3,7 +3,7 @@
 // Deciding which nodes workers run. That is settled once. Which worker runs them is not.
 
 #include "graph/cluster/costs.hpp"
-#include "graph/cluster/portion.hpp"
+#include "graph/cluster/subgraph.hpp"
 #include "troupe/runtime.hpp"
 
 namespace troupe::ir {

@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "graph/cluster/portion.hpp"
-#include "graph/encoding.hpp"
+#include "graph/cluster/subgraph.hpp"
+#include "graph/serialization/encoding.hpp"
 
 namespace troupe::ir {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/cluster/portion.hpp"
+#include "graph/cluster/subgraph.hpp"
 
 namespace troupe::ir {
 

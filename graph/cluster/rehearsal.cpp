@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "graph/passes/rebuilder.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "graph/describe.hpp"
+#include "graph/ir/describe.hpp"
 #include "graph/offload/offload.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -5,11 +5,11 @@
 #include <mutex>
 #include <set>
 
-#include "graph/attribute_text.hpp"
-#include "graph/op_registry.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/fork.hpp"
-#include "messaging/spelling.hpp"
+#include "graph/ir/attribute_text.hpp"
+#include "graph/ir/op_registry.hpp"
+#include "support/fail.hpp"
+#include "support/fork.hpp"
+#include "support/spelling.hpp"
 
 namespace troupe {
 namespace {

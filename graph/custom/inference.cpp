@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/dims.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/sparse.hpp"
+#include "graph/ir/dims.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/sparse.hpp"
 
 namespace troupe {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/gradients/differentiation.hpp"
-#include "messaging/function_ref.hpp"
+#include "support/function_ref.hpp"
 #include "troupe/ops/recurrent.hpp"
 
 namespace troupe::ir {

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/gradients/backward.hpp"
 #include "graph/gradients/joint.hpp"
-#include "graph/transcript.hpp"
-#include "messaging/sparse.hpp"
+#include "graph/ir/transcript.hpp"
+#include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph/describe.hpp"
+#include "graph/ir/describe.hpp"
 #include "graph/gradients/backward.hpp"
 #include "graph/ops/internal.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 namespace {

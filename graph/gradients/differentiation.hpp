@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/term.hpp"
+#include "graph/ir/term.hpp"
 
 namespace troupe::ir {
 

@@ -1,9 +1,9 @@
 // The builder's `gradients`.
 
-#include "graph/builder.hpp"
-#include "graph/describe.hpp"
+#include "graph/builder/builder.hpp"
+#include "graph/ir/describe.hpp"
 #include "graph/gradients/differentiation.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe {

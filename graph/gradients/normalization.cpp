@@ -1,7 +1,7 @@
 #include "graph/gradients/normalization.hpp"
 
 #include "graph/ops/backward.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

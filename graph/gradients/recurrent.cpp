@@ -1,10 +1,10 @@
 // A recurrent layer's gradient is that of its definition: a loop of ordinary operators.
 
-#include "graph/ops/recurrent.hpp"
+#include "graph/ops/layers/recurrent.hpp"
 
 #include <cmath>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/gradients/backward.hpp"
 #include "troupe/ops.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

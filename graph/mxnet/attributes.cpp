@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <ranges>
 
-#include "messaging/fail.hpp"
-#include "messaging/parse_number.hpp"
-#include "messaging/spelling.hpp"
+#include "support/fail.hpp"
+#include "support/parse_number.hpp"
+#include "support/spelling.hpp"
 
 namespace troupe::mxnet {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/inference.hpp"
+#include "graph/ir/inference.hpp"
 
 namespace troupe::mxnet {
 

@@ -1,5 +1,5 @@
 #include "graph/mxnet/operators.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

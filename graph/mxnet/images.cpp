@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/mxnet/operators.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

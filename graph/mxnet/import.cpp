@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "graph/builder.hpp"
-#include "graph/dims.hpp"
+#include "graph/builder/builder.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/mxnet/operators.hpp"
 #include "graph/mxnet/usage.hpp"
 #include "graph/mxnet/weights.hpp"
-#include "graph/operator.hpp"
+#include "graph/builder/operator.hpp"
 #include "graph/ops/internal.hpp"
 #include "graph/training/weights.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/params.hpp"
-#include "messaging/sparse.hpp"
+#include "support/fail.hpp"
+#include "messaging/files/params.hpp"
+#include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "graph/dims.hpp"
-#include "messaging/fail.hpp"
+#include "graph/ir/dims.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

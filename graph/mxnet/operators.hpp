@@ -1,7 +1,7 @@
 // MXNet's operators. Each is a definition in Troupe's own.
 #pragma once
 
-#include "graph/expansion.hpp"
+#include "graph/ir/expansion.hpp"
 #include "graph/mxnet/attributes.hpp"
 
 namespace troupe::mxnet {

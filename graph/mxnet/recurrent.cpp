@@ -1,8 +1,8 @@
 // MXNet's RNN, which holds the weights of all its layers in one vector.
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/mxnet/operators.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

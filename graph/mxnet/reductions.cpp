@@ -1,8 +1,8 @@
 // Reductions and products.
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/mxnet/operators.hpp"
-#include "messaging/sparse.hpp"
+#include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/mxnet/operators.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "graph/attribute_text.hpp"
-#include "graph/body.hpp"
+#include "graph/ir/attribute_text.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/mxnet/operators.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/input_file.hpp"
+#include "support/fail.hpp"
+#include "support/input_file.hpp"
 
 namespace troupe::mxnet {
 namespace {

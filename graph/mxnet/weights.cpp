@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "messaging/convert.hpp"
-#include "messaging/fail.hpp"
+#include "messaging/tensor/convert.hpp"
+#include "support/fail.hpp"
 #include "troupe/files.hpp"
 
 namespace troupe::mxnet {

@@ -6,11 +6,11 @@
 #include <map>
 #include <ranges>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/offload/offload.hpp"
 #include "graph/ops/internal.hpp"
 #include "graph/passes/rebuilder.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -5,7 +5,7 @@
 #include "graph/offload/offload.hpp"
 #include "graph/ops/internal.hpp"
 #include "graph/passes/rebuilder.hpp"
-#include "messaging/convert.hpp"
+#include "messaging/tensor/convert.hpp"
 #include "troupe/ops/elementwise.hpp"
 
 namespace troupe::ir {

@@ -2,7 +2,7 @@
 
 // The passes that fit a graph to an accelerator. They run after the general ones.
 
-#include "graph/target.hpp"
+#include "graph/ir/target.hpp"
 
 namespace troupe::ir {
 

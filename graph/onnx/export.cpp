@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "graph/describe.hpp"
-#include "graph/dims.hpp"
+#include "graph/ir/describe.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/onnx/model_draft.hpp"
 #include "graph/ops/control.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_export {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::onnx_export {
 

@@ -3,7 +3,7 @@
 #include <onnx/defs/function.h>
 #include <onnx/defs/schema.h>
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::onnx_import {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 #include "graph/onnx/model_file.hpp"
 
 namespace troupe::onnx_import {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/term.hpp"
+#include "graph/ir/term.hpp"
 
 namespace troupe::onnx_import {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "graph/importer.hpp"
+#include "graph/serialization/importer.hpp"
 #include "graph/onnx/export.hpp"
 #include "graph/onnx/functions.hpp"
 #include "graph/onnx/metadata.hpp"
@@ -10,7 +10,7 @@
 #include "graph/onnx/translate.hpp"
 #include "graph/onnx/values.hpp"
 #include "graph/ops/internal.hpp"
-#include "messaging/scratch_map.hpp"
+#include "support/scratch_map.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {

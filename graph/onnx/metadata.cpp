@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "graph/onnx/node_order.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::onnx_import {
 namespace {

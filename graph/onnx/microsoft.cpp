@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/onnx/formulas.hpp"
 #include "troupe/ops.hpp"
 

@@ -5,10 +5,10 @@
 #include <ostream>
 #include <utility>
 
-#include "graph/encoding.hpp"
+#include "graph/serialization/encoding.hpp"
 #include "graph/onnx/metadata.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/output_file.hpp"
+#include "support/fail.hpp"
+#include "support/output_file.hpp"
 
 namespace troupe::onnx_export {
 namespace {

@@ -7,10 +7,10 @@
 #include <charconv>
 #include <limits>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/onnx/node_order.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/function_ref.hpp"
+#include "support/fail.hpp"
+#include "support/function_ref.hpp"
 
 namespace troupe::onnx_import {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <unordered_map>
 
-#include "graph/stored_weights.hpp"
-#include "messaging/input_file.hpp"
+#include "graph/serialization/stored_weights.hpp"
+#include "support/input_file.hpp"
 
 namespace troupe::onnx_import {
 

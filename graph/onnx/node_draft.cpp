@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/attribute_text.hpp"
-#include "graph/expansion.hpp"
-#include "graph/op_registry.hpp"
+#include "graph/ir/attribute_text.hpp"
+#include "graph/ir/expansion.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "graph/ops/custom.hpp"
 
 namespace troupe::onnx_import {

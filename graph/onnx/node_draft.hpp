@@ -6,11 +6,11 @@
 #include <optional>
 #include <string>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/onnx/node_inputs.hpp"
-#include "graph/term.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/function_ref.hpp"
+#include "graph/ir/term.hpp"
+#include "support/fail.hpp"
+#include "support/function_ref.hpp"
 
 namespace troupe::onnx_import {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "messaging/fail.hpp"
-#include "messaging/scratch_map.hpp"
+#include "support/fail.hpp"
+#include "support/scratch_map.hpp"
 
 namespace troupe::onnx_import {
 namespace {

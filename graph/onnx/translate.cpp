@@ -4,13 +4,13 @@
 #include <array>
 #include <limits>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/onnx/control_flow.hpp"
 #include "graph/onnx/formulas.hpp"
 #include "graph/onnx/values.hpp"
-#include "graph/op_registry.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "graph/ops/custom.hpp"
-#include "messaging/convert.hpp"
+#include "messaging/tensor/convert.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {

@@ -6,9 +6,10 @@
 #include <cstring>
 #include <limits>
 
-#include "graph/dims.hpp"
-#include "messaging/dtypes.hpp"
-#include "messaging/fail.hpp"
+#include "graph/ir/dims.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "messaging/files/raw_tensor.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::onnx_import {
 namespace {
@@ -178,7 +179,7 @@ ir::ConstantPtr constant_from(const onnx::TensorProto& proto, ModelFile& model) 
     return model.weights->add(extent->file, extent->offset, dtype, shape);
   }
   return std::make_shared<ir::Constant>(dtype, shape, [dtype, shape, place = *extent] {
-    return place.file->map_tensor(place.offset, dtype, shape);
+    return map_tensor(*place.file, place.offset, dtype, shape);
   });
 }
 

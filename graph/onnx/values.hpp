@@ -2,7 +2,7 @@
 
 // ONNX's messages for tensors and types, as ours.
 
-#include "graph/constant.hpp"
+#include "graph/ir/constant.hpp"
 #include "graph/onnx/model_file.hpp"
 #include "troupe/graph.hpp"
 

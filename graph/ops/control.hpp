@@ -11,7 +11,7 @@
 #include <tuple>
 #include <vector>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ops {
 

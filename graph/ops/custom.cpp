@@ -4,7 +4,7 @@
 
 #include "graph/custom/inference.hpp"
 #include "graph/ops/family.hpp"
-#include "messaging/sparse.hpp"
+#include "messaging/tensor/sparse.hpp"
 
 namespace troupe::ir {
 namespace {

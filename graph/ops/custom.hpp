@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/custom/definition.hpp"
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

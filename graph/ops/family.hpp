@@ -2,10 +2,10 @@
 
 // What every file that declares a family of operators needs.
 
-#include "graph/dims.hpp"
-#include "graph/expansion.hpp"
+#include "graph/ir/dims.hpp"
+#include "graph/ir/expansion.hpp"
 #include "graph/gradients/backward.hpp"
-#include "graph/op_registry.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "graph/ops/backward.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"

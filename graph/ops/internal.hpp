@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/op_def.hpp"
+#include "graph/ir/op_def.hpp"
 #include "troupe/ops/layers.hpp"
 
 namespace troupe::ops {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "graph/ops/views.hpp"
+#include "graph/ops/data/views.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/simplify_control_flow.hpp"
-#include "messaging/convert.hpp"
+#include "messaging/tensor/convert.hpp"
 #include "troupe/error.hpp"
 #include "troupe/ops/elementwise.hpp"
 

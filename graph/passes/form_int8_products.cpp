@@ -3,9 +3,9 @@
 #include "graph/ops/internal.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/quantized.hpp"
-#include "messaging/convert.hpp"
-#include "messaging/strides.hpp"
-#include "messaging/tensor_body.hpp"
+#include "messaging/tensor/convert.hpp"
+#include "messaging/tensor/strides.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 #include "troupe/ops/elementwise.hpp"
 
 namespace troupe::ir {

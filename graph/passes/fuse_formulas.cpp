@@ -4,7 +4,7 @@
 #include "graph/passes/match.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "messaging/convert.hpp"
+#include "messaging/tensor/convert.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/layers.hpp"
 #include "troupe/ops/reduction.hpp"

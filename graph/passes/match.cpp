@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "messaging/convert.hpp"
+#include "messaging/tensor/convert.hpp"
 #include "troupe/ops/elementwise.hpp"
 
 namespace troupe::ir {

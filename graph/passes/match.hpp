@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

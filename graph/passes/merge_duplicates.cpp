@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "graph/key.hpp"
+#include "graph/ir/key.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "messaging/scratch_map.hpp"
+#include "support/scratch_map.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 namespace {

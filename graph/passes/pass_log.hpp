@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "graph/expansion.hpp"
+#include "graph/ir/expansion.hpp"
 #include "graph/ops/internal.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/pass_log.hpp"
 #include "graph/passes/quantized.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "messaging/function_ref.hpp"
+#include "support/function_ref.hpp"
 #include "troupe/ops/elementwise.hpp"
 
 namespace troupe::ir {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

@@ -1,6 +1,6 @@
 #include "graph/passes/rebuilder.hpp"
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 

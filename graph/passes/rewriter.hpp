@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/term.hpp"
-#include "messaging/function_ref.hpp"
+#include "graph/ir/term.hpp"
+#include "support/function_ref.hpp"
 
 namespace troupe::ir {
 

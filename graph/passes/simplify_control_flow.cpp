@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/body.hpp"
-#include "messaging/convert.hpp"
+#include "graph/ir/body.hpp"
+#include "messaging/tensor/convert.hpp"
 
 namespace troupe::ir {
 namespace {

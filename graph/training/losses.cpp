@@ -1,7 +1,7 @@
-#include "graph/builder.hpp"
-#include "graph/dims.hpp"
-#include "graph/term.hpp"
-#include "messaging/fail.hpp"
+#include "graph/builder/builder.hpp"
+#include "graph/ir/dims.hpp"
+#include "graph/ir/term.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 #include "troupe/training.hpp"
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "graph/batching/item_tracer.hpp"
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/training/training_mode.hpp"
 #include "graph/training/weights.hpp"
 #include "graph/training/whole_batch.hpp"
-#include "messaging/convert.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/sparse.hpp"
-#include "messaging/spelling.hpp"
+#include "messaging/tensor/convert.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/sparse.hpp"
+#include "support/spelling.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/describe.hpp"
+#include "graph/ir/describe.hpp"
 #include "graph/gradients/differentiation.hpp"
 #include "graph/ops/backward.hpp"
 #include "graph/training/training_mode.hpp"
 #include "graph/training/weights.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/spelling.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 #include "graph/training/sharding.hpp"
 #include "troupe/training.hpp"
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "graph/body.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/ops/backward.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/training/whole_batch.hpp"
-#include "graph/transcript.hpp"
-#include "messaging/fail.hpp"
+#include "graph/ir/transcript.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/term.hpp"
+#include "graph/ir/term.hpp"
 #include "graph/training/sharding.hpp"
 
 namespace troupe::ir {

@@ -1,9 +1,9 @@
 #include "graph/training/weights.hpp"
 
-#include "graph/builder.hpp"
+#include "graph/builder/builder.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 namespace ir {

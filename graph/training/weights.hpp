@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/term.hpp"
+#include "graph/ir/term.hpp"
 #include "troupe/ops/layers.hpp"
 
 namespace troupe::ir {

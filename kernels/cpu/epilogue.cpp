@@ -2,7 +2,7 @@
 
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

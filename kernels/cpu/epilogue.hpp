@@ -4,7 +4,7 @@
 
 #include "graph/ops/internal.hpp"
 #include "kernels/call.hpp"
-#include "kernels/cpu/simd/panels.hpp"
+#include "kernels/simd/panels.hpp"
 
 namespace troupe::kernels::cpu {
 

@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
-#include "messaging/dtypes.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
-#include "kernels/cpu/simd/lines.hpp"
-#include "kernels/cpu/simd/panels.hpp"
-#include "messaging/dtypes.hpp"
-#include "messaging/strides.hpp"
+#include "kernels/simd/lines.hpp"
+#include "kernels/simd/panels.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "kernels/context.hpp"
 #include "kernels/cpu/row.hpp"
 

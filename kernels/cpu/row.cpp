@@ -5,10 +5,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/cpu/simd/simd.hpp"
-#include "messaging/convert.hpp"
-#include "messaging/dtypes.hpp"
-#include "messaging/fail.hpp"
+#include "kernels/simd/simd.hpp"
+#include "messaging/tensor/convert.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

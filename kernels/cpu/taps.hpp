@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/ops/window_geometry.hpp"
+#include "graph/ops/layers/window_geometry.hpp"
 
 namespace troupe::kernels::cpu {
 

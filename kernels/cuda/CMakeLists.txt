@@ -11,7 +11,7 @@ endforeach()
 configure_file(device_headers.cpp.in device_headers.cpp @ONLY)
 
 troupe_sources(sources .)
-add_library(troupe_cuda_kernels OBJECT ${sources} conditions.cu segments.cu
+add_library(troupe_cuda_kernels OBJECT ${sources} conditions.cu ops/segments.cu
   "${CMAKE_CURRENT_BINARY_DIR}/device_headers.cpp")
 troupe_target(troupe_cuda_kernels)
 set_target_properties(troupe_cuda_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)

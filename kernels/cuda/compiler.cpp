@@ -11,8 +11,8 @@
 #include <sstream>
 #include <vector>
 
-#include "messaging/fail.hpp"
-#include "messaging/output_file.hpp"
+#include "support/fail.hpp"
+#include "support/output_file.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <list>
 #include <mutex>
 
-#include "graph/ops/window_geometry.hpp"
+#include "graph/ops/layers/window_geometry.hpp"
 #include "kernels/cuda/epilogue.hpp"
 
 namespace troupe::kernels::cuda {

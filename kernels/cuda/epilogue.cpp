@@ -1,9 +1,9 @@
 #include "kernels/cuda/epilogue.hpp"
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "kernels/cuda/formulas.hpp"
 #include "kernels/cuda/map.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
 

@@ -8,7 +8,7 @@
 
 #include "graph/ops/backward.hpp"
 #include "kernels/cuda/map.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops/elementwise.hpp"
 
 namespace troupe::kernels::cuda {

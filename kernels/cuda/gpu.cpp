@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {

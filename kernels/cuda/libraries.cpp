@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
 

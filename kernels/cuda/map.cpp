@@ -6,8 +6,8 @@
 #include <limits>
 #include <ranges>
 
-#include "messaging/fail.hpp"
-#include "messaging/strides.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {

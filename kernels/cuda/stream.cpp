@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "kernels/cuda/map.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
 

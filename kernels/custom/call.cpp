@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/custom/firing.hpp"
-#include "messaging/dtypes.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/value_access.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/value_access.hpp"
 
 namespace troupe {
 namespace {

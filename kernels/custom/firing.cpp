@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "graph/custom/inference.hpp"
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
-#include "messaging/fail.hpp"
-#include "messaging/sparse.hpp"
-#include "messaging/value_access.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/sparse.hpp"
+#include "messaging/tensor/value_access.hpp"
 
 namespace troupe::kernels {
 namespace {

@@ -1,10 +1,10 @@
 // Registers the operators of a plugin as custom ones.
 
-#include "messaging/plugin.hpp"
+#include "support/plugin.hpp"
 
 #include "graph/custom/definition.hpp"
 #include "kernels/custom/plugin_call.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 namespace plugin {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "messaging/dtypes.hpp"
-#include "messaging/fail.hpp"
+#include "messaging/tensor/dtypes.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::plugin {
 namespace {

@@ -1,8 +1,8 @@
 #include <map>
 #include <set>
 
-#include "actors/lean_actor.hpp"
-#include "messaging/tensor_body.hpp"
+#include "actors/scheduler/lean_actor.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 #include "tests/actors/stepped.hpp"
 #include "tests/support/loops.hpp"
 

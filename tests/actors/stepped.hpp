@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/runtime_core.hpp"
+#include "actors/model/runtime_core.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {

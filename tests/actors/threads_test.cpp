@@ -13,7 +13,7 @@
 #include <latch>
 #include <thread>
 
-#include "actors/worker.hpp"
+#include "actors/scheduler/execution_unit.hpp"
 #include "tests/actors/stepped.hpp"
 #include "tests/support/programming.hpp"
 #include "troupe/worker.hpp"

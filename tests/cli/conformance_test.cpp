@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "graph/onnx/translate.hpp"
-#include "graph/op_registry.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "tests/cluster/workers.hpp"
 
 namespace troupe::test {

@@ -10,8 +10,8 @@
 #include <random>
 #include <thread>
 
-#include "actors/cluster/address.hpp"
-#include "actors/cluster/link.hpp"
+#include "actors/cluster/transport/address.hpp"
+#include "actors/cluster/transport/link.hpp"
 #include "tests/cluster/workers.hpp"
 
 namespace troupe::test {

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "messaging/dtypes.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "tests/cluster/workers.hpp"
 #include "tests/support/loops.hpp"
 #include "tests/support/networks.hpp"

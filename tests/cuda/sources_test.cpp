@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <set>
 
-#include "actors/runtime_core.hpp"
-#include "graph/op_registry.hpp"
+#include "actors/model/runtime_core.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "kernels/cuda/compiler.hpp"
 #include "kernels/cuda/registry.hpp"
 #include "kernels/cuda/stream.hpp"

@@ -1,7 +1,7 @@
 // What the actors ask of a GPU, and when.
 
-#include "actors/offload/tape_cache.hpp"
-#include "actors/runtime_core.hpp"
+#include "actors/nodes/recorded/replay_cache.hpp"
+#include "actors/model/runtime_core.hpp"
 #include "tests/support/gpus.hpp"
 #include "tests/support/loops.hpp"
 

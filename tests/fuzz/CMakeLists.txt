@@ -29,7 +29,7 @@ set_target_properties(common PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13
 target_link_libraries(common PUBLIC PkgConfig::zip)
 
 # Only `check_nesting` is wanted, and instrumentation would keep the rest from being dropped.
-add_library(nesting STATIC "${root}/graph/body.cpp")
+add_library(nesting STATIC "${root}/graph/ir/body.cpp")
 target_compile_options(nesting PRIVATE -fno-sanitize=all)
 
 add_executable(tensors tensors.cpp)
@@ -46,7 +46,7 @@ add_executable(onnx_file onnx_file.cpp "${root}/graph/onnx/model_file.cpp"
 set_target_properties(onnx_file PROPERTIES UNITY_BUILD ON)
 target_link_libraries(onnx_file nesting common ONNX::onnx_proto protobuf::libprotobuf)
 
-add_executable(wire wire.cpp "${root}/actors/cluster/transit.cpp")
+add_executable(wire wire.cpp "${root}/actors/cluster/transport/transit.cpp")
 target_link_libraries(wire common)
 
 include("${root}/cmake/Targets.cmake")

@@ -1,7 +1,7 @@
 // Stands in for the buffer pool, whose padding and mapped pages would hide an overrun from the
 // sanitizer, and a huge allocation from libFuzzer.
 
-#include "messaging/buffer_pool.hpp"
+#include "messaging/tensor/buffer_pool.hpp"
 #include "tests/fuzz/harness.hpp"
 #include "troupe/error.hpp"
 

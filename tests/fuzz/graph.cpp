@@ -1,8 +1,8 @@
 // Our own encoding of graphs, as files and workers get it, with each operator's checks.
 
-#include "graph/encoding.hpp"
-#include "graph/graph_file.hpp"
-#include "graph/stored_weights.hpp"
+#include "graph/serialization/encoding.hpp"
+#include "graph/serialization/graph_file.hpp"
+#include "graph/serialization/stored_weights.hpp"
 #include "tests/fuzz/harness.hpp"
 
 void troupe::fuzz::read(const std::filesystem::path& path) {

@@ -2,8 +2,8 @@
 
 #include <fstream>
 
-#include "actors/cluster/transit.hpp"
-#include "messaging/input_file.hpp"
+#include "actors/cluster/transport/transit.hpp"
+#include "support/input_file.hpp"
 #include "tests/fuzz/harness.hpp"
 
 namespace troupe::fuzz {

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "graph/op_registry.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "tests/support/support.hpp"
 

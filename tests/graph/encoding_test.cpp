@@ -1,9 +1,9 @@
-#include "graph/encoding.hpp"
+#include "graph/serialization/encoding.hpp"
 
 #include <catch2/catch_get_random_seed.hpp>
 #include <random>
 
-#include "graph/builder.hpp"
+#include "graph/builder/builder.hpp"
 #include "tests/support/loops.hpp"
 #include "tests/support/networks.hpp"
 #include "tests/support/programming.hpp"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "messaging/minifloat.hpp"
-#include "messaging/tensor_body.hpp"
+#include "messaging/tensor/minifloat.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {

@@ -3,7 +3,7 @@
 #include <limits>
 #include <numbers>
 
-#include "graph/ir.hpp"
+#include "graph/ir/ir.hpp"
 #include "graph/ops/internal.hpp"
 #include "tests/support/support.hpp"
 

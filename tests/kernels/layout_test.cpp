@@ -1,7 +1,7 @@
 // Whatever order a tensor's elements lie in, an operator must give the same result.
 
-#include "messaging/strides.hpp"
-#include "messaging/tensor_body.hpp"
+#include "messaging/tensor/strides.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {

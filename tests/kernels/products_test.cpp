@@ -1,6 +1,6 @@
 // oneDNN and the vector code, with packed weights, against the plain loops that float64 gets.
 
-#include "kernels/cpu/panel_matrix.hpp"
+#include "kernels/cpu/products/panel_matrix.hpp"
 #include "tests/support/instruction_sets.hpp"
 
 namespace troupe::test {

@@ -1,8 +1,8 @@
 #include <sched.h>
 
-#include "messaging/buffer_pool.hpp"
-#include "messaging/machine.hpp"
-#include "messaging/staging.hpp"
+#include "messaging/tensor/buffer_pool.hpp"
+#include "support/machine.hpp"
+#include "messaging/tensor/staging.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {

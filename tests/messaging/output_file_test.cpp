@@ -1,4 +1,4 @@
-#include "messaging/output_file.hpp"
+#include "support/output_file.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
 #include <cmath>
 #include <limits>
 
-#include "messaging/minifloat.hpp"
-#include "messaging/strides.hpp"
-#include "messaging/tensor_body.hpp"
+#include "messaging/tensor/minifloat.hpp"
+#include "messaging/tensor/strides.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {

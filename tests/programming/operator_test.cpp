@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "graph/op_registry.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "tests/support/programming.hpp"
 
 namespace troupe::test {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "actors/offload/tape_cache.hpp"
-#include "actors/runtime_core.hpp"
-#include "messaging/convert.hpp"
+#include "actors/nodes/recorded/replay_cache.hpp"
+#include "actors/model/runtime_core.hpp"
+#include "messaging/tensor/convert.hpp"
 
 namespace troupe::test {
 

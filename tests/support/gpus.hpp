@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/drive.hpp"
+#include "actors/scheduler/drive.hpp"
 #include "tests/support/simulation.hpp"
 #include "tests/support/support.hpp"
 

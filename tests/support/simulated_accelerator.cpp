@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/op_registry.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/internal.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/offload.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 #include "tests/support/simulation.hpp"
 
 namespace troupe::test {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::test {
 namespace {

@@ -8,8 +8,8 @@
 #include <cmath>
 #include <random>
 
-#include "messaging/convert.hpp"
-#include "messaging/dtypes.hpp"
+#include "messaging/tensor/convert.hpp"
+#include "messaging/tensor/dtypes.hpp"
 
 namespace troupe::test {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "messaging/convert.hpp"
-#include "messaging/dtypes.hpp"
+#include "messaging/tensor/convert.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "tests/support/gpus.hpp"
 
 namespace troupe::test {

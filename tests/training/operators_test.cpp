@@ -1,6 +1,6 @@
 #include <set>
 
-#include "graph/op_registry.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "graph/ops/backward.hpp"
 #include "tests/training/harness.hpp"
 

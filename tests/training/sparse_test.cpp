@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "messaging/wire.hpp"
+#include "messaging/wire/wire.hpp"
 #include "tests/training/harness.hpp"
 
 namespace troupe::test {

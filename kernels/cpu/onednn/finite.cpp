@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernels/copy.hpp"
-#include "kernels/cpu/simd/lines.hpp"
+#include "kernels/simd/lines.hpp"
 
 namespace troupe::kernels::cpu::onednn {
 namespace {

@@ -1,10 +1,10 @@
 #include "kernels/cpu/onednn/normalization.hpp"
 
-#include "graph/dims.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cpu::onednn {
 namespace {

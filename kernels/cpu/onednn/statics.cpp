@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "kernels/cpu/onednn/primitive.hpp"
-#include "messaging/fail.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cpu::onednn {
 namespace {

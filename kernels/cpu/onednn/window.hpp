@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <string_view>
 
-#include "graph/ops/window_geometry.hpp"
+#include "graph/ops/layers/window_geometry.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
-#include "messaging/strides.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cpu::onednn {
 

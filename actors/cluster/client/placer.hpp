@@ -1,0 +1,61 @@
+#pragma once
+
+#include <list>
+
+#include "actors/cluster/client/replica.hpp"
+#include "graph/cluster/partition.hpp"
+
+namespace troupe::actors {
+
+class Cluster;
+
+/// Keeps copies of a portion on whichever workers are usable: one on each, or one over them all.
+///
+/// When a worker comes back, the old copy serves until a wider one has loaded, if there is room for
+/// both.
+class Placer {
+ public:
+  Placer(Service& service, ir::Portion placed) : portion(std::move(placed)), service_(service) {}
+
+  /// Brings the copies into line with the workers. It is cheap if they are.
+  void review();
+
+  /// Oldest first.
+  const std::list<std::shared_ptr<Copy>>& copies() const { return copies_; }
+  bool is_loading() const { return find(Copy::Phase::loading) != nullptr; }
+  /// Whether one serves, or soon will.
+  bool has_copy() const;
+  /// Why there is none.
+  Error why_unserved() const;
+
+  const ir::Portion portion;
+
+ private:
+  /// Workers, by their numbers.
+  using Team = std::vector<std::size_t>;
+  using Offer = std::pair<Team, std::vector<ir::Capacity>>;
+
+  /// The oldest in that phase, or null.
+  Copy* find(Copy::Phase phase) const;
+  void review_replicas(const Team& usable);
+  void review_split(const Team& usable);
+  /// The workers of the portion's pins.
+  Team pinned_workers() const;
+  /// Those, and then others, up to `size`.
+  Team team_of(Team usable, std::size_t size) const;
+  /// What the worker would have for this portion if it held nothing of it.
+  ir::Capacity capacity_of(std::size_t worker) const;
+  /// Null if the weights do not fit.
+  std::shared_ptr<Copy> lay_out_on(const Team& team) const;
+  ir::Seat seat_of(const ir::Node& node, std::size_t worker) const;
+  bool fits_beside_the_rest(const Copy& copy) const;
+
+  Service& service_;
+  std::list<std::shared_ptr<Copy>> copies_;
+  /// What the workers had when the weights were last found not to fit.
+  std::optional<Offer> misfit_;
+  /// Whether a copy is retiring so that the next can have its room.
+  bool is_making_room_ = false;
+};
+
+}  // namespace troupe::actors

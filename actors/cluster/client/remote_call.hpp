@@ -1,0 +1,50 @@
+#pragma once
+
+#include "actors/nodes/affinity.hpp"
+#include "actors/cluster/transport/timelines.hpp"
+#include "messaging/tensor/payload.hpp"
+
+namespace troupe::actors {
+
+/// One run of a portion. From when it is submitted until it finishes, it belongs to the network's
+/// thread.
+class RemoteCall {
+ public:
+  /// Gives one of the `size` parts of a copy its values, for each attempt.
+  virtual void fill(protocol::Feed& feed, const ir::Part& part, std::size_t /*rank*/,
+                    std::size_t /*size*/) {
+    feed.values = protocol::pick(inputs, part.arguments);
+  }
+  virtual bool is_stopped() const = 0;
+  /// Called once, when the outputs or the ending have been set.
+  virtual void finish() noexcept = 0;
+
+  void end_with(const Error& error) {
+    ending.failure = std::make_shared<Error>(error);
+    finish();
+  }
+  void skip() {
+    ending.skipped = true;
+    finish();
+  }
+
+  /// They are kept to the end, in case it has to be run again.
+  std::vector<Value> inputs;
+  Affinity* affinity = nullptr;
+  bool is_traced = false;
+  /// In place of running the portion.
+  bool reads_states = false;
+  /// How many of its attempts have been lost.
+  int losses = 0;
+
+  std::vector<Value> outputs;
+  Payload ending;
+  NamedValues states;
+  /// By part, if it is traced.
+  std::vector<PartTimeline> timelines;
+
+ protected:
+  ~RemoteCall() = default;
+};
+
+}  // namespace troupe::actors

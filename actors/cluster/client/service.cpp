@@ -1,0 +1,139 @@
+#include "actors/cluster/client/service.hpp"
+
+#include <algorithm>
+
+#include "actors/cluster/client/cluster.hpp"
+#include "actors/cluster/client/peer.hpp"
+#include "support/fail.hpp"
+
+namespace troupe::actors {
+namespace {
+
+/// How long calls wait for a worker when there is none: enough to connect again to one that is
+/// there.
+constexpr int ticks_of_grace = Network::ticks_of_patience / 3;
+/// A call may be what silences its workers.
+constexpr int most_losses = 8;
+
+}  // namespace
+
+void Service::submit(RemoteCall& call) {
+  waiting_.push_back(&call);
+  dispatch();
+}
+
+void Service::dispatch() {
+  if (waiting_.empty() || quarantine.is_paused()) return;
+  for (; !waiting_.empty(); waiting_.pop_front()) {
+    RemoteCall& call = *waiting_.front();
+    if (call.is_stopped()) {
+      call.skip();
+      continue;
+    }
+    try {
+      Copy* const copy = copy_for(call);
+      if (copy == nullptr) return;
+      copy->start(call);
+    } catch (...) {
+      call.end_with(current_error());
+    }
+  }
+}
+
+Copy* Service::copy_for(RemoteCall& call) {
+  std::shared_ptr<Home>* const home =
+      placer.portion.has_state ? &call.affinity->homes[number] : nullptr;
+  if (home != nullptr && *home) {
+    if ((*home)->copy == nullptr) throw state_lost(call, (*home)->why_gone);
+    return (*home)->copy;
+  }
+  // A stream has only one call at a time, so it needs no credit.
+  const auto burden = [&](const Copy& copy) {
+    return home != nullptr ? static_cast<double>(copy.home.use_count()) : copy.load_factor();
+  };
+  Copy* best = nullptr;
+  for (const auto& copy : placer.copies()) {
+    if (copy->phase() != Copy::Phase::serving || (home == nullptr && !copy->has_credit()) ||
+        !quarantine.allows(*copy))
+      continue;
+    if (best == nullptr ||
+        std::pair(burden(*copy), copy->last_turn) < std::pair(burden(*best), best->last_turn)) {
+      best = copy.get();
+    }
+  }
+  if (best != nullptr) {
+    best->last_turn = ++turns_;
+    if (home != nullptr) *home = best->home;
+    quarantine.note_call(*best);
+  } else if (const auto& verdict = quarantine.verdict(); verdict && !placer.has_copy()) {
+    throw Error(*verdict);
+  } else if (unserved_ticks_ > ticks_of_grace && !placer.has_copy()) {
+    throw placer.why_unserved();
+  }
+  return best;
+}
+
+Error Service::state_lost(RemoteCall& call, std::string_view why) const {
+  const std::string text =
+      fmt::format("the state of the model's custom operators was lost, and starts afresh: {}", why);
+  // `why` may lie in the home.
+  call.affinity->homes.erase(number);
+  return {ErrorCode::state_lost, text};
+}
+
+void Service::take_back(RemoteCall& call, const Error& why) {
+  const auto give_up = [&](std::string_view reason) {
+    call.end_with(
+        {ErrorCode::worker_lost,
+         fmt::format("{}; the request was not run again, because {}", why.what(), reason)});
+  };
+  if (call.is_stopped()) return call.skip();
+  if (placer.portion.has_state) return call.end_with(state_lost(call, why.what()));
+  if (placer.portion.has_effects && !cluster.options.replay_effects) {
+    return give_up("it may have had effects there");
+  }
+  if (const auto& verdict = quarantine.verdict()) return call.end_with(*verdict);
+  if (++call.losses == most_losses)
+    return give_up(fmt::format("it has been lost {} times", most_losses));
+  waiting_.push_front(&call);
+}
+
+bool Service::has_replays() const {
+  return (!waiting_.empty() && waiting_.front()->losses > 0) ||
+         std::ranges::any_of(placer.copies(), &Copy::has_replays);
+}
+
+void Service::note_crash(const Peer& worker) {
+  const bool was_barred = quarantine.verdict().has_value();
+  quarantine.note_crash(worker, worker.trouble());
+  const std::optional<Error>& verdict = quarantine.verdict();
+  if (!verdict || was_barred) return;
+  for (const auto& copy : placer.copies()) {
+    if (copy->phase() < Copy::Phase::retiring) copy->retire(*verdict);
+  }
+  // One of these may be the cause, and must not find a worker that has been restarted.
+  for (RemoteCall* const call : std::exchange(waiting_, {})) call->end_with(*verdict);
+}
+
+void Service::drop_stopped_calls() {
+  for (const auto& copy : placer.copies()) copy->drop_stopped_calls();
+  std::erase_if(waiting_, [](RemoteCall* call) {
+    const bool is_stopped = call->is_stopped();
+    if (is_stopped) call->skip();
+    return is_stopped;
+  });
+}
+
+void Service::tick() {
+  unserved_ticks_ = placer.has_copy() ? 0 : std::min(unserved_ticks_, ticks_of_grace) + 1;
+  for (const auto& copy : placer.copies()) copy->forget_ended_streams();
+  drop_stopped_calls();
+}
+
+void Service::close(const Error& why) {
+  drop_stopped_calls();
+  for (const auto& copy : placer.copies()) copy->abandon(why);
+  for (RemoteCall* const call : std::exchange(waiting_, {})) call->end_with(why);
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+
+#include "actors/cluster/client/placer.hpp"
+#include "actors/cluster/client/quarantine.hpp"
+
+namespace troupe::actors {
+
+/// Runs the calls of one portion on its copies, and runs a call again if its copy is lost.
+class Service {
+ public:
+  Service(Cluster& owner, std::size_t portion_number, ir::Portion portion)
+      : cluster(owner), number(portion_number), placer(*this, std::move(portion)) {}
+
+  void submit(RemoteCall& call);
+  /// Starts as many of the waiting calls as copies have credit for.
+  void dispatch();
+  /// From a copy that has ended with the call unfinished.
+  void take_back(RemoteCall& call, const Error& why);
+  /// Whether a call that has been lost is yet to be answered.
+  bool has_replays() const;
+  void note_crash(const Peer& worker);
+  void drop_stopped_calls();
+
+  void tick();
+  void close(const Error& why);
+
+  Cluster& cluster;
+  const std::size_t number;
+  Placer placer;
+  Quarantine quarantine;
+
+ private:
+  /// Null if the call must wait. Throws if its state is lost, or if no copy is in sight.
+  Copy* copy_for(RemoteCall& call);
+  Error state_lost(RemoteCall& call, std::string_view why) const;
+
+  std::deque<RemoteCall*> waiting_;
+  /// How many times a copy has been chosen. Equally loaded ones take turns.
+  std::uint64_t turns_ = 0;
+  int unserved_ticks_ = 0;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "actors/cluster/transport/link.hpp"
+
+namespace troupe::actors {
+
+class LoadedModel;
+class PartLoader;
+class Recorder;
+class Replica;
+class Request;
+class Server;
+
+/// A part of a client's model, on a worker. Each call is an ordinary request, which starts when
+/// every sender has fed it.
+class HostedPart final : public Link::Owner, public std::enable_shared_from_this<HostedPart> {
+ public:
+  HostedPart(Server& server, Link& owner, protocol::Load load, std::size_t bytes);
+  HostedPart(const HostedPart&) = delete;
+  HostedPart& operator=(const HostedPart&) = delete;
+  /// Cancels its requests.
+  ~HostedPart();
+
+  /// Connects to the parts that it feeds, then gets its weights, and then compiles.
+  void start();
+
+  void take(protocol::Weight& weight, const std::optional<Error>& shortage);
+  void take(protocol::Feed& feed, const std::optional<Error>& shortage);
+  void take(protocol::Share& share, const std::optional<Error>& shortage);
+  void take(const protocol::Cancel& cancel);
+  void take(const protocol::ReadStates& read);
+  void take(const protocol::Forget& forget);
+
+  std::size_t forward_count() const { return load_.forwards.size(); }
+  std::size_t call_count() const { return calls_.size(); }
+
+  /// The part goes before the link does.
+  Link& client;
+  const std::size_t weight_bytes;
+
+ private:
+  struct Call {
+    std::vector<Value> inputs;
+    std::uint32_t feeds = 0;
+    bool is_skipped = false;
+    CallId accepted = 0;
+    StreamId stream = 0;
+    /// Why it will not start.
+    std::optional<Error> error;
+    std::shared_ptr<Recorder> recorder;
+    std::shared_ptr<Request> request;
+  };
+
+  // Of the links to later parts.
+  void receive(Link& link, protocol::Message& message,
+               const std::optional<Error>& shortage) override;
+  void closed(Link& link, const Error& why) override;
+  const protocol::Forward& forward_of(const Link& link) const;
+
+  void join_team(protocol::Membership membership);
+  void go_on_loading();
+  void compile();
+  void give_up(const Error& why, std::optional<PartId> unreachable = {});
+
+  /// Null unless the stream has a state of its own here.
+  std::shared_ptr<Affinity> state_of(StreamId stream);
+  void run(CallId id, Call& call);
+  /// `result` is null if it was skipped.
+  void finish(CallId id, const Result* result);
+  void forward(std::size_t number, protocol::Feed feed);
+  /// If it is past a limit, the client gets that error in its place.
+  void answer(protocol::Reply reply);
+
+  Server& server_;
+  protocol::Load load_;
+  /// For each forward. Null where the later part is here too.
+  std::vector<std::shared_ptr<Link>> links_;
+  std::vector<const Link*> unanswered_;
+  /// Only while it collects its weights.
+  std::shared_ptr<PartLoader> loader_;
+  /// Null until it has loaded.
+  std::shared_ptr<LoadedModel> model_;
+  /// Null unless it trains.
+  std::unique_ptr<Replica> replica_;
+  bool is_broken_ = false;
+  std::unordered_map<CallId, Call> calls_;
+  std::unordered_map<StreamId, std::shared_ptr<Affinity>> streams_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,165 @@
+#include "actors/cluster/worker/server.hpp"
+
+#include "actors/cluster/worker/hosted_shard.hpp"
+#include "actors/cluster/worker/shard_loader.hpp"
+#include "actors/cluster/transport/same_user.hpp"
+#include "actors/cluster/transport/socket.hpp"
+#include "actors/model/runtime_core.hpp"
+#include "support/fail.hpp"
+
+namespace troupe::actors {
+
+Server::Server(std::shared_ptr<RuntimeCore> core, std::string listening_on,
+               const WorkerOptions& given)
+    : runtime(std::move(core)),
+      network(runtime->network()),
+      address(std::move(listening_on)),
+      cache(given.cache_limit),
+      weight_limit_(given.weight_limit > 0 ? given.weight_limit
+                                           : runtime->device->memory->limit() / 2),
+      max_connections_(given.max_connections) {}
+
+Server::~Server() = default;
+
+void Server::open(Descriptor& listening) {
+  network.admit(shared_from_this());
+  door_ = network.open_door(listening, [this](Descriptor& connection) { welcome(connection); });
+}
+
+void Server::welcome(Descriptor& connection) {
+  if (sessions_.size() >= max_connections_) return;
+  if (needs_same_user(network.options) && !comes_from_own_user(connection)) return;
+  const std::shared_ptr<Link> link = network.accept(connection, weak_from_this());
+  inform(sessions_[link.get()] = {link});
+}
+
+void Server::close_door() {
+  if (door_) std::exchange(door_, nullptr)->graceful_shutdown();
+}
+
+std::shared_future<void> Server::drain() {
+  close_door();
+  inform_all();
+  return drained_;
+}
+
+void Server::tick() {
+  if (door_) door_->add_to_loop();
+}
+
+void Server::stop() {
+  parts_.clear();
+  sessions_.clear();
+  counters.weight_bytes = 0;
+  cache = WeightCache(0);
+  drain();
+}
+
+WorkerCounters Server::count() const {
+  WorkerCounters now = counters;
+  now.connections = sessions_.size();
+  now.parts = parts_.size();
+  now.cached_bytes = cache.bytes();
+  for (const auto& [id, part] : parts_) now.running += part->call_count();
+  return now;
+}
+
+void Server::inform(Session& session) const {
+  const protocol::Status status{
+      incarnation, static_cast<std::uint32_t>(runtime->device->threads.count()),
+      weight_limit_ - counters.weight_bytes + session.weight_bytes, !door_};
+  if (std::exchange(session.told, status) != status) session.link->send(status);
+}
+
+void Server::inform_all() {
+  for (auto& [link, session] : sessions_) inform(session);
+  if (!door_ && parts_.empty() && emptied_) std::exchange(emptied_, nullptr)->set_value();
+}
+
+void Server::receive(Link& link, protocol::Message& message, const std::optional<Error>& shortage) {
+  const auto handle = [&]<class Kind>(Kind& content) {
+    using namespace protocol;  // NOLINT(google-build-using-namespace)
+    if constexpr (std::is_same_v<Kind, Load>) {
+      load(link, content, shortage);
+    } else if constexpr (std::is_same_v<Kind, Feed>) {
+      feed(content, shortage);
+    } else if constexpr (std::is_same_v<Kind, Share>) {
+      const auto found = parts_.find(content.part);
+      if (found != parts_.end()) found->second->take(content, shortage);
+    } else if constexpr (std::is_same_v<Kind, Weight>) {
+      if (HostedPart* const part = part_of(link, content.part)) part->take(content, shortage);
+    } else if constexpr (std::is_same_v<Kind, Cancel> || std::is_same_v<Kind, ReadStates> ||
+                         std::is_same_v<Kind, Forget>) {
+      if (HostedPart* const part = part_of(link, content.part)) part->take(content);
+    } else if constexpr (std::is_same_v<Kind, Unload>) {
+      if (part_of(link, content.part) != nullptr) unload(content.part);
+      inform_all();
+    } else {
+      fail(ErrorCode::invalid_argument, "it sent what only a client may get");
+    }
+  };
+  std::visit(handle, message);
+}
+
+void Server::closed(Link& link, const Error& /*why*/) {
+  std::vector<PartId> orphans;
+  for (const auto& [id, part] : parts_) {
+    if (&part->client == &link) orphans.push_back(id);
+  }
+  for (const PartId id : orphans) unload(id);
+  sessions_.erase(&link);
+  inform_all();
+}
+
+void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& shortage) {
+  const PartId id = load.part;
+  require(!parts_.contains(id), "it loaded a part twice");
+  std::size_t bytes = 0;
+  try {
+    if (shortage) throw Error(*shortage);
+    if (!door_) fail(ErrorCode::no_worker, "it is shutting down");
+    require_places_for(load);
+    for (const protocol::WeightLabel& label : load.weights) {
+      bytes += bytes_of(label);
+      if (bytes <= weight_limit_ - counters.weight_bytes) continue;
+      fail(ErrorCode::out_of_memory,
+           "it has no room for the weights: it may hold {} bytes, and holds {}", weight_limit_,
+           counters.weight_bytes);
+    }
+  } catch (const Error& error) {
+    return link.send(protocol::Broken{id, error});
+  }
+  const auto part = parts_[id] = std::make_shared<HostedPart>(*this, link, std::move(load), bytes);
+  counters.weight_bytes += bytes;
+  sessions_.at(&link).weight_bytes += bytes;
+  inform_all();
+  part->start();
+}
+
+void Server::require_places_for(const protocol::Load& load) const {
+  constexpr std::size_t most_parts = 4096;
+  std::size_t forwards = load.forwards.size();
+  for (const auto& [id, part] : parts_) forwards += part->forward_count();
+  if (parts_.size() == most_parts || forwards > max_connections_) {
+    fail(ErrorCode::no_worker, "it is full: it may hold {} parts, which may feed {} others",
+         most_parts, max_connections_);
+  }
+}
+
+HostedPart* Server::part_of(const Link& link, PartId id) const {
+  const auto found = parts_.find(id);
+  return found != parts_.end() && &found->second->client == &link ? found->second.get() : nullptr;
+}
+
+void Server::unload(PartId id) {
+  const auto part = parts_.extract(id);
+  counters.weight_bytes -= part.mapped()->weight_bytes;
+  sessions_.at(&part.mapped()->client).weight_bytes -= part.mapped()->weight_bytes;
+}
+
+void Server::feed(protocol::Feed& feed, const std::optional<Error>& shortage) {
+  if (const auto found = parts_.find(feed.part); found != parts_.end())
+    found->second->take(feed, shortage);
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <future>
+#include <unordered_map>
+
+#include "actors/cluster/transport/network.hpp"
+#include "actors/cluster/worker/weight_cache.hpp"
+#include "troupe/worker.hpp"
+
+namespace troupe::actors {
+
+class HostedPart;
+class RuntimeCore;
+
+/// What a `Worker` is a handle to: its connections, and the parts that they have loaded. All but
+/// its constants belongs to the network's thread.
+class Server final : public ProcessBound,
+                     public Tenant,
+                     public Link::Owner,
+                     public std::enable_shared_from_this<Server> {
+ public:
+  Server(std::shared_ptr<RuntimeCore> core, std::string listening_on, const WorkerOptions& given);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();
+
+  void open(Descriptor& listening);
+  /// What it returns is ready once no part is left.
+  std::shared_future<void> drain();
+  void tick() override;
+  void stop() override;
+  WorkerCounters count() const;
+
+  /// One for a part that is not here is stale, and is dropped.
+  void feed(protocol::Feed& feed, const std::optional<Error>& shortage);
+
+  const std::shared_ptr<RuntimeCore> runtime;
+  Network& network;
+  const std::string address;
+  const std::uint64_t incarnation = random_id();
+  WeightCache cache;
+  WorkerCounters counters;
+
+ private:
+  struct Session {
+    std::shared_ptr<Link> link;
+    std::size_t weight_bytes = 0;
+    protocol::Status told{};
+  };
+
+  void receive(Link& link, protocol::Message& message,
+               const std::optional<Error>& shortage) override;
+  void closed(Link& link, const Error& why) override;
+
+  void welcome(Descriptor& connection);
+  void close_door();
+  void load(Link& link, protocol::Load& load, const std::optional<Error>& shortage);
+  void require_places_for(const protocol::Load& load) const;
+  /// Null unless `link` loaded it.
+  HostedPart* part_of(const Link& link, PartId id) const;
+  void unload(PartId id);
+  /// Tells a session its status, or each of them, if that has changed.
+  void inform(Session& session) const;
+  void inform_all();
+
+  const std::size_t weight_limit_;
+  const std::size_t max_connections_;
+  /// Null once it drains.
+  caf::intrusive_ptr<Door> door_;
+  /// Null once it is fulfilled.
+  std::unique_ptr<std::promise<void>> emptied_ = std::make_unique<std::promise<void>>();
+  const std::shared_future<void> drained_ = emptied_->get_future();
+  std::unordered_map<const Link*, Session> sessions_;
+  std::unordered_map<PartId, std::shared_ptr<HostedPart>> parts_;
+};
+
+}  // namespace troupe::actors

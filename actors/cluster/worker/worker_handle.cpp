@@ -1,0 +1,78 @@
+// The public handle of a server.
+
+#include <caf/io/network/native_socket.hpp>
+#include <future>
+
+#include "actors/cluster/worker/server.hpp"
+#include "actors/model/handles.hpp"
+#include "actors/model/runtime_core.hpp"
+
+namespace troupe {
+namespace {
+
+std::shared_ptr<actors::Server> start_server(const std::shared_ptr<actors::RuntimeCore>& runtime,
+                                             const std::string& text,
+                                             const WorkerOptions& options) {
+  require(!runtime->device->threads.is_synchronous(), "a synchronous runtime cannot be a worker");
+  require(options.max_connections > 0, "max_connections must be at least 1");
+  actors::Address address = actors::Address::parse(text);
+  const actors::Gate::Pass pass = runtime->enter();
+  const actors::Network& network = runtime->network();
+  std::shared_ptr<actors::Descriptor> listening;
+  try {
+    listening = listen_on(address, network.options);
+  } catch (const Error& error) {
+    fail(error.code() == ErrorCode::no_worker ? ErrorCode::io : error.code(),
+         "cannot listen on {}: {}", text, error.what());
+  }
+  if (const auto port = caf::io::network::local_port_of_fd(listening->get())) address.port = *port;
+  auto server = std::make_shared<actors::Server>(runtime, address.text(), options);
+  network.run([&] { server->open(*listening); });
+  return server;
+}
+
+}  // namespace
+
+Worker::Worker(const Runtime& runtime, const std::string& address, const WorkerOptions& options)
+    : server_(actors::guarded(
+          [&] { return start_server(RuntimeAccess::core(runtime), address, options); })) {}
+
+Worker::Worker(Worker&&) noexcept = default;
+
+Worker& Worker::operator=(Worker&& other) noexcept {
+  Worker old(std::move(other));
+  std::swap(server_, old.server_);
+  return *this;
+}
+
+Worker::~Worker() {
+  if (!server_ || server_->is_inherited()) return;
+  server_->network.dismiss(server_);
+  try {
+    // Its port is free once the broker has got to that.
+    if (const actors::Gate::Pass pass = server_->runtime->gate.enter()) server_->network.run([] {});
+  } catch (...) {
+    warn_of_exception("closing a worker");
+  }
+}
+
+const std::string& Worker::address() const { return actors::unmoved(server_)->address; }
+
+WorkerCounters Worker::counters() const {
+  const actors::Gate::Pass pass = actors::checked(server_)->runtime->enter();
+  WorkerCounters counters;
+  server_->network.run([&] { counters = server_->count(); });
+  return counters;
+}
+
+bool Worker::drain(std::chrono::nanoseconds timeout) const {
+  std::shared_future<void> drained;
+  if (const actors::Gate::Pass pass = actors::checked(server_)->runtime->gate.enter()) {
+    server_->network.run([&] { drained = server_->drain(); });
+  }
+  const actors::ThreadPool::Blocking slot;
+  return !drained.valid() || drained.wait_for(std::clamp(timeout, {}, actors::longest_wait)) ==
+                                 std::future_status::ready;
+}
+
+}  // namespace troupe

@@ -1,0 +1,44 @@
+#include "actors/devices/device_buffer.hpp"
+
+namespace troupe::actors {
+
+DeviceBuffer::DeviceBuffer(OffloadDevice& device, Lane* lane, std::size_t bytes)
+    : Buffer(lane != nullptr ? lane->queue->allocate(bytes) : nullptr, bytes, Ownership::owned,
+             device.name()),
+      device_(device.shared_from_this()) {}
+
+DeviceBuffer::~DeviceBuffer() {
+  if (size() == 0) return;
+  Lane* lane = ready_ ? &ready_->lane : nullptr;
+  int busy_lanes = 0;
+  for (const WorkPtr& use : uses_) {
+    if (!use || use->is_done()) continue;
+    lane = &use->lane;
+    ++busy_lanes;
+  }
+  if (lane != nullptr && busy_lanes <= 1) {
+    lane->queue->free(data());
+    return;
+  }
+  try {
+    for (const WorkPtr& use : uses_) {
+      if (use) use->precede(device_->janitor());
+    }
+  } catch (...) {
+    return;  // The device is lost, and its memory with it.
+  }
+  device_->janitor().free(data());
+}
+
+DeviceBuffer* DeviceBuffer::of(const BufferRef& buffer, const OffloadDevice& device) {
+  auto* const own = dynamic_cast<DeviceBuffer*>(buffer.get());
+  return own != nullptr && own->device_.get() == &device ? own : nullptr;
+}
+
+WorkPtr writer_of(const Value& value, const OffloadDevice& device) {
+  if (!value.is_tensor()) return nullptr;
+  const DeviceBuffer* const buffer = DeviceBuffer::of(buffer_of(value.tensor()), device);
+  return buffer != nullptr ? buffer->ready() : nullptr;
+}
+
+}  // namespace troupe::actors

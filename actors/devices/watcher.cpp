@@ -1,0 +1,93 @@
+#include "actors/devices/watcher.hpp"
+
+namespace troupe::actors {
+
+Watcher::Watcher(Drive drive) {
+  if (drive == Drive::threads) thread_ = std::thread([this] { watch(); });
+}
+
+void Watcher::add(WorkPtr work) noexcept {
+  const std::scoped_lock lock(mutex_);
+  Pending& pending = lanes_[work->lane.number];
+  WorkPtr& end = pending.first ? pending.last->next_in_lane_ : pending.first;
+  pending.last = work.get();
+  end = std::move(work);
+  if (unfinished_++ == 0) changed_.notify_one();
+}
+
+bool Watcher::listen(Work& work, Listener& listener) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (work.is_done()) return false;
+  listener.next_ = std::exchange(work.listeners_, &listener);
+  ++listeners_;
+  last_listened_ = Clock::now();
+  changed_.notify_one();
+  return true;
+}
+
+bool Watcher::conclude_first(Pending& pending) noexcept {
+  std::unique_lock lock(mutex_);
+  const WorkPtr work = pending.first;
+  lock.unlock();
+  if (!work || !work->try_conclude()) return false;
+
+  lock.lock();
+  work->done_.store(true, std::memory_order_release);
+  pending.first = std::move(work->next_in_lane_);
+  --work->lane.unfinished;
+  --unfinished_;
+  Listener* next = std::exchange(work->listeners_, nullptr);
+  for (const Listener* listener = next; listener != nullptr; listener = listener->next_)
+    --listeners_;
+  lock.unlock();
+  while (next != nullptr) std::exchange(next, next->next_)->wake();
+  return true;
+}
+
+bool Watcher::poll() noexcept {
+  if (is_idle()) return false;
+  for (Pending& pending : lanes_) {
+    while (conclude_first(pending)) {
+    }
+  }
+  return true;
+}
+
+bool Watcher::is_idle() const {
+  const std::scoped_lock lock(mutex_);
+  return unfinished_ == 0;
+}
+
+void Watcher::watch() {
+  using namespace std::chrono_literals;
+  // Polling competes for the driver with the threads that add work, so it is eager only while an
+  // actor waits, and only for as long as a sleep would be a noticeable part of that wait.
+  constexpr auto eager_time = 3ms;
+  constexpr auto short_sleep = 50us;
+  constexpr auto long_sleep = 500us;
+
+  for (;; poll()) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return unfinished_ > 0 || stopping_; });
+    if (unfinished_ == 0) return;
+    if (listeners_ == 0 || Clock::now() > last_listened_ + eager_time) {
+      changed_.wait_for(lock, listeners_ == 0 ? long_sleep : short_sleep);
+    } else {
+      lock.unlock();
+      std::this_thread::yield();
+    }
+  }
+}
+
+void Watcher::stop() noexcept {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  if (thread_.joinable()) thread_.join();
+  while (poll()) {
+  }
+}
+
+}  // namespace troupe::actors

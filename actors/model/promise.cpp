@@ -1,0 +1,77 @@
+#include "actors/model/promise.hpp"
+
+#include "actors/scheduler/thread_pool.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "support/fail.hpp"
+
+namespace troupe::actors {
+namespace {
+
+thread_local int deliveries_on_this_thread = 0;
+
+void call_guarded(const Promise::Callback& callback, const Result& result) noexcept try {
+  callback(result);
+} catch (...) {
+  warn_of_exception("a callback of a request");
+}
+
+class Refusal final : public Promise {
+ public:
+  explicit Refusal(const Error& error) {
+    result_.emplace(error);
+    done_ = true;
+  }
+
+  void cancel() override {}
+
+ private:
+  void refuse_deadlock() const override {}
+};
+
+}  // namespace
+
+std::shared_ptr<Promise> Promise::failed(const Error& error) {
+  return std::make_shared<Refusal>(error);
+}
+
+void Promise::reveal() {
+  const std::scoped_lock lock(mutex_);
+  done_ = true;
+  revealed_.notify_all();
+}
+
+void Promise::announce() noexcept {
+  reveal();
+  if (callbacks_.empty()) return;
+  const Visit visit(nullptr);
+  ++deliveries_on_this_thread;
+  for (const Callback& callback : std::exchange(callbacks_, {})) call_guarded(callback, *wait());
+  --deliveries_on_this_thread;
+}
+
+const Result* Promise::wait(std::optional<TimePoint> limit) {
+  if (!done_) {
+    if (!limit) refuse_deadlock();
+    const ThreadPool::Blocking slot;
+    std::unique_lock lock(mutex_);
+    if (limit) {
+      revealed_.wait_until(lock, *limit, [&] { return is_done(); });
+    } else {
+      revealed_.wait(lock, [&] { return is_done(); });
+    }
+  }
+  return done_ && result_ ? &*result_ : nullptr;
+}
+
+void Promise::then(Callback callback) {
+  require(callback != nullptr, "the callback is empty");
+  if (!done_) {
+    const std::scoped_lock lock(mutex_);
+    if (!done_) return callbacks_.push_back(std::move(callback));
+  }
+  call_guarded(callback, *wait());
+}
+
+bool Promise::is_delivering() { return deliveries_on_this_thread > 0; }
+
+}  // namespace troupe::actors

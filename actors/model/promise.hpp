@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "actors/scheduler/clock.hpp"
+#include "support/fork.hpp"
+#include "troupe/request.hpp"
+
+namespace troupe::actors {
+
+/// What a `Pending` is a handle to: a result that is yet to come, and those who wait for it.
+class Promise : public ProcessBound {
+ public:
+  using Callback = std::function<void(const Result&)>;
+
+  Promise() = default;
+  Promise(const Promise&) = delete;
+  Promise& operator=(const Promise&) = delete;
+  virtual ~Promise() = default;
+
+  /// One that has ended with `error` already.
+  static std::shared_ptr<Promise> failed(const Error& error);
+
+  virtual void cancel() = 0;
+
+  bool is_done() const { return done_; }
+  /// Null if `limit` comes first.
+  const Result* wait(std::optional<TimePoint> limit = {});
+  void then(Callback callback);
+
+  /// Whether the calling thread is inside a callback that a runtime would have to wait for.
+  static bool is_delivering();
+
+ protected:
+  /// Throws if the result waits for the calling thread.
+  virtual void refuse_deadlock() const = 0;
+
+  /// Shows `result_` to waiters.
+  void reveal();
+  /// The same, and runs the callbacks.
+  void announce() noexcept;
+
+  std::optional<Result> result_;
+  std::atomic<bool> done_ = false;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable revealed_;
+  std::vector<Callback> callbacks_;
+};
+
+}  // namespace troupe::actors

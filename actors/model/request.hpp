@@ -1,0 +1,94 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <vector>
+
+#include "actors/nodes/execution.hpp"
+#include "actors/model/loaded_model.hpp"
+#include "actors/model/promise.hpp"
+
+namespace troupe::actors {
+
+class Frame;
+
+/// One request, from admission to its last callback. It waits in the device's queue as a job, and
+/// takes a frame only when a thread starts it.
+class Request final : public Execution,
+                      public Promise,
+                      private Line::Member,
+                      public std::enable_shared_from_this<Request> {
+ public:
+  /// With a sequencer, the result is held back until those before it have been delivered. Without
+  /// an affinity, it has its model's.
+  explicit Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer = {},
+                   const std::shared_ptr<Affinity>& affinity = {});
+  ~Request() override;
+
+  /// When a request made now with these options would expire.
+  static std::optional<TimePoint> deadline_for(const LoadedModel& model,
+                                               const RequestOptions& options);
+
+  /// Call before it is submitted. The observer may be null.
+  void watch_with(std::shared_ptr<Observer> observer) { observer_ = std::move(observer); }
+  /// Has it count towards the limit of its model's queue.
+  void count_as_queued() { place_in_queue_ = ++model_->queued; }
+  void join(std::shared_ptr<Collective> team) { collective_ = std::move(team); }
+
+  /// Checks the inputs and queues the request. If anything is wrong, the request ends with it.
+  void submit(Inputs inputs, std::optional<TimePoint> deadline);
+  /// The same, but the calling thread works on it and waits for it.
+  const Result& run_here(Inputs inputs, std::optional<TimePoint> deadline);
+
+  /// `reason` is `cancelled` or `deadline_exceeded`. The first to be given counts.
+  void stop(ErrorCode reason);
+  void cancel() override { stop(ErrorCode::cancelled); }
+
+  /// Shows the result to waiters, runs the callbacks and leaves the runtime.
+  void deliver() noexcept;
+
+ private:
+  /// Whether it can start now. If not, it has ended or waits in its model's line.
+  bool admit(Inputs inputs, std::optional<TimePoint> deadline, bool caller_waits);
+  void choose_program();
+  void take_turn() noexcept override { threads_.post(*this); }
+  const Line* line() const override { return line_.get(); }
+  Affinity* affinity() const override { return affinity_.get(); }
+  Collective* collective() const override { return collective_.get(); }
+
+  void run(Worker& worker) noexcept override;
+  void complete(const Payload& ending, std::span<Envelope> results,
+                Worker& worker) noexcept override;
+  /// Ends the request, once.
+  void finish(Result result) noexcept;
+  /// Passes the result to the sequencer if there is one, or else delivers it.
+  void conclude() noexcept;
+  void refuse_deadlock() const override;
+
+  /// Keeps the gate and `threads_` there, even after the runtime has shut down.
+  const std::shared_ptr<RuntimeCore> runtime_;
+  ThreadPool& threads_;
+  const std::shared_ptr<Sequencer> sequencer_;
+  std::shared_ptr<Affinity> affinity_;
+  const std::shared_ptr<Line> line_;
+  const bool is_remote_;
+
+  // These are held while the request is in flight.
+  std::shared_ptr<LoadedModel> model_;
+  const Program* program_;
+  std::shared_ptr<Request> self_;
+  Gate::Pass pass_;
+  std::vector<Value> inputs_;
+  std::unique_ptr<Frame> frame_;
+  std::shared_ptr<Observer> observer_;
+  std::shared_ptr<Collective> collective_;
+
+  std::optional<TimePoint> deadline_;
+  /// From 1, or 0 if it is not counted.
+  std::size_t place_in_queue_ = 0;
+
+  /// It is `done_` only later, if a sequencer holds the result back.
+  std::atomic<bool> concluded_ = false;
+};
+
+}  // namespace troupe::actors

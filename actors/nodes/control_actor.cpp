@@ -1,0 +1,89 @@
+#include "actors/nodes/control_actor.hpp"
+
+#include <algorithm>
+
+#include "actors/nodes/frame.hpp"
+#include "actors/nodes/probe.hpp"
+#include "actors/devices/offload_device.hpp"
+#include "actors/scheduler/thread_pool.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "graph/ops/control.hpp"
+#include "messaging/tensor/convert.hpp"
+
+namespace troupe::actors {
+
+ControlActor::ControlActor(caf::actor_config& config, Frame& frame, const PlanNode& node,
+                           std::size_t first_captured_input)
+    : NodeActor(config, frame, node),
+      inputs(std::max(node.intake.constants.size(), first_captured_input)),
+      outputs(node.output_count),
+      first_captured_input_(first_captured_input) {}
+
+void ControlActor::report(Envelope& envelope, caf::execution_unit* unit) noexcept {
+  if (reports_.push_front(&envelope) == caf::intrusive::inbox_result::unblocked_reader) {
+    schedule(unit);
+  }
+}
+
+bool ControlActor::is_done(const WorkPtr& work) noexcept {
+  if (!awaits_work_ && work) awaits_work_ = frame().plan().device->watcher().listen(*work, *this);
+  return !awaits_work_;
+}
+
+bool is_true(const Value& condition) {
+  const Tensor& tensor = condition.tensor();
+  if (tensor.size() != 1) ir::require_condition(tensor.shape());
+  return tensor.dtype() == DType::boolean ? *data_of<bool>(tensor)
+                                          : to_doubles(tensor).front() != 0;
+}
+
+void ControlActor::fire(Worker& worker) noexcept {
+  observe(worker, first_captured_input_);
+  if (!std::exchange(running_, true) && !start(worker)) return finish(worker);
+  do {
+    for (caf::mailbox_element* next = reports_.take_head(); next != nullptr;) {
+      auto& report = static_cast<Envelope&>(*next);
+      next = static_cast<caf::mailbox_element*>(report.next);
+      if (&report == &alarm_) {
+        awaits_work_ = false;
+      } else {
+        if (frame().inspection() != nullptr && probe() != nullptr) probe()->note_report(report);
+        receive(report, worker);
+      }
+    }
+    const Progress progress = advance(worker);
+    if (progress == Progress::finished) return finish(worker);
+    if (progress == Progress::yielding) return worker.pool().post(*this);
+  } while (!reports_.try_block());
+}
+
+bool ControlActor::start(Worker& worker) noexcept {
+  const Intake& intake = planned().intake;
+  for (std::size_t input = 0; input < intake.constants.size(); ++input) {
+    inputs[input].value = intake.constants[input];
+  }
+  for (Envelope& envelope : mailbox()) {
+    Payload payload = std::exchange(envelope.payload(), {});
+    const std::size_t input = envelope.input;
+    if (input == signal || input < first_captured_input_) ending.absorb(payload);
+    if (input != signal) inputs[input] = std::move(payload);
+  }
+  ending.skipped |= frame().is_stopped();
+  try {
+    if (ending.has_value()) begin(worker);
+  } catch (...) {
+    ending = frame().failure_of(planned());
+  }
+  return ending.has_value();
+}
+
+void ControlActor::finish(Worker& worker) noexcept {
+  running_ = false;
+  std::ranges::fill(inputs, Payload());
+  if (!ending.has_value()) std::ranges::fill(outputs, Value());
+  if (const std::optional<std::size_t>& result = planned().result)
+    frame().destination(*result) = {};
+  send(outputs, std::exchange(ending, {}), worker);
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,160 @@
+#include "actors/nodes/custom_actor.hpp"
+
+#include "actors/nodes/affinity.hpp"
+#include "actors/nodes/execution.hpp"
+#include "actors/nodes/frame.hpp"
+#include "actors/nodes/inspection.hpp"
+#include "actors/devices/submission.hpp"
+#include "actors/scheduler/thread_pool.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "support/fail.hpp"
+
+namespace troupe::actors {
+
+/// Tells the actor once how a deferred call ended. The event's callback owns it, so it also notices
+/// when the event is dropped.
+class CustomActor::Completion {
+ public:
+  explicit Completion(CustomActor& actor) : actor_(&actor) {}
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
+  ~Completion() {
+    report([] {
+      fail(ErrorCode::custom_failed, "it dropped the event from finish_later without finishing it");
+    });
+  }
+
+  /// What `check` throws is the call's failure.
+  void report(FunctionRef<void()> check) noexcept {
+    CustomActor* const actor = std::exchange(actor_, nullptr);
+    if (actor == nullptr) return;
+    try {
+      check();
+    } catch (...) {
+      actor->late_failure_ = actor->current_failure().failure;
+    }
+    if (actor->unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1) actor->schedule(nullptr);
+  }
+
+ private:
+  CustomActor* actor_;
+};
+
+CustomActor::CustomActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
+    : NodeActor(config, frame, node),
+      submission_(node.site == ir::Site::accelerator ? frame.make_submission() : nullptr),
+      queue_(submission_ ? submission_->device().accelerator().make_queue() : nullptr),
+      firing_(node.op.as<ops::CustomNode>(), node.intake.constants.size(), node.output_types,
+              submission_ ? submission_->context() : frame.plan().context,
+              submission_ ? submission_->device().name() : Device(), *this),
+      blocks_(node.op.as<ops::CustomNode>().properties().blocks),
+      has_state_(node.op.as<ops::CustomNode>().instance != nullptr) {}
+
+CustomActor::~CustomActor() = default;
+
+void CustomActor::fire(Worker& worker) noexcept {
+  observe(worker);
+  Payload ending;
+  if (is_deferred_) {
+    ending.failure = std::move(early_failure_);
+  } else {
+    ending = start(worker);
+    if (is_deferred_) {
+      early_failure_ = ending.failure;
+      if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+    }
+  }
+  finish(ending);
+  worker.charge_wakes_to(*this);
+  send(firing_.outputs(), ending, worker);
+}
+
+Payload CustomActor::start(Worker& worker) noexcept try {
+  const std::span<Value> inputs = firing_.inputs();
+  Payload ending =
+      open_mail([&](std::size_t input, Value&& value) { inputs[input] = std::move(value); });
+  ending.skipped |= frame().is_stopped();
+  if (!ending.has_value()) return ending;
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    if (const Tensor& constant = planned().intake.constants[input]) inputs[input] = constant;
+  }
+  run_timed(!std::exchange(has_run_, true), [&] { call(worker); });
+  return ending;
+} catch (...) {
+  return current_failure();
+}
+
+void CustomActor::call(Worker& worker) {
+  const Visit visit(&worker, &frame().execution());
+  const Inspection* const inspection = frame().inspection();
+  const bool is_monitored = inspection != nullptr && inspection->monitor() != nullptr;
+  if (submission_) {
+    for (const Value& input : firing_.inputs()) submission_->read(input);
+    submission_->queue();
+  }
+  const Affinity* const affinity = has_state_ ? frame().execution().affinity() : nullptr;
+  firing_.prepare(is_monitored ? std::span<const std::size_t>() : planned().unread,
+                  affinity != nullptr ? affinity->state.get() : nullptr);
+  if (!queue_ && !blocks_) return firing_.call(nullptr);
+
+  commit();
+  std::optional<ThreadPool::Blocking> slot;
+  if (blocks_) slot.emplace();
+  if (!queue_) return firing_.call(nullptr);
+  queue_->lend([&](void* stream) { firing_.call(stream); });
+}
+
+void CustomActor::finish(Payload& ending) noexcept {
+  if (std::exchange(is_deferred_, false)) {
+    early_failure_.reset();
+    const Failure late = std::move(late_failure_);
+    if (!ending.failure) ending.failure = late;
+  }
+  try {
+    if (submission_) rejoin_lanes();
+    if (ending.has_value()) firing_.collect();
+  } catch (...) {
+    if (!ending.failure) ending = current_failure();
+  }
+  if (submission_) note_work(submission_->finish());
+  firing_.release();
+  if (!ending.has_value()) std::ranges::fill(firing_.outputs(), Value());
+}
+
+void CustomActor::rejoin_lanes() {
+  for (const Value& input : firing_.inputs()) submission_->read(input);
+  for (const Tensor& target : firing_.written()) {
+    if (target) submission_->write(target);
+  }
+  submission_->queue().wait_for(*queue_->mark());
+}
+
+Payload CustomActor::current_failure() const noexcept {
+  return frame().failure_of(planned(), [&] { return firing_.facts(); });
+}
+
+bool CustomActor::is_stopped() const { return frame().is_stopped(); }
+
+Event CustomActor::finish_later() {
+  if (is_deferred_) fail(ErrorCode::custom_failed, "it called finish_later twice");
+  Event event;
+  event.record();
+  const auto completion = std::make_shared<Completion>(*this);
+  is_deferred_ = true;
+  unfinished_.store(2, std::memory_order_relaxed);
+  event.then([completion](const Event& ended) {
+    completion->report([&] {
+      if (ended.query() == Event::Status::failed) {
+        throw Error(ErrorCode::custom_failed, ended.message());
+      }
+    });
+  });
+  return event;
+}
+
+void CustomActor::commit() {
+  if (!submission_) return;
+  if (const WorkPtr work = submission_->finish()) work->precede(*queue_);
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,175 @@
+#include "actors/nodes/frame.hpp"
+
+#include "actors/nodes/branch_actor.hpp"
+#include "actors/cluster/worker/all_reduce_actor.hpp"
+#include "actors/cluster/client/remote_actor.hpp"
+#include "actors/nodes/custom_actor.hpp"
+#include "actors/nodes/execution.hpp"
+#include "actors/nodes/loop_actor.hpp"
+#include "actors/nodes/node_actor.hpp"
+#include "actors/nodes/inspection.hpp"
+#include "actors/devices/backlog.hpp"
+#include "actors/nodes/recorded/recorded_loop_actor.hpp"
+#include "actors/nodes/recorded/region_actor.hpp"
+#include "actors/nodes/transfer_actor.hpp"
+#include "actors/nodes/sink.hpp"
+#include "actors/scheduler/spawn.hpp"
+#include "actors/scheduler/thread_pool.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "graph/ops/backward.hpp"
+#include "graph/ops/internal.hpp"
+#include "support/fail.hpp"
+
+namespace troupe::actors {
+
+/// The sink of a body's frame. It forwards each message at once, so that a carried value can enter
+/// the next iteration while the rest of this one still runs.
+class Frame::Relay final : public Receiver {
+ public:
+  Relay(caf::actor_config& config, const Frame& frame)
+      : Receiver(config, frame.plan_.sink.ports.size()), frame_(frame) {}
+
+  const char* name() const override { return "relay"; }
+
+ private:
+  void accept(Envelope& envelope, caf::execution_unit* unit) noexcept override {
+    envelope.activation = frame_.activation_;
+    frame_.owner_->report(envelope, unit);
+  }
+
+  const Frame& frame_;
+};
+
+Frame::Frame(const Plan& plan, FramePool& pool)
+    : plan_(plan),
+      pool_(pool),
+      backlog_(plan.device ? std::make_unique<Backlog>() : nullptr),
+      constant_results_(plan.constant_results),
+      destinations_(plan.outline->outputs.size()) {
+  caf::actor_system& system = pool.threads().system();
+  std::vector<Receiver*> receivers;
+  const auto spawn = [&]<class Actor>(std::type_identity<Actor> /*type*/,
+                                      const auto&... arguments) {
+    receivers.push_back(spawn_into<Actor>(actors_, system, *this, arguments...));
+  };
+  for (const PlanNode& node : plan.nodes) {
+    if (node.op.is<ops::Loop>() && node.site == ir::Site::accelerator) {
+      spawn(std::type_identity<RecordedLoopActor>(), node);
+    } else if (node.op.is<ops::Loop>()) {
+      spawn(std::type_identity<LoopActor>(), node);
+    } else if (node.op.is<ops::If>()) {
+      spawn(std::type_identity<BranchActor>(), node);
+    } else if (node.op.is<ops::Region>()) {
+      spawn(std::type_identity<RegionActor>(), node);
+    } else if (node.op.is<ops::Remote>()) {
+      spawn(std::type_identity<RemoteActor>(), node);
+    } else if (node.op.is<ops::AllReduce>()) {
+      spawn(std::type_identity<AllReduceActor>(), node);
+    } else if (node.op.is<ops::Transfer>()) {
+      spawn(std::type_identity<TransferActor>(), node);
+    } else if (node.op.is<ops::CustomNode>()) {
+      spawn(std::type_identity<CustomActor>(), node);
+    } else {
+      spawn(std::type_identity<KernelActor>(), node);
+    }
+  }
+  plan.outline->is_body ? spawn(std::type_identity<Relay>()) : spawn(std::type_identity<Sink>());
+  sink_ = receivers.back();
+
+  for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
+    static_cast<NodeActor*>(receivers[node])->connect(receivers);
+  }
+  for (const Routes& entry : plan.entries) entries_.emplace_back(entry, receivers, nullptr);
+  go_ = {plan.go, receivers, nullptr};
+  turn_ = {plan.turn, receivers, nullptr};
+}
+
+Frame::~Frame() {
+  // Envelopes hold their senders, so in any other order a long chain would be freed recursively.
+  while (!actors_.empty()) actors_.pop_back();
+}
+
+void Frame::start(Execution& execution, FunctionRef<Value(std::size_t)> input,
+                  Worker& worker) noexcept {
+  execution_ = &execution;
+  inspection_ = execution.inspection();
+  if (inspection_ != nullptr) {
+    const Visit visit(&execution);
+    worker.stamp = inspection_->start(inspection_->request());
+  }
+  for (std::size_t index = 0; index < entries_.size(); ++index) send(index, {input(index)}, worker);
+  go_.send(constant_results_, {}, worker);
+}
+
+void Frame::start(ControlActor& owner, std::int64_t activation, Worker& worker) noexcept {
+  owner_ = &owner;
+  outer_ = &owner.frame();
+  execution_ = outer_->execution_;
+  inspection_ = outer_->inspection_;
+  activation_ = activation;
+  abandoned_.store(false, std::memory_order_relaxed);
+  if (!go_.empty()) go_.send(constant_results_, {}, worker);
+}
+
+void Frame::send(std::size_t input, Payload payload, Worker& worker) const noexcept {
+  entries_[input].send({&payload.value, 1}, payload, worker);
+}
+
+void Frame::send_turn(const Payload& ending, Worker& worker) const noexcept {
+  if (!turn_.empty()) turn_.send({}, ending, worker);
+}
+
+bool Frame::is_stopped() const {
+  for (const Frame* frame = this; frame->outer_ != nullptr; frame = frame->outer_) {
+    if (frame->abandoned_.load(std::memory_order_relaxed)) return true;
+  }
+  return execution_->is_stopped();
+}
+
+std::string Frame::path() const {
+  if (outer_ == nullptr) return "";
+  const std::string name = owner_->name_of(activation_);
+  return outer_->path() + name + (name.empty() ? "" : "/");
+}
+
+std::unique_ptr<Submission> Frame::make_submission() const {
+  if (!plan_.device) return nullptr;
+  return std::make_unique<Submission>(*plan_.device, plan_.context, backlog());
+}
+
+Payload Frame::failure_of(const PlanNode& node) const noexcept {
+  return failure_of(node, [] { return std::vector<ir::Fact>(); });
+}
+
+Payload Frame::failure_of(const PlanNode& node,
+                          FunctionRef<std::vector<ir::Fact>()> inputs) const noexcept try {
+  return {.failure =
+              std::make_shared<Error>(node.label.explain(current_error(), inputs(), path()))};
+} catch (...) {
+  return {.failure = current_failure()};
+}
+
+std::unique_ptr<Frame> FramePool::take(const Plan& plan) {
+  std::unique_lock lock(mutex_);
+  Shelf& shelf = shelves_[&plan];
+  if (shelf.idle.empty()) {
+    shelf.idle.reserve(++shelf.made);  // So that putting it back cannot fail.
+    lock.unlock();
+    return std::make_unique<Frame>(plan, *this);
+  }
+  std::unique_ptr<Frame> frame = std::move(shelf.idle.back());
+  shelf.idle.pop_back();
+  return frame;
+}
+
+void FramePool::put_back(std::unique_ptr<Frame> frame) noexcept {
+  const std::scoped_lock lock(mutex_);
+  shelves_.find(&frame->plan())->second.idle.push_back(std::move(frame));
+}
+
+void FramePool::clear() {
+  const std::scoped_lock lock(mutex_);
+  shelves_.clear();
+}
+
+}  // namespace troupe::actors

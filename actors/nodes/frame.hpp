@@ -1,0 +1,119 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "actors/scheduler/lean_actor.hpp"
+#include "actors/scheduler/spin.hpp"
+
+namespace troupe::actors {
+
+class Backlog;
+class ControlActor;
+class Execution;
+class FramePool;
+class Inspection;
+class Submission;
+
+/// The actors for one request, iteration or branch in flight: one for each node of the plan, and a
+/// sink. Once every port of the sink has had its message the frame is quiet. It can then be reused,
+/// as soon as an accelerator has finished what the nodes gave it.
+class Frame {
+ public:
+  Frame(const Plan& plan, FramePool& pool);
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+  ~Frame();
+
+  const Plan& plan() const { return plan_; }
+  FramePool& pool() const { return pool_; }
+
+  /// Sends in `input(0)`, `input(1)` and so on. The sink will call `execution.complete`.
+  void start(Execution& execution, FunctionRef<Value(std::size_t)> input, Worker& worker) noexcept;
+
+  // For the owner of a body's frame, who must also send every input, and the turn, once.
+
+  /// From now on the sink passes each message that it gets to `owner`, as a report.
+  void start(ControlActor& owner, std::int64_t activation, Worker& worker) noexcept;
+  bool reads(std::size_t input) const { return !entries_[input].empty(); }
+  void send(std::size_t input, Payload payload, Worker& worker) const noexcept;
+  /// Lets the effectful nodes run, or has them skipped.
+  void send_turn(const Payload& ending, Worker& worker) const noexcept;
+  /// The sink's envelopes, which the owner must empty.
+  std::span<Envelope> reports() const { return sink_->mailbox(); }
+  /// Makes the nodes that are yet to run skip their kernels, in the bodies below it too.
+  void abandon() { abandoned_.store(true, std::memory_order_relaxed); }
+
+  /// Where the producer of a result should put it. The owner sets it first, and the node takes it.
+  Tensor& destination(std::size_t result) { return destinations_[result]; }
+
+  // For its nodes.
+
+  Execution& execution() const { return *execution_; }
+  /// Null unless something is watching.
+  Inspection* inspection() const { return inspection_; }
+  /// Whether nodes should skip their kernels.
+  bool is_stopped() const;
+  /// The exception being handled, as the failure of one of its nodes.
+  Payload failure_of(const PlanNode& node) const noexcept;
+  Payload failure_of(const PlanNode& node,
+                     FunctionRef<std::vector<ir::Fact>()> inputs) const noexcept;
+  /// Such as "decode[17]/".
+  std::string path() const;
+
+  /// Both are null unless the model has an accelerator.
+  Backlog* backlog() const { return backlog_.get(); }
+  std::unique_ptr<Submission> make_submission() const;
+
+ private:
+  class Relay;
+
+  const Plan& plan_;
+  FramePool& pool_;
+  const std::unique_ptr<Backlog> backlog_;
+  std::vector<caf::strong_actor_ptr> actors_;
+  Receiver* sink_ = nullptr;
+  std::vector<Outbox> entries_;
+  Outbox go_;
+  Outbox turn_;
+  std::vector<Value> constant_results_;
+  std::vector<Tensor> destinations_;
+
+  Execution* execution_ = nullptr;
+  Inspection* inspection_ = nullptr;
+  /// Both are null unless it runs a body.
+  ControlActor* owner_ = nullptr;
+  const Frame* outer_ = nullptr;
+  std::int64_t activation_ = 0;
+  std::atomic<bool> abandoned_ = false;
+};
+
+/// A model's idle frames, for its graph and for each body in it. There are never more of a kind
+/// than have been in use at once.
+class FramePool {
+ public:
+  FramePool(std::shared_ptr<const Plan> plan, ThreadPool& threads)
+      : plan_(std::move(plan)), threads_(threads) {}
+
+  ThreadPool& threads() const { return threads_; }
+
+  /// `plan` is the model's, or lies inside it.
+  std::unique_ptr<Frame> take(const Plan& plan);
+  void put_back(std::unique_ptr<Frame> frame) noexcept;
+  void clear();
+
+ private:
+  struct Shelf {
+    std::vector<std::unique_ptr<Frame>> idle;
+    std::size_t made = 0;
+  };
+
+  std::shared_ptr<const Plan> plan_;
+  ThreadPool& threads_;
+  BriefMutex mutex_;
+  std::unordered_map<const Plan*, Shelf> shelves_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "actors/nodes/frame.hpp"
+
+namespace troupe::actors {
+
+class Probe;
+class Work;
+
+/// One node of one frame.
+class NodeActor : public LeanActor {
+ public:
+  NodeActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
+  ~NodeActor() override;
+
+  void connect(std::span<Receiver* const> actors) { outbox_ = {node_.routes, actors, ctrl()}; }
+
+  const char* name() const final { return node_.op.def().name.data(); }
+  Frame& frame() const { return frame_; }
+
+ protected:
+  const PlanNode& planned() const { return node_; }
+
+  /// Call first whenever the actor is resumed. A failure among the inputs from `first_lazy_input`
+  /// on does not keep the node from running.
+  void observe(Worker& worker, std::size_t first_lazy_input = signal) noexcept {
+    if (frame_.inspection() != nullptr) [[unlikely]] {
+      open_probe(worker, first_lazy_input);
+    }
+  }
+  /// Null unless something is watching this run.
+  Probe* probe() const;
+  /// Tells whatever is watching of the node's commands for an accelerator.
+  void note_work(std::shared_ptr<Work> work) const noexcept;
+
+  /// Passes each input that has come to `bind`. If any is a failure or was skipped, returns that.
+  template <class Bind>
+  Payload open_mail(const Bind& bind) {
+    Payload ending;
+    for (Envelope& envelope : mailbox()) {
+      Payload& payload = envelope.payload();
+      if (!payload.has_value()) {
+        ending.absorb(std::exchange(payload, {}));
+      } else if (envelope.input != signal) {
+        bind(envelope.input, std::move(payload.value));
+      }
+    }
+    return ending;
+  }
+
+  /// Runs `body`, and keeps `cost` up to date.
+  template <class Body>
+  void run_timed(bool is_new, const Body& body) {
+    // Reading the clock would double the cost of the cheapest kernels, so those are only sampled.
+    constexpr unsigned runs_per_sample = 64;
+    constexpr std::chrono::microseconds worth_timing(2);
+    if (!is_new && cost < worth_timing && ++runs_ % runs_per_sample != 0) return body();
+    const auto start = std::chrono::steady_clock::now();
+    body();
+    cost = std::chrono::steady_clock::now() - start;
+  }
+
+  /// Sends the outputs on, or `ending` in their place. It must be the last thing the actor does.
+  void send(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept {
+    if (frame_.inspection() != nullptr) [[unlikely]] {
+      return send_observed(outputs, ending, worker);
+    }
+    deliver(outputs, ending, worker);
+  }
+
+ private:
+  void open_probe(Worker& worker, std::size_t first_lazy_input) noexcept;
+  void send_observed(std::span<Value> outputs, const Payload& ending,
+                     Worker& worker) const noexcept;
+  void deliver(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept {
+    for (const std::size_t output : node_.unread) outputs[output] = {};
+    outbox_.send(outputs, ending, worker);
+  }
+
+  Frame& frame_;
+  const PlanNode& node_;
+  Outbox outbox_;
+  unsigned runs_ = 0;
+  /// Made when the node is first watched.
+  std::unique_ptr<Probe> probe_;
+};
+
+/// When its inputs have come it runs its kernel, and sends the outputs on. A kernel on an
+/// accelerator has only been enqueued by then.
+class KernelActor final : public NodeActor {
+ public:
+  KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
+  ~KernelActor() override;
+
+ private:
+  void fire(Worker& worker) noexcept override;
+  Payload run_kernel() noexcept;
+
+  /// Null on the CPU.
+  const std::unique_ptr<Submission> submission_;
+  const bool is_opaque_;
+  kernels::Call call_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,124 @@
+#include "actors/nodes/probe.hpp"
+
+#include "actors/nodes/execution.hpp"
+#include "actors/nodes/frame.hpp"
+#include "actors/nodes/monitoring.hpp"
+#include "actors/devices/waiting.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+#include "graph/ops/internal.hpp"
+#include "kernels/copy.hpp"
+#include "support/fail.hpp"
+
+namespace troupe::actors {
+namespace {
+
+std::size_t tensor_bytes_in(const Value& value) noexcept {
+  const auto bytes_in = [](const Tensor& tensor) {
+    return static_cast<std::size_t>(tensor.size()) * bit_width(tensor.dtype()) / 8;
+  };
+  if (value.is_sparse())
+    return bytes_in(value.sparse().data()) + bytes_in(value.sparse().indices());
+  if (value.kind() != Value::Kind::sequence)
+    return value.is_tensor() ? bytes_in(value.tensor()) : 0;
+  std::size_t total = 0;
+  for (const Tensor& tensor : value.sequence()) total += bytes_in(tensor);
+  return total;
+}
+
+}  // namespace
+
+Inspection& Probe::inspection() const { return *frame_.inspection(); }
+
+void Probe::begin(std::span<Envelope> mailbox, Worker& worker) noexcept {
+  is_open_ = true;
+  const Visit visit(&frame_.execution());
+  try {
+    path_ = frame_.path();
+    if (inspection().monitor() != nullptr) show_inputs(mailbox);
+  } catch (...) {
+    failure_ = current_failure();
+  }
+  const bool is_offloaded = node_.site == ir::Site::accelerator || node_.op.is<ops::Transfer>();
+  activity_ = {.kind = node_.op.bodies().empty() ? Activity::Kind::kernel : Activity::Kind::control,
+               .name = node_.label.name(),
+               .op = node_.op.def().name,
+               .path = path_,
+               .device = is_offloaded ? inspection().request().device : Device()};
+  for (const Envelope& envelope : mailbox) {
+    activity_.ready = std::max(activity_.ready, envelope.stamp.time);
+  }
+  worker.stamp = inspection().start(activity_);
+  for (const Envelope& envelope : mailbox) note_report(envelope);
+}
+
+void Probe::resume(Worker& worker) noexcept {
+  activity_.left_its_thread = true;
+  worker.stamp = {activity_.id, std::chrono::steady_clock::now()};
+}
+
+void Probe::note_report(const Envelope& report) const noexcept {
+  inspection().note_message(report.stamp.sender, activity_.id);
+}
+
+Payload Probe::end(std::span<const Value> outputs, Payload ending, Worker& worker) noexcept {
+  is_open_ = false;
+  const Visit visit(&frame_.execution());
+  if (const WorkPtr work = std::move(work_)) {
+    wait_for(*work, *frame_.plan().device);
+    activity_.stream = static_cast<int>(work->lane.number);
+    if (!ending.failure) ending.failure = work->failure();
+  }
+  if (failure_) ending.failure = std::move(failure_);
+  for (const Value& output : outputs) activity_.output_bytes += tensor_bytes_in(output);
+  worker.stamp = inspection().stop(activity_, ending.failure.get());
+  if (inspection().monitor() == nullptr || !ending.has_value()) return ending;
+  try {
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      show(false, index, [&] { return outputs[index]; });
+    }
+  } catch (...) {
+    ending.failure = current_failure();
+  }
+  worker.stamp.time = std::chrono::steady_clock::now();
+  return ending;
+}
+
+void Probe::show_inputs(std::span<Envelope> mailbox) {
+  std::vector<Value> inputs(node_.intake.constants.begin(), node_.intake.constants.end());
+  for (Envelope& envelope : mailbox) {
+    if (envelope.input != signal) inputs[envelope.input] = envelope.payload().value;
+  }
+  facts_.clear();
+  for (const Value& input : inputs) facts_.push_back({Type::of(input)});
+  for (std::size_t index = 0; index < inputs.size() && inspection().monitor()->wants_inputs();
+       ++index) {
+    // A kernel may have packed the plan's own copy of a constant.
+    const ir::ConstantPtr& constant = node_.written_constants[index];
+    show(true, index, [&] { return constant ? constant->load() : inputs[index]; });
+  }
+}
+
+void Probe::show(bool is_input, std::size_t index, FunctionRef<Value()> value) const {
+  if (node_.op.is<ops::Transfer>()) return;
+  const ir::OpDef& def = node_.op.def();
+  const ir::Operand& operand = is_input ? def.input(index) : def.output(index);
+  const std::string& node = node_.label.name();
+  std::string name = operand.arity <= ir::Operand::Arity::optional
+                         ? fmt::format("{}_{}", node, operand.name)
+                         : fmt::format("{}_{}{}", node, is_input ? "input" : "", index);
+  Monitoring& monitor = *inspection().monitor();
+  const Value shown = monitor.wants(name) ? value() : Value();
+  if (!shown.is_tensor()) return;
+  const Plan& plan = frame_.plan();
+  Tensor tensor = is_on_host(shown.tensor())
+                      ? kernels::for_application(plan.context, shown).tensor()
+                      : download(shown.tensor(), *plan.device, plan.context);
+  monitor.show({std::move(name), std::move(tensor), is_input, node, std::string(def.name), path_,
+                inspection().request().id});
+}
+
+Failure Probe::current_failure() const noexcept {
+  return frame_.failure_of(node_, [&] { return facts_; }).failure;
+}
+
+}  // namespace troupe::actors

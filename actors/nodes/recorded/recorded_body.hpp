@@ -1,0 +1,70 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "actors/devices/submission.hpp"
+#include "actors/nodes/plan.hpp"
+
+namespace troupe::actors {
+
+/// A body's commands, recorded for inputs of some shapes, and the arena in which they run. It
+/// belongs to one actor of one frame, so one launch at a time is in flight.
+class Tape final : private kernels::Offload {
+ public:
+  /// Starts recording. The arena comes from `submission`, and launches go there, the first in the
+  /// same piece of work.
+  Tape(Submission& submission, const Frame& frame);
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
+  ~Tape() override;
+
+  // While it records. Each throws if what is asked cannot be recorded.
+
+  kernels::Recorder& recorder() const { return *recorder_; }
+  /// It records copies, and allocates in the arena, where what is freed is used again.
+  const kernels::Context& context() const { return context_; }
+  /// Memory in the arena that nothing else uses.
+  Tensor reserve(DType dtype, const Shape& shape, const Strides& strides);
+  /// Where launches will find `value`: reserved memory, or a copy of one that is on the host.
+  Tensor place_for(const Tensor& value);
+  /// Records the nodes of a body, and returns where its results will be.
+  std::vector<Tensor> record(const Plan& body, std::vector<Tensor> arguments);
+  void finish();
+
+  void launch() const;
+
+ private:
+  class ArenaBuffer;
+  /// By size.
+  using Blocks = std::multimap<std::size_t, std::byte*>;
+
+  kernels::Queue& queue() override { return recorder_->queue(); }
+  BufferRef allocate(std::size_t bytes) override;
+  void copy(const Tensor& source, const Tensor& target) override;
+  kernels::Fault* watch(Explain explain) override;
+
+  BufferRef add_block(std::size_t bytes);
+  /// Into reserved memory, once. It is not recorded.
+  Tensor upload(const Tensor& tensor);
+  std::vector<Tensor> record_node(const PlanNode& node, const std::vector<Tensor>& inputs);
+  std::vector<Tensor> record_if(const PlanNode& node, const std::vector<Tensor>& inputs);
+
+  Submission& submission_;
+  const kernels::Context& host_;
+  const kernels::Context context_;
+  /// The memory of the arena, and what has been uploaded for it.
+  std::vector<BufferRef> blocks_;
+  std::size_t bytes_ = 0;
+  /// Commands run in the order in which they are recorded, so a block is free as soon as
+  /// the last tensor lets go of it.
+  Blocks free_blocks_;
+  /// Their steps hold what the commands need.
+  std::deque<kernels::Call> calls_;
+  Watch culprit_;
+  std::vector<Watch> watches_;
+  std::unique_ptr<kernels::Recording> recording_;
+  std::unique_ptr<kernels::Recorder> recorder_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,193 @@
+// A replay's inputs are the loop's counters and its condition, and then a place for each of the
+// body's other inputs: the states, a table of slices for each scanned tensor, and the captures. Its
+// outputs are a table of steps for each stack. A stint runs as many iterations as the tables have
+// rows, at most.
+
+#include "actors/nodes/recorded/recorded_loop_actor.hpp"
+
+#include <algorithm>
+
+#include "actors/nodes/frame.hpp"
+#include "kernels/copy.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/strides.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using kernels::Recorder;
+using ops::Loop;
+
+constexpr std::size_t counters_input = 0;
+constexpr std::size_t condition_input = 1;
+static_assert(Loop::first_carried_input == 2,
+              "the replay's other inputs are numbered like the node's");
+
+/// A loop that may run this often repeats its shapes enough to be recorded at first sight.
+constexpr std::int64_t long_loop = 64;
+
+Tensor table_for(Tape& tape, const Tensor& row) {
+  constexpr std::size_t table_bytes = 4 << 20;
+  constexpr std::size_t most_rows = 1024;
+  const std::size_t rows =
+      std::clamp<std::size_t>(table_bytes / (byte_size(row.dtype(), row.size()) + 1), 1, most_rows);
+  const Shape shape = Shape{static_cast<std::int64_t>(rows)}.concat(row.shape());
+  return tape.reserve(row.dtype(), shape, row_major(shape));
+}
+
+/// Records `states = next`, where any of `next` may be a view of any of `states`.
+void record_next_states(const kernels::Context& context, std::span<Tensor> next,
+                        std::span<const Tensor> states) {
+  for (std::size_t index = 0; index < states.size(); ++index) {
+    Tensor& value = next[index];
+    const Tensor& state = states[index];
+    require(value.shape() == state.shape(), "a state changes its shape");
+    const auto holds_it = [&](const Tensor& other) {
+      return buffer_of(other).get() == buffer_of(value).get();
+    };
+    if (data_of(value) == data_of(state) && value.strides() == state.strides()) {
+      value = {};
+    } else if (std::ranges::any_of(states, holds_it)) {
+      value = kernels::duplicate(context, value);
+    }
+  }
+  for (std::size_t index = 0; index < states.size(); ++index) {
+    if (next[index]) kernels::copy(context, next[index], states[index]);
+  }
+}
+
+}  // namespace
+
+RecordedLoopActor::RecordedLoopActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
+    : LoopActor(config, frame, node), tapes_(*submission_, frame) {}
+
+std::vector<Tensor> RecordedLoopActor::first_arguments() const {
+  std::vector<Tensor> arguments;
+  const auto add = [&](const Value& value) {
+    arguments.push_back(value.is_tensor() ? value.tensor() : Tensor());
+  };
+  for (const std::optional<Payload>& state : carried_) add(state ? state->value : Value());
+  std::size_t input = loop_.first_scanned_input();
+  for (const Slicer& slicer : slicers_) add(slicer.at(inputs[input++].value.tensor(), 0));
+  for (; input < inputs.size(); ++input) add(inputs[input].value);
+  return arguments;
+}
+
+void RecordedLoopActor::begin(Worker& worker) {
+  LoopActor::begin(worker);
+  if (most_iterations() == 0 || frame().inspection() != nullptr) return;
+  const Submission::Piece piece(*submission_);
+  const std::vector<Tensor> arguments = first_arguments();
+  const Replay* const replay =
+      tapes_.find(arguments, most_iterations() >= long_loop ? 1 : TapeCache::usual_sightings,
+                  [&](Replay& fresh) { record(fresh, arguments); });
+  if (replay == nullptr) return;
+
+  const kernels::Context& device = submission_->context();
+  for (std::size_t input = Loop::first_carried_input; input < replay->inputs.size(); ++input) {
+    const Tensor& argument = arguments[input - Loop::first_carried_input];
+    if (!loop_.is_scanned(input) && !is_on_host(argument))
+      kernels::copy(device, argument, replay->inputs[input]);
+  }
+  kernels::copy(device, Tensor::scalar(true), replay->inputs[condition_input]);
+  replay_ = replay;
+  iterations_ = 0;
+  launch_stint();
+}
+
+void RecordedLoopActor::record(Replay& replay, std::span<const Tensor> arguments) const {
+  Tape& tape = replay.tape;
+  const kernels::Context& context = tape.context();
+  const Tensor counters = tape.reserve(DType::int64, {Recorder::counter_count}, {1});
+  const Tensor condition = tape.reserve(DType::boolean, {}, {});
+  std::vector<Tensor>& places = replay.inputs = {counters, condition};
+  for (const Tensor& argument : arguments) {
+    places.push_back(loop_.is_scanned(places.size()) ? table_for(tape, argument)
+                                                     : tape.place_for(argument));
+  }
+
+  tape.recorder().loop(condition, counters, [&] {
+    std::vector<Tensor> values{view(counters, {}, {}, Recorder::index)};
+    for (std::size_t input = Loop::first_carried_input; input < places.size(); ++input) {
+      Tensor& value = values.emplace_back(places[input]);
+      if (!loop_.is_scanned(input)) continue;
+      value = context.allocate(value.dtype(), value.shape().slice(1));
+      if (value.size() > 0) tape.recorder().read_row(places[input], counters, value);
+    }
+    std::vector<Tensor> results = tape.record(body_, std::move(values));
+
+    for (const Tensor& step : std::span(results).subspan(loop_.carried, loop_.stacked.size())) {
+      const Tensor& table = replay.outputs.emplace_back(table_for(tape, step));
+      if (step.size() == 0) continue;
+      const Tensor row = kernels::contiguous(context, step);
+      tape.recorder().write_row(row, counters, table);
+    }
+    if (loop_.body_decides) {
+      ir::require_condition(results.back().shape());
+      kernels::copy(context, view(results.back(), {}, {}), condition);
+    }
+    record_next_states(context, results,
+                       std::span(places).subspan(Loop::first_carried_input, loop_.carried));
+  });
+}
+
+void RecordedLoopActor::launch_stint() {
+  const auto tables =
+      std::span(replay_->inputs).subspan(loop_.first_scanned_input(), slicers_.size());
+  std::int64_t allowed = most_iterations() - iterations_;
+  for (const std::span<const Tensor> group : {tables, std::span(replay_->outputs)}) {
+    for (const Tensor& table : group) allowed = std::min(allowed, table.shape()[0]);
+  }
+  for (std::size_t scan = 0; scan < slicers_.size(); ++scan) {
+    const Slicer& slicer = slicers_[scan];
+    const Tensor first =
+        slicer.at(inputs[loop_.first_scanned_input() + scan].value.tensor(), iterations_);
+    kernels::copy(submission_->context(),
+                  view(first, Shape{allowed}.concat(slicer.shape),
+                       Strides{slicer.step}.concat(slicer.strides)),
+                  narrow(tables[scan], 0, 0, allowed));
+  }
+  const Tensor& counters = replay_->inputs[counters_input];
+  submission_->upload(Tensor::of<std::int64_t>(counters.shape(), {iterations_, 0, allowed, 0}),
+                      counters);
+  replay_->tape.launch();
+  counters_ = submission_->download(counters);
+  goes_on_ = submission_->download(replay_->inputs[condition_input]);
+  stint_ = submission_->finish();
+}
+
+void RecordedLoopActor::follow_stint() {
+  const WorkPtr stint = std::exchange(stint_, nullptr);
+  if (stint->failure() || frame().is_stopped()) return begin_stacks();
+
+  BufferPool& memory = body_.context.memory;
+  const std::int64_t rows = data_of<std::int64_t>(counters_.take(memory))[Recorder::done];
+  for (std::size_t stack = 0; stack < stacks_.size(); ++stack) {
+    stacks_[stack].append_all(narrow(replay_->outputs[stack], 0, 0, rows));
+  }
+  iterations_ += rows;
+  if (goes_on_.take(memory).item<bool>() && iterations_ < most_iterations()) return launch_stint();
+
+  std::vector<Tensor> states;
+  for (const Tensor& state :
+       std::span(replay_->inputs).subspan(Loop::first_carried_input, loop_.carried)) {
+    states.push_back(kernels::duplicate_in_layout(submission_->context(), state));
+  }
+  conclude(iterations_, states);
+}
+
+RecordedLoopActor::Progress RecordedLoopActor::advance(Worker& worker) noexcept {
+  while (stint_) {
+    if (!is_done(stint_)) return Progress::waiting;
+    try {
+      const Submission::Piece piece(*submission_);
+      follow_stint();
+    } catch (...) {
+      ending = frame().failure_of(planned());
+      conclude(0, {});
+    }
+  }
+  return LoopActor::advance(worker);
+}
+
+}  // namespace troupe::actors

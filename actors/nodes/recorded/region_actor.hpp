@@ -1,0 +1,26 @@
+#pragma once
+
+#include "actors/nodes/branch_actor.hpp"
+#include "actors/nodes/recorded/replay_cache.hpp"
+
+namespace troupe::actors {
+
+/// A Region. It runs its body in a frame, like a branch, until its inputs repeat. From then on it
+/// is one fused node, which launches a recording.
+class RegionActor final : public BranchActor {
+ public:
+  RegionActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
+
+  /// Errors do not mention regions.
+  std::string name_of(std::int64_t /*activation*/) const override { return {}; }
+
+ private:
+  void begin(Worker& worker) override;
+  /// Returns false if there is no recording for the inputs.
+  bool replay();
+
+  const std::unique_ptr<Submission> submission_;
+  TapeCache tapes_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,65 @@
+#include "actors/nodes/recorded/replay_cache.hpp"
+
+#include <algorithm>
+
+#include "support/fail.hpp"
+
+namespace troupe::actors {
+
+Replay* TapeCache::find(std::span<const Tensor> inputs, int sightings,
+                        FunctionRef<void(Replay&)> record) {
+  constexpr std::int64_t most_compared_elements = 4096;
+  const auto is_comparable = [](const Tensor& input) {
+    return input && (!is_on_host(input) || input.size() <= most_compared_elements);
+  };
+  if (!std::ranges::all_of(inputs, is_comparable)) return nullptr;
+  Kind& kind = note(inputs);
+  if (kind.replay || kind.declined || ++kind.sightings < sightings) return kind.replay.get();
+
+  try {
+    auto replay = std::make_unique<Replay>(submission_, frame_);
+    record(*replay);
+    replay->tape.finish();
+    kind.replay = std::move(replay);
+  } catch (...) {
+    // If it is a real error, the frame will meet it too, and say where. If it is only that older
+    // recordings take the memory, it is tried again without them.
+    kind.declined = current_error().code() != ErrorCode::out_of_memory || !drop_replays();
+    submission_.finish();
+  }
+  return kind.replay.get();
+}
+
+TapeCache::Kind& TapeCache::note(std::span<const Tensor> inputs) {
+  const auto has = [](const Tensor& input, const Trait& trait) {
+    return input.dtype() == trait.dtype && input.shape() == trait.shape &&
+           input.strides() == trait.strides &&
+           (is_on_host(input) ? input == trait.value : !trait.value);
+  };
+  const auto known = std::ranges::find_if(
+      kinds_, [&](const Kind& kind) { return std::ranges::equal(inputs, kind.traits, has); });
+  if (known != kinds_.end()) {
+    kinds_.splice(kinds_.begin(), kinds_, known);
+    return kinds_.front();
+  }
+  Kind fresh;
+  for (const Tensor& input : inputs) {
+    fresh.traits.push_back({input.dtype(), input.shape(), input.strides(),
+                            is_on_host(input) ? clone(input) : Tensor()});
+  }
+  if (kinds_.size() == most_kinds) kinds_.pop_back();
+  return kinds_.emplace_front(std::move(fresh));
+}
+
+bool TapeCache::drop_replays() {
+  bool dropped = false;
+  for (Kind& kind : kinds_) {
+    if (!kind.replay) continue;
+    kind.replay.reset();
+    kind.sightings = 0;
+    dropped = true;
+  }
+  return dropped;
+}
+
+}  // namespace troupe::actors

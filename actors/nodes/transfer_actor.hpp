@@ -1,0 +1,29 @@
+#pragma once
+
+#include "actors/nodes/node_actor.hpp"
+#include "actors/devices/submission.hpp"
+
+namespace troupe::actors {
+
+/// A Transfer. An upload is sent on at once, like any result on the device. A download is sent when
+/// it has arrived, or the failure of the work before it is.
+class TransferActor final : public NodeActor, private Listener {
+ public:
+  TransferActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
+
+ private:
+  void fire(Worker& worker) noexcept override;
+  void wake() noexcept override { schedule(nullptr); }
+
+  void start() noexcept;
+  void receive_download() noexcept;
+
+  const std::unique_ptr<Submission> submission_;
+  const bool to_host_;
+  Payload payload_;
+  Download download_;
+  /// Set while a download is under way.
+  WorkPtr work_;
+};
+
+}  // namespace troupe::actors

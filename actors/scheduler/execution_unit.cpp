@@ -1,0 +1,120 @@
+#include "actors/scheduler/execution_unit.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/scheduler/abstract_coordinator.hpp>
+
+#include "actors/scheduler/thread_pool.hpp"
+
+namespace troupe::actors {
+namespace {
+
+thread_local Worker* innermost = nullptr;
+
+/// A job that costs this much, with those that follow from it, is worth waking another thread for.
+constexpr std::chrono::microseconds heavy_cost(10);
+/// So is one that has waited for this much work.
+constexpr std::chrono::microseconds longest_local_wait(25);
+/// How long a loop may keep a thread while jobs wait in the pool's queue.
+constexpr std::chrono::milliseconds time_slice(2);
+
+}  // namespace
+
+caf::resumable::resume_result Job::resume(caf::execution_unit* unit,
+                                          std::size_t /*max_throughput*/) {
+  run(*static_cast<Worker*>(unit));
+  return awaiting_message;
+}
+
+Worker::Worker(ThreadPool& pool)
+    : execution_unit(&pool.system()), pool_(pool), outer_(std::exchange(innermost, this)) {}
+
+Worker::~Worker() { innermost = outer_; }
+
+Worker* Worker::current() { return innermost; }
+
+void Worker::run(Job& first) {
+  origin_ = first.origin;
+  account_ = first.account;
+  unreported_ = {};
+  others_waiting_since_.reset();
+  resume(first);
+  run_woken();
+  if (std::exchange(is_watched_, false)) pool_.stalls().remove(*this);
+}
+
+void Worker::run_woken() {
+  while (true) {
+    // Light jobs come first, because they may uncover heavy ones that can run side by side.
+    while (!light_.empty()) {
+      Job& next = light_.pop_front();
+      share_if_overdue(next);
+      resume(next);
+    }
+    if (heavy_.empty() || makes_way()) return;
+    Job& next = heavy_.pop_front();
+    if (!heavy_.empty() && pool_.count() > 1) pool_.share(heavy_);
+    resume(next);
+  }
+}
+
+bool Worker::makes_way() {
+  if (unreported_ < FairShares::reporting_interval) return false;
+  const auto time = std::exchange(unreported_, {});
+  return pool_.has_queue() && pool_.report(account_, time, heavy_);
+}
+
+void Worker::resume(Job& job) {
+  charged_ = nullptr;
+  job.resume(this, 1);
+}
+
+void Worker::wake(Job& job) {
+  job.origin = origin_;
+  job.account = account_;
+  if (pool_.is_stepped()) return pool_.post(job);
+  const auto outlook = std::min<std::chrono::nanoseconds>(job.cost + job.cost_after, heavy_cost);
+  if (charged_ != nullptr) charged_->cost_after += outlook;
+  (outlook == heavy_cost ? heavy_ : light_).push_front(job);
+}
+
+void Worker::share_if_overdue(const Job& next) {
+  JobList& jobs = heavy_.empty() ? light_ : heavy_;
+  if (std::exchange(eldest_, jobs.back()) != jobs.back()) eldest_wait_ = {};
+  if (jobs.empty()) return;
+  eldest_wait_ += next.cost;
+  if (eldest_wait_ < longest_local_wait) return;
+  eldest_ = nullptr;
+  pool_.post_urgently(jobs.remove(*jobs.back()));
+}
+
+bool Worker::owes_a_turn() {
+  if (!pool_.has_queue() || pool_.is_stepped()) {
+    others_waiting_since_.reset();
+    return false;
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (!others_waiting_since_) others_waiting_since_ = now;
+  if (now - *others_waiting_since_ < time_slice) return false;
+  others_waiting_since_.reset();
+  return true;
+}
+
+bool Worker::have_watched() noexcept try {
+  if (pool_.counts_slots()) pool_.stalls().add(*this);
+  return is_watched_ = pool_.counts_slots();
+} catch (const std::exception&) {
+  return false;  // There is no thread or no memory to watch with.
+}
+
+void Worker::end_visit() noexcept {
+  if (slot_.exchange(computing, std::memory_order_acquire) == vacated) pool_.reclaim_slot();
+}
+
+std::uint64_t Worker::visit() const {
+  const std::uint64_t state = slot_.load(std::memory_order_relaxed);
+  return state == vacated ? 0 : state;
+}
+
+void Worker::exec_later(caf::resumable* actor) { system().scheduler().enqueue(actor); }
+
+}  // namespace troupe::actors

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <atomic>
+#include <caf/execution_unit.hpp>
+#include <optional>
+#include <utility>
+
+#include "actors/scheduler/job.hpp"
+
+namespace troupe::actors {
+
+class Execution;
+class ThreadPool;
+
+/// The execution unit of a thread that holds a compute slot. An actor that it wakes runs next on
+/// the same thread, with no lock, no wake-up and a warm cache.
+class Worker final : public caf::execution_unit {
+ public:
+  explicit Worker(ThreadPool& pool);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() override;
+
+  /// The innermost one on this thread, or null.
+  static Worker* current();
+
+  ThreadPool& pool() const { return pool_; }
+
+  /// Runs `first`, and then whatever that wakes.
+  void run(Job& first);
+  /// Called by the job that is running.
+  void wake(Job& job);
+  /// Has the jobs that the running one wakes from now on count in its `cost_after`.
+  void charge_wakes_to(Job& running) { (charged_ = &running)->cost_after = {}; }
+  /// Counts a job's work against the account that it runs for.
+  void note_time(std::chrono::nanoseconds time) { unreported_ += time; }
+  /// Whether a job that could go on for ever should now go to the back of the pool's queue.
+  bool owes_a_turn();
+
+  /// Whose code the visit that is under way runs, or null.
+  const Execution* visited() const { return visited_; }
+  /// A number for the visit that is under way, or 0 if there is none or it has no slot.
+  std::uint64_t visit() const;
+
+  /// Ordinary actors belong to the control thread, so this sends them there.
+  void exec_later(caf::resumable* actor) override;
+
+  /// For the messages that the running job sends.
+  Stamp stamp;
+
+ private:
+  friend class ThreadPool;
+  friend class Visit;
+
+  // What `slot_` holds, unless it is the number of a visit.
+  static constexpr std::uint64_t computing = 0;
+  static constexpr std::uint64_t vacated = 1;
+
+  /// Returns false, and does nothing, inside another visit.
+  bool begin_visit() {
+    if (slot_.load(std::memory_order_relaxed) != computing || (!is_watched_ && !have_watched()))
+      return false;
+    slot_.store(++last_visit_, std::memory_order_release);
+    return true;
+  }
+  void end_visit() noexcept;
+  /// Whether the pool's watch of stalls now knows of it.
+  bool have_watched() noexcept;
+
+  void run_woken();
+  void resume(Job& job);
+  /// Hands its jobs back to the pool if another model is owed time, and says whether it did.
+  bool makes_way();
+  /// Call before running a light job. Hands on another that has waited long for a run of them.
+  void share_if_overdue(const Job& next);
+
+  ThreadPool& pool_;
+  Worker* outer_;
+  const Job* origin_ = nullptr;
+  Account account_ = Account::none;
+  /// The work that it has done for the account since it last reported to the pool.
+  std::chrono::nanoseconds unreported_{};
+  Job* charged_ = nullptr;
+  JobList light_;
+  JobList heavy_;
+  /// The job that has waited longest, and for how much work.
+  const Job* eldest_ = nullptr;
+  std::chrono::nanoseconds eldest_wait_{};
+  std::optional<std::chrono::steady_clock::time_point> others_waiting_since_;
+  std::atomic<std::uint64_t> slot_ = computing;
+  std::uint64_t last_visit_ = vacated;
+  bool is_watched_ = false;
+  const Execution* visited_ = nullptr;
+};
+
+/// While one lasts, the thread is in the application's code, which may do anything: wait, or call
+/// back into the runtime. Its slot may be taken away meanwhile, and it then waits for one at the
+/// end.
+class Visit {
+ public:
+  /// `worker` is the thread's, and may be null. So may `execution`, if none waits for the code.
+  Visit(Worker* worker, const Execution* execution) : worker_(worker) {
+    if (worker == nullptr) return;
+    outer_ = std::exchange(worker->visited_, execution);
+    is_outermost_ = worker->begin_visit();
+  }
+  explicit Visit(const Execution* execution) : Visit(Worker::current(), execution) {}
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() {
+    if (worker_ != nullptr) worker_->visited_ = outer_;
+    if (is_outermost_) worker_->end_visit();
+  }
+
+ private:
+  Worker* const worker_;
+  const Execution* outer_ = nullptr;
+  bool is_outermost_ = false;
+};
+
+}  // namespace troupe::actors

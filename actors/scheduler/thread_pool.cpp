@@ -1,0 +1,329 @@
+#include "actors/scheduler/thread_pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <exception>
+
+#include "actors/scheduler/execution_unit.hpp"
+
+namespace troupe::actors {
+
+/// One `parallel_for`. It lives on its caller's stack, who waits for the helpers to leave it.
+struct ThreadPool::Loop {
+  FunctionRef<void(int)> task;
+  int tasks;
+  /// Task 0 is the caller's, which keeps the same data on the same core from loop to loop.
+  std::atomic<int> next = 1;
+  std::atomic<int> helpers = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure{};
+
+  int unclaimed() const { return std::max(tasks - next.load(std::memory_order_relaxed), 0); }
+  int claim() { return next.fetch_add(1, std::memory_order_relaxed); }
+
+  void work_from(int index) {
+    for (; index < tasks; index = claim()) {
+      try {
+        task(index);
+      } catch (...) {
+        if (!failed.exchange(true)) failure = std::current_exception();
+      }
+    }
+  }
+};
+
+ThreadPool::ThreadPool(caf::actor_system& system, int slots, const CpuSet& cpus, Drive drive,
+                       bool is_synchronous)
+    : system_(system),
+      slots_(slots),
+      cpus_(cpus),
+      drive_(drive),
+      is_synchronous_(is_synchronous),
+      free_slots_(slots) {
+  // The others start when they are needed. With one, every job runs even if they cannot.
+  const Lock lock(mutex_);
+  if (counts_slots()) start_thread();
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::start_thread() {
+  threads_.emplace_back([this] {
+    pthread_setname_np(pthread_self(), "troupe-compute");
+    cpus_.adopt();
+    serve();
+  });
+  ++searching_;
+}
+
+void ThreadPool::stop() {
+  {
+    const Lock lock(mutex_);
+    stopping_ = true;
+  }
+  woken_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+  stalls_.stop();
+}
+
+int ThreadPool::open_tasks() const {
+  int count = queue_.size();
+  for (const Loop* const loop : loops_) count += loop->unclaimed();
+  return count;
+}
+
+void ThreadPool::announce() {
+  note_queue();
+  if (is_synchronous_) return woken_.notify_all();
+  if (reclaiming_ > 0 && free_slots_ > 0) slot_freed_.notify_one();
+  const int open = open_tasks();
+  if (open == 0 || is_stepped() || stopping_) return;
+  news_.fetch_add(1, std::memory_order_relaxed);
+  while (searching_ < std::min(open, spare_slots())) {
+    if (sleeping_ > 0) {
+      --sleeping_;
+      ++searching_;
+      ++wake_ups_;
+      woken_.notify_one();
+      continue;
+    }
+    try {
+      start_thread();
+    } catch (const std::exception&) {
+      return;  // The threads that exist will get to it.
+    }
+  }
+}
+
+void ThreadPool::serve() {
+  Worker worker(*this);
+  Lock lock(mutex_);
+  for (bool patient = false; !stopping_;) {
+    if (spare_slots() > 0 && open_tasks() > 0) {
+      --searching_;
+      --free_slots_;
+      do_some_work(lock, worker, nullptr);
+      ++searching_;
+      ++free_slots_;
+      if (reclaiming_ > 0) slot_freed_.notify_one();
+      patient = true;
+    } else if (patient && searching_ <= spare_slots()) {
+      const unsigned seen = news_.load(std::memory_order_relaxed);
+      // Between requests, the thread that is to bring the next may be waiting for this very core.
+      const bool gives_way = gives_way_ || free_slots_ == slots_;
+      lock.unlock();
+      patient =
+          spin_until([&] { return news_.load(std::memory_order_relaxed) != seen; }, gives_way);
+      lock.lock();
+    } else {
+      --searching_;
+      ++sleeping_;
+      woken_.wait(lock, [&] { return wake_ups_ > 0 || stopping_; });
+      --wake_ups_;
+      patient = true;
+    }
+  }
+}
+
+Job* ThreadPool::chosen_job() const {
+  return queue_.empty() || !counts_slots() ? queue_.front() : &shares_.choose(queue_);
+}
+
+bool ThreadPool::do_some_work(Lock& lock, Worker& worker, const Job* origin) {
+  // A whole job needs no coordination, so it is a better use of a thread than part of a loop.
+  if (Job* const job = chosen_job();
+      job != nullptr && (origin == nullptr || job->origin == origin)) {
+    const Account account = queue_.remove(*job).account;
+    shares_.serve(account);
+    note_queue();
+    lock.unlock();
+    worker.run(*job);
+    lock.lock();
+    shares_.charge(account, worker.unreported_);
+    return true;
+  }
+  const auto found =
+      std::ranges::find_if(loops_, [](const Loop* loop) { return loop->unclaimed() > 0; });
+  if (found == loops_.end()) return false;
+  Loop& loop = **found;
+  loop.helpers.fetch_add(1, std::memory_order_relaxed);
+  lock.unlock();
+  loop.work_from(loop.claim());
+  loop.helpers.fetch_sub(1, std::memory_order_release);
+  lock.lock();
+  return true;
+}
+
+void ThreadPool::parallel_for(int tasks, FunctionRef<void(int)> task) {
+  Loop loop{task, tasks};
+  if (tasks <= 1 || slots_ == 1) {
+    loop.work_from(0);
+  } else {
+    Lock lock(mutex_);
+    loops_.push_back(&loop);
+    announce();
+    lock.unlock();
+    loop.work_from(0);
+    lock.lock();
+    std::erase(loops_, &loop);
+    lock.unlock();
+    while (!spin_until([&] { return loop.helpers.load(std::memory_order_acquire) == 0; })) {
+      std::this_thread::yield();
+    }
+  }
+  if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+void ThreadPool::post(Job& job) {
+  const Lock lock(mutex_);
+  queue_.push_back(job);
+  announce();
+}
+
+void ThreadPool::post_urgently(Job& job) {
+  const Lock lock(mutex_);
+  queue_.push_front(job);
+  announce();
+}
+
+void ThreadPool::share(JobList& jobs) {
+  const Lock lock(mutex_);
+  while (!jobs.empty()) queue_.push_front(jobs.pop_front());
+  announce();
+}
+
+bool ThreadPool::report(Account account, std::chrono::nanoseconds time, JobList& jobs) {
+  Lock lock(mutex_);
+  shares_.charge(account, time);
+  if (!counts_slots() || !shares_.must_yield(account, queue_)) return false;
+  lock.unlock();
+  share(jobs);
+  return true;
+}
+
+bool ThreadPool::withdraw(Job& job) {
+  const Lock lock(mutex_);
+  if (!queue_.contains(job)) return false;
+  queue_.remove(job);
+  note_queue();
+  return true;
+}
+
+void ThreadPool::hurry(const Job& origin) {
+  const Lock lock(mutex_);
+  for (Job* next = queue_.front(); next != nullptr;) {
+    Job& job = *std::exchange(next, JobList::after(*next));
+    if (job.origin == &origin) queue_.push_front(queue_.remove(job));
+  }
+}
+
+void ThreadPool::work_on(Job& job, const std::atomic<bool>& done) {
+  const Blocking own_slot;
+  Lock lock(mutex_);
+  if (spare_slots() <= 0 || !queue_.empty() || is_stepped()) {
+    // A request from a callback goes first. Behind the others, each would block one more thread.
+    Worker::current() != nullptr ? queue_.push_front(job) : queue_.push_back(job);
+    announce();
+    return;
+  }
+  --free_slots_;
+  lock.unlock();
+  Worker worker(*this);
+  worker.run(job);
+  lock.lock();
+  help_until(lock, worker, job, done);
+  ++free_slots_;
+  announce();
+}
+
+void ThreadPool::help_until(Lock& lock, Worker& worker, const Job& origin,
+                            const std::atomic<bool>& done) {
+  for (bool patient = true; patient && !done && reclaiming_ == 0;) {
+    if (do_some_work(lock, worker, &origin)) continue;
+    // Another request's job could keep the caller long after its own has ended.
+    if (!queue_.empty()) return;
+    const unsigned seen = news_.load(std::memory_order_relaxed);
+    lock.unlock();
+    patient = spin_until([&] { return done || news_.load(std::memory_order_relaxed) != seen; },
+                         gives_way_);
+    lock.lock();
+  }
+}
+
+void ThreadPool::work_until(const Job* origin, const std::atomic<bool>& done) {
+  Worker worker(*this);
+  for (Lock lock(mutex_); !done;) {
+    Job* job = queue_.front();
+    while (job != nullptr && job->origin != origin) job = JobList::after(*job);
+    if (job == nullptr) {
+      woken_.wait(lock);
+      continue;
+    }
+    queue_.remove(*job);
+    note_queue();
+    lock.unlock();
+    worker.run(*job);
+    lock.lock();
+  }
+}
+
+Job* ThreadPool::next_job() {
+  const Lock lock(mutex_);
+  return queue_.front();
+}
+
+bool ThreadPool::step() {
+  Worker worker(*this);
+  Lock lock(mutex_);
+  return do_some_work(lock, worker, nullptr);
+}
+
+void ThreadPool::bring_forward(std::size_t place) {
+  const Lock lock(mutex_);
+  if (queue_.empty()) return;
+  Job* job = queue_.front();
+  for (place %= queue_.size(); place > 0; --place) job = JobList::after(*job);
+  queue_.push_front(queue_.remove(*job));
+}
+
+void ThreadPool::vacate(Worker& worker) {
+  for (JobList* const jobs : {&worker.light_, &worker.heavy_}) {
+    while (!jobs->empty()) queue_.push_front(jobs->remove(*jobs->back()));
+  }
+  ++free_slots_;
+  announce();
+}
+
+void ThreadPool::take_slot(Worker& worker, std::uint64_t visit) {
+  const Lock lock(mutex_);
+  if (worker.slot_.compare_exchange_strong(visit, Worker::vacated)) vacate(worker);
+}
+
+void ThreadPool::reclaim_slot() noexcept {
+  Lock lock(mutex_);
+  ++reclaiming_;
+  slot_freed_.wait(lock, [&] { return free_slots_ > 0; });
+  --reclaiming_;
+  --free_slots_;
+  announce();
+}
+
+ThreadPool::Blocking::Blocking() {
+  Worker* const worker = Worker::current();
+  if (worker == nullptr || !worker->pool().counts_slots()) return;
+  const Lock lock(worker->pool().mutex_);
+  state_before_ = worker->slot_.exchange(Worker::vacated);
+  if (state_before_ == Worker::vacated) return;
+  worker_ = worker;
+  worker->pool().vacate(*worker);
+}
+
+ThreadPool::Blocking::~Blocking() {
+  if (worker_ == nullptr) return;
+  worker_->pool().reclaim_slot();
+  worker_->slot_.store(state_before_, std::memory_order_release);
+}
+
+}  // namespace troupe::actors

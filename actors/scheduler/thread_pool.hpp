@@ -1,0 +1,146 @@
+#pragma once
+
+#include <atomic>
+#include <caf/fwd.hpp>
+#include <condition_variable>
+#include <thread>
+#include <vector>
+
+#include "actors/scheduler/drive.hpp"
+#include "actors/scheduler/fair_shares.hpp"
+#include "actors/scheduler/job.hpp"
+#include "actors/scheduler/spin.hpp"
+#include "actors/scheduler/stall_watch.hpp"
+#include "kernels/context.hpp"
+#include "support/machine.hpp"
+
+namespace troupe::actors {
+
+/// A CPU device's threads. They resume actors and also run the parallel loops inside kernels, so
+/// the two never compete for cores.
+///
+/// What is counted is slots, not threads. A thread computes only while it holds one: a caller of
+/// `run` borrows one, and a thread that has to block gives its own back.
+///
+/// A synchronous pool has no threads. Each caller runs the jobs of its own request.
+class ThreadPool final : public kernels::Workers {
+ public:
+  ThreadPool(caf::actor_system& system, int slots, const CpuSet& cpus, Drive drive,
+             bool is_synchronous);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool() override;
+
+  caf::actor_system& system() const { return system_; }
+  bool is_stepped() const { return drive_ == Drive::stepped; }
+  bool is_synchronous() const { return is_synchronous_; }
+  bool counts_slots() const { return !is_stepped() && !is_synchronous_; }
+
+  int count() const override { return slots_; }
+  void parallel_for(int tasks, FunctionRef<void(int)> task) override;
+
+  /// Queues a job behind the others.
+  void post(Job& job);
+  /// Queues a job ahead of the others.
+  void post_urgently(Job& job);
+  /// Moves jobs of a request that is under way to the head of the queue.
+  void share(JobList& jobs);
+  /// Charges an account for `time`. If another is then owed its turn, shares `jobs` and says so.
+  bool report(Account account, std::chrono::nanoseconds time, JobList& jobs);
+  /// Takes back a posted job, unless a thread has already taken it.
+  bool withdraw(Job& job);
+  /// Moves the jobs of a request to the head of the queue.
+  void hurry(const Job& origin);
+  /// Whether jobs wait for a thread. The answer may be out of date.
+  bool has_queue() const { return has_queue_.load(std::memory_order_relaxed); }
+
+  /// Runs `job` and what follows from it on the calling thread, if a slot is free, and posts it if
+  /// not. Returns when `done` is set or there is nothing left to help with.
+  void work_on(Job& job, const std::atomic<bool>& done);
+
+  /// For a synchronous pool: runs the jobs that come from `origin` until one of them sets `done`.
+  void work_until(const Job* origin, const std::atomic<bool>& done);
+
+  /// Call when what idle threads wait for may come from threads that need their cores.
+  void give_way() { gives_way_ = true; }
+
+  StallWatch& stalls() { return stalls_; }
+  /// Frees a worker's slot for another thread, if it is still on this visit.
+  void take_slot(Worker& worker, std::uint64_t visit);
+  /// Waits for a slot.
+  void reclaim_slot() noexcept;
+
+  /// Joins the threads. No job may be left.
+  void stop();
+
+  /// For a stepped pool: the job that is next, or null, and running it.
+  Job* next_job();
+  bool step();
+  /// Makes another job the next: the one at `place`, counted round and round the queue.
+  void bring_forward(std::size_t place);
+
+  /// While one lasts, the calling thread's slot, if it has one, is free for another thread, and
+  /// so are the jobs that it was going to run.
+  class Blocking {
+   public:
+    Blocking();
+    Blocking(const Blocking&) = delete;
+    Blocking& operator=(const Blocking&) = delete;
+    ~Blocking();
+
+   private:
+    Worker* worker_ = nullptr;
+    std::uint64_t state_before_ = 0;
+  };
+
+ private:
+  struct Loop;
+  using Lock = std::unique_lock<BriefMutex>;
+
+  void start_thread();
+  void serve();
+  Job* chosen_job() const;
+  /// Does a job or helps with a loop, without the lock. With `origin`, only that request's jobs.
+  bool do_some_work(Lock& lock, Worker& worker, const Job* origin);
+  void help_until(Lock& lock, Worker& worker, const Job& origin, const std::atomic<bool>& done);
+  /// Frees the slot of a worker that is not going to compute, and queues its jobs.
+  void vacate(Worker& worker);
+  /// Call after changing the work or the slots. Wakes or starts as many threads as can be used.
+  void announce();
+  /// Call after taking a job from the queue.
+  void note_queue() { has_queue_.store(!queue_.empty(), std::memory_order_relaxed); }
+  int spare_slots() const { return free_slots_ - reclaiming_; }
+  int open_tasks() const;
+
+  caf::actor_system& system_;
+  const int slots_;
+  /// A thread would otherwise take after whichever caller happened to start it.
+  const CpuSet cpus_;
+  const Drive drive_;
+  const bool is_synchronous_;
+  StallWatch stalls_;
+  std::atomic<bool> gives_way_ = false;
+
+  BriefMutex mutex_;
+  JobList queue_;
+  FairShares shares_;
+  std::vector<Loop*> loops_;
+  int free_slots_;
+  /// Threads that have stopped blocking. They get the next free slots.
+  int reclaiming_ = 0;
+  /// Threads that hold no slot, but will look for work without being woken.
+  int searching_ = 0;
+  int sleeping_ = 0;
+  /// Wake-ups that no sleeper has taken yet.
+  int wake_ups_ = 0;
+  bool stopping_ = false;
+  std::condition_variable_any woken_;
+  std::condition_variable_any slot_freed_;
+  std::vector<std::thread> threads_;
+
+  /// What spinning threads watch, on a cache line of its own. It changes when there is work.
+  alignas(64) std::atomic<unsigned> news_ = 0;
+  std::atomic<bool> has_queue_ = false;
+};
+
+}  // namespace troupe::actors

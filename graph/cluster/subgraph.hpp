@@ -1,0 +1,36 @@
+#pragma once
+
+#include "graph/ir/ir.hpp"
+
+namespace troupe::ir {
+
+/// How many outputs of each kind a step of training has, in their order. See `TrainingStep`.
+struct Teamwork {
+  std::size_t outputs;
+  std::size_t changes;
+  std::size_t variables;
+};
+
+/// The body of a Remote node, and what is needed to lay it out over workers.
+struct Portion {
+  std::shared_ptr<const Graph> graph{};
+  /// For each node, its time on one thread, and for each edge, its size.
+  std::vector<double> seconds{};
+  std::vector<double> bytes{};
+  /// Whether each worker has a whole copy.
+  bool is_replicated = false;
+  /// Otherwise, over how many workers it is worth splitting.
+  std::size_t width = 1;
+  /// Effects happen in order and states are shared, so a copy that has either is in one part.
+  bool has_effects = false;
+  bool has_state = false;
+  /// For a step of training, of which every worker runs the whole for each call.
+  std::optional<Teamwork> team{};
+};
+
+/// That of its Remote node.
+inline std::string name_of_portion(std::size_t number) {
+  return "portion " + std::to_string(number);
+}
+
+}  // namespace troupe::ir

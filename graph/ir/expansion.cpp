@@ -1,0 +1,44 @@
+#include "graph/ir/expansion.hpp"
+
+#include <algorithm>
+
+#include "support/fail.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe::ir {
+
+Terms expand(Pen& pen, const Op& op, Terms inputs, std::size_t output_count) {
+  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+  pen.graph.infer({op, pen.name, edges_of(inputs)}, output_count);
+  const std::size_t first_new_edge = pen.graph.edges.size();
+  // Nothing can be said after an operator that Troupe lacks, and the graph will never run.
+  const auto unknown =
+      std::ranges::find_if(inputs, [](Term input) { return input && is_unknown(input.type()); });
+  Terms outputs;
+  try {
+    outputs = unknown != inputs.end() ? Terms(output_count, *unknown)
+                                      : op.def().definition({pen, op, inputs, output_count});
+  } catch (const Error& error) {
+    fail(error.code(), "{}{}: {}", op.def().name, pen.name.empty() ? "" : ' ' + in_quotes(pen.name),
+         error.what());
+  }
+  outputs.resize(output_count);
+  for (auto output = outputs.begin(); output != outputs.end(); ++output) {
+    const Edge* const edge = output->edge();
+    if (edge->id < first_new_edge || edge->producer == nullptr ||
+        std::ranges::count(outputs.begin(), output, edge, &Term::edge) > 0) {
+      *output = emit(ops::Identity{}, {*output});
+    }
+  }
+  return outputs;
+}
+
+Edges add_operator(Graph& graph, Op op, std::string name, Edges inputs, std::size_t output_count) {
+  if (!op.def().expands_at_once()) {
+    return graph.add_node(std::move(op), std::move(name), std::move(inputs), output_count).outputs;
+  }
+  Pen pen{graph, std::move(name)};
+  return edges_of(expand(pen, op, pen(inputs), output_count));
+}
+
+}  // namespace troupe::ir

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "graph/ir/inference.hpp"
+#include "graph/ir/op_registry.hpp"
+#include "graph/ops/layers/window_geometry.hpp"
+
+namespace troupe::ir {
+
+/// `filtered_shape` for a node whose first three inputs are the data, the filters and a bias.
+Shape conv_shape(const ops::Conv& op, const Inference& node);
+
+/// Whether `kernel_shape` must be given.
+enum class WindowSize : std::uint8_t { required, of_filters };
+/// Declares the attributes of a window among an operator's defaults.
+void declare_window(Declaration op, const ops::Window& window, WindowSize size);
+
+/// Declares Conv's attributes for an operator that holds them in its member `conv`.
+template <class Op>
+Declaration with_conv_attributes(Declaration op) {
+  const ops::Conv& conv = op.defaults<Op>().conv;
+  declare_window(op, conv.window, WindowSize::of_filters);
+  return op.attribute_at("group", &conv.group, "As for Conv.");
+}
+
+}  // namespace troupe::ir

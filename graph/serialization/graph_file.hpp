@@ -1,0 +1,19 @@
+#pragma once
+
+// Troupe's own file format for graphs. docs/formats.md has the layout.
+
+#include <filesystem>
+
+#include "graph/ir/ir.hpp"
+#include "graph/serialization/stored_weights.hpp"
+
+namespace troupe::ir {
+
+/// Whether the file starts as one does. Throws `io` if it cannot be read.
+bool is_graph_file(const std::filesystem::path& path);
+
+/// The weights stay in the file until they are needed.
+Graph read_graph_file(const std::filesystem::path& path, StoredWeights& weights);
+void write_graph_file(const Graph& graph, const std::filesystem::path& path);
+
+}  // namespace troupe::ir

@@ -1,0 +1,181 @@
+#include "kernels/cpu/products/panel_matrix.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "kernels/copy.hpp"
+#include "kernels/cpu/onednn/primitive.hpp"
+#include "kernels/simd/simd.hpp"
+
+namespace troupe::kernels::cpu {
+namespace {
+
+std::int64_t panels_for(std::int64_t columns) {
+  return (columns + simd::panel_width() - 1) / simd::panel_width();
+}
+
+/// Multiply-adds. They take a few microseconds, which is what it costs to involve another core.
+constexpr std::int64_t least_work_per_task = 128 << 10;
+
+}  // namespace
+
+std::int64_t packed_size(std::int64_t depth, std::int64_t columns) {
+  return panels_for(columns) * simd::panel_width() * depth;
+}
+
+void pack_panels(const Matrix& matrix, std::int64_t depth, std::int64_t columns, float* panels) {
+  const std::int64_t width = simd::panel_width();
+  const std::int64_t whole = columns / width * width;
+  if (whole < columns) std::fill_n(panels + whole * depth, width * depth, 0.0F);
+  if (matrix.column_stride == 1) {
+    return simd::copy_to_panels(matrix.data, matrix.row_stride, depth, columns, panels);
+  }
+  for (std::int64_t left = 0; left < columns; left += width, panels += width * depth) {
+    const float* const source = matrix.data + left * matrix.column_stride;
+    const std::int64_t count = std::min(width, columns - left);
+    if (matrix.row_stride == 1) {
+      simd::transpose(reinterpret_cast<const std::uint32_t*>(source), matrix.column_stride,
+                      reinterpret_cast<std::uint32_t*>(panels), width, count, depth);
+      continue;
+    }
+    for (std::int64_t row = 0; row < depth; ++row) {
+      for (std::int64_t at = 0; at < count; ++at)
+        panels[row * width + at] = source[row * matrix.row_stride + at * matrix.column_stride];
+    }
+  }
+}
+
+Tensor with_contiguous_rows(const Context& context, const Tensor& stack) {
+  return stack.strides().back() == 1 ? stack : contiguous(context, stack);
+}
+
+void multiply_rows(const Matrix& a, std::int64_t rows, std::int64_t depth, const float* panels,
+                   std::int64_t columns, const simd::Finish& finish, bool is_paired) {
+  Interval{0, rows}.in_parts_of(most_block_rows, [&](Interval block) {
+    std::array<const float*, most_block_rows> starts;
+    for (std::int64_t row = 0; row < block.size(); ++row) starts[row] = a.row(block.first + row);
+    simd::multiply_panels({starts.data(), block.size(), 1, depth, 0, is_paired}, panels, columns,
+                          finish.from(block.first, 0));
+  });
+}
+
+void share_out(const Context& context, const Extents& extents,
+               FunctionRef<void(Interval rows, Interval strips)> compute) {
+  const auto [rows, strips, strip_width, depth] = extents;
+  const std::int64_t threads = context.workers.count();
+  // A few rows are bound by reading the weights, which costs as much as this many more.
+  const std::int64_t overhead = 2;
+  const std::int64_t whole = (rows + overhead) * strips * strip_width * depth;
+  const std::int64_t tasks = std::clamp<std::int64_t>(whole / least_work_per_task, 1, threads);
+
+  // A thread computes height x width, and fetches height + width from the others or from memory.
+  constexpr std::int64_t fetching = 4;
+  std::int64_t across = 1;
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
+  for (std::int64_t parts = 1; parts <= std::min(tasks, strips); ++parts) {
+    const std::int64_t height = (rows + tasks / parts - 1) / (tasks / parts);
+    const std::int64_t width = (strips + parts - 1) / parts * strip_width;
+    const std::int64_t time = height * width + fetching * (height + width);
+    if (time < least) std::tie(least, across) = std::pair(time, parts);
+  }
+  const std::int64_t down = std::min(rows, tasks / across);
+  if (down * across <= 1) return compute({0, rows}, {0, strips});
+  context.workers.parallel_for(static_cast<int>(down * across), [&](int task) {
+    compute(Interval{0, rows}.part(task / across, down),
+            Interval{0, strips}.part(task % across, across));
+  });
+}
+
+void multiply_stacks(const Context& context, const Tensor& a, const Tensor& b, const Tensor& c) {
+  const Shape places = c.shape().slice(0, c.rank() - 2);
+  const MatrixStack lefts(with_contiguous_rows(context, a), places);
+  const MatrixStack rights(b, places);
+  const MatrixStack results(c, places);
+  const Extents extents{c.shape()[places.rank()], panels_for(c.shape().back()), simd::panel_width(),
+                        a.shape().back()};
+  // Panels are used as soon as they are packed, while they are in cache.
+  const std::int64_t at_once =
+      std::max<std::int64_t>((32 << 10) / packed_size(extents.depth, 1), 1);
+
+  const auto multiply_part = [&](std::int64_t place, Interval rows, Interval strips) {
+    const Tensor room = context.allocate(
+        DType::float32, {std::min(at_once, strips.size()) * packed_size(extents.depth, 1)});
+    strips.in_parts_of(at_once, [&](Interval some) {
+      const std::int64_t left = some.first * extents.strip_width;
+      const std::int64_t columns =
+          std::min(some.last * extents.strip_width, c.shape().back()) - left;
+      pack_panels(rights[place].from(0, left), extents.depth, columns, data_of<float>(room));
+      multiply_rows(lefts[place].from(rows.first, 0), rows.size(), extents.depth,
+                    data_of<float>(room), columns,
+                    {results[place].from(rows.first, left).data, c.shape().back()});
+    });
+  };
+  // Threads take whole matrices if there are enough to go round.
+  if (places.element_count() >= 4L * context.workers.count()) {
+    const std::int64_t cost = c.size() / places.element_count() * extents.depth / 8 + 1;
+    return context.for_ranges(places.element_count(), cost,
+                              [&](std::int64_t first, std::int64_t last) {
+                                for (; first < last; ++first)
+                                  multiply_part(first, {0, extents.rows}, {0, extents.strips});
+                              });
+  }
+  for (std::int64_t place = 0; place < places.element_count(); ++place)
+    share_out(context, extents,
+              [&](Interval rows, Interval strips) { multiply_part(place, rows, strips); });
+}
+
+bool wants_pairs(const Context& context) {
+  return context.precision == Precision::bf16 && simd::vector_width() == 16 &&
+         onednn::has_instructions(dnnl::cpu_isa::avx512_core_bf16);
+}
+
+PanelMatrix::PanelMatrix(const Context& context, Tensor matrices, bool pairs)
+    : is_paired_(pairs),
+      depth_(matrices.shape()[matrices.rank() - 2] / (pairs ? 2 : 1)),
+      columns_(matrices.shape().back()),
+      group_size_(packed_size(depth_, columns_)) {
+  const std::int64_t groups = matrices.rank() > 2 ? matrices.shape()[0] : 1;
+  if (pairs) {
+    const Tensor by_column =
+        transposed(broadcast_to(matrices, {groups, 2 * depth_, columns_}), {0, 2, 1});
+    const Tensor paired = operand(context, contiguous(context, by_column));
+    matrices = transposed(paired.reshape({groups, columns_, depth_}), {0, 2, 1});
+  }
+  packed_ = BufferPool::uncached().allocate(sizeof(float) * groups * group_size_);
+  const std::int64_t width = simd::panel_width();
+  const MatrixStack stack(matrices, {groups});
+  for (std::int64_t group = 0; group < groups; ++group) {
+    context.for_ranges(panels_for(columns_), depth_ * width,
+                       [&](std::int64_t first, std::int64_t last) {
+                         pack_panels(stack[group].from(0, first * width), depth_,
+                                     std::min(last * width, columns_) - first * width,
+                                     const_cast<float*>(panels(group, first * width)));
+                       });
+  }
+}
+
+Tensor PanelMatrix::operand(const Context& context, const Tensor& x) const {
+  if (!is_paired_) return x;
+  Tensor pairs = context.allocate(DType::float32, {x.size() / 2});
+  context.for_ranges(pairs.size(), 1, [&](std::int64_t first, std::int64_t last) {
+    simd::pair_up(data_of<float>(x) + 2 * first, last - first, data_of<float>(pairs) + first);
+  });
+  return pairs;
+}
+
+void PanelMatrix::multiply(const Context& context, const Tensor& x,
+                           const simd::Finish& finish) const {
+  const std::int64_t width = simd::panel_width();
+  const Tensor given = operand(context, x);
+  const Matrix a{data_of<float>(given), depth_, 1};
+  share_out(context, {given.size() / depth_, panels_for(columns_), width, depth_},
+            [&](Interval rows, Interval strips) {
+              const std::int64_t left = strips.first * width;
+              multiply_rows(a.from(rows.first, 0), rows.size(), depth_, panels(0, left),
+                            std::min(strips.last * width, columns_) - left,
+                            finish.from(rows.first, left), is_paired_);
+            });
+}
+
+}  // namespace troupe::kernels::cpu

@@ -1,0 +1,81 @@
+#include "kernels/copy.hpp"
+#include "kernels/cuda/ops/reductions.hpp"
+#include "kernels/cuda/registry.hpp"
+#include "kernels/cuda/ops/windows.hpp"
+#include "support/fail.hpp"
+#include "messaging/tensor/strides.hpp"
+
+namespace troupe::kernels::cuda {
+namespace {
+
+struct Pool {
+  const ops::Window& window;
+  bool ceil_mode;
+  bool averages;
+  bool counts_padding = false;
+};
+
+void run_pool(Call& call, const Pool& pool) {
+  const Context& context = call.context();
+  const Shape& shape = call.input(0).shape();
+  const Tensor x = with_channels_last(context, call.input(0));
+  const Tensor& y = call.output(0, channels_last(call.output_shape()));
+  const int width = pack_width(shape[1], {x, y});
+  const device::WindowArguments arguments =
+      window_arguments(ir::pool_geometry(pool.window, pool.ceil_mode, shape), x, y, width);
+  Stream::of(context).run({"windows.cuh", "WindowArguments",
+                           fmt::format("pool<{}, {}, {}, {}>(arguments)", type_name(x.dtype()),
+                                       width, pool.averages, pool.counts_padding)},
+                          {arguments.threads, 128}, &arguments);
+}
+
+void run_pool_gradient(Call& call, const Pool& pool) {
+  const Context& context = call.context();
+  const Tensor& dx = call.output(0, channels_last(call.output_shape()));
+  const Tensor x = pool.averages ? dx : with_channels_last(context, call.input(1));
+  const Tensor dy = with_channels_last(context, call.input(0));
+  const device::WindowArguments arguments =
+      gradient_arguments(ir::pool_geometry(pool.window, pool.ceil_mode, dx.shape()), x, dy, dx);
+  Stream::of(context).run({"window_gradients.cuh", "WindowArguments",
+                           fmt::format("pool_gradient<{}, {}, {}>(arguments)",
+                                       type_name(dx.dtype()), pool.averages, pool.counts_padding)},
+                          {arguments.threads, 128}, &arguments);
+}
+
+void pool_globally(Call& call, ops::Reducer reducer) {
+  constexpr std::int64_t most_for_a_thread = 256;
+  const Tensor& x = call.input(0);
+  const Shape space = x.shape().slice(2);
+  if (x.size() > 0 && space.rank() >= 1 && space.rank() <= 3 &&
+      space.element_count() <= most_for_a_thread) {
+    const ops::Window whole{.kernel_shape = {space.begin(), space.end()}};
+    return run_pool(call, {whole, false, reducer == ops::Reducer::mean});
+  }
+  call.set_output(0, reduce(call.context(), reducer, x, ir::axes_from(2, x.rank())));
+}
+
+}  // namespace
+
+void add_pooling_kernels(KernelRegistry& registry) {
+  registry.add<ops::AveragePool>([](Call& call) {
+    const auto& op = call.op<ops::AveragePool>();
+    run_pool(call, {op.window, op.ceil_mode, true, op.count_include_pad});
+  });
+  const auto max_pool = [](Call& call) {
+    run_pool(call, {call.op<ops::MaxPool>().window, call.op<ops::MaxPool>().ceil_mode, false});
+  };
+  registry.add<ops::MaxPool>(max_pool).only_if(
+      [](const ir::Node& node) { return node.outputs.size() == 1; });
+  registry.add<ops::AveragePoolGradient>([](Call& call) {
+    const auto& op = call.op<ops::AveragePoolGradient>().pool;
+    run_pool_gradient(call, {op.window, op.ceil_mode, true, op.count_include_pad});
+  });
+  registry.add<ops::MaxPoolGradient>([](Call& call) {
+    const auto& op = call.op<ops::MaxPoolGradient>().pool;
+    run_pool_gradient(call, {op.window, op.ceil_mode, false});
+  });
+  registry.add<ops::GlobalAveragePool>([](Call& call) { pool_globally(call, ops::Reducer::mean); });
+  registry.add<ops::GlobalMaxPool>([](Call& call) { pool_globally(call, ops::Reducer::max); });
+}
+
+}  // namespace troupe::kernels::cuda

@@ -1,0 +1,280 @@
+#include "kernels/simd/panels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/panels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/simd/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// Every band passes over a block of weights while that stays in the second-level cache, beside the
+/// next block. A block is several shallow panels, or a slab of a deep one.
+constexpr std::int64_t block_floats = 16 << 10;
+constexpr std::int64_t deepest_slab = 2 * block_floats / panel;
+
+/// Cuts rows into bands whose heights differ by one at most, so that none is too thin to be fast.
+struct Bands {
+  explicit Bands(std::int64_t rows)
+      : count((rows + band - 1) / band), lower(rows / count), taller(rows % count) {}
+
+  std::int64_t height(std::int64_t index) const { return index < taller ? lower + 1 : lower; }
+
+  std::int64_t count;
+  std::int64_t lower;
+  std::int64_t taller;
+};
+
+/// Computes a band, with `Kernel::run<rows, vectors>(piece, column, end)`.
+template <class Kernel>
+void run_band(const Piece& piece, std::int64_t rows, std::int64_t columns) {
+  static constexpr auto tiles = []<int... index>(std::integer_sequence<int, index...> /*all*/) {
+    return std::array{
+        &Kernel::template run<index / panel_vectors + 1, index % panel_vectors + 1>...};
+  }(std::make_integer_sequence<int, band * panel_vectors>());
+  const auto* const by_vectors = &tiles[(rows - 1) * panel_vectors];
+  const std::int64_t whole = columns / panel * panel;
+  if (whole > 0) by_vectors[panel_vectors - 1](piece, 0, whole);
+  if (whole < columns) by_vectors[(columns - whole - 1) / lanes](piece, whole, columns);
+}
+
+/// `sum + a * b`, or for pairs of bfloat16 the sum of both products.
+template <bool is_paired>
+HWY_INLINE Floats add_product(Floats a, Floats b, Floats sum) {
+  if constexpr (!is_paired) return hn::MulAdd(a, b, sum);
+#if HWY_TARGET == HWY_AVX3
+  // Highway has this only in a later target, which would add a third to the time of a build.
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+#else
+  const hn::Repartition<hwy::bfloat16_t, FloatTag> halves;
+  return sum + hn::WidenMulPairwiseAdd(floats, hn::BitCast(halves, a), hn::BitCast(halves, b));
+#endif
+}
+
+template <bool is_paired>
+struct Multiply {
+  template <int rows, int vectors>
+  static HWY_NOINLINE void run(const Piece& piece, std::int64_t column, std::int64_t end) {
+    for (; column < end; column += vectors * lanes) {
+      Tile<rows, vectors> tile;
+      tile.clear();
+      const float* weights = piece.weights + column * piece.depth;
+      const float* upcoming = weights + piece.ahead;
+      for (std::int64_t segment = 0; segment < piece.rows.segments; ++segment) {
+        add_segment(tile, piece, piece.rows.starts + segment * piece.rows.count, weights, upcoming);
+      }
+      tile.store(piece.finish, column, end);
+    }
+  }
+
+  template <int rows, int vectors>
+  static HWY_INLINE void add_segment(Tile<rows, vectors>& tile, const Piece& piece,
+                                     const float* const* starts, const float*& weights,
+                                     const float*& upcoming) {
+    const std::int64_t end = piece.rows.offset + piece.rows.segment_length;
+    HWY_UNROLL(2)
+    for (std::int64_t k = piece.rows.offset; k < end; ++k, weights += panel) {
+      if constexpr (vectors <= panel_vectors) {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += piece.pace;
+      }
+      tile.each([&](Floats& sum, int row, int vector) HWY_ATTR {
+        const float* const from =
+            weights + vector / panel_vectors * panel * piece.depth + vector % panel_vectors * lanes;
+        sum = add_product<is_paired>(hn::Set(floats, starts[row][k]), hn::Load(floats, from), sum);
+      });
+    }
+  }
+};
+
+/// One to three rows have too few sums in a panel to keep the CPU busy, so they take several panels
+/// at once. Returns how many columns that covered.
+std::int64_t multiply_few_rows(const Rows& rows, const float* panels, std::int64_t columns,
+                               const Finish& finish) {
+  const Piece piece{rows, panels, rows.segments * rows.segment_length, 0, finish};
+  const auto run = [&]<int height, int vectors>() {
+    const std::int64_t end = columns / (vectors * lanes) * (vectors * lanes);
+    (rows.is_paired ? Multiply<true>::run<height, vectors>
+                    : Multiply<false>::run<height, vectors>)(piece, 0, end);
+    return end;
+  };
+  switch (rows.count) {
+    case 1: return run.operator()<1, 8>();
+    case 2: return run.operator()<2, 4>();
+    case 3: return run.operator()<3, 4>();
+    default: return 0;
+  }
+}
+
+/// What `rows` has from `top` on, as far as a slab reaches: whole segments, or a part of one.
+Rows slab_of(Rows rows, std::int64_t top) {
+  const auto [segment, offset] = std::div(top, rows.segment_length);
+  rows.starts += segment * rows.count;
+  rows.segments =
+      std::clamp<std::int64_t>(deepest_slab / rows.segment_length, 1, rows.segments - segment);
+  rows.segment_length = std::min(rows.segment_length - offset, deepest_slab);
+  rows.offset += offset;
+  return rows;
+}
+
+/// A block of columns, slab by slab.
+void multiply_slabs(const Rows& rows, const float* panels, std::int64_t columns, Finish sums) {
+  const std::int64_t depth = rows.segments * rows.segment_length;
+  const std::int64_t width = (columns + panel - 1) / panel * panel;
+  for (std::int64_t top = 0, bottom = 0; top < depth; top = bottom) {
+    const Rows slab = slab_of(rows, top);
+    bottom += slab.segments * slab.segment_length;
+    Piece piece{slab, panels + top * panel, depth, (bottom - top) * width, sums};
+    piece.finish.clips &= bottom == depth;
+    multiply_block(piece, columns);
+    sums.bias = nullptr;
+    sums.residual = sums.y;
+  }
+}
+
+void multiply_by_panels(const Rows& rows, const float* panels, std::int64_t columns,
+                        const Finish& finish) {
+  // The function waits for long rows, though not until they have left the cache.
+  constexpr std::int64_t long_row = 256;
+  const std::int64_t depth = rows.segments * rows.segment_length;
+  if (depth == 0) return multiply_block({rows, panels, 0, 0, finish}, columns);
+  const std::int64_t width = std::max<std::int64_t>(block_floats / depth / panel, 1) * panel;
+  std::int64_t done = multiply_few_rows(rows, panels, columns, finish);
+  for (std::int64_t finished = 0; finished < columns; finished = done) {
+    while (done < std::min(finished + long_row, columns)) {
+      const std::int64_t count = std::min(width, columns - done);
+      multiply_slabs(rows, panels + done * depth, count, finish.from(0, done));
+      done += count;
+    }
+    apply_function(finish.from(0, finished), rows.count, done - finished);
+  }
+}
+
+struct Weigh {
+  template <int rows, int vectors>
+  static HWY_NOINLINE void run(const Piece& piece, std::int64_t column, std::int64_t end) {
+    for (; column < end; column += vectors * lanes) {
+      Tile<rows, vectors> tile;
+      tile.clear();
+      const auto last = static_cast<std::size_t>(end - column - (vectors - 1) * lanes);
+      last >= lanes ? add_segments<false>(tile, piece, column, last)
+                    : add_segments<true>(tile, piece, column, last);
+      tile.store(piece.finish, column, end);
+    }
+  }
+
+  template <bool is_short, int rows, int vectors>
+  static HWY_INLINE void add_segments(Tile<rows, vectors>& tile, const Piece& piece,
+                                      std::int64_t column, std::size_t last) {
+    const float* weights = piece.weights + column * piece.depth;
+    const float* const* starts = piece.rows.starts;
+    for (std::int64_t segment = 0; segment < piece.depth; ++segment) {
+      tile.each([&](Floats& sum, int row, int vector) HWY_ATTR {
+        const Floats x =
+            load_part<is_short>(starts[row] + column + vector * lanes, vector == vectors - 1, last);
+        sum = hn::MulAdd(x, hn::Load(floats, weights + vector * lanes), sum);
+      });
+      weights += panel;
+      starts += piece.rows.count;
+    }
+  }
+};
+
+void weigh_by_panels(const Rows& rows, const float* panels, const Finish& finish) {
+  Piece piece{rows, panels, rows.segments, 0, finish};
+  const Bands bands(rows.count);
+  for (std::int64_t index = 0; index < bands.count; ++index) {
+    const std::int64_t height = bands.height(index);
+    run_band<Weigh>(piece, height, rows.segment_length);
+    piece.rows.starts += height;
+    piece.finish = piece.finish.from(height, 0);
+  }
+  apply_function(finish, rows.count, rows.segment_length);
+}
+
+void fill_panels(const float* matrix, std::int64_t row_stride, std::int64_t depth,
+                 std::int64_t columns, float* panels) {
+  // A few rows at a time, so that both sides are read and written in runs.
+  constexpr std::int64_t height = 16;
+  for (std::int64_t top = 0; top < depth; top += height) {
+    for (std::int64_t left = 0; left < columns; left += panel) {
+      for (std::int64_t row = top; row < std::min(top + height, depth); ++row) {
+        const float* const from = matrix + row * row_stride + left;
+        float* const to = panels + left * depth + row * panel;
+        left + panel <= columns ? hwy::CopyBytes<panel * sizeof(float)>(from, to)
+                                : hwy::CopyBytes(from, to, (columns - left) * sizeof(float));
+      }
+    }
+  }
+}
+
+void round_to_pairs(const float* x, std::int64_t count, float* pairs) {
+  const hn::Rebind<hwy::bfloat16_t, FloatTag> narrow;
+  auto* const halves = reinterpret_cast<hwy::bfloat16_t*>(pairs);
+  std::int64_t at = 0;
+  for (; at + lanes <= 2 * count; at += lanes)
+    hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(floats, x + at)), narrow, halves + at);
+  const auto rest = static_cast<std::size_t>(2 * count - at);
+  hn::StoreN(hn::DemoteTo(narrow, hn::LoadN(floats, x + at, rest)), narrow, halves + at, rest);
+}
+
+std::array<std::int64_t, 2> widths() { return {lanes, panel}; }
+
+}  // namespace
+
+void multiply_block(Piece piece, std::int64_t columns) {
+  const Bands bands(piece.rows.count);
+  piece.pace = (panel + bands.count - 1) / bands.count;
+  for (std::int64_t index = 0; index < bands.count; ++index) {
+    const std::int64_t height = bands.height(index);
+    piece.rows.is_paired ? run_band<Multiply<true>>(piece, height, columns)
+                         : run_band<Multiply<false>>(piece, height, columns);
+    piece.rows.starts += height;
+    piece.ahead += piece.rows.segments * piece.rows.segment_length * piece.pace;
+    piece.finish = piece.finish.from(height, 0);
+  }
+}
+
+}  // namespace troupe::kernels::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::kernels::cpu::simd {
+
+HWY_EXPORT(widths);
+HWY_EXPORT(round_to_pairs);
+HWY_EXPORT(fill_panels);
+HWY_EXPORT(multiply_by_panels);
+HWY_EXPORT(weigh_by_panels);
+
+std::int64_t vector_width() { return HWY_DYNAMIC_DISPATCH(widths)()[0]; }
+std::int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(widths)()[1]; }
+
+void copy_to_panels(const float* matrix, std::int64_t row_stride, std::int64_t depth,
+                    std::int64_t columns, float* panels) {
+  HWY_DYNAMIC_DISPATCH(fill_panels)(matrix, row_stride, depth, columns, panels);
+}
+
+void pair_up(const float* x, std::int64_t count, float* pairs) {
+  HWY_DYNAMIC_DISPATCH(round_to_pairs)(x, count, pairs);
+}
+
+void multiply_panels(const Rows& rows, const float* panels, std::int64_t columns,
+                     const Finish& finish) {
+  HWY_DYNAMIC_DISPATCH(multiply_by_panels)(rows, panels, columns, finish);
+}
+
+void weigh_segments(const Rows& rows, const float* panels, const Finish& finish) {
+  HWY_DYNAMIC_DISPATCH(weigh_by_panels)(rows, panels, finish);
+}
+
+}  // namespace troupe::kernels::cpu::simd
+#endif

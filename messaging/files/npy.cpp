@@ -1,0 +1,185 @@
+// NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <ostream>
+
+#include "messaging/tensor/dtypes.hpp"
+#include "support/fail.hpp"
+#include "support/input_file.hpp"
+#include "messaging/files/npy.hpp"
+#include "support/output_file.hpp"
+#include "messaging/tensor/strides.hpp"
+#include "messaging/tensor/tensor_body.hpp"
+#include "troupe/files.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr std::uint32_t longest_header = 1 << 16;
+
+struct Code {
+  std::string_view text;
+  DType dtype;
+};
+
+constexpr std::array<Code, 14> codes{{
+    {"f2", DType::float16},
+    {"f4", DType::float32},
+    {"f8", DType::float64},
+    {"i1", DType::int8},
+    {"i2", DType::int16},
+    {"i4", DType::int32},
+    {"i8", DType::int64},
+    {"u1", DType::uint8},
+    {"u2", DType::uint16},
+    {"u4", DType::uint32},
+    {"u8", DType::uint64},
+    {"b1", DType::boolean},
+    {"c8", DType::complex64},
+    {"c16", DType::complex128},
+}};
+
+struct Header {
+  DType dtype = DType::undefined;
+  Shape shape;
+  bool big_endian = false;
+  bool column_major = false;
+  std::uint64_t data_offset = 0;
+};
+
+/// The text of `dict` from where the value of `key` starts.
+std::string_view value_of(std::string_view dict, std::string_view key) {
+  const std::size_t start = dict.find_first_not_of(": ", dict.find(':', dict.find(key)));
+  require(start != std::string_view::npos, "its header has no {}", key);
+  return dict.substr(start);
+}
+
+Shape parse_shape(std::string_view tuple) {
+  require(tuple.starts_with('(') && tuple.find(')') != std::string_view::npos,
+          "its shape is malformed");
+  Shape shape;
+  // Python 2 wrote an L after long integers.
+  while (tuple.remove_prefix(tuple.find_first_not_of("(, L")), !tuple.starts_with(')')) {
+    std::int64_t dim = -1;
+    tuple.remove_prefix(std::from_chars(tuple.begin(), tuple.end(), dim).ptr - tuple.begin());
+    require(dim >= 0, "its shape is malformed");
+    shape.push_back(dim);
+  }
+  return shape;
+}
+
+using ByteSource = FunctionRef<void(std::span<std::byte>)>;
+
+Header read_header(std::uint64_t size, ByteSource read) {
+  const auto next = [&](std::size_t count) {
+    require(count <= size, "it is truncated");
+    size -= count;
+    std::string bytes(count, 0);
+    read(std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+  };
+  const std::string lead = next(8);
+  require(lead.starts_with(npy_mark), "it is of another format");
+  const int version = static_cast<unsigned char>(lead[npy_mark.size()]);
+  require(version >= 1 && version <= 3, "it has version {}; versions 1 to 3 are read", version);
+  const std::size_t length_size = version == 1 ? 2 : 4;
+  std::uint32_t length = 0;
+  std::ranges::copy(next(length_size), reinterpret_cast<char*>(&length));
+  require(length <= longest_header, "its header is over {} bytes long", longest_header);
+  const std::string dict = next(length);
+
+  std::string_view descr = value_of(dict, "descr").substr(1);
+  descr = descr.substr(0, descr.find_first_of("'\""));
+  const auto* const code =
+      std::ranges::find(codes, descr.substr(std::min<std::size_t>(descr.size(), 1)), &Code::text);
+  require(!descr.ends_with('O'), "it is a pickle, which could run code, and is never read");
+  require(code != codes.end(), "its dtype is {}; only numbers and booleans are read",
+          in_quotes(descr));
+  return {.dtype = code->dtype,
+          .shape = parse_shape(value_of(dict, "shape")),
+          .big_endian = descr.starts_with('>'),
+          .column_major = value_of(dict, "fortran_order").starts_with("True"),
+          .data_offset = 8 + length_size + length};
+}
+
+Tensor read_elements(std::uint64_t size, ByteSource read, const Header& header) {
+  const std::size_t needed = byte_size(header.dtype, header.shape.element_count());
+  require(needed <= size - header.data_offset,
+          "it is truncated: {}{} needs {} bytes, and {} are there", header.dtype, header.shape,
+          needed, size - header.data_offset);
+  Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
+  const std::span<std::byte> bytes = tensor.edit_bytes();
+  read(bytes);
+
+  if (header.big_endian) {
+    const std::size_t width =
+        byte_width(header.dtype) / (dtypes::complex.contains(header.dtype) ? 2 : 1);
+    for (std::size_t at = 0; at < needed; at += width)
+      std::ranges::reverse(bytes.subspan(at, width));
+  }
+  if (header.dtype == DType::boolean) {
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
+  }
+  if (!header.column_major) return tensor;
+  AxisOrder reversed;
+  for (auto axis = static_cast<std::int64_t>(header.shape.rank()); axis-- > 0;) {
+    reversed.push_back(axis);
+  }
+  return view(tensor, header.shape, strides_in_order(header.shape, reversed)).contiguous();
+}
+
+std::string header_for(const Code& code, const Shape& shape) {
+  const auto show = [](std::int64_t dim) { return std::to_string(dim); };
+  std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 bit_width(code.dtype) == 8 ? '|' : '<', code.text,
+                                 comma_separated(shape, show), shape.rank() == 1 ? "," : "");
+  // The elements start on a multiple of 64.
+  dict.append(63 - (npy_mark.size() + 4 + dict.size()) % 64, ' ').push_back('\n');
+  const std::array<char, 4> version_and_length{1, 0, static_cast<char>(dict.size() % 256),
+                                               static_cast<char>(dict.size() / 256)};
+  return std::string(npy_mark).append(version_and_length.data(), 4).append(dict);
+}
+
+}  // namespace
+
+Tensor parse_npy(std::uint64_t size, FunctionRef<void(std::span<std::byte>)> read) {
+  return read_elements(size, read, read_header(size, read));
+}
+
+Tensor read_npy(const std::filesystem::path& path) {
+  const InputFile file(path);
+  try {
+    if (file.read_up_to(0, npy_mark.size()) != npy_mark) {
+      const std::string impostor = file.recognise_impostor();
+      fail(ErrorCode::invalid_argument, "it is {}",
+           impostor.empty() ? "of another format" : impostor);
+    }
+    std::uint64_t place = 0;
+    return parse_npy(file.size(), [&](std::span<std::byte> target) {
+      file.read(std::exchange(place, place + target.size()), target);
+    });
+  } catch (const Error& error) {
+    fail(error.code(), "cannot read {} as a .npy file: {}", path.string(), error.what());
+  }
+}
+
+void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  require(tensor.dtype() != DType::string, "cannot write {}: strings are not written as .npy",
+          path.string());
+  const auto* const code = std::ranges::find(codes, tensor.dtype(), &Code::dtype);
+  if (code == codes.end()) {
+    write_npy(path, tensor.cast(is_floating(tensor.dtype()) ? DType::float32 : DType::int8));
+    return;
+  }
+
+  const Tensor elements = tensor.contiguous();
+  replace_file(path, [&](std::ostream& file) {
+    file << header_for(*code, tensor.shape());
+    file.write(data_of<const char>(elements), std::ssize(elements.bytes()));
+  });
+}
+
+}  // namespace troupe

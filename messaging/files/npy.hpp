@@ -1,0 +1,14 @@
+#pragma once
+
+#include "support/function_ref.hpp"
+#include "troupe/tensor.hpp"
+
+namespace troupe {
+
+/// How a .npy file starts.
+inline constexpr std::string_view npy_mark = "\x93NUMPY";
+
+/// Reads the `size` bytes of such a file from start to end. `read` fills what it is given.
+Tensor parse_npy(std::uint64_t size, FunctionRef<void(std::span<std::byte>)> read);
+
+}  // namespace troupe

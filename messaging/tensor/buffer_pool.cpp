@@ -1,0 +1,245 @@
+#include "messaging/tensor/buffer_pool.hpp"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <new>
+
+#include "support/fail.hpp"
+#include "support/machine.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr std::size_t alignment = 64;
+constexpr std::size_t page = std::size_t{4} << 10;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+/// Bounds the search for a block.
+constexpr std::size_t most_idle_blocks = 512;
+
+std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
+
+std::byte* align_up(std::byte* address, std::size_t step) {
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  return address + (round_up(number, step) - number);
+}
+
+/// Maps whole pages. Large blocks start on a huge page, which saves faults and TLB misses.
+std::byte* map_pages(std::size_t size) {
+  const std::size_t slack = size >= huge_page ? huge_page : 0;
+  void* mapping =
+      mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* const start = static_cast<std::byte*>(mapping);
+  if (slack == 0) return start;
+  std::byte* const data = align_up(start, huge_page);
+  if (data != start) munmap(start, data - start);
+  munmap(data + size, start + slack - data);
+  madvise(data, size, MADV_HUGEPAGE);
+  return data;
+}
+
+/// One allocation that holds the count and, after it, the bytes.
+class SmallBuffer final : public Buffer {
+ public:
+  struct Room {
+    std::size_t bytes;
+  };
+
+  static void* operator new(std::size_t header, Room room) {
+    return ::operator new(header + alignment + room.bytes);
+  }
+  static void operator delete(void* memory, Room /*room*/) { ::operator delete(memory); }
+  // NOLINTNEXTLINE(misc-new-delete-overloads): it frees what the placement form allocates.
+  static void operator delete(void* memory) { ::operator delete(memory); }
+
+  SmallBuffer(std::size_t size, BufferPool::Charge charge)
+      : Buffer(align_up(reinterpret_cast<std::byte*>(this + 1), alignment), size, Ownership::owned),
+        charge_(std::move(charge)) {}
+
+ private:
+  BufferPool::Charge charge_;
+};
+
+/// About what a small tensor takes besides its elements: its shape, its strides and its headers.
+constexpr std::size_t small_overhead = 400;
+
+std::size_t whole_steps(std::size_t bytes) { return bytes - bytes % BufferPool::smallest_pooled; }
+
+std::size_t number_of_this_thread() {
+  static std::atomic<std::size_t> numbered = 0;
+  static constinit thread_local std::size_t number = 0;
+  if (number == 0) number = ++numbered;
+  return number;
+}
+
+}  // namespace
+
+/// The sum of some charges. The pool has one of a byte, and the last to be refunded deletes it.
+struct alignas(64) BufferPool::Tally {
+  std::atomic<std::size_t> bytes = 1;
+  /// How many of them are among the pool's bytes in use. It changes under the pool's mutex.
+  std::atomic<std::size_t> counted = 0;
+};
+
+void BufferPool::Refund::operator()(Tally* tally) const noexcept {
+  if (tally->bytes.fetch_sub(bytes, std::memory_order_acq_rel) == bytes) delete tally;
+}
+
+class BufferPool::PooledBuffer final : public Buffer {
+ public:
+  PooledBuffer(std::shared_ptr<BufferPool> pool, const Block& block)
+      : Buffer(block.data, block.size, Ownership::owned), pool_(std::move(pool)) {}
+  PooledBuffer(BufferPool& pool, std::size_t bytes)
+      : PooledBuffer(pool.shared_from_this(), pool.take(bytes)) {
+    // For AddressSanitizer, the rest of a block is out of bounds, and so is one that is idle.
+    ASAN_POISON_MEMORY_REGION(data(), size());
+    ASAN_UNPOISON_MEMORY_REGION(data(), bytes);
+  }
+
+  ~PooledBuffer() override {
+    ASAN_POISON_MEMORY_REGION(data(), size());
+    pool_->put_back({data(), size()});
+  }
+
+ private:
+  std::shared_ptr<BufferPool> pool_;
+};
+
+BufferPool::BufferPool(const Options& options) : options_(options) {
+  for (Charge& tally : tallies_) tally = Charge(new Tally, {1});
+}
+
+BufferPool::~BufferPool() { shed_idle_down_to(0); }
+
+BufferPool& BufferPool::uncached() {
+  // Never destroyed, so that other static objects may make tensors in their destructors.
+  static auto& pool = *new std::shared_ptr(
+      std::make_shared<BufferPool>(Options{.limit = usable_memory(), .idle_limit = 0}));
+  return *pool;
+}
+
+BufferRef BufferPool::allocate(std::size_t bytes) {
+  if (bytes >= smallest_pooled) return BufferRef(std::make_unique<PooledBuffer>(*this, bytes));
+  return BufferRef(std::unique_ptr<Buffer>(new (SmallBuffer::Room{bytes})
+                                               SmallBuffer(bytes, charge(bytes + small_overhead))));
+}
+
+BufferPool::Charge BufferPool::charge(std::size_t bytes) {
+  if (bytes == 0) return {nullptr, {0}};
+  Tally& tally = *tallies_[number_of_this_thread() % tallies_.size()];
+  if (whole_steps(tally.bytes.load(std::memory_order_relaxed) + bytes) >
+      tally.counted.load(std::memory_order_relaxed)) {
+    count(tally, bytes);
+  }
+  tally.bytes.fetch_add(bytes, std::memory_order_relaxed);
+  return {&tally, {bytes}};
+}
+
+void BufferPool::count(Tally& tally, std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto uncounted = [&] {
+    const std::size_t total = whole_steps(tally.bytes + bytes);
+    return total - std::min(total, tally.counted.load());
+  };
+  if (uncounted() > most_bytes_in_use_ - bytes_in_use_) recount();
+  const std::size_t more = uncounted();
+  if (more > room()) refuse(bytes);
+  shed_idle_down_to(room() - more);
+  tally.counted += more;
+  note_use(more);
+}
+
+void BufferPool::recount() {
+  for (const Charge& tally : tallies_) {
+    const std::size_t total = whole_steps(tally->bytes);
+    if (total < tally->counted) bytes_in_use_ -= tally->counted.exchange(total) - total;
+  }
+}
+
+void BufferPool::refuse(std::size_t bytes) const {
+  fail(ErrorCode::out_of_memory,
+       "cannot allocate {} bytes: the memory limit is {} bytes, and {} are in use", bytes,
+       options_.limit, bytes_in_use_);
+}
+
+void BufferPool::note_use(std::size_t bytes) {
+  bytes_in_use_ += bytes;
+  most_bytes_in_use_ = std::max(most_bytes_in_use_, bytes_in_use_);
+}
+
+BufferPool::Block BufferPool::take(std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  // A count that is out of date matters only at a new peak, or at the limit.
+  if (bytes > most_bytes_in_use_ - bytes_in_use_) recount();
+  if (bytes > room()) refuse(bytes);
+
+  // The smallest idle block that fits without wasting most of itself; the newest among equals.
+  auto best = idle_.end();
+  for (auto block = idle_.begin(); block != idle_.end(); ++block) {
+    const bool fits = block->size >= bytes && block->size / 4 <= bytes;
+    if (fits && (best == idle_.end() || block->size <= best->size)) best = block;
+  }
+  Block block;
+  if (best != idle_.end()) {
+    block = *best;
+    idle_.erase(best);
+    bytes_idle_ -= block.size;
+  } else {
+    // Rounding to an eighth lets a tensor that grows a little on each call keep its block.
+    const std::size_t step = std::max(page, std::bit_floor(bytes) / 8);
+    block.size = std::min(round_up(bytes, step), room());
+    shed_idle_down_to(room() - block.size);
+    idle_.reserve(most_idle_blocks + 1);
+    block.data = map_pages(round_up(block.size, page));
+    if (block.data == nullptr) {
+      fail(ErrorCode::out_of_memory, "cannot allocate {} bytes: the system refused", bytes);
+    }
+  }
+  note_use(block.size);
+  return block;
+}
+
+void BufferPool::put_back(Block block) noexcept {
+  const std::scoped_lock lock(mutex_);
+  bytes_in_use_ -= block.size;
+  bytes_idle_ += block.size;
+  idle_.push_back(block);
+  shed_idle_down_to(options_.idle_limit);
+}
+
+void BufferPool::shed_idle_down_to(std::size_t bytes) noexcept {
+  while (bytes_idle_ > bytes || idle_.size() > most_idle_blocks) {
+    const Block& oldest = idle_.front();
+    ASAN_UNPOISON_MEMORY_REGION(oldest.data, oldest.size);
+    munmap(oldest.data, oldest.size);
+    bytes_idle_ -= oldest.size;
+    idle_.erase(idle_.begin());
+  }
+}
+
+void BufferPool::trim() {
+  const std::scoped_lock lock(mutex_);
+  shed_idle_down_to(0);
+}
+
+std::size_t BufferPool::bytes_in_use() {
+  const std::scoped_lock lock(mutex_);
+  recount();
+  return bytes_in_use_;
+}
+
+std::size_t BufferPool::most_bytes_in_use() const {
+  const std::scoped_lock lock(mutex_);
+  return most_bytes_in_use_;
+}
+
+std::size_t BufferPool::bytes_idle() const {
+  const std::scoped_lock lock(mutex_);
+  return bytes_idle_;
+}
+
+}  // namespace troupe

@@ -1,0 +1,2 @@
+troupe_sources(sources .)
+troupe_layer(support SOURCES ${sources} USES ${CMAKE_DL_LIBS})
