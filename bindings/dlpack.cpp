@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "messaging/tensor/dtypes.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 namespace {

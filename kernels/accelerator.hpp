@@ -23,9 +23,9 @@ class Marker {
 
 /// Commands that can be launched as one, again and again. It outlasts its launches, of which one
 /// at a time is in flight.
-class Recording {
+class CommandGraph {
  public:
-  virtual ~Recording() = default;
+  virtual ~CommandGraph() = default;
 };
 
 /// Commands that the device carries out in order. No call waits for the device.
@@ -49,15 +49,15 @@ class Queue {
   /// Copies `source`, broadcast if need be, into `target`, which is not empty. It converts as Cast
   /// does, and takes any strides. A source of one element may be on the host, and is read at once.
   virtual void copy(const Tensor& source, const Tensor& target) = 0;
-  virtual void launch(const Recording& recording) = 0;
+  virtual void launch(const CommandGraph& recording) = 0;
   virtual std::unique_ptr<Marker> mark() = 0;
   /// Has `body` add commands of its own, through what the device's own API calls this queue.
   virtual void lend(FunctionRef<void(void* handle)> body) = 0;
 };
 
 /// Makes a recording, on one thread, which may use other queues meanwhile. After any exception the
-/// recorder is destroyed, and that leaves the device usable.
-class Recorder {
+/// capture is destroyed, and that leaves the device usable.
+class Capture {
  public:
   using Body = FunctionRef<void()>;
 
@@ -74,7 +74,7 @@ class Recorder {
     counter_count,
   };
 
-  virtual ~Recorder() = default;
+  virtual ~Capture() = default;
 
   /// Takes the commands to record, which are `copy` and kernels. Inside a body, it is another one.
   virtual Queue& queue() = 0;
@@ -90,7 +90,7 @@ class Recorder {
   virtual void read_row(const Tensor& table, const Tensor& counters, const Tensor& row) = 0;
   virtual void write_row(const Tensor& row, const Tensor& counters, const Tensor& table) = 0;
 
-  virtual std::unique_ptr<Recording> finish() = 0;
+  virtual std::unique_ptr<CommandGraph> finish() = 0;
 };
 
 /// One device. Any thread may call it. It outlasts all that it makes.
@@ -103,7 +103,7 @@ class Accelerator {
   virtual std::size_t capacity() const = 0;
 
   virtual std::unique_ptr<Queue> make_queue() = 0;
-  virtual std::unique_ptr<Recorder> make_recorder() = 0;
+  virtual std::unique_ptr<Capture> make_capture() = 0;
 
   /// Host memory that transfers can use, and that kernels can write to at the same address.
   virtual std::byte* pin(std::size_t bytes) = 0;

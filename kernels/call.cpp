@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "kernels/copy.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels {
 namespace {

@@ -30,11 +30,11 @@ void Context::for_ranges(std::int64_t count, std::int64_t cost,
     return;
   }
   const int tasks = static_cast<int>(
-      std::min({worthwhile, static_cast<double>(count), static_cast<double>(workers.count())}));
+      std::min({worthwhile, static_cast<double>(count), static_cast<double>(threads.count())}));
   const auto start = [&](std::int64_t task) {
     return count / tasks * task + std::min(task, count % tasks);
   };
-  workers.parallel_for(tasks, [&](int task) { body(start(task), start(task + 1)); });
+  threads.parallel_for(tasks, [&](int task) { body(start(task), start(task + 1)); });
 }
 
 }  // namespace troupe::kernels

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "support/function_ref.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/function_ref.hpp"
 #include "troupe/runtime.hpp"
 
 namespace troupe::kernels {
@@ -11,9 +11,9 @@ namespace troupe::kernels {
 class Offload;
 
 /// The threads that a kernel may spread over.
-class Workers {
+class Threads {
  public:
-  virtual ~Workers() = default;
+  virtual ~Threads() = default;
 
   virtual int count() const = 0;
   /// Runs `task(0)` to `task(tasks - 1)` and waits for them. Several callers may be inside at once,
@@ -23,7 +23,7 @@ class Workers {
 
 /// What a device lends to the kernels that run on it.
 struct Context {
-  Workers& workers;
+  Threads& threads;
   BufferPool& memory;
   Precision precision = Precision::f32;
   /// Null on the CPU. With it, tensors are allocated and copied on an accelerator.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/simd/simd.hpp"
 #include "kernels/offload.hpp"
+#include "kernels/simd/simd.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/strides.hpp"

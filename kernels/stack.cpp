@@ -5,8 +5,8 @@
 
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels {
 

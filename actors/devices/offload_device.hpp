@@ -4,8 +4,8 @@
 #include <span>
 
 #include "actors/devices/pinned_pool.hpp"
-#include "actors/devices/watcher.hpp"
 #include "actors/devices/supervised_device.hpp"
+#include "actors/devices/watcher.hpp"
 
 namespace troupe::actors {
 

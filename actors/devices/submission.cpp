@@ -3,8 +3,8 @@
 #include "actors/devices/backlog.hpp"
 #include "actors/devices/device_buffer.hpp"
 #include "kernels/copy.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -17,7 +17,7 @@ std::size_t bytes_in(const Tensor& tensor) { return byte_size(tensor.dtype(), te
 
 Submission::Submission(OffloadDevice& device, const kernels::Context& host, Backlog* backlog)
     : device_(device),
-      context_{host.workers, host.memory, host.precision, this},
+      context_{host.threads, host.memory, host.precision, this},
       backlog_(backlog) {}
 
 void Submission::read(const Value& value) {
@@ -75,7 +75,7 @@ void Submission::upload(const Tensor& source, const Tensor& target) {
   if (target.size() == 0) return;
   const Tensor staged = tensor_over(held_.emplace_back(device_.pinned().allocate(bytes_in(target))),
                                     target.dtype(), target.shape(), target.strides());
-  kernels::copy({context_.workers, context_.memory}, source, staged);
+  kernels::copy({context_.threads, context_.memory}, source, staged);
   write(target);
   queue().transfer(data_of(staged), data_of(target), bytes_in(target));
 }

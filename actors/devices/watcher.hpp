@@ -4,8 +4,8 @@
 #include <condition_variable>
 #include <thread>
 
-#include "actors/scheduler/drive.hpp"
 #include "actors/devices/work.hpp"
+#include "actors/scheduler/drive.hpp"
 
 namespace troupe::actors {
 

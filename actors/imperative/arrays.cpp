@@ -2,9 +2,9 @@
 
 #include "actors/imperative/arrays.hpp"
 
+#include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/recorder.hpp"
-#include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/tracing.hpp"
 #include "graph/builder/operator.hpp"
 #include "kernels/copy.hpp"

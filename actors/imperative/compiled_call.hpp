@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/nodes/frame.hpp"
 #include "actors/model/runtime_core.hpp"
+#include "actors/nodes/frame.hpp"
 
 namespace troupe::actors {
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "actors/imperative/call.hpp"
+#include "actors/imperative/call_cache.hpp"
 #include "actors/imperative/cell.hpp"
 #include "actors/imperative/ledger.hpp"
-#include "actors/imperative/call_cache.hpp"
 #include "actors/imperative/slabs.hpp"
 #include "graph/ir/key.hpp"
 

@@ -3,8 +3,8 @@
 #include "actors/imperative/call.hpp"
 #include "actors/nodes/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 
@@ -25,38 +25,38 @@ Invocation::~Invocation() = default;
 
 void Invocation::prepare(Outcome* outcome) {
   outcome_ = outcome;
-  // Calls follow from each other across a worker, so only a caller that runs its own has an origin.
+  // Calls follow from each other across a unit, so only a caller that runs its own has an origin.
   origin = outcome != nullptr ? this : nullptr;
   if (outcome != nullptr) note_caller();
   inspection_ = runtime_.inspect(nullptr, site_->label.name(), site_->device);
 }
 
-void Invocation::wake(Worker* worker) noexcept {
+void Invocation::wake(ExecutionUnit* unit) noexcept {
   while (awaited_ < input_count_ + output_count()) {
     const VersionPtr& operand = operands_[awaited_++];
     if (operand && operand->listen(*this)) return;
   }
-  if (worker != nullptr && outcome_ == nullptr && !worker->owes_a_turn()) {
-    worker->wake(*this);
+  if (unit != nullptr && outcome_ == nullptr && !unit->owes_a_turn()) {
+    unit->wake(*this);
   } else {
     runtime_.device->threads.post(*this);
   }
 }
 
-void Invocation::run(Worker& worker) noexcept {
+void Invocation::run(ExecutionUnit& unit) noexcept {
   for (const VersionPtr& operand : operands_.first(awaited_)) {
-    if (operand && operand->failure) return finish(std::shared_ptr(operand->failure), worker);
+    if (operand && operand->failure) return finish(std::shared_ptr(operand->failure), unit);
   }
   try {
     if (is_stopped()) throw why_stopped();
     frame_ = site_->frames.take(*site_->plan);
   } catch (...) {
-    return finish(ledger_.note_failure(ticket, current_failure()), worker);
+    return finish(ledger_.note_failure(ticket, current_failure()), unit);
   }
   offer_destinations();
   frame_->start(
       *this, [&](std::size_t input) { return Version::consume(std::move(operands_[input])); },
-      worker);
+      unit);
 }
 
 void Invocation::offer_destinations() {
@@ -71,7 +71,7 @@ void Invocation::offer_destinations() {
 }
 
 void Invocation::complete(const Payload& ending, std::span<Envelope> results,
-                          Worker& worker) noexcept {
+                          ExecutionUnit& unit) noexcept {
   for (std::size_t port = 0; port < results.size(); ++port) {
     Payload result = std::exchange(results[port].payload(), {});
     if (port >= output_count()) continue;
@@ -81,7 +81,7 @@ void Invocation::complete(const Payload& ending, std::span<Envelope> results,
   site_->frames.put_back(std::move(frame_));
   std::shared_ptr<const Error> error = ending.failure;
   if (!error && !expected_.empty()) error = check_results();
-  finish(error ? ledger_.note_failure(ticket, error) : nullptr, worker);
+  finish(error ? ledger_.note_failure(ticket, error) : nullptr, unit);
 }
 
 std::shared_ptr<const Error> Invocation::check_results() noexcept try {
@@ -97,14 +97,14 @@ std::shared_ptr<const Error> Invocation::check_results() noexcept try {
   return current_failure();
 }
 
-void Invocation::finish(const std::shared_ptr<CallFailure>& failure, Worker& worker) noexcept {
+void Invocation::finish(const std::shared_ptr<CallFailure>& failure, ExecutionUnit& unit) noexcept {
   bool is_followed = false;
   for (VersionPtr& output : outputs()) {
     if (failure) {
       output->value = {};
       output->failure = failure;
     }
-    is_followed |= Version::publish(std::move(output), worker);
+    is_followed |= Version::publish(std::move(output), unit);
   }
   if (!is_followed) runtime_.note_activity(site_->gpu);
   if (outcome_ != nullptr) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "actors/nodes/execution.hpp"
-#include "actors/imperative/ledger.hpp"
 #include "actors/imperative/compiled_call.hpp"
+#include "actors/imperative/ledger.hpp"
 #include "actors/imperative/slabs.hpp"
+#include "actors/nodes/execution.hpp"
 
 namespace troupe::actors {
 
@@ -43,14 +43,14 @@ class Invocation final : public Execution, private Version::Waiter {
  private:
   std::size_t output_count() const { return (operands_.size() - input_count_) / 2; }
 
-  void wake(Worker* worker) noexcept override;
-  void run(Worker& worker) noexcept override;
+  void wake(ExecutionUnit* unit) noexcept override;
+  void run(ExecutionUnit& unit) noexcept override;
   /// Offers the memory of what is overwritten, where nothing else can read that.
   void offer_destinations();
   void complete(const Payload& ending, std::span<Envelope> results,
-                Worker& worker) noexcept override;
+                ExecutionUnit& unit) noexcept override;
   std::shared_ptr<const Error> check_results() noexcept;
-  void finish(const std::shared_ptr<CallFailure>& failure, Worker& worker) noexcept;
+  void finish(const std::shared_ptr<CallFailure>& failure, ExecutionUnit& unit) noexcept;
 
   RuntimeCore& runtime_;
   Ledger& ledger_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "actors/imperative/arrays.hpp"
-#include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/compiled_call.hpp"
+#include "actors/imperative/dispatcher.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ir/expansion.hpp"
 #include "messaging/tensor/sparse.hpp"
@@ -87,13 +87,13 @@ struct Recorder::Prepared {
 };
 
 Recorder::Recorder()
-    : worker_(Worker::current()), outer_(std::exchange(innermost_recorder, this)) {}
+    : unit_(ExecutionUnit::current()), outer_(std::exchange(innermost_recorder, this)) {}
 
 Recorder::~Recorder() { innermost_recorder = outer_; }
 
 Recorder* Recorder::current() {
   Recorder* const open = innermost_recorder;
-  return open != nullptr && open->worker_ == Worker::current() ? open : nullptr;
+  return open != nullptr && open->unit_ == ExecutionUnit::current() ? open : nullptr;
 }
 
 std::size_t Recorder::follow(const Array& array) {

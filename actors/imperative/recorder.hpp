@@ -89,8 +89,8 @@ class Recorder {
 
   std::map<std::weak_ptr<Array::Cell>, std::size_t, std::owner_less<>> slots_;
   std::unordered_map<std::string, std::shared_ptr<const Prepared>> prepared_;
-  /// An operator that runs on this thread meanwhile has another worker, and is not recorded.
-  const Worker* const worker_;
+  /// An operator that runs on this thread meanwhile has another unit, and is not recorded.
+  const ExecutionUnit* const unit_;
   Recorder* const outer_;
 };
 

@@ -13,7 +13,9 @@ thread_local Tracing* innermost = nullptr;
 }  // namespace
 
 Tracing::Tracing(Array home)
-    : home_(std::move(home)), worker_(Worker::current()), outer_(std::exchange(innermost, this)) {}
+    : home_(std::move(home)),
+      unit_(ExecutionUnit::current()),
+      outer_(std::exchange(innermost, this)) {}
 
 void Tracing::close() {
   if (innermost == this) innermost = outer_;
@@ -21,7 +23,7 @@ void Tracing::close() {
 
 Tracing* Tracing::current() {
   Tracing* const open = innermost;
-  return open != nullptr && open->worker_ == Worker::current() ? open : nullptr;
+  return open != nullptr && open->unit_ == ExecutionUnit::current() ? open : nullptr;
 }
 
 Symbol Tracing::symbol_of(const Array& array) {

@@ -44,8 +44,8 @@ class Tracing {
   std::map<std::pair<const Version*, std::optional<std::size_t>>, Symbol> captured_;
   /// Keeps the keys of `captured_` from being reused.
   std::vector<VersionPtr> versions_;
-  /// An operator that runs on this thread meanwhile has another worker, and is not traced.
-  const Worker* const worker_;
+  /// An operator that runs on this thread meanwhile has another unit, and is not traced.
+  const ExecutionUnit* const unit_;
   Tracing* const outer_;
 };
 

@@ -1,8 +1,8 @@
 #include "actors/imperative/version.hpp"
 
 #include "actors/nodes/execution.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -14,7 +14,7 @@ class Announcer final : public Version::Waiter {
   Announcer(VersionPtr version, Event event)
       : version_(std::move(version)), event_(std::move(event)) {}
 
-  void wake(Worker* /*worker*/) noexcept override {
+  void wake(ExecutionUnit* /*unit*/) noexcept override {
     const std::unique_ptr<Announcer> self(this);
     const Visit visit(nullptr);
     try {
@@ -31,7 +31,7 @@ class Announcer final : public Version::Waiter {
 };
 
 class Nobody final : public Version::Waiter {
-  void wake(Worker* /*worker*/) noexcept override {}
+  void wake(ExecutionUnit* /*unit*/) noexcept override {}
 };
 
 constinit Nobody nobody;
@@ -59,7 +59,7 @@ void Version::wait() {
   if (!spin_until([&] { return is_ready(); })) event_for(this).wait();
 }
 
-bool Version::publish(VersionPtr version, Worker& worker) noexcept {
+bool Version::publish(VersionPtr version, ExecutionUnit& unit) noexcept {
   Waiter* newest = version->waiters_.exchange(published(), std::memory_order_acq_rel);
   version.reset();
   Waiter* oldest = nullptr;
@@ -69,7 +69,7 @@ bool Version::publish(VersionPtr version, Worker& worker) noexcept {
   }
   const bool had_waiters = oldest != nullptr;
   // The first goes on from here, and the others queue for whichever thread is free.
-  for (Worker* room = &worker; oldest != nullptr; room = nullptr) {
+  for (ExecutionUnit* room = &unit; oldest != nullptr; room = nullptr) {
     std::exchange(oldest, oldest->next_)->wake(room);
   }
   return had_waiters;

@@ -11,7 +11,7 @@
 namespace troupe::actors {
 
 class Execution;
-class Worker;
+class ExecutionUnit;
 
 /// The error of one imperative call. Its outputs share it, and so do those of the calls that it
 /// kept from running.
@@ -29,8 +29,8 @@ class Version {
  public:
   class Waiter {
    public:
-    /// Called once. `worker` is the calling thread's if it has room for another job, or else null.
-    virtual void wake(Worker* worker) noexcept = 0;
+    /// Called once. `unit` is the calling thread's if it has room for another job, or else null.
+    virtual void wake(ExecutionUnit* unit) noexcept = 0;
 
    protected:
     ~Waiter() = default;
@@ -52,7 +52,7 @@ class Version {
   void wait();
   /// Makes a version ready once its value or its failure has been set, and lets go of it before its
   /// waiters run. Returns whether there were any.
-  static bool publish(caf::intrusive_ptr<Version> version, Worker& worker) noexcept;
+  static bool publish(caf::intrusive_ptr<Version> version, ExecutionUnit& unit) noexcept;
 
   /// The value of a version that is ready, moved out if nothing else can read it.
   static Value consume(caf::intrusive_ptr<Version> version) noexcept;

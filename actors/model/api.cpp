@@ -52,7 +52,7 @@ Runtime::~Runtime() {
     never_destroy(core_);
     return;
   }
-  if (actors::Worker::current() == nullptr && !Promise::is_delivering()) {
+  if (actors::ExecutionUnit::current() == nullptr && !Promise::is_delivering()) {
     core_->shut_down();
     return;
   }

@@ -1,10 +1,10 @@
 #include "troupe/catalog.hpp"
 
 #include "actors/devices/offload_device.hpp"
-#include "graph/ir/attribute_text.hpp"
-#include "graph/mxnet/operators.hpp"
-#include "graph/ir/op_registry.hpp"
 #include "graph/builder/operator.hpp"
+#include "graph/ir/attribute_text.hpp"
+#include "graph/ir/op_registry.hpp"
+#include "graph/mxnet/operators.hpp"
 #include "graph/ops/custom.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "support/fail.hpp"

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "actors/model/program.hpp"
 #include "actors/nodes/affinity.hpp"
-#include "actors/scheduler/fair_shares.hpp"
 #include "actors/nodes/line.hpp"
 #include "actors/nodes/watchers.hpp"
-#include "actors/model/program.hpp"
+#include "actors/scheduler/fair_shares.hpp"
 #include "graph/custom/binding.hpp"
 
 namespace troupe::actors {

@@ -1,7 +1,7 @@
 #include "actors/model/program.hpp"
 
-#include "actors/nodes/frame.hpp"
 #include "actors/devices/offload_device.hpp"
+#include "actors/nodes/frame.hpp"
 #include "graph/offload/offload.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "support/fail.hpp"

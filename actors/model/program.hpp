@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/nodes/plan.hpp"
 #include "actors/model/runtime_core.hpp"
 #include "actors/model/signature.hpp"
+#include "actors/nodes/plan.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace troupe::actors {

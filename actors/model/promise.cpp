@@ -1,7 +1,7 @@
 #include "actors/model/promise.hpp"
 
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {

@@ -1,9 +1,9 @@
 #include "actors/model/request.hpp"
 
 #include "actors/cluster/transport/network.hpp"
+#include "actors/model/sequencer.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/inspection.hpp"
-#include "actors/model/sequencer.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "support/fail.hpp"
 
@@ -28,7 +28,7 @@ std::optional<TimePoint> Request::deadline_for(const LoadedModel& model,
   if (!options.deadline || *options.deadline > longest_wait) return std::nullopt;
   const Gate::Pass pass = model.runtime->gate.enter();
   if (!pass) return std::nullopt;
-  return after(model.runtime->host.now(), options.deadline);
+  return after(model.runtime->control.now(), options.deadline);
 }
 
 bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool caller_waits) {
@@ -45,10 +45,10 @@ bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool calle
     }
     if (caller_waits) note_caller();
     // One that holds up a thread of the pool must not be kept waiting for others' sake.
-    if (!caller_waits || Worker::current() == nullptr) account = model_->account;
+    if (!caller_waits || ExecutionUnit::current() == nullptr) account = model_->account;
     if (caller_waits && line_) line_->refuse_own_operator();
     inputs_ = program_->signature.arrange(std::move(inputs));
-    if (deadline && *deadline <= runtime_->host.now()) {
+    if (deadline && *deadline <= runtime_->control.now()) {
       stop_reason_ = ErrorCode::deadline_exceeded;
       throw why_stopped();
     }
@@ -82,7 +82,7 @@ const Result& Request::run_here(Inputs inputs, std::optional<TimePoint> deadline
   return *wait();
 }
 
-void Request::run(Worker& worker) noexcept {
+void Request::run(ExecutionUnit& unit) noexcept {
   if (result_) return conclude();
   try {
     if (is_stopped()) throw why_stopped();
@@ -90,7 +90,7 @@ void Request::run(Worker& worker) noexcept {
   } catch (...) {
     return finish(Result(current_error()));
   }
-  frame_->start(*this, [&](std::size_t input) { return std::move(inputs_[input]); }, worker);
+  frame_->start(*this, [&](std::size_t input) { return std::move(inputs_[input]); }, unit);
 }
 
 void Request::stop(ErrorCode reason) {
@@ -107,7 +107,7 @@ void Request::stop(ErrorCode reason) {
 }
 
 void Request::complete(const Payload& ending, std::span<Envelope> results,
-                       Worker& /*worker*/) noexcept {
+                       ExecutionUnit& /*unit*/) noexcept {
   const auto gather = [&] {
     if (ending.failure) return Result(*ending.failure);
     try {

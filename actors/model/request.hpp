@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "actors/nodes/execution.hpp"
 #include "actors/model/loaded_model.hpp"
 #include "actors/model/promise.hpp"
+#include "actors/nodes/execution.hpp"
 
 namespace troupe::actors {
 
@@ -56,9 +56,9 @@ class Request final : public Execution,
   Affinity* affinity() const override { return affinity_.get(); }
   Collective* collective() const override { return collective_.get(); }
 
-  void run(Worker& worker) noexcept override;
+  void run(ExecutionUnit& unit) noexcept override;
   void complete(const Payload& ending, std::span<Envelope> results,
-                Worker& worker) noexcept override;
+                ExecutionUnit& unit) noexcept override;
   /// Ends the request, once.
   void finish(Result result) noexcept;
   /// Passes the result to the sequencer if there is one, or else delivers it.

@@ -4,9 +4,9 @@
 #include <cstdlib>
 
 #include "actors/cluster/transport/network.hpp"
+#include "actors/devices/waiting.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/nodes/inspection.hpp"
-#include "actors/devices/waiting.hpp"
 #include "kernels/cpu/onednn/statics.hpp"
 #include "support/fail.hpp"
 #include "support/machine.hpp"
@@ -40,12 +40,13 @@ int slots_for(const RuntimeOptions& options) {
 
 RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
     : queue_limit(queue_limit_of(options)),
-      host(drive),
+      control(drive),
       device(std::make_shared<CpuDevice>(
-          host.system(), slots_for(options), options.cpus.empty() ? CpuSet() : CpuSet(options.cpus),
+          control.system(), slots_for(options),
+          options.cpus.empty() ? CpuSet() : CpuSet(options.cpus),
           options.memory_limit > 0 ? options.memory_limit : usable_memory(), drive,
           is_synchronous(options))),
-      supervisor(host.system(), device),
+      supervisor(control.system(), device),
       dispatcher(std::make_unique<Dispatcher>(*this)),
       open_gpu(open_cuda),
       drive_(drive),
@@ -88,7 +89,7 @@ const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
   const std::scoped_lock lock(gpus_mutex_);
   if (!gpus_.contains(name.index)) {
     const auto opened = std::make_shared<OffloadDevice>(name, open_gpu(name.index), drive_);
-    gpus_.emplace(name.index, Gpu{opened, {host.system(), opened}});
+    gpus_.emplace(name.index, Gpu{opened, {control.system(), opened}});
   }
   return &gpus_.at(name.index);
 }
@@ -158,12 +159,12 @@ void RuntimeCore::shut_down() {
   }
   device->threads.stop();
   supervisor.stop();
-  host.stop();
+  control.stop();
 }
 
 void RuntimeCore::settle() {
   const auto poll = [](const auto& entry) { return entry.second.device->watcher().poll(); };
-  while (host.step() || device->threads.step() || std::ranges::any_of(gpus_, poll)) {
+  while (control.step() || device->threads.step() || std::ranges::any_of(gpus_, poll)) {
   }
 }
 

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "actors/devices/cpu_device.hpp"
-#include "actors/scheduler/gate.hpp"
-#include "actors/scheduler/actor_system.hpp"
-#include "actors/nodes/watchers.hpp"
 #include "actors/model/supervisors.hpp"
+#include "actors/nodes/watchers.hpp"
+#include "actors/scheduler/gate.hpp"
+#include "actors/scheduler/private_system.hpp"
 #include "support/fork.hpp"
 #include "troupe/runtime.hpp"
 
@@ -78,7 +78,7 @@ class RuntimeCore : public ProcessBound {
   } requests;
   const std::size_t queue_limit;
   Gate gate;
-  Host host;
+  PrivateSystem control;
   const std::shared_ptr<CpuDevice> device;
   const DeviceSupervisor supervisor;
   Watchers watchers;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/ir/describe.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 

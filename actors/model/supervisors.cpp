@@ -7,10 +7,10 @@
 #include <map>
 #include <set>
 
-#include "actors/scheduler/alarms.hpp"
-#include "actors/nodes/frame.hpp"
-#include "actors/model/request.hpp"
 #include "actors/devices/supervised_device.hpp"
+#include "actors/model/request.hpp"
+#include "actors/nodes/frame.hpp"
+#include "actors/scheduler/alarms.hpp"
 
 namespace troupe::actors {
 namespace {

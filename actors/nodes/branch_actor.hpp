@@ -14,12 +14,12 @@ class BranchActor : public ControlActor {
 
  protected:
   /// Starts a frame for one of the bodies. If `begin` does not call it, it has set the outputs.
-  void enter(std::size_t branch, Worker& worker);
+  void enter(std::size_t branch, ExecutionUnit& unit);
 
  private:
-  void begin(Worker& worker) override;
-  void receive(Envelope& report, Worker& worker) noexcept override;
-  Progress advance(Worker& worker) noexcept override;
+  void begin(ExecutionUnit& unit) override;
+  void receive(Envelope& report, ExecutionUnit& unit) noexcept override;
+  Progress advance(ExecutionUnit& unit) noexcept override;
 
   std::unique_ptr<Frame> body_;
   std::size_t awaited_reports_ = 0;

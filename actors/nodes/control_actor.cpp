@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "actors/devices/offload_device.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/probe.hpp"
-#include "actors/devices/offload_device.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 #include "graph/ops/control.hpp"
 #include "messaging/tensor/convert.hpp"
 
@@ -37,9 +37,9 @@ bool is_true(const Value& condition) {
                                           : to_doubles(tensor).front() != 0;
 }
 
-void ControlActor::fire(Worker& worker) noexcept {
-  observe(worker, first_captured_input_);
-  if (!std::exchange(running_, true) && !start(worker)) return finish(worker);
+void ControlActor::fire(ExecutionUnit& unit) noexcept {
+  observe(unit, first_captured_input_);
+  if (!std::exchange(running_, true) && !start(unit)) return finish(unit);
   do {
     for (caf::mailbox_element* next = reports_.take_head(); next != nullptr;) {
       auto& report = static_cast<Envelope&>(*next);
@@ -48,16 +48,16 @@ void ControlActor::fire(Worker& worker) noexcept {
         awaits_work_ = false;
       } else {
         if (frame().inspection() != nullptr && probe() != nullptr) probe()->note_report(report);
-        receive(report, worker);
+        receive(report, unit);
       }
     }
-    const Progress progress = advance(worker);
-    if (progress == Progress::finished) return finish(worker);
-    if (progress == Progress::yielding) return worker.pool().post(*this);
+    const Progress progress = advance(unit);
+    if (progress == Progress::finished) return finish(unit);
+    if (progress == Progress::yielding) return unit.pool().post(*this);
   } while (!reports_.try_block());
 }
 
-bool ControlActor::start(Worker& worker) noexcept {
+bool ControlActor::start(ExecutionUnit& unit) noexcept {
   const Intake& intake = planned().intake;
   for (std::size_t input = 0; input < intake.constants.size(); ++input) {
     inputs[input].value = intake.constants[input];
@@ -70,20 +70,20 @@ bool ControlActor::start(Worker& worker) noexcept {
   }
   ending.skipped |= frame().is_stopped();
   try {
-    if (ending.has_value()) begin(worker);
+    if (ending.has_value()) begin(unit);
   } catch (...) {
     ending = frame().failure_of(planned());
   }
   return ending.has_value();
 }
 
-void ControlActor::finish(Worker& worker) noexcept {
+void ControlActor::finish(ExecutionUnit& unit) noexcept {
   running_ = false;
   std::ranges::fill(inputs, Payload());
   if (!ending.has_value()) std::ranges::fill(outputs, Value());
   if (const std::optional<std::size_t>& result = planned().result)
     frame().destination(*result) = {};
-  send(outputs, std::exchange(ending, {}), worker);
+  send(outputs, std::exchange(ending, {}), unit);
 }
 
 }  // namespace troupe::actors

@@ -2,8 +2,8 @@
 
 #include <caf/intrusive/lifo_inbox.hpp>
 
-#include "actors/nodes/node_actor.hpp"
 #include "actors/devices/work.hpp"
+#include "actors/nodes/node_actor.hpp"
 
 namespace troupe::actors {
 
@@ -30,11 +30,11 @@ class ControlActor : public NodeActor, private Listener {
   enum class Progress : std::uint8_t { waiting, yielding, finished };
 
   /// Called if none of the node's own inputs is an ending. If it throws, the node fails.
-  virtual void begin(Worker& worker) = 0;
-  virtual void receive(Envelope& report, Worker& worker) noexcept = 0;
+  virtual void begin(ExecutionUnit& unit) = 0;
+  virtual void receive(Envelope& report, ExecutionUnit& unit) noexcept = 0;
   /// Called after `begin` and after each batch of reports. When it has finished, no frame is in
   /// use, and it has set either the outputs or the ending.
-  virtual Progress advance(Worker& worker) noexcept = 0;
+  virtual Progress advance(ExecutionUnit& unit) noexcept = 0;
 
   /// Whether `work`, which may be null, is done. If not, `advance` will be called when it is. One
   /// piece of work can be awaited at a time, and the actor must not finish meanwhile.
@@ -50,9 +50,9 @@ class ControlActor : public NodeActor, private Listener {
     using unique_pointer = caf::mailbox_element_ptr;
   };
 
-  void fire(Worker& worker) noexcept final;
-  bool start(Worker& worker) noexcept;
-  void finish(Worker& worker) noexcept;
+  void fire(ExecutionUnit& unit) noexcept final;
+  bool start(ExecutionUnit& unit) noexcept;
+  void finish(ExecutionUnit& unit) noexcept;
   void wake() noexcept final { report(alarm_, nullptr); }
 
   std::size_t first_captured_input_;

@@ -1,12 +1,12 @@
 #include "actors/nodes/custom_actor.hpp"
 
+#include "actors/devices/submission.hpp"
 #include "actors/nodes/affinity.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/inspection.hpp"
-#include "actors/devices/submission.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -42,7 +42,7 @@ class CustomActor::Completion {
 
 CustomActor::CustomActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : NodeActor(config, frame, node),
-      submission_(node.site == ir::Site::accelerator ? frame.make_submission() : nullptr),
+      submission_(node.placement == ir::Placement::accelerator ? frame.make_submission() : nullptr),
       queue_(submission_ ? submission_->device().accelerator().make_queue() : nullptr),
       firing_(node.op.as<ops::CustomNode>(), node.intake.constants.size(), node.output_types,
               submission_ ? submission_->context() : frame.plan().context,
@@ -52,24 +52,24 @@ CustomActor::CustomActor(caf::actor_config& config, Frame& frame, const PlanNode
 
 CustomActor::~CustomActor() = default;
 
-void CustomActor::fire(Worker& worker) noexcept {
-  observe(worker);
+void CustomActor::fire(ExecutionUnit& unit) noexcept {
+  observe(unit);
   Payload ending;
   if (is_deferred_) {
     ending.failure = std::move(early_failure_);
   } else {
-    ending = start(worker);
+    ending = start(unit);
     if (is_deferred_) {
       early_failure_ = ending.failure;
       if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
     }
   }
   finish(ending);
-  worker.charge_wakes_to(*this);
-  send(firing_.outputs(), ending, worker);
+  unit.charge_wakes_to(*this);
+  send(firing_.outputs(), ending, unit);
 }
 
-Payload CustomActor::start(Worker& worker) noexcept try {
+Payload CustomActor::start(ExecutionUnit& unit) noexcept try {
   const std::span<Value> inputs = firing_.inputs();
   Payload ending =
       open_mail([&](std::size_t input, Value&& value) { inputs[input] = std::move(value); });
@@ -78,14 +78,14 @@ Payload CustomActor::start(Worker& worker) noexcept try {
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (const Tensor& constant = planned().intake.constants[input]) inputs[input] = constant;
   }
-  run_timed(!std::exchange(has_run_, true), [&] { call(worker); });
+  run_timed(!std::exchange(has_run_, true), [&] { call(unit); });
   return ending;
 } catch (...) {
   return current_failure();
 }
 
-void CustomActor::call(Worker& worker) {
-  const Visit visit(&worker, &frame().execution());
+void CustomActor::call(ExecutionUnit& unit) {
+  const Visit visit(&unit, &frame().execution());
   const Inspection* const inspection = frame().inspection();
   const bool is_monitored = inspection != nullptr && inspection->monitor() != nullptr;
   if (submission_) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/nodes/node_actor.hpp"
 #include "actors/devices/work.hpp"
+#include "actors/nodes/node_actor.hpp"
 #include "kernels/custom/firing.hpp"
 
 namespace troupe::actors {
@@ -18,9 +18,9 @@ class CustomActor final : public NodeActor, private kernels::CustomFiring::Host 
  private:
   class Completion;
 
-  void fire(Worker& worker) noexcept override;
-  Payload start(Worker& worker) noexcept;
-  void call(Worker& worker);
+  void fire(ExecutionUnit& unit) noexcept override;
+  Payload start(ExecutionUnit& unit) noexcept;
+  void call(ExecutionUnit& unit);
   void finish(Payload& ending) noexcept;
   /// Makes the lanes wait for the operator's own commands before they reuse or read its tensors.
   void rejoin_lanes();

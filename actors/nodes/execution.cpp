@@ -10,8 +10,8 @@ Execution::Execution(const Gate& gate) : gate_(gate) {}
 Execution::~Execution() = default;
 
 const Execution* Execution::current() {
-  const Worker* const worker = Worker::current();
-  return worker != nullptr ? worker->visited() : nullptr;
+  const ExecutionUnit* const unit = ExecutionUnit::current();
+  return unit != nullptr ? unit->visited() : nullptr;
 }
 
 Error Execution::why_stopped() const {

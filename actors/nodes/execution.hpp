@@ -38,7 +38,7 @@ class Execution : public Job {
   /// The sink calls it when the frame is quiet, and does nothing afterwards. It empties the
   /// envelopes, of which the first hold the outputs unless `ending` is a failure.
   virtual void complete(const Payload& ending, std::span<Envelope> results,
-                        Worker& worker) noexcept = 0;
+                        ExecutionUnit& unit) noexcept = 0;
 
   /// Whether it, or one that waits for it, passes `test`.
   template <class Test>

@@ -1,21 +1,21 @@
 #include "actors/nodes/frame.hpp"
 
-#include "actors/nodes/branch_actor.hpp"
-#include "actors/cluster/worker/all_reduce_actor.hpp"
 #include "actors/cluster/client/remote_actor.hpp"
+#include "actors/cluster/unit/all_reduce_actor.hpp"
+#include "actors/devices/backlog.hpp"
+#include "actors/nodes/branch_actor.hpp"
 #include "actors/nodes/custom_actor.hpp"
 #include "actors/nodes/execution.hpp"
+#include "actors/nodes/inspection.hpp"
 #include "actors/nodes/loop_actor.hpp"
 #include "actors/nodes/node_actor.hpp"
-#include "actors/nodes/inspection.hpp"
-#include "actors/devices/backlog.hpp"
 #include "actors/nodes/recorded/recorded_loop_actor.hpp"
 #include "actors/nodes/recorded/region_actor.hpp"
-#include "actors/nodes/transfer_actor.hpp"
 #include "actors/nodes/sink.hpp"
+#include "actors/nodes/transfer_actor.hpp"
+#include "actors/scheduler/execution_unit.hpp"
 #include "actors/scheduler/spawn.hpp"
 #include "actors/scheduler/thread_pool.hpp"
-#include "actors/scheduler/execution_unit.hpp"
 #include "graph/ops/backward.hpp"
 #include "graph/ops/internal.hpp"
 #include "support/fail.hpp"
@@ -53,7 +53,7 @@ Frame::Frame(const Plan& plan, FramePool& pool)
     receivers.push_back(spawn_into<Actor>(actors_, system, *this, arguments...));
   };
   for (const PlanNode& node : plan.nodes) {
-    if (node.op.is<ops::Loop>() && node.site == ir::Site::accelerator) {
+    if (node.op.is<ops::Loop>() && node.placement == ir::Placement::accelerator) {
       spawn(std::type_identity<RecordedLoopActor>(), node);
     } else if (node.op.is<ops::Loop>()) {
       spawn(std::type_identity<LoopActor>(), node);
@@ -90,33 +90,33 @@ Frame::~Frame() {
 }
 
 void Frame::start(Execution& execution, FunctionRef<Value(std::size_t)> input,
-                  Worker& worker) noexcept {
+                  ExecutionUnit& unit) noexcept {
   execution_ = &execution;
   inspection_ = execution.inspection();
   if (inspection_ != nullptr) {
     const Visit visit(&execution);
-    worker.stamp = inspection_->start(inspection_->request());
+    unit.stamp = inspection_->start(inspection_->request());
   }
-  for (std::size_t index = 0; index < entries_.size(); ++index) send(index, {input(index)}, worker);
-  go_.send(constant_results_, {}, worker);
+  for (std::size_t index = 0; index < entries_.size(); ++index) send(index, {input(index)}, unit);
+  go_.send(constant_results_, {}, unit);
 }
 
-void Frame::start(ControlActor& owner, std::int64_t activation, Worker& worker) noexcept {
+void Frame::start(ControlActor& owner, std::int64_t activation, ExecutionUnit& unit) noexcept {
   owner_ = &owner;
   outer_ = &owner.frame();
   execution_ = outer_->execution_;
   inspection_ = outer_->inspection_;
   activation_ = activation;
   abandoned_.store(false, std::memory_order_relaxed);
-  if (!go_.empty()) go_.send(constant_results_, {}, worker);
+  if (!go_.empty()) go_.send(constant_results_, {}, unit);
 }
 
-void Frame::send(std::size_t input, Payload payload, Worker& worker) const noexcept {
-  entries_[input].send({&payload.value, 1}, payload, worker);
+void Frame::send(std::size_t input, Payload payload, ExecutionUnit& unit) const noexcept {
+  entries_[input].send({&payload.value, 1}, payload, unit);
 }
 
-void Frame::send_turn(const Payload& ending, Worker& worker) const noexcept {
-  if (!turn_.empty()) turn_.send({}, ending, worker);
+void Frame::send_turn(const Payload& ending, ExecutionUnit& unit) const noexcept {
+  if (!turn_.empty()) turn_.send({}, ending, unit);
 }
 
 bool Frame::is_stopped() const {

@@ -31,16 +31,17 @@ class Frame {
   FramePool& pool() const { return pool_; }
 
   /// Sends in `input(0)`, `input(1)` and so on. The sink will call `execution.complete`.
-  void start(Execution& execution, FunctionRef<Value(std::size_t)> input, Worker& worker) noexcept;
+  void start(Execution& execution, FunctionRef<Value(std::size_t)> input,
+             ExecutionUnit& unit) noexcept;
 
   // For the owner of a body's frame, who must also send every input, and the turn, once.
 
   /// From now on the sink passes each message that it gets to `owner`, as a report.
-  void start(ControlActor& owner, std::int64_t activation, Worker& worker) noexcept;
+  void start(ControlActor& owner, std::int64_t activation, ExecutionUnit& unit) noexcept;
   bool reads(std::size_t input) const { return !entries_[input].empty(); }
-  void send(std::size_t input, Payload payload, Worker& worker) const noexcept;
+  void send(std::size_t input, Payload payload, ExecutionUnit& unit) const noexcept;
   /// Lets the effectful nodes run, or has them skipped.
-  void send_turn(const Payload& ending, Worker& worker) const noexcept;
+  void send_turn(const Payload& ending, ExecutionUnit& unit) const noexcept;
   /// The sink's envelopes, which the owner must empty.
   std::span<Envelope> reports() const { return sink_->mailbox(); }
   /// Makes the nodes that are yet to run skip their kernels, in the bodies below it too.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/scheduler/job.hpp"
 #include "actors/nodes/watchers.hpp"
+#include "actors/scheduler/job.hpp"
 
 namespace troupe::actors {
 

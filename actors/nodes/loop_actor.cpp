@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "actors/nodes/frame.hpp"
 #include "actors/devices/backlog.hpp"
 #include "actors/devices/device_buffer.hpp"
 #include "actors/devices/submission.hpp"
+#include "actors/nodes/frame.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
@@ -38,7 +38,7 @@ std::string LoopActor::name_of(std::int64_t activation) const {
   return fmt::format("{}[{}]", planned().label.name(), activation);
 }
 
-void LoopActor::begin(Worker& /*worker*/) {
+void LoopActor::begin(ExecutionUnit& /*unit*/) {
   limit_ = std::numeric_limits<std::int64_t>::max();
   const Value& limit = inputs[Loop::limit_input].value;
   if (limit.is_tensor()) {
@@ -106,10 +106,10 @@ std::int64_t LoopActor::begin_scans() {
   return ir::scanned_length(loop_, types);
 }
 
-LoopActor::Progress LoopActor::advance(Worker& worker) noexcept {
+LoopActor::Progress LoopActor::advance(ExecutionUnit& unit) noexcept {
   while (!in_flight_.empty() && in_flight_.front().awaited_reports == 0 &&
          (!submission_ || has_settled(*in_flight_.front().frame))) {
-    retire_oldest(worker);
+    retire_oldest(unit);
   }
 
   Payload fault;
@@ -119,9 +119,9 @@ LoopActor::Progress LoopActor::advance(Worker& worker) noexcept {
       fault.skipped = true;
       break;
     }
-    if (worker.owes_a_turn()) return Progress::yielding;
+    if (unit.owes_a_turn()) return Progress::yielding;
     try {
-      start_iteration(worker);
+      start_iteration(unit);
     } catch (...) {
       // If earlier iterations are in flight, it tries again after them, with their memory.
       fault = frame().failure_of(planned());
@@ -144,12 +144,12 @@ LoopActor::Progress LoopActor::advance(Worker& worker) noexcept {
   return Progress::finished;
 }
 
-void LoopActor::start_iteration(Worker& worker) {
+void LoopActor::start_iteration(ExecutionUnit& unit) {
   // All that can fail comes before the first message.
   if (idle_.empty()) idle_.push_back(frame().pool().take(body_));
   Frame& body = *idle_.back();
   Tensor index = body.reads(0) ? integer_scalar(body_.context.memory, started_) : Tensor();
-  if (index && planned().site == ir::Site::accelerator) {
+  if (index && planned().placement == ir::Placement::accelerator) {
     const Submission::Piece piece(*submission_);
     index = submission_->upload(index);
   }
@@ -164,21 +164,21 @@ void LoopActor::start_iteration(Worker& worker) {
   in_flight_.emplace_back() = {std::move(idle_.back()), body.reports().size()};
   idle_.pop_back();
 
-  body.start(*this, started_++, worker);
+  body.start(*this, started_++, unit);
   if (loop_.body_decides) verdict_ = Verdict::unknown;
-  if (index) body.send(0, {std::move(index)}, worker);
+  if (index) body.send(0, {std::move(index)}, unit);
   std::size_t input = Loop::first_carried_input;
   for (std::optional<Payload>& value : carried_) {
-    if (value) body.send(in_body(input), std::move(*value), worker);
+    if (value) body.send(in_body(input), std::move(*value), unit);
     value.reset();
     ++input;
   }
-  for (Tensor& slice : slices_) body.send(in_body(input++), {std::move(slice)}, worker);
-  for (; input < inputs.size(); ++input) body.send(in_body(input), inputs[input], worker);
-  if (in_flight_.size() == 1) body.send_turn({}, worker);
+  for (Tensor& slice : slices_) body.send(in_body(input++), {std::move(slice)}, unit);
+  for (; input < inputs.size(); ++input) body.send(in_body(input), inputs[input], unit);
+  if (in_flight_.size() == 1) body.send_turn({}, unit);
 }
 
-void LoopActor::receive(Envelope& report, Worker& worker) noexcept {
+void LoopActor::receive(Envelope& report, ExecutionUnit& unit) noexcept {
   const std::int64_t number = report.activation;
   const auto place = static_cast<std::size_t>(number - retired_);
   Iteration& iteration = in_flight_[place];
@@ -196,7 +196,7 @@ void LoopActor::receive(Envelope& report, Worker& worker) noexcept {
                  .skipped = !payload.has_value()};
     if (place + 1 < in_flight_.size()) {
       in_flight_[place + 1].frame->send(in_body(Loop::first_carried_input + port), std::move(next),
-                                        worker);
+                                        unit);
     } else {
       carried_[port] = std::move(next);
     }
@@ -248,7 +248,7 @@ bool LoopActor::has_settled(Frame& body) noexcept {
   return true;
 }
 
-void LoopActor::retire_oldest(Worker& worker) noexcept {
+void LoopActor::retire_oldest(ExecutionUnit& unit) noexcept {
   Frame& body = *in_flight_.front().frame;
   const std::span<Envelope> reports = body.reports();
   const bool counts = ending.has_value();
@@ -271,7 +271,7 @@ void LoopActor::retire_oldest(Worker& worker) noexcept {
   in_flight_.pop_front();
   ++retired_;
   if (!in_flight_.empty())
-    in_flight_.front().frame->send_turn({.skipped = !ending.has_value()}, worker);
+    in_flight_.front().frame->send_turn({.skipped = !ending.has_value()}, unit);
 }
 
 void LoopActor::append_step(std::size_t stack, const Value& step) try {

@@ -33,8 +33,8 @@ class LoopActor : public ControlActor {
     std::int64_t step;
   };
 
-  void begin(Worker& worker) override;
-  Progress advance(Worker& worker) noexcept override;
+  void begin(ExecutionUnit& unit) override;
+  Progress advance(ExecutionUnit& unit) noexcept override;
 
   /// How many iterations there may be, or 0 if the first condition is false.
   std::int64_t most_iterations() const { return verdict_ == Verdict::stop ? 0 : limit_; }
@@ -61,11 +61,11 @@ class LoopActor : public ControlActor {
   /// Whether there is an iteration after those that have been started.
   enum class Verdict : std::uint8_t { unknown, go_on, stop };
 
-  void receive(Envelope& report, Worker& worker) noexcept override;
+  void receive(Envelope& report, ExecutionUnit& unit) noexcept override;
 
   /// Sets up the slicers, and returns the length of what they cut.
   std::int64_t begin_scans();
-  void start_iteration(Worker& worker);
+  void start_iteration(ExecutionUnit& unit);
   /// Checks a carried value, and leaves the failure in its place if it is wrong.
   void check_carried(std::size_t index, Payload& payload) const noexcept;
   void decide(Payload& condition) noexcept;
@@ -74,7 +74,7 @@ class LoopActor : public ControlActor {
   /// Whether an accelerator has finished the work of a quiet frame. If so, its reports have taken
   /// on any failures of that work.
   bool has_settled(Frame& body) noexcept;
-  void retire_oldest(Worker& worker) noexcept;
+  void retire_oldest(ExecutionUnit& unit) noexcept;
   void append_step(std::size_t stack, const Value& step);
   void set_outputs();
   /// The stacks of a loop that did not run, whose shapes have to be inferred.

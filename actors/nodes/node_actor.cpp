@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "actors/devices/submission.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/probe.hpp"
-#include "actors/devices/submission.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 
 namespace troupe::actors {
@@ -26,30 +26,30 @@ void NodeActor::note_work(WorkPtr work) const noexcept {
   if (probe() != nullptr && work) probe_->note_work(std::move(work));
 }
 
-void NodeActor::open_probe(Worker& worker, std::size_t first_lazy_input) noexcept {
-  if (probe() != nullptr) return probe_->resume(worker);
-  worker.stamp = {};
+void NodeActor::open_probe(ExecutionUnit& unit, std::size_t first_lazy_input) noexcept {
+  if (probe() != nullptr) return probe_->resume(unit);
+  unit.stamp = {};
   for (Envelope& envelope : mailbox()) {
     const bool is_needed = envelope.input == signal || envelope.input < first_lazy_input;
     if (is_needed && !envelope.payload().has_value()) return;
   }
   if (frame_.is_stopped()) return;
   if (!probe_) probe_.reset(new (std::nothrow) Probe(frame_, node_));
-  if (probe_) probe_->begin(mailbox(), worker);
+  if (probe_) probe_->begin(mailbox(), unit);
 }
 
 void NodeActor::send_observed(std::span<Value> outputs, const Payload& ending,
-                              Worker& worker) const noexcept {
-  if (probe() == nullptr) return deliver(outputs, ending, worker);
+                              ExecutionUnit& unit) const noexcept {
+  if (probe() == nullptr) return deliver(outputs, ending, unit);
   const Payload verdict =
-      probe_->end(outputs, {.failure = ending.failure, .skipped = ending.skipped}, worker);
+      probe_->end(outputs, {.failure = ending.failure, .skipped = ending.skipped}, unit);
   if (!verdict.has_value()) std::ranges::fill(outputs, Value());
-  deliver(outputs, verdict, worker);
+  deliver(outputs, verdict, unit);
 }
 
 KernelActor::KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : NodeActor(config, frame, node),
-      submission_(node.site == ir::Site::accelerator ? frame.make_submission() : nullptr),
+      submission_(node.placement == ir::Placement::accelerator ? frame.make_submission() : nullptr),
       is_opaque_(node.op.traits().opaque),
       call_(node.op, node.kernel, submission_ ? submission_->context() : frame.plan().context,
             node.intake.constants, node.output_count) {
@@ -58,8 +58,8 @@ KernelActor::KernelActor(caf::actor_config& config, Frame& frame, const PlanNode
 
 KernelActor::~KernelActor() = default;
 
-void KernelActor::fire(Worker& worker) noexcept {
-  observe(worker);
+void KernelActor::fire(ExecutionUnit& unit) noexcept {
+  observe(unit);
   Payload ending = open_mail(
       [&](std::size_t input, Value&& value) { call_.set_input(input, std::move(value)); });
   if (const std::optional<std::size_t>& result = planned().result) {
@@ -68,9 +68,9 @@ void KernelActor::fire(Worker& worker) noexcept {
   if (ending.has_value()) ending = frame().is_stopped() ? Payload{.skipped = true} : run_kernel();
   if (submission_) note_work(submission_->finish());
   if (!ending.has_value()) call_.clear();
-  worker.note_time(cost);
-  worker.charge_wakes_to(*this);
-  send(call_.outputs(), ending, worker);
+  unit.note_time(cost);
+  unit.charge_wakes_to(*this);
+  send(call_.outputs(), ending, unit);
 }
 
 Payload KernelActor::run_kernel() noexcept try {

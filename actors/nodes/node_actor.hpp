@@ -23,9 +23,9 @@ class NodeActor : public LeanActor {
 
   /// Call first whenever the actor is resumed. A failure among the inputs from `first_lazy_input`
   /// on does not keep the node from running.
-  void observe(Worker& worker, std::size_t first_lazy_input = signal) noexcept {
+  void observe(ExecutionUnit& unit, std::size_t first_lazy_input = signal) noexcept {
     if (frame_.inspection() != nullptr) [[unlikely]] {
-      open_probe(worker, first_lazy_input);
+      open_probe(unit, first_lazy_input);
     }
   }
   /// Null unless something is watching this run.
@@ -61,20 +61,21 @@ class NodeActor : public LeanActor {
   }
 
   /// Sends the outputs on, or `ending` in their place. It must be the last thing the actor does.
-  void send(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept {
+  void send(std::span<Value> outputs, const Payload& ending, ExecutionUnit& unit) const noexcept {
     if (frame_.inspection() != nullptr) [[unlikely]] {
-      return send_observed(outputs, ending, worker);
+      return send_observed(outputs, ending, unit);
     }
-    deliver(outputs, ending, worker);
+    deliver(outputs, ending, unit);
   }
 
  private:
-  void open_probe(Worker& worker, std::size_t first_lazy_input) noexcept;
+  void open_probe(ExecutionUnit& unit, std::size_t first_lazy_input) noexcept;
   void send_observed(std::span<Value> outputs, const Payload& ending,
-                     Worker& worker) const noexcept;
-  void deliver(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept {
+                     ExecutionUnit& unit) const noexcept;
+  void deliver(std::span<Value> outputs, const Payload& ending,
+               ExecutionUnit& unit) const noexcept {
     for (const std::size_t output : node_.unread) outputs[output] = {};
-    outbox_.send(outputs, ending, worker);
+    outbox_.send(outputs, ending, unit);
   }
 
   Frame& frame_;
@@ -93,7 +94,7 @@ class KernelActor final : public NodeActor {
   ~KernelActor() override;
 
  private:
-  void fire(Worker& worker) noexcept override;
+  void fire(ExecutionUnit& unit) noexcept override;
   Payload run_kernel() noexcept;
 
   /// Null on the CPU.

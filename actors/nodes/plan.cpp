@@ -10,8 +10,8 @@
 #include "graph/ops/custom.hpp"
 #include "graph/ops/internal.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -42,7 +42,7 @@ std::vector<std::size_t> mark_moves(Routes& routes, std::size_t output_count) {
 }
 
 void check_custom_engine(const ir::Node& node) {
-  const Engine own = node.site == ir::Site::accelerator ? Engine::cuda : Engine::native;
+  const Engine own = node.placement == ir::Placement::accelerator ? Engine::cuda : Engine::native;
   if (node.op.engine() != Engine::any && node.op.engine() != own) {
     kernels::refuse_engine(node.op.engine(), {&own, 1});
   }
@@ -83,7 +83,7 @@ class Planner {
   static Form form_for(const ir::Node& node, std::size_t input,
                        const kernels::Blueprint& blueprint) {
     if (blueprint.is_absorbed(input)) return Form::absorbed;
-    if (node.site != ir::Site::accelerator || !node.op.bodies().empty() ||
+    if (node.placement != ir::Placement::accelerator || !node.op.bodies().empty() ||
         input >= node.op.def().first_setting) {
       return Form::as_it_is;
     }
@@ -150,9 +150,9 @@ class Planner {
   void add_node(ir::Node& node) {
     std::vector<Plan> bodies = plan_bodies(node);
     PlanNode& planned = plan_.nodes.emplace_back(
-        PlanNode{node.op, {graph_, node}, node.outputs.size(), node.site, std::move(bodies)});
+        PlanNode{node.op, {graph_, node}, node.outputs.size(), node.placement, std::move(bodies)});
     try {
-      const bool is_offloaded = node.site == ir::Site::accelerator;
+      const bool is_offloaded = node.placement == ir::Placement::accelerator;
       kernels::Blueprint blueprint(node, is_offloaded ? uploads_->context() : plan_.context,
                                    derivatives_);
       if (node.op.is<ops::CustomNode>()) {
@@ -203,7 +203,7 @@ class Planner {
 
   /// They come last, since a node whose only route was a cue could not report its failure.
   void add_cues() {
-    for (const auto [first, second] : find_precedences(graph_, plan_.context.workers.count())) {
+    for (const auto [first, second] : find_precedences(graph_, plan_.context.threads.count())) {
       connect({&plan_.nodes[first].routes, cue}, plan_.nodes[second].intake, second, signal);
     }
   }

@@ -47,7 +47,7 @@ struct PlanNode {
   ir::Op op;
   ir::NodeLabel label;
   std::size_t output_count;
-  ir::Site site;
+  ir::Placement placement;
   /// A control-flow node has a plan for each of its bodies. Any other has a kernel, unless it is a
   /// Transfer, a Remote, an AllReduce or a custom one.
   std::vector<Plan> bodies;

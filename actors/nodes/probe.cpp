@@ -1,9 +1,9 @@
 #include "actors/nodes/probe.hpp"
 
+#include "actors/devices/waiting.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/monitoring.hpp"
-#include "actors/devices/waiting.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ops/internal.hpp"
 #include "kernels/copy.hpp"
@@ -29,7 +29,7 @@ std::size_t tensor_bytes_in(const Value& value) noexcept {
 
 Inspection& Probe::inspection() const { return *frame_.inspection(); }
 
-void Probe::begin(std::span<Envelope> mailbox, Worker& worker) noexcept {
+void Probe::begin(std::span<Envelope> mailbox, ExecutionUnit& unit) noexcept {
   is_open_ = true;
   const Visit visit(&frame_.execution());
   try {
@@ -38,7 +38,8 @@ void Probe::begin(std::span<Envelope> mailbox, Worker& worker) noexcept {
   } catch (...) {
     failure_ = current_failure();
   }
-  const bool is_offloaded = node_.site == ir::Site::accelerator || node_.op.is<ops::Transfer>();
+  const bool is_offloaded =
+      node_.placement == ir::Placement::accelerator || node_.op.is<ops::Transfer>();
   activity_ = {.kind = node_.op.bodies().empty() ? Activity::Kind::kernel : Activity::Kind::control,
                .name = node_.label.name(),
                .op = node_.op.def().name,
@@ -47,20 +48,20 @@ void Probe::begin(std::span<Envelope> mailbox, Worker& worker) noexcept {
   for (const Envelope& envelope : mailbox) {
     activity_.ready = std::max(activity_.ready, envelope.stamp.time);
   }
-  worker.stamp = inspection().start(activity_);
+  unit.stamp = inspection().start(activity_);
   for (const Envelope& envelope : mailbox) note_report(envelope);
 }
 
-void Probe::resume(Worker& worker) noexcept {
+void Probe::resume(ExecutionUnit& unit) noexcept {
   activity_.left_its_thread = true;
-  worker.stamp = {activity_.id, std::chrono::steady_clock::now()};
+  unit.stamp = {activity_.id, std::chrono::steady_clock::now()};
 }
 
 void Probe::note_report(const Envelope& report) const noexcept {
   inspection().note_message(report.stamp.sender, activity_.id);
 }
 
-Payload Probe::end(std::span<const Value> outputs, Payload ending, Worker& worker) noexcept {
+Payload Probe::end(std::span<const Value> outputs, Payload ending, ExecutionUnit& unit) noexcept {
   is_open_ = false;
   const Visit visit(&frame_.execution());
   if (const WorkPtr work = std::move(work_)) {
@@ -70,7 +71,7 @@ Payload Probe::end(std::span<const Value> outputs, Payload ending, Worker& worke
   }
   if (failure_) ending.failure = std::move(failure_);
   for (const Value& output : outputs) activity_.output_bytes += tensor_bytes_in(output);
-  worker.stamp = inspection().stop(activity_, ending.failure.get());
+  unit.stamp = inspection().stop(activity_, ending.failure.get());
   if (inspection().monitor() == nullptr || !ending.has_value()) return ending;
   try {
     for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -79,7 +80,7 @@ Payload Probe::end(std::span<const Value> outputs, Payload ending, Worker& worke
   } catch (...) {
     ending.failure = current_failure();
   }
-  worker.stamp.time = std::chrono::steady_clock::now();
+  unit.stamp.time = std::chrono::steady_clock::now();
   return ending;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/scheduler/lean_actor.hpp"
-#include "actors/nodes/inspection.hpp"
 #include "actors/devices/work.hpp"
+#include "actors/nodes/inspection.hpp"
+#include "actors/scheduler/lean_actor.hpp"
 
 namespace troupe::actors {
 
@@ -18,14 +18,14 @@ class Probe {
   bool is_open() const { return is_open_; }
 
   /// Call with the mailbox full, and only if the node will run.
-  void begin(std::span<Envelope> mailbox, Worker& worker) noexcept;
+  void begin(std::span<Envelope> mailbox, ExecutionUnit& unit) noexcept;
   /// Call each time that the actor is resumed after that.
-  void resume(Worker& worker) noexcept;
+  void resume(ExecutionUnit& unit) noexcept;
   void note_report(const Envelope& report) const noexcept;
   void note_work(WorkPtr work) noexcept { work_ = std::move(work); }
   /// Waits for the node's work on an accelerator. It returns the ending to send, which is a failure
   /// too if that work or the monitor has failed.
-  Payload end(std::span<const Value> outputs, Payload ending, Worker& worker) noexcept;
+  Payload end(std::span<const Value> outputs, Payload ending, ExecutionUnit& unit) noexcept;
 
  private:
   Inspection& inspection() const;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "actors/nodes/execution.hpp"
-#include "actors/nodes/frame.hpp"
-#include "actors/nodes/inspection.hpp"
 #include "actors/devices/backlog.hpp"
 #include "actors/devices/device_buffer.hpp"
 #include "actors/devices/submission.hpp"
+#include "actors/nodes/execution.hpp"
+#include "actors/nodes/frame.hpp"
+#include "actors/nodes/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
@@ -21,7 +21,7 @@ Sink::Sink(caf::actor_config& config, const Frame& frame)
 
 Sink::~Sink() = default;
 
-void Sink::fire(Worker& worker) noexcept {
+void Sink::fire(ExecutionUnit& unit) noexcept {
   if (!std::exchange(handed_over_, true)) hand_over();
   if (submission_ && !has_settled()) return;
   handed_over_ = false;
@@ -33,7 +33,7 @@ void Sink::fire(Worker& worker) noexcept {
     }
     inspection->stop(inspection->request(), ending.failure.get());
   }
-  frame_.execution().complete(ending, mailbox(), worker);
+  frame_.execution().complete(ending, mailbox(), unit);
 }
 
 void Sink::hand_over() noexcept {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/scheduler/lean_actor.hpp"
 #include "actors/devices/work.hpp"
+#include "actors/scheduler/lean_actor.hpp"
 
 namespace troupe::actors {
 
@@ -17,7 +17,7 @@ class Sink final : public LeanActor, private Listener {
   const char* name() const override { return "sink"; }
 
  private:
-  void fire(Worker& worker) noexcept override;
+  void fire(ExecutionUnit& unit) noexcept override;
   void wake() noexcept override { schedule(nullptr); }
 
   /// Puts the outputs into the form in which the application gets them, if it will.

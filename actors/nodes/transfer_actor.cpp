@@ -10,15 +10,15 @@ TransferActor::TransferActor(caf::actor_config& config, Frame& frame, const Plan
       submission_(frame.make_submission()),
       to_host_(node.op.as<ops::Transfer>().to_host) {}
 
-void TransferActor::fire(Worker& worker) noexcept {
-  observe(worker);
+void TransferActor::fire(ExecutionUnit& unit) noexcept {
+  observe(unit);
   if (!work_) {
     start();
     if (work_ && submission_->device().watcher().listen(*work_, *this)) return;
   }
   if (work_) receive_download();
   Payload payload = std::exchange(payload_, {});
-  send({&payload.value, 1}, payload, worker);
+  send({&payload.value, 1}, payload, unit);
 }
 
 void TransferActor::start() noexcept {

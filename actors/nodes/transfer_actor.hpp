@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/nodes/node_actor.hpp"
 #include "actors/devices/submission.hpp"
+#include "actors/nodes/node_actor.hpp"
 
 namespace troupe::actors {
 
@@ -12,7 +12,7 @@ class TransferActor final : public NodeActor, private Listener {
   TransferActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
  private:
-  void fire(Worker& worker) noexcept override;
+  void fire(ExecutionUnit& unit) noexcept override;
   void wake() noexcept override { schedule(nullptr); }
 
   void start() noexcept;

@@ -2,8 +2,8 @@
 
 #include "actors/model/handles.hpp"
 #include "actors/model/loaded_model.hpp"
-#include "actors/pipeline/stream_state.hpp"
 #include "actors/pipeline/reply.hpp"
+#include "actors/pipeline/stream_state.hpp"
 #include "actors/pipeline/swap.hpp"
 #include "graph/builder/builder.hpp"
 

@@ -24,7 +24,7 @@ Gate::Pass Exchange::leave_runtime() noexcept {
 
 void Exchange::acquire() noexcept {
   mutex_.lock();
-  if (pass_) now_ = runtime->host.now();
+  if (pass_) now_ = runtime->control.now();
 }
 
 void Exchange::release() noexcept {
@@ -81,7 +81,7 @@ void Exchange::discard(Token& token) noexcept {
 }
 
 void Exchange::start_clock(const std::shared_ptr<void>& owner) {
-  clock_.emplace(runtime->host.system(),
+  clock_.emplace(runtime->control.system(),
                  [self = std::weak_ptr(std::shared_ptr<Exchange>(owner, this))] {
                    if (const auto exchange = self.lock()) exchange->wake_sleepers();
                  });

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "actors/scheduler/alarms.hpp"
-#include "actors/pipeline/token.hpp"
 #include "actors/model/runtime_core.hpp"
+#include "actors/pipeline/token.hpp"
+#include "actors/scheduler/alarms.hpp"
 
 namespace troupe::actors {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "actors/pipeline/stream_state.hpp"
 #include "actors/model/request.hpp"
+#include "actors/pipeline/stream_state.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "support/fail.hpp"
 

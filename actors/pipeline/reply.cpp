@@ -1,7 +1,7 @@
 #include "actors/pipeline/reply.hpp"
 
-#include "actors/pipeline/stream_state.hpp"
 #include "actors/pipeline/pipeline_core.hpp"
+#include "actors/pipeline/stream_state.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {

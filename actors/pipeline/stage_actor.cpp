@@ -11,10 +11,10 @@ StageActor::StageActor(caf::actor_config& config, PipelineCore& core, Station& s
 }
 
 void StageActor::accept(Envelope& envelope, caf::execution_unit* /*unit*/) noexcept {
-  // Not on the sender's worker, which may be in the application's code for a long time.
+  // Not on the sender's unit, which may be in the application's code for a long time.
   ThreadPool& threads = exchange_.threads();
   if (threads.is_synchronous()) {
-    Worker(threads).run(*this);
+    ExecutionUnit(threads).run(*this);
   } else if (&envelope == &mailbox()[resumed]) {
     threads.post_urgently(*this);
   } else {
@@ -22,12 +22,12 @@ void StageActor::accept(Envelope& envelope, caf::execution_unit* /*unit*/) noexc
   }
 }
 
-void StageActor::run(Worker& worker) noexcept {
+void StageActor::run(ExecutionUnit& unit) noexcept {
   // The last stream may end here, and the pipeline with it.
   const std::shared_ptr<PipelineCore> core = core_.weak_from_this().lock();
   do {
     if (!tasks_.empty() && !proceed()) return;
-  } while (exchange_tasks(!tasks_.empty() && worker.owes_a_turn()));
+  } while (exchange_tasks(!tasks_.empty() && unit.owes_a_turn()));
   core->wind_down_if_stopped();
 }
 

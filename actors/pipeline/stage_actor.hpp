@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/scheduler/lean_actor.hpp"
 #include "actors/pipeline/stage_state.hpp"
+#include "actors/scheduler/lean_actor.hpp"
 
 namespace troupe::actors {
 
@@ -34,7 +34,7 @@ class StageActor : public Receiver, public Job {
 
   void send(Port port) noexcept { enqueue(caf::mailbox_element_ptr(&mailbox()[port]), nullptr); }
   void accept(Envelope& envelope, caf::execution_unit* unit) noexcept final;
-  void run(Worker& worker) noexcept final;
+  void run(ExecutionUnit& unit) noexcept final;
   /// Returns false if it got none. Another thread may then call it or destroy it.
   bool exchange_tasks(bool rest) noexcept;
 

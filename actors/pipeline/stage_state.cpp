@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "actors/model/loaded_model.hpp"
-#include "actors/pipeline/stream_state.hpp"
 #include "actors/pipeline/function_actor.hpp"
 #include "actors/pipeline/model_stage_actor.hpp"
 #include "actors/pipeline/pipeline_core.hpp"
 #include "actors/pipeline/results_actor.hpp"
+#include "actors/pipeline/stream_state.hpp"
 #include "actors/scheduler/spawn.hpp"
 #include "support/fail.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <caf/actor_control_block.hpp>
 
-#include "actors/pipeline/exchange.hpp"
 #include "actors/pipeline/batching/model_binding.hpp"
+#include "actors/pipeline/exchange.hpp"
 #include "actors/pipeline/tally.hpp"
 #include "actors/pipeline/wiring.hpp"
 

@@ -8,7 +8,7 @@
 namespace troupe::actors {
 namespace {
 
-thread_local Worker* innermost = nullptr;
+thread_local ExecutionUnit* innermost = nullptr;
 
 /// A job that costs this much, with those that follow from it, is worth waking another thread for.
 constexpr std::chrono::microseconds heavy_cost(10);
@@ -21,18 +21,18 @@ constexpr std::chrono::milliseconds time_slice(2);
 
 caf::resumable::resume_result Job::resume(caf::execution_unit* unit,
                                           std::size_t /*max_throughput*/) {
-  run(*static_cast<Worker*>(unit));
+  run(*static_cast<ExecutionUnit*>(unit));
   return awaiting_message;
 }
 
-Worker::Worker(ThreadPool& pool)
+ExecutionUnit::ExecutionUnit(ThreadPool& pool)
     : execution_unit(&pool.system()), pool_(pool), outer_(std::exchange(innermost, this)) {}
 
-Worker::~Worker() { innermost = outer_; }
+ExecutionUnit::~ExecutionUnit() { innermost = outer_; }
 
-Worker* Worker::current() { return innermost; }
+ExecutionUnit* ExecutionUnit::current() { return innermost; }
 
-void Worker::run(Job& first) {
+void ExecutionUnit::run(Job& first) {
   origin_ = first.origin;
   account_ = first.account;
   unreported_ = {};
@@ -42,7 +42,7 @@ void Worker::run(Job& first) {
   if (std::exchange(is_watched_, false)) pool_.stalls().remove(*this);
 }
 
-void Worker::run_woken() {
+void ExecutionUnit::run_woken() {
   while (true) {
     // Light jobs come first, because they may uncover heavy ones that can run side by side.
     while (!light_.empty()) {
@@ -57,18 +57,18 @@ void Worker::run_woken() {
   }
 }
 
-bool Worker::makes_way() {
+bool ExecutionUnit::makes_way() {
   if (unreported_ < FairShares::reporting_interval) return false;
   const auto time = std::exchange(unreported_, {});
   return pool_.has_queue() && pool_.report(account_, time, heavy_);
 }
 
-void Worker::resume(Job& job) {
+void ExecutionUnit::resume(Job& job) {
   charged_ = nullptr;
   job.resume(this, 1);
 }
 
-void Worker::wake(Job& job) {
+void ExecutionUnit::wake(Job& job) {
   job.origin = origin_;
   job.account = account_;
   if (pool_.is_stepped()) return pool_.post(job);
@@ -77,7 +77,7 @@ void Worker::wake(Job& job) {
   (outlook == heavy_cost ? heavy_ : light_).push_front(job);
 }
 
-void Worker::share_if_overdue(const Job& next) {
+void ExecutionUnit::share_if_overdue(const Job& next) {
   JobList& jobs = heavy_.empty() ? light_ : heavy_;
   if (std::exchange(eldest_, jobs.back()) != jobs.back()) eldest_wait_ = {};
   if (jobs.empty()) return;
@@ -87,7 +87,7 @@ void Worker::share_if_overdue(const Job& next) {
   pool_.post_urgently(jobs.remove(*jobs.back()));
 }
 
-bool Worker::owes_a_turn() {
+bool ExecutionUnit::owes_a_turn() {
   if (!pool_.has_queue() || pool_.is_stepped()) {
     others_waiting_since_.reset();
     return false;
@@ -99,22 +99,22 @@ bool Worker::owes_a_turn() {
   return true;
 }
 
-bool Worker::have_watched() noexcept try {
+bool ExecutionUnit::have_watched() noexcept try {
   if (pool_.counts_slots()) pool_.stalls().add(*this);
   return is_watched_ = pool_.counts_slots();
 } catch (const std::exception&) {
   return false;  // There is no thread or no memory to watch with.
 }
 
-void Worker::end_visit() noexcept {
+void ExecutionUnit::end_visit() noexcept {
   if (slot_.exchange(computing, std::memory_order_acquire) == vacated) pool_.reclaim_slot();
 }
 
-std::uint64_t Worker::visit() const {
+std::uint64_t ExecutionUnit::visit() const {
   const std::uint64_t state = slot_.load(std::memory_order_relaxed);
   return state == vacated ? 0 : state;
 }
 
-void Worker::exec_later(caf::resumable* actor) { system().scheduler().enqueue(actor); }
+void ExecutionUnit::exec_later(caf::resumable* actor) { system().scheduler().enqueue(actor); }
 
 }  // namespace troupe::actors

@@ -14,15 +14,15 @@ class ThreadPool;
 
 /// The execution unit of a thread that holds a compute slot. An actor that it wakes runs next on
 /// the same thread, with no lock, no wake-up and a warm cache.
-class Worker final : public caf::execution_unit {
+class ExecutionUnit final : public caf::execution_unit {
  public:
-  explicit Worker(ThreadPool& pool);
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() override;
+  explicit ExecutionUnit(ThreadPool& pool);
+  ExecutionUnit(const ExecutionUnit&) = delete;
+  ExecutionUnit& operator=(const ExecutionUnit&) = delete;
+  ~ExecutionUnit() override;
 
   /// The innermost one on this thread, or null.
-  static Worker* current();
+  static ExecutionUnit* current();
 
   ThreadPool& pool() const { return pool_; }
 
@@ -75,7 +75,7 @@ class Worker final : public caf::execution_unit {
   void share_if_overdue(const Job& next);
 
   ThreadPool& pool_;
-  Worker* outer_;
+  ExecutionUnit* outer_;
   const Job* origin_ = nullptr;
   Account account_ = Account::none;
   /// The work that it has done for the account since it last reported to the pool.
@@ -98,22 +98,22 @@ class Worker final : public caf::execution_unit {
 /// end.
 class Visit {
  public:
-  /// `worker` is the thread's, and may be null. So may `execution`, if none waits for the code.
-  Visit(Worker* worker, const Execution* execution) : worker_(worker) {
-    if (worker == nullptr) return;
-    outer_ = std::exchange(worker->visited_, execution);
-    is_outermost_ = worker->begin_visit();
+  /// `unit` is the thread's, and may be null. So may `execution`, if none waits for the code.
+  Visit(ExecutionUnit* unit, const Execution* execution) : unit_(unit) {
+    if (unit == nullptr) return;
+    outer_ = std::exchange(unit->visited_, execution);
+    is_outermost_ = unit->begin_visit();
   }
-  explicit Visit(const Execution* execution) : Visit(Worker::current(), execution) {}
+  explicit Visit(const Execution* execution) : Visit(ExecutionUnit::current(), execution) {}
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
   ~Visit() {
-    if (worker_ != nullptr) worker_->visited_ = outer_;
-    if (is_outermost_) worker_->end_visit();
+    if (unit_ != nullptr) unit_->visited_ = outer_;
+    if (is_outermost_) unit_->end_visit();
   }
 
  private:
-  Worker* const worker_;
+  ExecutionUnit* const unit_;
   const Execution* outer_ = nullptr;
   bool is_outermost_ = false;
 };

@@ -12,7 +12,7 @@ namespace troupe::actors {
 /// put ahead of a job that has no account.
 class FairShares {
  public:
-  /// A worker reports after about this much work.
+  /// A unit reports after about this much work.
   static constexpr std::chrono::microseconds reporting_interval{500};
 
   /// Accounts are handed out in rotation, so of very many models some share one.

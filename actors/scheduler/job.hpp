@@ -5,7 +5,7 @@
 
 namespace troupe::actors {
 
-class Worker;
+class ExecutionUnit;
 
 /// Who sent a message, and when. It is blank unless something is watching.
 struct Stamp {
@@ -22,9 +22,9 @@ enum class Account : std::uint8_t { none };
 class Job : public caf::resumable {
  public:
   /// The job may be gone by the time this returns.
-  virtual void run(Worker& worker) noexcept = 0;
+  virtual void run(ExecutionUnit& unit) noexcept = 0;
 
-  /// `unit` is a `Worker`.
+  /// `unit` is a `ExecutionUnit`.
   resume_result resume(caf::execution_unit* unit, std::size_t max_throughput) final;
   void intrusive_ptr_add_ref_impl() final {}
   void intrusive_ptr_release_impl() final {}

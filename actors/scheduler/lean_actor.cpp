@@ -3,8 +3,8 @@
 #include <caf/make_message.hpp>
 #include <caf/sec.hpp>
 
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 
 namespace troupe::actors {
 
@@ -38,17 +38,17 @@ void LeanActor::accept(Envelope& /*envelope*/, caf::execution_unit* unit) noexce
 
 void LeanActor::schedule(caf::execution_unit* unit) noexcept {
   // The sender's unit may be another device's or the network's, or there may be none.
-  Worker* const worker = Worker::current();
-  if (worker != nullptr && worker == unit && &worker->pool() == &pool_) {
-    worker->wake(*this);
+  ExecutionUnit* const here = ExecutionUnit::current();
+  if (here != nullptr && here == unit && &here->pool() == &pool_) {
+    here->wake(*this);
   } else {
     pool_.post_urgently(*this);
   }
 }
 
-void LeanActor::run(Worker& worker) noexcept {
+void LeanActor::run(ExecutionUnit& unit) noexcept {
   awaited_.store(mailbox().size(), std::memory_order_relaxed);
-  fire(worker);
+  fire(unit);
 }
 
 Outbox::Outbox(const Routes& routes, std::span<Receiver* const> actors,
@@ -61,7 +61,8 @@ Outbox::Outbox(const Routes& routes, std::span<Receiver* const> actors,
   }
 }
 
-void Outbox::send(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept {
+void Outbox::send(std::span<Value> outputs, const Payload& ending,
+                  ExecutionUnit& unit) const noexcept {
   for (const Delivery& delivery : std::span(deliveries_)) {
     Payload& payload = delivery.envelope->payload();
     if (!ending.has_value()) {
@@ -70,8 +71,8 @@ void Outbox::send(std::span<Value> outputs, const Payload& ending, Worker& worke
       payload.value =
           delivery.moves ? std::move(outputs[delivery.output]) : outputs[delivery.output];
     }
-    delivery.envelope->stamp = worker.stamp;
-    delivery.receiver->enqueue(caf::mailbox_element_ptr(delivery.envelope), &worker);
+    delivery.envelope->stamp = unit.stamp;
+    delivery.receiver->enqueue(caf::mailbox_element_ptr(delivery.envelope), &unit);
   }
 }
 

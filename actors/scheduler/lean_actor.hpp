@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "actors/scheduler/job.hpp"
 #include "actors/nodes/plan.hpp"
+#include "actors/scheduler/job.hpp"
 #include "messaging/tensor/payload.hpp"
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::Payload)
@@ -63,13 +63,13 @@ class LeanActor : public Receiver, public Job {
 
  protected:
   /// Called with the mailbox full, which it must empty, and after each `schedule`.
-  virtual void fire(Worker& worker) noexcept = 0;
+  virtual void fire(ExecutionUnit& unit) noexcept = 0;
   /// Has the actor run: next, if `unit` is one of its device's.
   void schedule(caf::execution_unit* unit) noexcept;
 
  private:
   void accept(Envelope& envelope, caf::execution_unit* unit) noexcept final;
-  void run(Worker& worker) noexcept final;
+  void run(ExecutionUnit& unit) noexcept final;
 
   ThreadPool& pool_;
   std::atomic<std::size_t> awaited_;
@@ -88,7 +88,7 @@ class Outbox {
   ///
   /// After the last message, another thread may finish the request and reuse or destroy the frame,
   /// so this must be the last thing that an actor does.
-  void send(std::span<Value> outputs, const Payload& ending, Worker& worker) const noexcept;
+  void send(std::span<Value> outputs, const Payload& ending, ExecutionUnit& unit) const noexcept;
 
  private:
   struct Delivery {

@@ -6,8 +6,8 @@
 
 #include <fstream>
 
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -24,20 +24,20 @@ bool is_runnable(pid_t thread) noexcept try {
 
 }  // namespace
 
-void StallWatch::add(Worker& worker) {
+void StallWatch::add(ExecutionUnit& unit) {
   static thread_local const pid_t thread = gettid();
   clockid_t cpu_clock{};
   pthread_getcpuclockid(pthread_self(), &cpu_clock);
   const std::scoped_lock lock(mutex_);
   if (!thread_.joinable()) thread_ = std::thread([this] { watch(); });
-  watched_.push_back({&worker, cpu_clock, thread});
+  watched_.push_back({&unit, cpu_clock, thread});
   if (is_asleep_) changed_.notify_one();
   is_asleep_ = false;
 }
 
-void StallWatch::remove(const Worker& worker) noexcept {
+void StallWatch::remove(const ExecutionUnit& unit) noexcept {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(watched_, [&](const Watched& watched) { return watched.worker == &worker; });
+  std::erase_if(watched_, [&](const Watched& watched) { return watched.unit == &unit; });
 }
 
 void StallWatch::watch() {
@@ -49,7 +49,7 @@ void StallWatch::watch() {
     const auto now = std::chrono::steady_clock::now();
     for (Watched& watched : watched_) {
       if (!has_slept(watched, interval)) continue;
-      watched.worker->pool().take_slot(*watched.worker, watched.visit);
+      watched.unit->pool().take_slot(*watched.unit, watched.visit);
       last_found = now;
     }
     interval = now - last_found < period ? short_period : period;
@@ -59,7 +59,7 @@ void StallWatch::watch() {
 }
 
 bool StallWatch::has_slept(Watched& watched, std::chrono::nanoseconds interval) {
-  const std::uint64_t visit = watched.worker->visit();
+  const std::uint64_t visit = watched.unit->visit();
   timespec used{};
   if (visit == 0 || clock_gettime(watched.cpu_clock, &used) != 0) return false;
   const auto cpu_time = std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);

@@ -11,7 +11,7 @@
 
 namespace troupe::actors {
 
-class Worker;
+class ExecutionUnit;
 
 /// Takes the slot of a thread that has gone to sleep in the application's code without saying so,
 /// since what it waits for may need that slot. It looks only while such code is being run.
@@ -26,15 +26,15 @@ class StallWatch {
   StallWatch& operator=(const StallWatch&) = delete;
   ~StallWatch() { stop(); }
 
-  /// The worker's own thread calls these.
-  void add(Worker& worker);
-  void remove(const Worker& worker) noexcept;
+  /// The unit's own thread calls these.
+  void add(ExecutionUnit& unit);
+  void remove(const ExecutionUnit& unit) noexcept;
 
   void stop();
 
  private:
   struct Watched {
-    Worker* worker;
+    ExecutionUnit* unit;
     clockid_t cpu_clock;
     pid_t thread;
     /// What was seen at the last look.

@@ -98,13 +98,13 @@ void ThreadPool::announce() {
 }
 
 void ThreadPool::serve() {
-  Worker worker(*this);
+  ExecutionUnit unit(*this);
   Lock lock(mutex_);
   for (bool patient = false; !stopping_;) {
     if (spare_slots() > 0 && open_tasks() > 0) {
       --searching_;
       --free_slots_;
-      do_some_work(lock, worker, nullptr);
+      do_some_work(lock, unit, nullptr);
       ++searching_;
       ++free_slots_;
       if (reclaiming_ > 0) slot_freed_.notify_one();
@@ -131,7 +131,7 @@ Job* ThreadPool::chosen_job() const {
   return queue_.empty() || !counts_slots() ? queue_.front() : &shares_.choose(queue_);
 }
 
-bool ThreadPool::do_some_work(Lock& lock, Worker& worker, const Job* origin) {
+bool ThreadPool::do_some_work(Lock& lock, ExecutionUnit& unit, const Job* origin) {
   // A whole job needs no coordination, so it is a better use of a thread than part of a loop.
   if (Job* const job = chosen_job();
       job != nullptr && (origin == nullptr || job->origin == origin)) {
@@ -139,9 +139,9 @@ bool ThreadPool::do_some_work(Lock& lock, Worker& worker, const Job* origin) {
     shares_.serve(account);
     note_queue();
     lock.unlock();
-    worker.run(*job);
+    unit.run(*job);
     lock.lock();
-    shares_.charge(account, worker.unreported_);
+    shares_.charge(account, unit.unreported_);
     return true;
   }
   const auto found =
@@ -224,24 +224,24 @@ void ThreadPool::work_on(Job& job, const std::atomic<bool>& done) {
   Lock lock(mutex_);
   if (spare_slots() <= 0 || !queue_.empty() || is_stepped()) {
     // A request from a callback goes first. Behind the others, each would block one more thread.
-    Worker::current() != nullptr ? queue_.push_front(job) : queue_.push_back(job);
+    ExecutionUnit::current() != nullptr ? queue_.push_front(job) : queue_.push_back(job);
     announce();
     return;
   }
   --free_slots_;
   lock.unlock();
-  Worker worker(*this);
-  worker.run(job);
+  ExecutionUnit unit(*this);
+  unit.run(job);
   lock.lock();
-  help_until(lock, worker, job, done);
+  help_until(lock, unit, job, done);
   ++free_slots_;
   announce();
 }
 
-void ThreadPool::help_until(Lock& lock, Worker& worker, const Job& origin,
+void ThreadPool::help_until(Lock& lock, ExecutionUnit& unit, const Job& origin,
                             const std::atomic<bool>& done) {
   for (bool patient = true; patient && !done && reclaiming_ == 0;) {
-    if (do_some_work(lock, worker, &origin)) continue;
+    if (do_some_work(lock, unit, &origin)) continue;
     // Another request's job could keep the caller long after its own has ended.
     if (!queue_.empty()) return;
     const unsigned seen = news_.load(std::memory_order_relaxed);
@@ -253,7 +253,7 @@ void ThreadPool::help_until(Lock& lock, Worker& worker, const Job& origin,
 }
 
 void ThreadPool::work_until(const Job* origin, const std::atomic<bool>& done) {
-  Worker worker(*this);
+  ExecutionUnit unit(*this);
   for (Lock lock(mutex_); !done;) {
     Job* job = queue_.front();
     while (job != nullptr && job->origin != origin) job = JobList::after(*job);
@@ -264,7 +264,7 @@ void ThreadPool::work_until(const Job* origin, const std::atomic<bool>& done) {
     queue_.remove(*job);
     note_queue();
     lock.unlock();
-    worker.run(*job);
+    unit.run(*job);
     lock.lock();
   }
 }
@@ -275,9 +275,9 @@ Job* ThreadPool::next_job() {
 }
 
 bool ThreadPool::step() {
-  Worker worker(*this);
+  ExecutionUnit unit(*this);
   Lock lock(mutex_);
-  return do_some_work(lock, worker, nullptr);
+  return do_some_work(lock, unit, nullptr);
 }
 
 void ThreadPool::bring_forward(std::size_t place) {
@@ -288,17 +288,17 @@ void ThreadPool::bring_forward(std::size_t place) {
   queue_.push_front(queue_.remove(*job));
 }
 
-void ThreadPool::vacate(Worker& worker) {
-  for (JobList* const jobs : {&worker.light_, &worker.heavy_}) {
+void ThreadPool::vacate(ExecutionUnit& unit) {
+  for (JobList* const jobs : {&unit.light_, &unit.heavy_}) {
     while (!jobs->empty()) queue_.push_front(jobs->remove(*jobs->back()));
   }
   ++free_slots_;
   announce();
 }
 
-void ThreadPool::take_slot(Worker& worker, std::uint64_t visit) {
+void ThreadPool::take_slot(ExecutionUnit& unit, std::uint64_t visit) {
   const Lock lock(mutex_);
-  if (worker.slot_.compare_exchange_strong(visit, Worker::vacated)) vacate(worker);
+  if (unit.slot_.compare_exchange_strong(visit, ExecutionUnit::vacated)) vacate(unit);
 }
 
 void ThreadPool::reclaim_slot() noexcept {
@@ -311,19 +311,19 @@ void ThreadPool::reclaim_slot() noexcept {
 }
 
 ThreadPool::Blocking::Blocking() {
-  Worker* const worker = Worker::current();
-  if (worker == nullptr || !worker->pool().counts_slots()) return;
-  const Lock lock(worker->pool().mutex_);
-  state_before_ = worker->slot_.exchange(Worker::vacated);
-  if (state_before_ == Worker::vacated) return;
-  worker_ = worker;
-  worker->pool().vacate(*worker);
+  ExecutionUnit* const unit = ExecutionUnit::current();
+  if (unit == nullptr || !unit->pool().counts_slots()) return;
+  const Lock lock(unit->pool().mutex_);
+  state_before_ = unit->slot_.exchange(ExecutionUnit::vacated);
+  if (state_before_ == ExecutionUnit::vacated) return;
+  unit_ = unit;
+  unit->pool().vacate(*unit);
 }
 
 ThreadPool::Blocking::~Blocking() {
-  if (worker_ == nullptr) return;
-  worker_->pool().reclaim_slot();
-  worker_->slot_.store(state_before_, std::memory_order_release);
+  if (unit_ == nullptr) return;
+  unit_->pool().reclaim_slot();
+  unit_->slot_.store(state_before_, std::memory_order_release);
 }
 
 }  // namespace troupe::actors

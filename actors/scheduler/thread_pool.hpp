@@ -23,7 +23,7 @@ namespace troupe::actors {
 /// `run` borrows one, and a thread that has to block gives its own back.
 ///
 /// A synchronous pool has no threads. Each caller runs the jobs of its own request.
-class ThreadPool final : public kernels::Workers {
+class ThreadPool final : public kernels::Threads {
  public:
   ThreadPool(caf::actor_system& system, int slots, const CpuSet& cpus, Drive drive,
              bool is_synchronous);
@@ -65,8 +65,8 @@ class ThreadPool final : public kernels::Workers {
   void give_way() { gives_way_ = true; }
 
   StallWatch& stalls() { return stalls_; }
-  /// Frees a worker's slot for another thread, if it is still on this visit.
-  void take_slot(Worker& worker, std::uint64_t visit);
+  /// Frees a unit's slot for another thread, if it is still on this visit.
+  void take_slot(ExecutionUnit& unit, std::uint64_t visit);
   /// Waits for a slot.
   void reclaim_slot() noexcept;
 
@@ -89,7 +89,7 @@ class ThreadPool final : public kernels::Workers {
     ~Blocking();
 
    private:
-    Worker* worker_ = nullptr;
+    ExecutionUnit* unit_ = nullptr;
     std::uint64_t state_before_ = 0;
   };
 
@@ -101,10 +101,11 @@ class ThreadPool final : public kernels::Workers {
   void serve();
   Job* chosen_job() const;
   /// Does a job or helps with a loop, without the lock. With `origin`, only that request's jobs.
-  bool do_some_work(Lock& lock, Worker& worker, const Job* origin);
-  void help_until(Lock& lock, Worker& worker, const Job& origin, const std::atomic<bool>& done);
-  /// Frees the slot of a worker that is not going to compute, and queues its jobs.
-  void vacate(Worker& worker);
+  bool do_some_work(Lock& lock, ExecutionUnit& unit, const Job* origin);
+  void help_until(Lock& lock, ExecutionUnit& unit, const Job& origin,
+                  const std::atomic<bool>& done);
+  /// Frees the slot of a unit that is not going to compute, and queues its jobs.
+  void vacate(ExecutionUnit& unit);
   /// Call after changing the work or the slots. Wakes or starts as many threads as can be used.
   void announce();
   /// Call after taking a job from the queue.

@@ -3,8 +3,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "support/fail.hpp"
 #include "messaging/files/safetensors.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

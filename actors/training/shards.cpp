@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

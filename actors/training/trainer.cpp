@@ -1,9 +1,9 @@
 #include <cmath>
 #include <mutex>
 
-#include "actors/nodes/execution.hpp"
 #include "actors/model/handles.hpp"
 #include "actors/model/loaded_model.hpp"
+#include "actors/nodes/execution.hpp"
 #include "actors/scheduler/thread_pool.hpp"
 #include "actors/training/checkpoint.hpp"
 #include "actors/training/stepper.hpp"

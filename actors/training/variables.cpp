@@ -1,7 +1,7 @@
 #include "actors/training/variables.hpp"
 
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 

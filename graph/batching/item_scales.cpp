@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "graph/ir/body.hpp"
+#include "graph/ir/term.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/rebuilder.hpp"
-#include "graph/ir/term.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <atomic>
 
+#include "graph/builder/operator.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/expansion.hpp"
-#include "graph/serialization/graph_file.hpp"
-#include "graph/serialization/importer.hpp"
 #include "graph/mxnet/import.hpp"
 #include "graph/mxnet/symbol_file.hpp"
-#include "graph/builder/operator.hpp"
-#include "support/fail.hpp"
+#include "graph/serialization/graph_file.hpp"
+#include "graph/serialization/importer.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops/sparse.hpp"
 
 namespace troupe {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "graph/ir/attribute_text.hpp"
-#include "graph/mxnet/operators.hpp"
 #include "graph/ir/op_registry.hpp"
+#include "graph/mxnet/operators.hpp"
 #include "graph/ops/custom.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/builder/builder.hpp"
-#include "graph/custom/inference.hpp"
 #include "graph/builder/operator.hpp"
+#include "graph/custom/inference.hpp"
 #include "graph/ops/custom.hpp"
 #include "support/fail.hpp"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ir/body.hpp"
 #include "graph/custom/binding.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/passes/rebuilder.hpp"
 #include "graph/passes/rewriter.hpp"
 #include "support/fail.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/ir/dims.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 namespace {

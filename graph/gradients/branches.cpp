@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/ir/body.hpp"
 #include "graph/gradients/backward.hpp"
 #include "graph/gradients/joint.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/ir/transcript.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph/ir/describe.hpp"
 #include "graph/gradients/backward.hpp"
+#include "graph/ir/describe.hpp"
 #include "graph/ops/internal.hpp"
 #include "support/fail.hpp"
 

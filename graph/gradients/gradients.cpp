@@ -1,8 +1,8 @@
 // The builder's `gradients`.
 
 #include "graph/builder/builder.hpp"
-#include "graph/ir/describe.hpp"
 #include "graph/gradients/differentiation.hpp"
+#include "graph/ir/describe.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

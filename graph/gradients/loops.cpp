@@ -5,12 +5,12 @@
 #include <map>
 #include <ranges>
 
-#include "graph/ir/body.hpp"
 #include "graph/gradients/backward.hpp"
 #include "graph/gradients/joint.hpp"
 #include "graph/gradients/steadiness.hpp"
-#include "graph/ops/backward.hpp"
+#include "graph/ir/body.hpp"
 #include "graph/ir/transcript.hpp"
+#include "graph/ops/backward.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 

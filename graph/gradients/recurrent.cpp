@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "graph/ir/body.hpp"
 #include "graph/gradients/backward.hpp"
+#include "graph/ir/body.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

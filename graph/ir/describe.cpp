@@ -151,10 +151,11 @@ std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator) {
                                                  describe(node.inputs),
                                                  describe(node.outputs),
                                                  {}});
-    if (node.site == Site::accelerator || node.op.is<ops::Transfer>()) info.device = accelerator;
+    if (node.placement == Placement::accelerator || node.op.is<ops::Transfer>())
+      info.device = accelerator;
     info.attributes = attributes_of(node.op);
     info.engine = node.op.engine();
-    info.falls_back = node.site == Site::fallback;
+    info.falls_back = node.placement == Placement::fallback;
     if (node.op.is<ops::Unsupported>()) {
       info.op = node.op.as<ops::Unsupported>().op;
       info.unsupported = node.op.as<ops::Unsupported>().reason;

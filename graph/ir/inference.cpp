@@ -4,8 +4,8 @@
 
 #include "graph/ir/dims.hpp"
 #include "messaging/tensor/convert.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -6,8 +6,8 @@
 #include "graph/ir/describe.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/ops/control.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -157,7 +157,7 @@ Edges Graph::splice(std::list<Node>::iterator before, const Graph& callee,
     std::ranges::transform(node.inputs, operands.begin(), counterpart);
     Node& twin = insert_node(before, node.op, std::string(prefix) + node.name, std::move(operands),
                              node.outputs.size());
-    twin.site = node.site;
+    twin.placement = node.placement;
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       twin.outputs[index]->name = node.outputs[index]->name;
       counterparts[node.outputs[index]->id] = twin.outputs[index];

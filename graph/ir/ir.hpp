@@ -33,7 +33,7 @@ struct Edge {
 using Edges = std::vector<Edge*>;
 
 /// Where a node runs.
-enum class Site : std::uint8_t {
+enum class Placement : std::uint8_t {
   host,
   /// On the host, because the model's accelerator has no kernel for it.
   fallback,
@@ -50,7 +50,7 @@ struct Node {
   /// Null for an optional input that is left out.
   Edges inputs;
   Edges outputs{};
-  Site site = Site::host;
+  Placement placement = Placement::host;
 
   Edge* input(std::size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
   /// Whether it must run as it was written, if it runs at all.

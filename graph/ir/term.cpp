@@ -7,8 +7,8 @@
 #include "graph/ops/backward.hpp"
 #include "graph/ops/data/views.hpp"
 #include "messaging/tensor/convert.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

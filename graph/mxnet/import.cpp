@@ -3,16 +3,16 @@
 #include <algorithm>
 
 #include "graph/builder/builder.hpp"
+#include "graph/builder/operator.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/mxnet/operators.hpp"
 #include "graph/mxnet/usage.hpp"
 #include "graph/mxnet/weights.hpp"
-#include "graph/builder/operator.hpp"
 #include "graph/ops/internal.hpp"
 #include "graph/training/weights.hpp"
-#include "support/fail.hpp"
 #include "messaging/files/params.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {

@@ -98,7 +98,7 @@ std::map<std::pair<int, Party>, Nodes> groups_of(const Graph& graph) {
 
 bool is_worth_recording(const Nodes& nodes) {
   return std::ranges::any_of(nodes, [](const Node* node) { return is_a_decision(node); }) ||
-         std::ranges::count(nodes, Site::accelerator, &Node::site) >= least_nodes;
+         std::ranges::count(nodes, Placement::accelerator, &Node::placement) >= least_nodes;
 }
 
 void add_region(const Nodes& nodes, Rebuilder& built) {
@@ -113,7 +113,7 @@ void add_region(const Nodes& nodes, Rebuilder& built) {
                                             : nullptr);
     }
     Node& twin = body.graph().add_node(node->op, node->name, inputs, node->outputs.size());
-    twin.site = node->site;
+    twin.placement = node->placement;
     for (std::size_t index = 0; index < twin.outputs.size(); ++index) {
       twin.outputs[index]->name = node->outputs[index]->name;
       inside[node->outputs[index]] = twin.outputs[index];
@@ -132,13 +132,13 @@ void add_region(const Nodes& nodes, Rebuilder& built) {
   Edges inputs;
   const Op op(ops::Region{}, {std::move(body).close(inputs)});
   const std::string name = fmt::format("{} to {}", nodes.front()->name, nodes.back()->name);
-  built.add({op, name, {}, leaving, Site::accelerator}, op, inputs);
+  built.add({op, name, {}, leaving, Placement::accelerator}, op, inputs);
 }
 
 void add_alone(const Node& node, Rebuilder& built) {
   Bodies bodies = node.op.bodies();
   // The body of a loop that is recorded as a whole has to stay flat.
-  if (node.site != Site::accelerator || !node.op.is<ops::Loop>()) {
+  if (node.placement != Placement::accelerator || !node.op.is<ops::Loop>()) {
     for (auto& body : bodies) body = std::make_shared<Graph>(form_regions(*body));
   }
   built.add(node, node.op.with_bodies(std::move(bodies)), built[node.inputs]);

@@ -30,8 +30,8 @@ bool has_kernel(const Node& node, const Target& target) {
 }
 
 bool is_recordable(const Node& node) {
-  return (node.site == Site::sizes || node.site == Site::accelerator) && !node.op.is<ops::Loop>() &&
-         !node.op.traits().opaque;
+  return (node.placement == Placement::sizes || node.placement == Placement::accelerator) &&
+         !node.op.is<ops::Loop>() && !node.op.traits().opaque;
 }
 
 }  // namespace troupe::ir

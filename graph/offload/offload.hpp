@@ -21,7 +21,7 @@ Graph offload(const Graph& graph, const Target& target, const OffloadOptions& op
 /// them. The inputs and outputs of the graph and of its bodies keep their dtypes.
 Graph lower_precision(const Graph& graph, const Target& target, DType halves);
 
-/// Gives each node a site, and adds a Transfer wherever a value is needed on the other side.
+/// Gives each node a placement, and adds a Transfer wherever a value is needed on the other side.
 Graph place(const Graph& graph, const Target& target, const OffloadOptions& options);
 
 /// Makes one node of each chain of elementwise nodes on the accelerator.

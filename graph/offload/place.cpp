@@ -101,8 +101,10 @@ class Placer {
   Edge* on_device(const Edge* old) {
     if (location(old) == Location::device) return built_[old];
     Edge*& known = values_[old->id].on_device;
-    const Site site = location(old) == Location::sizes ? Site::accelerator : Site::host;
-    if (known == nullptr) known = built_.derive(ops::Transfer{}, {built_[old]}, "to device", site);
+    const Placement placement =
+        location(old) == Location::sizes ? Placement::accelerator : Placement::host;
+    if (known == nullptr)
+      known = built_.derive(ops::Transfer{}, {built_[old]}, "to device", placement);
     return known;
   }
 
@@ -110,10 +112,10 @@ class Placer {
     return wanted == Location::device ? on_device(old) : on_host(old);
   }
 
-  Edge* as_condition(const Edge* old, Site site = Site::accelerator) {
+  Edge* as_condition(const Edge* old, Placement placement = Placement::accelerator) {
     if (location(old) != Location::device) return on_host(old);
     return built_.derive(ops::Transfer{.to_host = true, .decides = true}, {built_[old]}, "to host",
-                         site);
+                         placement);
   }
 
   /// Where a body gets a value from outside, so that no iteration has to transfer it again.
@@ -126,19 +128,20 @@ class Placer {
                                             : location_in_body(old, prefers_device);
   }
 
-  void add(const Node& old, Op op, Edges inputs, Site site, const Locations& outputs) {
-    built_.add(old, std::move(op), std::move(inputs)).site = site;
+  void add(const Node& old, Op op, Edges inputs, Placement placement, const Locations& outputs) {
+    built_.add(old, std::move(op), std::move(inputs)).placement = placement;
     for (std::size_t index = 0; index < old.outputs.size(); ++index) {
       values_[old.outputs[index]->id].location = outputs[index];
     }
   }
 
-  Site site_of(const Node& node) const {
-    if (node.op.is<ops::Callback>() || asks_for_cpu(node)) return Site::host;
+  Placement placement_of(const Node& node) const {
+    if (node.op.is<ops::Callback>() || asks_for_cpu(node)) return Placement::host;
     if (node.op.is<ops::CustomNode>()) {
-      return runs_on_accelerator(node) ? Site::accelerator : Site::fallback;
+      return runs_on_accelerator(node) ? Placement::accelerator : Placement::fallback;
     }
-    if (node.op.engine() == Engine::cuda && has_kernel(node, target_)) return Site::accelerator;
+    if (node.op.engine() == Engine::cuda && has_kernel(node, target_))
+      return Placement::accelerator;
     const auto all = [](std::span<Edge* const> edges, const auto& holds) {
       return std::ranges::all_of(edges, [&](const Edge* edge) { return !edge || holds(edge); });
     };
@@ -150,15 +153,15 @@ class Placer {
       return can_be_offloaded(edge->type) && (is_integral(edge) || (shape && shape->rank() <= 1));
     };
     if (!node.op.is_effectful() && all(node.inputs, is_size) && all(node.outputs, may_be_size)) {
-      return Site::sizes;
+      return Placement::sizes;
     }
     const auto data =
         std::span(node.inputs).first(std::min(node.inputs.size(), node.op.def().first_setting));
     if (all(data, [&](const Edge* edge) { return is_host_integer(edge); }) &&
         all(node.outputs, is_integral)) {
-      return Site::host;
+      return Placement::host;
     }
-    return has_kernel(node, target_) ? Site::accelerator : Site::fallback;
+    return has_kernel(node, target_) ? Placement::accelerator : Placement::fallback;
   }
 
   void add_kernel(const Node& node) {
@@ -166,20 +169,20 @@ class Placer {
       // A recording is keyed by the values of its host inputs, so it cannot take just any.
       const Location from = location(node.inputs[0]);
       const bool is_recordable = from == Location::device || from == Location::sizes;
-      return add(node, node.op, built_[node.inputs], is_recordable ? Site::sizes : Site::host,
-                 {Location::sizes});
+      return add(node, node.op, built_[node.inputs],
+                 is_recordable ? Placement::sizes : Placement::host, {Location::sizes});
     }
-    const Site site = site_of(node);
+    const Placement placement = placement_of(node);
     Edges inputs;
     for (const Edge* const input : node.inputs) {
-      const bool is_device_data = site == Site::accelerator && input != nullptr &&
+      const bool is_device_data = placement == Placement::accelerator && input != nullptr &&
                                   !input->constant && inputs.size() < node.op.def().first_setting;
       inputs.push_back(is_device_data ? on_device(input) : on_host(input));
     }
-    const Location made = site == Site::accelerator ? Location::device
-                          : site == Site::sizes     ? Location::sizes
-                                                    : Location::host;
-    add(node, node.op, std::move(inputs), site, Locations(node.outputs.size(), made));
+    const Location made = placement == Placement::accelerator ? Location::device
+                          : placement == Placement::sizes     ? Location::sizes
+                                                              : Location::host;
+    add(node, node.op, std::move(inputs), placement, Locations(node.outputs.size(), made));
   }
 
   void add_if(const Node& node) {
@@ -208,9 +211,9 @@ class Placer {
     Bodies bodies{std::make_shared<Graph>(std::move(then).finish(outputs)),
                   std::make_shared<Graph>(std::move(otherwise).finish(outputs))};
     const bool is_recordable = can_record(node) && can_record(*bodies[0]) && can_record(*bodies[1]);
-    const Site site = is_recordable ? Site::accelerator : Site::host;
-    inputs[0] = as_condition(condition, site);
-    add(node, node.op.with_bodies(std::move(bodies)), std::move(inputs), site, outputs);
+    const Placement placement = is_recordable ? Placement::accelerator : Placement::host;
+    inputs[0] = as_condition(condition, placement);
+    add(node, node.op.with_bodies(std::move(bodies)), std::move(inputs), placement, outputs);
   }
 
   bool can_record(const Node& control) const { return records_ && can_hold_values_of(control); }
@@ -222,12 +225,12 @@ class Placer {
   /// its counters on the host, where they can serve as settings.
   void add_loop(const Node& node) {
     const bool may_record = can_record(node) && !holds_loop(*node.op.bodies()[0]);
-    if (!may_record || !try_loop(node, Site::accelerator)) try_loop(node, Site::host);
+    if (!may_record || !try_loop(node, Placement::accelerator)) try_loop(node, Placement::host);
   }
 
-  bool try_loop(const Node& node, Site site) {
+  bool try_loop(const Node& node, Placement placement) {
     const auto& loop = node.op.as<Loop>();
-    const bool recorded = site == Site::accelerator;
+    const bool recorded = placement == Placement::accelerator;
     Locations inside{recorded ? Location::device : Location::host};
     for (std::size_t input = Loop::first_carried_input; input < node.inputs.size(); ++input) {
       inside.push_back(input < loop.first_captured_input()
@@ -253,7 +256,7 @@ class Placer {
     for (std::size_t input = Loop::first_carried_input; input < node.inputs.size(); ++input) {
       inputs.push_back(at(inside[input - 1], node.inputs[input]));
     }
-    add(node, node.op.with_bodies({body}), std::move(inputs), site, outputs);
+    add(node, node.op.with_bodies({body}), std::move(inputs), placement, outputs);
     return true;
   }
 

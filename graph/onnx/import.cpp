@@ -2,7 +2,6 @@
 
 #include <unordered_map>
 
-#include "graph/serialization/importer.hpp"
 #include "graph/onnx/export.hpp"
 #include "graph/onnx/functions.hpp"
 #include "graph/onnx/metadata.hpp"
@@ -10,6 +9,7 @@
 #include "graph/onnx/translate.hpp"
 #include "graph/onnx/values.hpp"
 #include "graph/ops/internal.hpp"
+#include "graph/serialization/importer.hpp"
 #include "support/scratch_map.hpp"
 #include "troupe/ops.hpp"
 

@@ -5,8 +5,8 @@
 #include <ostream>
 #include <utility>
 
-#include "graph/serialization/encoding.hpp"
 #include "graph/onnx/metadata.hpp"
+#include "graph/serialization/encoding.hpp"
 #include "support/fail.hpp"
 #include "support/output_file.hpp"
 

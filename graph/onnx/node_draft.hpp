@@ -7,8 +7,8 @@
 #include <string>
 
 #include "graph/ir/body.hpp"
-#include "graph/onnx/node_inputs.hpp"
 #include "graph/ir/term.hpp"
+#include "graph/onnx/node_inputs.hpp"
 #include "support/fail.hpp"
 #include "support/function_ref.hpp"
 

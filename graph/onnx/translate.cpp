@@ -5,10 +5,10 @@
 #include <limits>
 
 #include "graph/ir/dims.hpp"
+#include "graph/ir/op_registry.hpp"
 #include "graph/onnx/control_flow.hpp"
 #include "graph/onnx/formulas.hpp"
 #include "graph/onnx/values.hpp"
-#include "graph/ir/op_registry.hpp"
 #include "graph/ops/custom.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "troupe/ops.hpp"

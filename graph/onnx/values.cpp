@@ -7,8 +7,8 @@
 #include <limits>
 
 #include "graph/ir/dims.hpp"
-#include "messaging/tensor/dtypes.hpp"
 #include "messaging/files/raw_tensor.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::onnx_import {

@@ -2,9 +2,9 @@
 
 // What every file that declares a family of operators needs.
 
+#include "graph/gradients/backward.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/ir/expansion.hpp"
-#include "graph/gradients/backward.hpp"
 #include "graph/ir/op_registry.hpp"
 #include "graph/ops/backward.hpp"
 #include "support/fail.hpp"

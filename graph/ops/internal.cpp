@@ -1,8 +1,8 @@
 #include "graph/ops/internal.hpp"
 
 #include "graph/ops/family.hpp"
-#include "graph/ops/math/products.hpp"
 #include "graph/ops/layers/windows.hpp"
+#include "graph/ops/math/products.hpp"
 
 namespace troupe::ir {
 namespace {

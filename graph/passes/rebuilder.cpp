@@ -33,20 +33,20 @@ void Rebuilder::bind(const Edge* old, Edge* fresh) {
 
 Node& Rebuilder::add(const Node& old, Op op, Edges inputs) {
   Node& node = graph_.add_node(std::move(op), old.name, std::move(inputs), old.outputs.size());
-  node.site = old.site;
+  node.placement = old.placement;
   for (std::size_t index = 0; index < old.outputs.size(); ++index) {
     bind(old.outputs[index], node.outputs[index]);
   }
   return node;
 }
 
-Edge* Rebuilder::derive(std::any op, Edges inputs, std::string_view suffix, Site site) {
+Edge* Rebuilder::derive(std::any op, Edges inputs, std::string_view suffix, Placement placement) {
   const Edge& first = *inputs.front();
   const std::string& stem = first.producer != nullptr ? first.producer->name : first.name;
   Node& node = graph_.add_node(Op(std::move(op)),
                                fmt::format("{} {}", stem.empty() ? "constant" : stem, suffix),
                                std::move(inputs));
-  node.site = site;
+  node.placement = placement;
   return node.outputs.front();
 }
 

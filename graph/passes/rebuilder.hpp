@@ -18,10 +18,11 @@ class Rebuilder {
   Edges operator[](const Edges& old);
   void bind(const Edge* old, Edge* fresh);
 
-  /// Adds a node with the name, the site and the outputs of `old`.
+  /// Adds a node with the name, the placement and the outputs of `old`.
   Node& add(const Node& old, Op op, Edges inputs);
   /// Adds a node that computes one value from `inputs`, and is named after the first.
-  Edge* derive(std::any op, Edges inputs, std::string_view suffix, Site site = Site::host);
+  Edge* derive(std::any op, Edges inputs, std::string_view suffix,
+               Placement placement = Placement::host);
 
   /// Gives the new graph the old one's ports, with these edges.
   Graph finish(const Edges& outputs) &&;

@@ -3,8 +3,8 @@
 
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops/layers.hpp"
 #include "troupe/ops/sparse.hpp"
 

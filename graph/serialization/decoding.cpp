@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "graph/ir/body.hpp"
-#include "graph/serialization/encoding.hpp"
 #include "graph/ir/op_registry.hpp"
 #include "graph/ops/custom.hpp"
+#include "graph/serialization/encoding.hpp"
 #include "support/fail.hpp"
 #include "troupe/runtime.hpp"
 

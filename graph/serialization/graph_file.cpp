@@ -5,11 +5,11 @@
 
 #include "graph/ir/describe.hpp"
 #include "graph/serialization/encoding.hpp"
+#include "messaging/files/raw_tensor.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "support/fail.hpp"
 #include "support/input_file.hpp"
 #include "support/output_file.hpp"
-#include "messaging/files/raw_tensor.hpp"
 #include "troupe/ops/sparse.hpp"
 
 namespace troupe::ir {

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "messaging/tensor/dtypes.hpp"
 #include "messaging/files/raw_tensor.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::ir {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "graph/ir/constant.hpp"
-#include "support/input_file.hpp"
 #include "messaging/tensor/staging.hpp"
+#include "support/input_file.hpp"
 
 namespace troupe::ir {
 

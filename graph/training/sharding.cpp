@@ -8,8 +8,8 @@
 #include "graph/training/weights.hpp"
 #include "graph/training/whole_batch.hpp"
 #include "messaging/tensor/convert.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 #include "support/spelling.hpp"
 #include "troupe/ops.hpp"
 

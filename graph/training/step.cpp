@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ir/describe.hpp"
 #include "graph/gradients/differentiation.hpp"
+#include "graph/ir/describe.hpp"
 #include "graph/ops/backward.hpp"
 #include "graph/training/training_mode.hpp"
 #include "graph/training/weights.hpp"

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "graph/ir/body.hpp"
+#include "graph/ir/transcript.hpp"
 #include "graph/ops/backward.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/training/whole_batch.hpp"
-#include "graph/ir/transcript.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

@@ -9,7 +9,7 @@
 
 namespace troupe::kernels::cuda {
 
-/// Laid out as `Recorder::Counter` says.
+/// Laid out as `Capture::Counter` says.
 struct LoopCounters {
   std::int64_t index;
   std::int64_t done;

@@ -7,8 +7,8 @@
 #include "kernels/copy.hpp"
 #include "kernels/cuda/libraries.hpp"
 #include "kernels/cuda/stream.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
 

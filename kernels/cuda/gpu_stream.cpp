@@ -75,7 +75,7 @@ void GpuStream::transfer(const std::byte* source, std::byte* target, std::size_t
   check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, handle()));
 }
 
-void GpuStream::launch(const Recording& recording) {
+void GpuStream::launch(const CommandGraph& recording) {
   const Gpu::Current current(gpu_);
   check(cudaGraphLaunch(static_cast<const GraphRecording&>(recording).executable(), handle()));
 }

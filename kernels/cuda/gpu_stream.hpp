@@ -5,7 +5,7 @@
 namespace troupe::kernels::cuda {
 
 /// A CUDA graph that is ready to launch.
-class GraphRecording final : public Recording {
+class GraphRecording final : public CommandGraph {
  public:
   GraphRecording(const Gpu& gpu, cudaGraph_t graph);
   GraphRecording(const GraphRecording&) = delete;
@@ -32,7 +32,7 @@ class GpuStream final : public Stream {
   void free(std::byte* memory) noexcept override;
   std::byte* allocate(std::size_t bytes) override;
   void transfer(const std::byte* source, std::byte* target, std::size_t bytes) override;
-  void launch(const Recording& recording) override;
+  void launch(const CommandGraph& recording) override;
   std::unique_ptr<Marker> mark() override;
   void lend(FunctionRef<void(void*)> body) override;
 

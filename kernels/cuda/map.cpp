@@ -6,8 +6,8 @@
 #include <limits>
 #include <ranges>
 
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "kernels/cuda/gpu_stream.hpp"
-#include "kernels/cuda/graph_recorder.hpp"
+#include "kernels/cuda/graph_capture.hpp"
 #include "kernels/cuda/registry.hpp"
 
 namespace troupe::kernels::cuda {
@@ -32,7 +32,7 @@ class CudaAccelerator final : public Accelerator {
   const KernelRegistry& kernels() const override { return registry(); }
   std::size_t capacity() const override { return gpu_.capacity(); }
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<GpuStream>(gpu_, pool_); }
-  std::unique_ptr<Recorder> make_recorder() override { return make_graph_recorder(gpu_); }
+  std::unique_ptr<Capture> make_capture() override { return make_graph_capture(gpu_); }
 
   std::byte* pin(std::size_t bytes) override {
     const Gpu::Current current(gpu_);

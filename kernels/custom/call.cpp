@@ -7,8 +7,8 @@
 #include "kernels/cpu/map.hpp"
 #include "kernels/custom/firing.hpp"
 #include "messaging/tensor/dtypes.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 namespace {

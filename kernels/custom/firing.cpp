@@ -5,9 +5,9 @@
 #include "graph/custom/inference.hpp"
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels {
 namespace {

@@ -6,13 +6,13 @@
 #include <charconv>
 #include <ostream>
 
-#include "messaging/tensor/dtypes.hpp"
-#include "support/fail.hpp"
-#include "support/input_file.hpp"
 #include "messaging/files/npy.hpp"
-#include "support/output_file.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
+#include "support/input_file.hpp"
+#include "support/output_file.hpp"
 #include "troupe/files.hpp"
 
 namespace troupe {

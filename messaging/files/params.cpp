@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "messaging/tensor/dtypes.hpp"
 #include "messaging/files/raw_tensor.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "support/fail.hpp"
 
 namespace troupe {
@@ -82,7 +82,7 @@ class ParamsReader {
   Tensor next_elements(const Type& type) {
     const Shape shape = type.shape.value_or(Shape());
     return read_tensor(file_, claim(byte_size(type.dtype, shape.element_count())), type.dtype,
-                             shape);
+                       shape);
   }
 
   Value next_array() {

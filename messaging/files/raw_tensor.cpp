@@ -25,8 +25,9 @@ Tensor map_tensor(const InputFile& file, std::uint64_t offset, DType dtype, cons
   const std::size_t size = byte_size(dtype, shape.element_count());
   if (size < least_mapped_bytes || dtype == DType::boolean ||
       offset % std::max<std::size_t>(byte_width(dtype), 1) != 0) {
-    return filled_with_bytes(Tensor::uninitialized(dtype, shape),
-                             [&](std::span<std::byte> bytes) { file.read_unchecked(offset, bytes); });
+    return filled_with_bytes(Tensor::uninitialized(dtype, shape), [&](std::span<std::byte> bytes) {
+      file.read_unchecked(offset, bytes);
+    });
   }
   // Reading the last byte fails if the file is too short, where touching its page would crash.
   std::byte last{};
@@ -34,7 +35,10 @@ Tensor map_tensor(const InputFile& file, std::uint64_t offset, DType dtype, cons
   const std::size_t lead = offset % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   void* const pages = mmap(nullptr, lead + size, PROT_READ, MAP_PRIVATE, file.descriptor(),
                            static_cast<off_t>(offset - lead));
-  if (pages == MAP_FAILED) { fail(ErrorCode::io, "cannot read {}: {}", file.path().string(), std::generic_category().message(errno)); }
+  if (pages == MAP_FAILED) {
+    fail(ErrorCode::io, "cannot read {}: {}", file.path().string(),
+         std::generic_category().message(errno));
+  }
   std::shared_ptr<void> mapping(pages,
                                 [length = lead + size](void* first) { munmap(first, length); });
   return tensor_over(borrow_buffer(static_cast<std::byte*>(pages) + lead, std::move(mapping)),

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <ostream>
 
+#include "messaging/files/raw_tensor.hpp"
 #include "messaging/tensor/dtypes.hpp"
 #include "support/fail.hpp"
-#include "messaging/files/raw_tensor.hpp"
 #include "support/output_file.hpp"
 
 namespace troupe {

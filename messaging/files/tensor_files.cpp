@@ -2,9 +2,9 @@
 
 #include <zip.h>
 
-#include "support/fail.hpp"
 #include "messaging/files/npy.hpp"
 #include "messaging/files/params.hpp"
+#include "support/fail.hpp"
 #include "troupe/files.hpp"
 
 namespace troupe {

@@ -7,9 +7,9 @@
 #include <cstring>
 
 #include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/tensor_body.hpp"
 #include "support/fail.hpp"
 #include "support/parse_number.hpp"
-#include "messaging/tensor/tensor_body.hpp"
 
 namespace troupe {
 namespace {

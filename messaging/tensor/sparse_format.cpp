@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 namespace {

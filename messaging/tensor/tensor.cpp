@@ -4,10 +4,10 @@
 
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/dtypes.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/spare_tensors.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 namespace {

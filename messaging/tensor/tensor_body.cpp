@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "messaging/tensor/dtypes.hpp"
-#include "support/fail.hpp"
-#include "support/machine.hpp"
 #include "messaging/tensor/spare_tensors.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
+#include "support/machine.hpp"
 
 namespace troupe {
 namespace {

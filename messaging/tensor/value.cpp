@@ -4,9 +4,9 @@
 #include <array>
 #include <variant>
 
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 

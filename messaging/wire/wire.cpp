@@ -3,8 +3,8 @@
 #include <cstring>
 #include <limits>
 
-#include "support/fail.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::wire {
 namespace {

@@ -157,8 +157,8 @@ TEST_CASE("An idle device gives back its memory, and then sets no timer", "[requ
 
   stepped.advance(actors::DeviceSupervisor::idle_time);
   CHECK(device.memory->bytes_idle() == 0);
-  stepped.core->host.advance(24h);
-  CHECK_FALSE(stepped.core->host.step());
+  stepped.core->control.advance(24h);
+  CHECK_FALSE(stepped.core->control.step());
 }
 
 TEST_CASE("A model's queue has a limit, which no other model feels", "[requests]") {

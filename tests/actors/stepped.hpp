@@ -19,8 +19,8 @@ struct Stepped {
   /// Runs only the supervisors, as if every compute thread were busy.
   void advance(std::chrono::nanoseconds time) const {
     for (const std::chrono::nanoseconds step : {std::chrono::nanoseconds(0), time}) {
-      core->host.advance(step);
-      while (core->host.step()) {
+      core->control.advance(step);
+      while (core->control.step()) {
       }
     }
   }

@@ -25,11 +25,13 @@ using namespace std::chrono_literals;
 
 class Task final : public actors::Job {
  public:
-  explicit Task(std::function<void(actors::Worker&)> body) : body_(std::move(body)) { cost = 1s; }
-  void run(actors::Worker& worker) noexcept override { body_(worker); }
+  explicit Task(std::function<void(actors::ExecutionUnit&)> body) : body_(std::move(body)) {
+    cost = 1s;
+  }
+  void run(actors::ExecutionUnit& unit) noexcept override { body_(unit); }
 
  private:
-  std::function<void(actors::Worker&)> body_;
+  std::function<void(actors::ExecutionUnit&)> body_;
 };
 
 actors::ThreadPool& pool_of(const Runtime& runtime) {
@@ -49,7 +51,7 @@ TEST_CASE("Heavy branches run side by side", "[threads]") {
   std::latch ended(2);
   std::array<std::thread::id, 2> ran_on;
   const auto branch = [&](std::size_t index) {
-    return [&, index](actors::Worker& /*worker*/) {
+    return [&, index](actors::ExecutionUnit& /*unit*/) {
       ran_on.at(index) = std::this_thread::get_id();
       both_running.arrive_and_wait();
       ended.count_down();
@@ -57,9 +59,9 @@ TEST_CASE("Heavy branches run side by side", "[threads]") {
   };
   Task left(branch(0));
   Task right(branch(1));
-  Task fork([&](actors::Worker& worker) {
-    worker.wake(left);
-    worker.wake(right);
+  Task fork([&](actors::ExecutionUnit& unit) {
+    unit.wake(left);
+    unit.wake(right);
   });
   const Runtime runtime({.threads = 2});
   pool_of(runtime).post(fork);
@@ -74,14 +76,14 @@ TEST_CASE("A long request makes way for another model's, but not for one of its 
   int done_before_second = -1;
   std::latch ended(2);
   std::optional<Task> first;
-  Task second([&](actors::Worker& /*worker*/) {
+  Task second([&](actors::ExecutionUnit& /*unit*/) {
     done_before_second = done;
     ended.count_down();
   });
-  first.emplace([&](actors::Worker& worker) {
-    if (done == 0) worker.pool().post(second);
+  first.emplace([&](actors::ExecutionUnit& unit) {
+    if (done == 0) unit.pool().post(second);
     worker.note_time(1ms);
-    ++done < steps ? worker.wake(*first) : ended.count_down();
+    ++done < steps ? unit.wake(*first) : ended.count_down();
   });
   first->account = actors::FairShares::open_account();
   second.account = is_other_model ? actors::FairShares::open_account() : first->account;
@@ -98,7 +100,7 @@ TEST_CASE("Compute threads keep to the CPUs that they are given", "[threads]") {
   CHECK(runtime.threads() == 1);
   std::latch ended(1);
   std::pair<int, int> seen;
-  Task look([&](actors::Worker& /*worker*/) {
+  Task look([&](actors::ExecutionUnit& /*unit*/) {
     seen = {CpuSet().count(), sched_getcpu()};
     ended.count_down();
   });
@@ -113,7 +115,7 @@ TEST_CASE("A parallel loop gets help when there is any, and finishes when there 
           "[threads]") {
   std::latch occupied(2);
   std::latch released(1);
-  const auto occupy = [&](actors::Worker& /*worker*/) {
+  const auto occupy = [&](actors::ExecutionUnit& /*unit*/) {
     occupied.count_down();
     released.wait();
   };
@@ -141,7 +143,7 @@ TEST_CASE("No more threads compute at once than there are slots", "[threads]") {
   on_threads(6, [&](int /*index*/) {
     for (int round = 0; round < 200; ++round) {
       const auto done = std::make_shared<std::atomic<bool>>(false);
-      Task task([&, done](actors::Worker& /*worker*/) {
+      Task task([&, done](actors::ExecutionUnit& /*unit*/) {
         if (++computing > 2) exceeded = true;
         std::this_thread::yield();
         --computing;
@@ -239,7 +241,7 @@ TEST_CASE("A runtime may be destroyed from one of its own callbacks", "[threads]
   auto runtime = std::make_unique<Runtime>(RuntimeOptions{.threads = 1});
   const Model model = runtime->compile(lookup_graph());
   std::latch attached(1);
-  Task hold([&](actors::Worker& /*worker*/) { attached.wait(); });
+  Task hold([&](actors::ExecutionUnit& /*unit*/) { attached.wait(); });
   pool_of(*runtime).post(hold);
   model.submit(id(1)).then([&](const Result& /*result*/) { runtime.reset(); });
   const Pending later = model.submit(id(1));
@@ -280,7 +282,7 @@ TEST_CASE("A module that cannot be made is an error, though the timer already ru
           throw std::runtime_error("no more threads");
         });
   };
-  CHECK_THROWS_AS(actors::Host(actors::Drive::threads, configure), std::runtime_error);
+  CHECK_THROWS_AS(actors::PrivateSystem(actors::Drive::threads, configure), std::runtime_error);
 }
 
 TEST_CASE("Side values that wait for their chain are still made side by side", "[threads]") {

@@ -6,8 +6,8 @@
 #include <set>
 #include <sstream>
 
-#include "graph/onnx/translate.hpp"
 #include "graph/ir/op_registry.hpp"
+#include "graph/onnx/translate.hpp"
 #include "tests/cluster/workers.hpp"
 
 namespace troupe::test {

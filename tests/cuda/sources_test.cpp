@@ -43,7 +43,7 @@ class NotingStream final : public gpu::Stream {
   void free(std::byte* memory) noexcept override { std::free(memory); }
   std::byte* allocate(std::size_t bytes) override { return zeroed(bytes); }
   void transfer(const std::byte* /*from*/, std::byte* /*to*/, std::size_t /*bytes*/) override {}
-  void launch(const kernels::Recording& /*recording*/) override {}
+  void launch(const kernels::CommandGraph& /*recording*/) override {}
   std::unique_ptr<kernels::Marker> mark() override { return nullptr; }
   void lend(FunctionRef<void(void*)> /*body*/) override {}
 
@@ -59,7 +59,7 @@ struct NotingGpu final : kernels::Accelerator {
   std::unique_ptr<kernels::Queue> make_queue() override {
     return std::make_unique<NotingStream>(programs);
   }
-  std::unique_ptr<kernels::Recorder> make_recorder() override {
+  std::unique_ptr<kernels::Capture> make_capture() override {
     throw std::logic_error("it cannot record");
   }
   std::byte* pin(std::size_t bytes) override { return zeroed(bytes); }

@@ -1,14 +1,14 @@
 // What the actors ask of a GPU, and when.
 
-#include "actors/nodes/recorded/replay_cache.hpp"
 #include "actors/model/runtime_core.hpp"
+#include "actors/nodes/recorded/replay_cache.hpp"
 #include "tests/support/gpus.hpp"
 #include "tests/support/loops.hpp"
 
 namespace troupe::test {
 namespace {
 
-using actors::TapeCache;
+using actors::ReplayCache;
 constexpr CompileOptions as_written{.device = cuda, .optimize = false};
 
 struct SteppedGpu : Simulated {
@@ -84,7 +84,7 @@ TEST_CASE("A region is recorded once its shapes have repeated, and then is one l
           "[devices]") {
   const SteppedGpu gpu;
   const Model model = gpu.runtime.compile(chains(1, 5), {.device = cuda});
-  for (int run = 1; run < TapeCache::usual_sightings; ++run) gpu.run(model, vector_of(4));
+  for (int run = 1; run < ReplayCache::usual_sightings; ++run) gpu.run(model, vector_of(4));
   CHECK(gpu.device->counts().recordings == 0);
   const std::size_t kernels = gpu.device->counts().kernels;
   for (int run = 0; run < 10; ++run) gpu.run(model, vector_of(4));
@@ -99,10 +99,10 @@ TEST_CASE("Shapes that do not repeat are not recorded, and recordings have a cap
   for (std::int64_t length = 1; length <= 60; ++length) gpu.run(model, vector_of(length));
   CHECK(gpu.device->counts().recordings == 0);
   for (std::int64_t length = 101; length <= 140; ++length) {
-    for (int run = 0; run < TapeCache::usual_sightings; ++run) gpu.run(model, vector_of(length));
+    for (int run = 0; run < ReplayCache::usual_sightings; ++run) gpu.run(model, vector_of(length));
   }
   CHECK(gpu.device->counts().recordings == 40);
-  CHECK(gpu.device->counts().live_recordings == TapeCache::most_kinds);
+  CHECK(gpu.device->counts().live_recordings == ReplayCache::most_kinds);
 }
 
 TEST_CASE("Recordings take at most a quarter of a GPU's memory", "[devices]") {
@@ -110,7 +110,7 @@ TEST_CASE("Recordings take at most a quarter of a GPU's memory", "[devices]") {
   const SteppedGpu gpu(memory);
   const Model model = gpu.runtime.compile(chains(1, 5), {.device = cuda});
   for (const std::int64_t length : {8000, 9000, 10000, 11000, 40000}) {
-    for (int run = 0; run < 3 * TapeCache::usual_sightings; ++run) {
+    for (int run = 0; run < 3 * ReplayCache::usual_sightings; ++run) {
       CHECK(gpu.run(model, vector_of(length))[0].size() == length);
       CHECK(gpu.device->counts().bytes_in_use <= memory / 4);
     }

@@ -29,7 +29,7 @@ void check_against_float64(const std::any& op, const std::vector<Tensor>& consta
   }
 }
 
-class Alone final : public kernels::Workers {
+class Alone final : public kernels::Threads {
  public:
   int count() const override { return 1; }
   void parallel_for(int tasks, FunctionRef<void(int)> task) override {

@@ -1,8 +1,8 @@
 #include <sched.h>
 
 #include "messaging/tensor/buffer_pool.hpp"
-#include "support/machine.hpp"
 #include "messaging/tensor/staging.hpp"
+#include "support/machine.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {

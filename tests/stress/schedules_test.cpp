@@ -100,7 +100,7 @@ class Schedule {
     if (move < 12 || errands_.empty()) return start(draw(2) == 0, draw(4) == 0);
     if (move < 15) return cancel(errands_[draw(errands_.size())]);
     if (move < 18) return stepped_.advance(1h * draw(3));
-    if (move < 30) return void(stepped_.core->host.step());
+    if (move < 30) return void(stepped_.core->control.step());
     if (move < 32 && !workers_.empty()) return lose_a_worker();
     stepped_.jobs().bring_forward(random_());
     if (move < 44) return step_with_faults();
@@ -152,7 +152,7 @@ class Schedule {
     const auto limit = std::chrono::steady_clock::now() + 1min;
     do {
       do stepped_.jobs().bring_forward(random_());
-      while (stepped_.jobs().step() || stepped_.core->host.step());
+      while (stepped_.jobs().step() || stepped_.core->control.step());
       std::this_thread::yield();
     } while (has_workers_ && endings_ < errands_.size() &&
              std::chrono::steady_clock::now() < limit);

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "actors/nodes/recorded/replay_cache.hpp"
 #include "actors/model/runtime_core.hpp"
+#include "actors/nodes/recorded/replay_cache.hpp"
 #include "messaging/tensor/convert.hpp"
 
 namespace troupe::test {
@@ -42,7 +42,7 @@ void check_like_cpu(const Model& model, const std::vector<Inputs>& requests, dou
   const Model reference = runtime().compile(model.graph());
   for (std::size_t request = 0; request < requests.size(); ++request) {
     const Outputs expected = reference.run(requests[request]);
-    for (int run = 0; run <= actors::TapeCache::usual_sightings; ++run) {
+    for (int run = 0; run <= actors::ReplayCache::usual_sightings; ++run) {
       const Outputs actual = model.run(requests[request]);
       for (std::size_t output = 0; output < expected.size(); ++output) {
         CAPTURE(request, run, output);

@@ -22,13 +22,13 @@ using Counts = Simulation::Counts;
 using Tensors = std::vector<Tensor>;
 
 const kernels::Context& one_thread() {
-  static struct : kernels::Workers {
+  static struct : kernels::Threads {
     int count() const override { return 1; }
     void parallel_for(int tasks, FunctionRef<void(int)> task) override {
       for (int index = 0; index < tasks; ++index) task(index);
     }
-  } workers;
-  static const kernels::Context context{workers, BufferPool::uncached()};
+  } threads;
+  static const kernels::Context context{threads, BufferPool::uncached()};
   return context;
 }
 
@@ -36,7 +36,7 @@ void run(const Actions& actions) {
   for (const Action& action : actions) action();
 }
 
-/// A queue, or a recorder's stand-in for one.
+/// A queue, or a capture's stand-in for one.
 class Commands : public kernels::Queue {
  public:
   explicit Commands(Simulation& simulation) : device(simulation) {}
@@ -85,18 +85,18 @@ struct Marker final : kernels::Marker {
   Simulation::Point point;
 };
 
-struct Recording final : kernels::Recording {
+struct CommandGraph final : kernels::CommandGraph {
   struct Script {
     Actions actions;
     std::atomic<bool> in_flight = false;
   };
 
-  Recording(Simulation& of, Actions actions)
+  CommandGraph(Simulation& of, Actions actions)
       : device(of), script(std::make_shared<Script>(std::move(actions))) {
     device.count(&Counts::recordings);
     device.count(&Counts::live_recordings);
   }
-  ~Recording() override {
+  ~CommandGraph() override {
     if (script->in_flight && !device.lost) device.complain("a recording did not outlast a launch");
     device.count(&Counts::live_recordings, -1);
   }
@@ -126,8 +126,8 @@ class Queue final : public Commands {
     });
   }
 
-  void launch(const kernels::Recording& recording) override {
-    const auto& script = static_cast<const Recording&>(recording).script;
+  void launch(const kernels::CommandGraph& recording) override {
+    const auto& script = static_cast<const CommandGraph&>(recording).script;
     if (script->in_flight.exchange(true)) device.complain("a recording was in flight twice");
     device.count(&Counts::launches);
     add([script] {
@@ -144,7 +144,7 @@ class Queue final : public Commands {
   std::shared_ptr<Simulation::Stream> stream_ = device.add_stream();
 };
 
-class Recorder final : public kernels::Recorder, public Commands {
+class Capture final : public kernels::Capture, public Commands {
  public:
   using Commands::add;
   using Commands::Commands;
@@ -179,8 +179,8 @@ class Recorder final : public kernels::Recorder, public Commands {
     });
   }
 
-  std::unique_ptr<kernels::Recording> finish() override {
-    return std::make_unique<Recording>(device, std::move(actions_));
+  std::unique_ptr<kernels::CommandGraph> finish() override {
+    return std::make_unique<CommandGraph>(device, std::move(actions_));
   }
 
  private:
@@ -195,14 +195,14 @@ class Recorder final : public kernels::Recorder, public Commands {
     return std::exchange(actions_, std::move(outer));
   }
 
-  void refuse() noexcept { device.complain("a recorder was given what cannot be recorded"); }
+  void refuse() noexcept { device.complain("a capture was given what cannot be recorded"); }
   void wait_for(const kernels::Marker& /*marker*/) override { refuse(); }
   void free(std::byte* /*memory*/) noexcept override { refuse(); }
   std::byte* allocate(std::size_t /*bytes*/) override { return refuse(), nullptr; }
   void transfer(const std::byte* /*from*/, std::byte* /*to*/, std::size_t /*bytes*/) override {
     refuse();
   }
-  void launch(const kernels::Recording& /*recording*/) override { refuse(); }
+  void launch(const kernels::CommandGraph& /*recording*/) override { refuse(); }
   std::unique_ptr<kernels::Marker> mark() override { return refuse(), nullptr; }
 
   Actions actions_;
@@ -282,8 +282,8 @@ class Accelerator final : public kernels::Accelerator {
   std::unique_ptr<kernels::Queue> make_queue() override {
     return std::make_unique<Queue>(*device_);
   }
-  std::unique_ptr<kernels::Recorder> make_recorder() override {
-    return std::make_unique<Recorder>(*device_);
+  std::unique_ptr<kernels::Capture> make_capture() override {
+    return std::make_unique<Capture>(*device_);
   }
   std::byte* pin(std::size_t bytes) override { return device_->allocate(nullptr, bytes); }
   void unpin(std::byte* memory) noexcept override { device_->free(nullptr, memory); }

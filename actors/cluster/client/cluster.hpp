@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "actors/cluster/transport/network.hpp"
 #include "actors/cluster/client/remote_call.hpp"
+#include "actors/cluster/transport/network.hpp"
 #include "graph/cluster/partition.hpp"
 
 namespace troupe::actors {

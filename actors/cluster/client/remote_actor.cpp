@@ -16,8 +16,8 @@ RemoteActor::RemoteActor(caf::actor_config& config, Frame& frame, const PlanNode
   outputs.resize(node.output_count);
 }
 
-void RemoteActor::fire(Worker& worker) noexcept {
-  observe(worker);
+void RemoteActor::fire(ExecutionUnit& unit) noexcept {
+  observe(unit);
   if (std::exchange(is_waiting_, false)) {
     conclude();
   } else if (submit()) {
@@ -26,7 +26,7 @@ void RemoteActor::fire(Worker& worker) noexcept {
   std::ranges::fill(inputs, Value());
   if (!ending.has_value()) std::ranges::fill(outputs, Value());
   if (const auto& result = planned().result) frame().destination(*result) = {};
-  send(outputs, std::exchange(ending, {}), worker);
+  send(outputs, std::exchange(ending, {}), unit);
 }
 
 bool RemoteActor::submit() noexcept try {

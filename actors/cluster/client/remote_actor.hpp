@@ -12,7 +12,7 @@ class RemoteActor final : public NodeActor, private RemoteCall {
   RemoteActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
  private:
-  void fire(Worker& worker) noexcept override;
+  void fire(ExecutionUnit& unit) noexcept override;
   /// Returns whether the call is under way. If not, `ending` is set.
   bool submit() noexcept;
   void conclude() noexcept;

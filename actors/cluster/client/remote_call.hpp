@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/nodes/affinity.hpp"
 #include "actors/cluster/transport/timelines.hpp"
+#include "actors/nodes/affinity.hpp"
 #include "messaging/tensor/payload.hpp"
 
 namespace troupe::actors {

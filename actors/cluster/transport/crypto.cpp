@@ -11,10 +11,10 @@
 #include <memory>
 #include <ostream>
 
+#include "messaging/wire/wire.hpp"
 #include "support/fail.hpp"
 #include "support/function_ref.hpp"
 #include "support/output_file.hpp"
-#include "messaging/wire/wire.hpp"
 #include "troupe/cluster.hpp"
 
 namespace troupe::actors {

@@ -3,8 +3,8 @@
 #include <caf/intrusive_ptr.hpp>
 #include <deque>
 
-#include "actors/scheduler/clock.hpp"
 #include "actors/cluster/transport/transit.hpp"
+#include "actors/scheduler/clock.hpp"
 
 namespace troupe::actors {
 

@@ -31,7 +31,8 @@ void require_descriptors() {
     fail(ErrorCode::io, "the network cannot start: {}", std::generic_category().message(errno));
 }
 
-/// Starts the multiplexer's thread in its constructor, as `Host` requires. CAF's own does so later.
+/// Starts the multiplexer's thread in its constructor, as `PrivateSystem` requires. CAF's own does
+/// so later.
 class Middleman final : public caf::io::middleman {
  public:
   explicit Middleman(caf::actor_system& owner)
@@ -150,9 +151,10 @@ class Network::Postbox {
 Network::Network(NetworkOptions given, BufferPool& pool)
     : options(checked_options(std::move(given))),
       memory(pool),
-      host_(Drive::threads, [&](caf::actor_system_config& config) { configure(config, options); }),
+      system_(Drive::threads,
+              [&](caf::actor_system_config& config) { configure(config, options); }),
       postbox_(std::make_shared<Postbox>()) {
-  caf::actor_system& system = host_.system();
+  caf::actor_system& system = system_.system();
   caf::actor_config config(&system.middleman().backend());
   auto broker = caf::make_actor<Broker, caf::actor>(system.next_actor_id(), system.node(), &system,
                                                     config, turn);
@@ -222,7 +224,7 @@ void Network::stop() {
   chores.stop();
   run([&] { broker_->quit(); });
   postbox_->lead_to(nullptr);
-  host_.stop();
+  system_.stop();
 }
 
 void Network::tick() {

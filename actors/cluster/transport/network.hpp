@@ -7,7 +7,7 @@
 #include "actors/cluster/transport/address.hpp"
 #include "actors/cluster/transport/chores.hpp"
 #include "actors/cluster/transport/link.hpp"
-#include "actors/scheduler/actor_system.hpp"
+#include "actors/scheduler/private_system.hpp"
 #include "actors/scheduler/spin.hpp"
 #include "support/fork.hpp"
 #include "support/function_ref.hpp"
@@ -94,7 +94,7 @@ class Network : private ProcessBound {
   void connect(Link& link, Descriptor& connection, bool was_accepted);
   void tick();
 
-  Host host_;
+  PrivateSystem system_;
   /// Threads that are still connecting share it, and may outlive the network.
   const std::shared_ptr<Postbox> postbox_;
   Broker* broker_ = nullptr;

@@ -3,8 +3,8 @@
 // What clients and workers say to each other. Any change here, or to the internal operators, needs
 // a new `protocol_version`.
 
-#include "actors/nodes/affinity.hpp"
 #include "actors/cluster/transport/crypto.hpp"
+#include "actors/nodes/affinity.hpp"
 #include "graph/cluster/layout.hpp"
 #include "troupe/runtime.hpp"
 

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "messaging/tensor/dtypes.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -5,8 +5,8 @@
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/sparse/sparse_rows.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -39,8 +39,8 @@ Value sum_of_shares(const kernels::Context& context, std::vector<Value> shares) 
 
 }  // namespace
 
-void AllReduceActor::fire(Worker& worker) noexcept {
-  observe(worker);
+void AllReduceActor::fire(ExecutionUnit& unit) noexcept {
+  observe(unit);
   Payload ending;
   if (round_ == Round::none) {
     value_ = planned().intake.constants.front();
@@ -56,7 +56,7 @@ void AllReduceActor::fire(Worker& worker) noexcept {
   if (!ending.has_value()) value_ = {};
   if (const auto& result = planned().result) frame().destination(*result) = {};
   Value output = std::exchange(value_, {});
-  send({&output, 1}, ending, worker);
+  send({&output, 1}, ending, unit);
 }
 
 bool AllReduceActor::advance() {

@@ -17,7 +17,7 @@ class AllReduceActor final : public NodeActor, private Collective::Listener {
  private:
   enum class Round : std::uint8_t { none, whole, slices, sums };
 
-  void fire(Worker& worker) noexcept override;
+  void fire(ExecutionUnit& unit) noexcept override;
   void hear() noexcept override { schedule(nullptr); }
 
   /// Goes as far as it can, and returns whether it has to wait.

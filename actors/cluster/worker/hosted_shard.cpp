@@ -1,9 +1,9 @@
 #include "actors/cluster/worker/hosted_shard.hpp"
 
+#include "actors/cluster/transport/timelines.hpp"
+#include "actors/cluster/worker/server.hpp"
 #include "actors/cluster/worker/shard_loader.hpp"
 #include "actors/cluster/worker/training_state.hpp"
-#include "actors/cluster/worker/server.hpp"
-#include "actors/cluster/transport/timelines.hpp"
 #include "actors/model/request.hpp"
 #include "support/fail.hpp"
 

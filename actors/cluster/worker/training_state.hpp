@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "actors/cluster/worker/collective.hpp"
 #include "actors/cluster/transport/protocol.hpp"
+#include "actors/cluster/worker/collective.hpp"
 
 namespace troupe::actors {
 

@@ -10,7 +10,7 @@
 namespace troupe::actors {
 
 /// A part of the arena. It is "borrowed", since the next launch overwrites it.
-class Tape::ArenaBuffer final : public Buffer {
+class RecordedBody::ArenaBuffer final : public Buffer {
  public:
   ArenaBuffer(Blocks::node_type block, Blocks* free_blocks, Device device)
       : Buffer(block.mapped(), block.key(), Ownership::borrowed, device),
@@ -23,16 +23,16 @@ class Tape::ArenaBuffer final : public Buffer {
   Blocks* free_blocks_;
 };
 
-Tape::Tape(Submission& submission, const Frame& frame)
+RecordedBody::RecordedBody(Submission& submission, const Frame& frame)
     : submission_(submission),
       host_(frame.plan().context),
-      context_{host_.workers, host_.memory, host_.precision, this},
+      context_{host_.threads, host_.memory, host_.precision, this},
       culprit_{&frame},
-      recorder_(submission.device().accelerator().make_recorder()) {}
+      capture_(submission.device().accelerator().make_capture()) {}
 
-Tape::~Tape() { submission_.device().recorded_bytes -= bytes_; }
+RecordedBody::~RecordedBody() { submission_.device().recorded_bytes -= bytes_; }
 
-BufferRef Tape::add_block(std::size_t bytes) {
+BufferRef RecordedBody::add_block(std::size_t bytes) {
   OffloadDevice& device = submission_.device();
   bytes_ += bytes;
   const std::size_t in_all = device.recorded_bytes += bytes;
@@ -42,7 +42,7 @@ BufferRef Tape::add_block(std::size_t bytes) {
   return blocks_.emplace_back(submission_.allocate(bytes));
 }
 
-BufferRef Tape::allocate(std::size_t bytes) {
+BufferRef RecordedBody::allocate(std::size_t bytes) {
   auto fit = free_blocks_.lower_bound(bytes);
   if (fit == free_blocks_.end() || fit->first / 8 > bytes) {
     fit = free_blocks_.emplace(bytes, add_block(bytes)->data());
@@ -51,33 +51,35 @@ BufferRef Tape::allocate(std::size_t bytes) {
                                                  submission_.device().name()));
 }
 
-Tensor Tape::reserve(DType dtype, const Shape& shape, const Strides& strides) {
+Tensor RecordedBody::reserve(DType dtype, const Shape& shape, const Strides& strides) {
   const BufferRef block = add_block(byte_size(dtype, shape.element_count()));
   return tensor_over(borrow_buffer(block->data(), {}, block->device()), dtype, shape, strides);
 }
 
-Tensor Tape::place_for(const Tensor& value) {
+Tensor RecordedBody::place_for(const Tensor& value) {
   if (is_on_host(value)) return clone(value);
   return reserve(value.dtype(), value.shape(), kernels::layout_like(value.shape(), value));
 }
 
-void Tape::copy(const Tensor& source, const Tensor& target) { queue().copy(source, target); }
+void RecordedBody::copy(const Tensor& source, const Tensor& target) {
+  queue().copy(source, target);
+}
 
-Tensor Tape::upload(const Tensor& tensor) {
+Tensor RecordedBody::upload(const Tensor& tensor) {
   const Tensor target =
       reserve(tensor.dtype(), tensor.shape(), kernels::layout_like(tensor.shape(), tensor));
   submission_.upload(tensor, target);
   return target;
 }
 
-kernels::Fault* Tape::watch(Explain explain) {
+kernels::Fault* RecordedBody::watch(Explain explain) {
   Watch& fresh = watches_.emplace_back(culprit_);
   fresh.explain = std::move(explain);
   fresh.slot = submission_.device().pinned().allocate(sizeof(kernels::Fault));
   return &fresh.fault();
 }
 
-std::vector<Tensor> Tape::record(const Plan& body, std::vector<Tensor> arguments) {
+std::vector<Tensor> RecordedBody::record(const Plan& body, std::vector<Tensor> arguments) {
   const ir::Graph& outline = *body.outline;
   std::vector<Tensor> values(outline.edges.size());
   std::vector<std::size_t> reads(outline.edges.size());
@@ -112,15 +114,16 @@ std::vector<Tensor> Tape::record(const Plan& body, std::vector<Tensor> arguments
   return results;
 }
 
-std::vector<Tensor> Tape::record_node(const PlanNode& node, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> RecordedBody::record_node(const PlanNode& node,
+                                              const std::vector<Tensor>& inputs) {
   if (node.op.is<ops::If>()) return record_if(node, inputs);
   if (node.op.is<ops::Transfer>()) {
     const bool uploads = !node.op.as<ops::Transfer>().to_host && is_on_host(inputs[0]);
     return {uploads ? upload(inputs[0]) : inputs[0]};
   }
-  kernels::Call& call = calls_.emplace_back(node.op, node.kernel,
-                                            node.site == ir::Site::accelerator ? context_ : host_,
-                                            std::vector<Tensor>(inputs.size()), node.output_count);
+  kernels::Call& call = calls_.emplace_back(
+      node.op, node.kernel, node.placement == ir::Placement::accelerator ? context_ : host_,
+      std::vector<Tensor>(inputs.size()), node.output_count);
   culprit_.node = &node;
   culprit_.call = &call;
   for (std::size_t index = 0; index < inputs.size(); ++index) call.set_input(index, inputs[index]);
@@ -131,7 +134,8 @@ std::vector<Tensor> Tape::record_node(const PlanNode& node, const std::vector<Te
   return outputs;
 }
 
-std::vector<Tensor> Tape::record_if(const PlanNode& node, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> RecordedBody::record_if(const PlanNode& node,
+                                            const std::vector<Tensor>& inputs) {
   const auto record_branch = [&](std::size_t branch) {
     const auto first =
         inputs.begin() + static_cast<std::ptrdiff_t>(ir::first_captured_input(node.op, branch));
@@ -159,13 +163,13 @@ std::vector<Tensor> Tape::record_if(const PlanNode& node, const std::vector<Tens
     }
   };
   const Tensor truth = kernels::converted(context_, condition, DType::boolean);
-  recorder_->branch(truth, [&] { record_side(0); }, [&] { record_side(1); });
+  capture_->branch(truth, [&] { record_side(0); }, [&] { record_side(1); });
   return outputs;
 }
 
-void Tape::finish() { recording_ = std::exchange(recorder_, nullptr)->finish(); }
+void RecordedBody::finish() { recording_ = std::exchange(capture_, nullptr)->finish(); }
 
-void Tape::launch() const {
+void RecordedBody::launch() const {
   for (const Watch& watch : watches_) submission_.watch(watch);
   submission_.queue().launch(*recording_);
 }

@@ -10,18 +10,18 @@ namespace troupe::actors {
 
 /// A body's commands, recorded for inputs of some shapes, and the arena in which they run. It
 /// belongs to one actor of one frame, so one launch at a time is in flight.
-class Tape final : private kernels::Offload {
+class RecordedBody final : private kernels::Offload {
  public:
   /// Starts recording. The arena comes from `submission`, and launches go there, the first in the
   /// same piece of work.
-  Tape(Submission& submission, const Frame& frame);
-  Tape(const Tape&) = delete;
-  Tape& operator=(const Tape&) = delete;
-  ~Tape() override;
+  RecordedBody(Submission& submission, const Frame& frame);
+  RecordedBody(const RecordedBody&) = delete;
+  RecordedBody& operator=(const RecordedBody&) = delete;
+  ~RecordedBody() override;
 
   // While it records. Each throws if what is asked cannot be recorded.
 
-  kernels::Recorder& recorder() const { return *recorder_; }
+  kernels::Capture& capture() const { return *capture_; }
   /// It records copies, and allocates in the arena, where what is freed is used again.
   const kernels::Context& context() const { return context_; }
   /// Memory in the arena that nothing else uses.
@@ -39,7 +39,7 @@ class Tape final : private kernels::Offload {
   /// By size.
   using Blocks = std::multimap<std::size_t, std::byte*>;
 
-  kernels::Queue& queue() override { return recorder_->queue(); }
+  kernels::Queue& queue() override { return capture_->queue(); }
   BufferRef allocate(std::size_t bytes) override;
   void copy(const Tensor& source, const Tensor& target) override;
   kernels::Fault* watch(Explain explain) override;
@@ -63,8 +63,8 @@ class Tape final : private kernels::Offload {
   std::deque<kernels::Call> calls_;
   Watch culprit_;
   std::vector<Watch> watches_;
-  std::unique_ptr<kernels::Recording> recording_;
-  std::unique_ptr<kernels::Recorder> recorder_;
+  std::unique_ptr<kernels::CommandGraph> recording_;
+  std::unique_ptr<kernels::Capture> capture_;
 };
 
 }  // namespace troupe::actors

@@ -9,13 +9,13 @@
 
 #include "actors/nodes/frame.hpp"
 #include "kernels/copy.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {
 
-using kernels::Recorder;
+using kernels::Capture;
 using ops::Loop;
 
 constexpr std::size_t counters_input = 0;
@@ -26,13 +26,13 @@ static_assert(Loop::first_carried_input == 2,
 /// A loop that may run this often repeats its shapes enough to be recorded at first sight.
 constexpr std::int64_t long_loop = 64;
 
-Tensor table_for(Tape& tape, const Tensor& row) {
+Tensor table_for(RecordedBody& recorded, const Tensor& row) {
   constexpr std::size_t table_bytes = 4 << 20;
   constexpr std::size_t most_rows = 1024;
   const std::size_t rows =
       std::clamp<std::size_t>(table_bytes / (byte_size(row.dtype(), row.size()) + 1), 1, most_rows);
   const Shape shape = Shape{static_cast<std::int64_t>(rows)}.concat(row.shape());
-  return tape.reserve(row.dtype(), shape, row_major(shape));
+  return recorded.reserve(row.dtype(), shape, row_major(shape));
 }
 
 /// Records `states = next`, where any of `next` may be a view of any of `states`.
@@ -59,7 +59,7 @@ void record_next_states(const kernels::Context& context, std::span<Tensor> next,
 }  // namespace
 
 RecordedLoopActor::RecordedLoopActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
-    : LoopActor(config, frame, node), tapes_(*submission_, frame) {}
+    : LoopActor(config, frame, node), replays_(*submission_, frame) {}
 
 std::vector<Tensor> RecordedLoopActor::first_arguments() const {
   std::vector<Tensor> arguments;
@@ -73,14 +73,14 @@ std::vector<Tensor> RecordedLoopActor::first_arguments() const {
   return arguments;
 }
 
-void RecordedLoopActor::begin(Worker& worker) {
-  LoopActor::begin(worker);
+void RecordedLoopActor::begin(ExecutionUnit& unit) {
+  LoopActor::begin(unit);
   if (most_iterations() == 0 || frame().inspection() != nullptr) return;
   const Submission::Piece piece(*submission_);
   const std::vector<Tensor> arguments = first_arguments();
   const Replay* const replay =
-      tapes_.find(arguments, most_iterations() >= long_loop ? 1 : TapeCache::usual_sightings,
-                  [&](Replay& fresh) { record(fresh, arguments); });
+      replays_.find(arguments, most_iterations() >= long_loop ? 1 : ReplayCache::usual_sightings,
+                    [&](Replay& fresh) { record(fresh, arguments); });
   if (replay == nullptr) return;
 
   const kernels::Context& device = submission_->context();
@@ -96,31 +96,31 @@ void RecordedLoopActor::begin(Worker& worker) {
 }
 
 void RecordedLoopActor::record(Replay& replay, std::span<const Tensor> arguments) const {
-  Tape& tape = replay.tape;
-  const kernels::Context& context = tape.context();
-  const Tensor counters = tape.reserve(DType::int64, {Recorder::counter_count}, {1});
-  const Tensor condition = tape.reserve(DType::boolean, {}, {});
+  RecordedBody& recorded = replay.recorded;
+  const kernels::Context& context = recorded.context();
+  const Tensor counters = recorded.reserve(DType::int64, {Capture::counter_count}, {1});
+  const Tensor condition = recorded.reserve(DType::boolean, {}, {});
   std::vector<Tensor>& places = replay.inputs = {counters, condition};
   for (const Tensor& argument : arguments) {
-    places.push_back(loop_.is_scanned(places.size()) ? table_for(tape, argument)
-                                                     : tape.place_for(argument));
+    places.push_back(loop_.is_scanned(places.size()) ? table_for(recorded, argument)
+                                                     : recorded.place_for(argument));
   }
 
-  tape.recorder().loop(condition, counters, [&] {
-    std::vector<Tensor> values{view(counters, {}, {}, Recorder::index)};
+  recorded.capture().loop(condition, counters, [&] {
+    std::vector<Tensor> values{view(counters, {}, {}, Capture::index)};
     for (std::size_t input = Loop::first_carried_input; input < places.size(); ++input) {
       Tensor& value = values.emplace_back(places[input]);
       if (!loop_.is_scanned(input)) continue;
       value = context.allocate(value.dtype(), value.shape().slice(1));
-      if (value.size() > 0) tape.recorder().read_row(places[input], counters, value);
+      if (value.size() > 0) recorded.capture().read_row(places[input], counters, value);
     }
-    std::vector<Tensor> results = tape.record(body_, std::move(values));
+    std::vector<Tensor> results = recorded.record(body_, std::move(values));
 
     for (const Tensor& step : std::span(results).subspan(loop_.carried, loop_.stacked.size())) {
-      const Tensor& table = replay.outputs.emplace_back(table_for(tape, step));
+      const Tensor& table = replay.outputs.emplace_back(table_for(recorded, step));
       if (step.size() == 0) continue;
       const Tensor row = kernels::contiguous(context, step);
-      tape.recorder().write_row(row, counters, table);
+      recorded.capture().write_row(row, counters, table);
     }
     if (loop_.body_decides) {
       ir::require_condition(results.back().shape());
@@ -150,7 +150,7 @@ void RecordedLoopActor::launch_stint() {
   const Tensor& counters = replay_->inputs[counters_input];
   submission_->upload(Tensor::of<std::int64_t>(counters.shape(), {iterations_, 0, allowed, 0}),
                       counters);
-  replay_->tape.launch();
+  replay_->recorded.launch();
   counters_ = submission_->download(counters);
   goes_on_ = submission_->download(replay_->inputs[condition_input]);
   stint_ = submission_->finish();
@@ -161,7 +161,7 @@ void RecordedLoopActor::follow_stint() {
   if (stint->failure() || frame().is_stopped()) return begin_stacks();
 
   BufferPool& memory = body_.context.memory;
-  const std::int64_t rows = data_of<std::int64_t>(counters_.take(memory))[Recorder::done];
+  const std::int64_t rows = data_of<std::int64_t>(counters_.take(memory))[Capture::done];
   for (std::size_t stack = 0; stack < stacks_.size(); ++stack) {
     stacks_[stack].append_all(narrow(replay_->outputs[stack], 0, 0, rows));
   }
@@ -176,7 +176,7 @@ void RecordedLoopActor::follow_stint() {
   conclude(iterations_, states);
 }
 
-RecordedLoopActor::Progress RecordedLoopActor::advance(Worker& worker) noexcept {
+RecordedLoopActor::Progress RecordedLoopActor::advance(ExecutionUnit& unit) noexcept {
   while (stint_) {
     if (!is_done(stint_)) return Progress::waiting;
     try {
@@ -187,7 +187,7 @@ RecordedLoopActor::Progress RecordedLoopActor::advance(Worker& worker) noexcept 
       conclude(0, {});
     }
   }
-  return LoopActor::advance(worker);
+  return LoopActor::advance(unit);
 }
 
 }  // namespace troupe::actors

@@ -15,8 +15,8 @@ class RecordedLoopActor final : public LoopActor {
   RecordedLoopActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
  private:
-  void begin(Worker& worker) override;
-  Progress advance(Worker& worker) noexcept override;
+  void begin(ExecutionUnit& unit) override;
+  Progress advance(ExecutionUnit& unit) noexcept override;
 
   /// The first iteration's carried values, slices and captures. Null for what is not a tensor.
   std::vector<Tensor> first_arguments() const;
@@ -25,7 +25,7 @@ class RecordedLoopActor final : public LoopActor {
   /// Stacks the steps of the stint that is done, and launches another or concludes the loop.
   void follow_stint();
 
-  TapeCache tapes_;
+  ReplayCache replays_;
   const Replay* replay_ = nullptr;
   /// Null unless the loop is running as a recording.
   WorkPtr stint_;

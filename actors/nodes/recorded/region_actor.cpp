@@ -8,12 +8,12 @@ namespace troupe::actors {
 RegionActor::RegionActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : BranchActor(config, frame, node),
       submission_(frame.make_submission()),
-      tapes_(*submission_, frame) {}
+      replays_(*submission_, frame) {}
 
-void RegionActor::begin(Worker& worker) {
+void RegionActor::begin(ExecutionUnit& unit) {
   const Submission::Piece piece(*submission_);
   // Nothing could watch the nodes of a recording.
-  if (frame().inspection() != nullptr || !replay()) enter(0, worker);
+  if (frame().inspection() != nullptr || !replay()) enter(0, unit);
 }
 
 bool RegionActor::replay() {
@@ -22,17 +22,18 @@ bool RegionActor::replay() {
     given.push_back(input.value.is_tensor() ? input.value.tensor() : Tensor());
     submission_->read(input.value);
   }
-  const Replay* const replay = tapes_.find(given, TapeCache::usual_sightings, [&](Replay& fresh) {
-    for (const Tensor& input : given) fresh.inputs.push_back(fresh.tape.place_for(input));
-    fresh.outputs = fresh.tape.record(planned().bodies[0], fresh.inputs);
-  });
+  const Replay* const replay =
+      replays_.find(given, ReplayCache::usual_sightings, [&](Replay& fresh) {
+        for (const Tensor& input : given) fresh.inputs.push_back(fresh.recorded.place_for(input));
+        fresh.outputs = fresh.recorded.record(planned().bodies[0], fresh.inputs);
+      });
   if (replay == nullptr) return false;
 
   const kernels::Context& device = submission_->context();
   for (std::size_t index = 0; index < given.size(); ++index) {
     if (!is_on_host(given[index])) kernels::copy(device, given[index], replay->inputs[index]);
   }
-  replay->tape.launch();
+  replay->recorded.launch();
   for (std::size_t index = 0; const Tensor& result : replay->outputs) {
     outputs[index++] = is_on_host(result) ? result : kernels::duplicate_in_layout(device, result);
   }

@@ -15,12 +15,12 @@ class RegionActor final : public BranchActor {
   std::string name_of(std::int64_t /*activation*/) const override { return {}; }
 
  private:
-  void begin(Worker& worker) override;
+  void begin(ExecutionUnit& unit) override;
   /// Returns false if there is no recording for the inputs.
   bool replay();
 
   const std::unique_ptr<Submission> submission_;
-  TapeCache tapes_;
+  ReplayCache replays_;
 };
 
 }  // namespace troupe::actors

@@ -6,8 +6,8 @@
 
 namespace troupe::actors {
 
-Replay* TapeCache::find(std::span<const Tensor> inputs, int sightings,
-                        FunctionRef<void(Replay&)> record) {
+Replay* ReplayCache::find(std::span<const Tensor> inputs, int sightings,
+                          FunctionRef<void(Replay&)> record) {
   constexpr std::int64_t most_compared_elements = 4096;
   const auto is_comparable = [](const Tensor& input) {
     return input && (!is_on_host(input) || input.size() <= most_compared_elements);
@@ -19,7 +19,7 @@ Replay* TapeCache::find(std::span<const Tensor> inputs, int sightings,
   try {
     auto replay = std::make_unique<Replay>(submission_, frame_);
     record(*replay);
-    replay->tape.finish();
+    replay->recorded.finish();
     kind.replay = std::move(replay);
   } catch (...) {
     // If it is a real error, the frame will meet it too, and say where. If it is only that older
@@ -30,7 +30,7 @@ Replay* TapeCache::find(std::span<const Tensor> inputs, int sightings,
   return kind.replay.get();
 }
 
-TapeCache::Kind& TapeCache::note(std::span<const Tensor> inputs) {
+ReplayCache::Kind& ReplayCache::note(std::span<const Tensor> inputs) {
   const auto has = [](const Tensor& input, const Trait& trait) {
     return input.dtype() == trait.dtype && input.shape() == trait.shape &&
            input.strides() == trait.strides &&
@@ -51,7 +51,7 @@ TapeCache::Kind& TapeCache::note(std::span<const Tensor> inputs) {
   return kinds_.emplace_front(std::move(fresh));
 }
 
-bool TapeCache::drop_replays() {
+bool ReplayCache::drop_replays() {
   bool dropped = false;
   for (Kind& kind : kinds_) {
     if (!kind.replay) continue;

@@ -6,11 +6,11 @@
 
 namespace troupe::actors {
 
-/// A tape, and where its owner writes before a launch and reads after it.
+/// A recorded body, and where its owner writes before a launch and reads after it.
 struct Replay {
-  Replay(Submission& submission, const Frame& frame) : tape(submission, frame) {}
+  Replay(Submission& submission, const Frame& frame) : recorded(submission, frame) {}
 
-  Tape tape;
+  RecordedBody recorded;
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
 };
@@ -20,12 +20,13 @@ struct Replay {
 ///
 /// A recording costs several ordinary runs. A kind must come back while it is still remembered to
 /// earn one, so shapes that never repeat, or that go round a long cycle, are never recorded.
-class TapeCache {
+class ReplayCache {
  public:
   static constexpr std::size_t most_kinds = 16;
   static constexpr int usual_sightings = 3;
 
-  TapeCache(Submission& submission, const Frame& frame) : submission_(submission), frame_(frame) {}
+  ReplayCache(Submission& submission, const Frame& frame)
+      : submission_(submission), frame_(frame) {}
 
   /// The replay for these inputs, or null to run them in a frame. `record` is called when they are
   /// seen for the `sightings`th time, and if it throws they are not tried again. No earlier launch

@@ -8,8 +8,8 @@
 #include "graph/batching/item_scales.hpp"
 #include "graph/builder/builder.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "actors/pipeline/batching/fields.hpp"
 #include "kernels/copy.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {

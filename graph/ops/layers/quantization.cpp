@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "graph/ops/family.hpp"
-#include "graph/ops/math/products.hpp"
 #include "graph/ops/layers/windows.hpp"
+#include "graph/ops/math/products.hpp"
 
 namespace troupe::ir {
 namespace {

@@ -2,12 +2,12 @@
 #include "kernels/convolving.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/convolution/direct_convolution.hpp"
+#include "kernels/cpu/convolution/panel_convolution.hpp"
+#include "kernels/cpu/convolution/winograd.hpp"
 #include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/onednn/weights.hpp"
 #include "kernels/cpu/onednn/window.hpp"
-#include "kernels/cpu/convolution/panel_convolution.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "kernels/cpu/convolution/winograd.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "kernels/copy.hpp"
-#include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/convolution/panel_convolution.hpp"
+#include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/strides.hpp"
 
@@ -144,7 +144,7 @@ void convolve_in_turn(const Context& context, std::span<const Link> links, Tenso
 Step prepare_chain(const Call& call, const ChainFilters& filters) {
   const auto& op = call.op<ops::ConvChain>();
   std::vector<Link> links = links_of(call, filters);
-  const bool descends = pays_to_descend(links, call.context().workers.count());
+  const bool descends = pays_to_descend(links, call.context().threads.count());
   const Epilogue epilogue = Epilogue::of_images(call, links.back().convolution.output_shape(),
                                                 op.stages.back().activation);
 
@@ -163,8 +163,8 @@ Step prepare_chain(const Call& call, const ChainFilters& filters) {
       links.back().finish = finish;
       if (!descends) return convolve_in_turn(context, links, x);
       const Interval lines{0, x.shape()[0] * links.back().height()};
-      const int threads = context.workers.count();
-      context.workers.parallel_for(threads, [&](int thread) {
+      const int threads = context.threads.count();
+      context.threads.parallel_for(threads, [&](int thread) {
         Descent(context, links, data_of<float>(x))
             .provide(links.size() - 1, lines.part(thread, threads));
       });

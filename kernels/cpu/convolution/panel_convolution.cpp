@@ -2,8 +2,8 @@
 
 #include "kernels/copy.hpp"
 #include "kernels/cpu/epilogue.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

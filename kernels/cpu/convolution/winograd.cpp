@@ -4,13 +4,13 @@
 
 #include "graph/ops/layers/window_geometry.hpp"
 #include "kernels/copy.hpp"
-#include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/convolution/panel_convolution.hpp"
-#include "kernels/simd/winograd.hpp"
 #include "kernels/cpu/convolution/winograd_filters.hpp"
 #include "kernels/cpu/convolution/winograd_outliers.hpp"
-#include "support/fail.hpp"
+#include "kernels/cpu/epilogue.hpp"
+#include "kernels/simd/winograd.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {
@@ -44,7 +44,7 @@ void convolve_in_blocks(const Context& context, const WinogradProblem& problem,
   const std::int64_t width = simd::panel_width();
   const std::int64_t tiles = images * problem.tiles_down() * problem.tiles_across();
   const std::int64_t panels = divided_up(problem.output.channels, width);
-  const std::int64_t threads = context.workers.count();
+  const std::int64_t threads = context.threads.count();
   const std::int64_t bands = divided_up(tiles, simd::band);
   const std::int64_t fitting =
       block_floats / problem.points() / problem.input.channels / simd::band;

@@ -7,8 +7,8 @@
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/convert.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

@@ -4,8 +4,8 @@
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/convert.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops/sequence.hpp"
 
 namespace troupe::kernels::cpu {

@@ -5,10 +5,10 @@
 #include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
+#include "kernels/cpu/normalization/row_normalization.hpp"
 #include "kernels/cpu/onednn/finite.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "kernels/cpu/normalization/row_normalization.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops/layers.hpp"
 

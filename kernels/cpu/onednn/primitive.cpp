@@ -9,15 +9,15 @@ namespace {
 /// Lends the device's threads to oneDNN, so that it starts none of its own.
 class Threadpool final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit Threadpool(Workers& workers) : workers_(workers) {}
+  explicit Threadpool(Threads& threads) : threads_(threads) {}
 
-  int get_num_threads() const override { return workers_.count(); }
+  int get_num_threads() const override { return threads_.count(); }
   bool get_in_parallel() const override { return inside_task; }
   std::uint64_t get_flags() const override { return 0; }
   void wait() override {}
 
   void parallel_for(int tasks, const std::function<void(int, int)>& task) override {
-    workers_.parallel_for(tasks, [&](int index) {
+    threads_.parallel_for(tasks, [&](int index) {
       const bool outer = std::exchange(inside_task, true);
       task(index, tasks);
       inside_task = outer;
@@ -27,7 +27,7 @@ class Threadpool final : public dnnl::threadpool_interop::threadpool_iface {
  private:
   static inline thread_local bool inside_task = false;
 
-  Workers& workers_;
+  Threads& threads_;
 };
 
 dnnl::fpmath_mode math_mode(Precision precision) {
@@ -49,7 +49,7 @@ const dnnl::engine& cpu_engine() {
 }  // namespace
 
 EngineInUse::EngineInUse(const Context& context) : dnnl::engine(cpu_engine()) {
-  dnnl_threadpool_interop_set_max_concurrency(context.workers.count());
+  dnnl_threadpool_interop_set_max_concurrency(context.threads.count());
 }
 
 dnnl::memory::dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
@@ -113,7 +113,7 @@ struct Primitive::State {
       : context(device),
         description(described),
         primitive(described.get()),
-        threads(device.workers),
+        threads(device.threads),
         stream(dnnl::threadpool_interop::make_stream(cpu_engine(), &threads)),
         scratchpad_size(described.scratchpad_desc().get_size()) {}
 

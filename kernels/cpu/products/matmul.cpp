@@ -6,8 +6,8 @@
 #include "kernels/cpu/products/panel_matrix.hpp"
 #include "kernels/cpu/products/products.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

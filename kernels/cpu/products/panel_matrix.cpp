@@ -63,7 +63,7 @@ void multiply_rows(const Matrix& a, std::int64_t rows, std::int64_t depth, const
 void share_out(const Context& context, const Extents& extents,
                FunctionRef<void(Interval rows, Interval strips)> compute) {
   const auto [rows, strips, strip_width, depth] = extents;
-  const std::int64_t threads = context.workers.count();
+  const std::int64_t threads = context.threads.count();
   // A few rows are bound by reading the weights, which costs as much as this many more.
   const std::int64_t overhead = 2;
   const std::int64_t whole = (rows + overhead) * strips * strip_width * depth;
@@ -81,7 +81,7 @@ void share_out(const Context& context, const Extents& extents,
   }
   const std::int64_t down = std::min(rows, tasks / across);
   if (down * across <= 1) return compute({0, rows}, {0, strips});
-  context.workers.parallel_for(static_cast<int>(down * across), [&](int task) {
+  context.threads.parallel_for(static_cast<int>(down * across), [&](int task) {
     compute(Interval{0, rows}.part(task / across, down),
             Interval{0, strips}.part(task % across, across));
   });
@@ -112,7 +112,7 @@ void multiply_stacks(const Context& context, const Tensor& a, const Tensor& b, c
     });
   };
   // Threads take whole matrices if there are enough to go round.
-  if (places.element_count() >= 4L * context.workers.count()) {
+  if (places.element_count() >= 4L * context.threads.count()) {
     const std::int64_t cost = c.size() / places.element_count() * extents.depth / 8 + 1;
     return context.for_ranges(places.element_count(), cost,
                               [&](std::int64_t first, std::int64_t last) {

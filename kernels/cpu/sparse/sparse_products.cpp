@@ -7,8 +7,8 @@
 #include "graph/ops/backward.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "kernels/simd/simd.hpp"
 #include "kernels/cpu/sparse/sparse_rows.hpp"
+#include "kernels/simd/simd.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "troupe/ops/sparse.hpp"
 

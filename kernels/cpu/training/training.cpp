@@ -6,9 +6,9 @@
 #include "kernels/cpu/registry.hpp"
 #include "kernels/dropout.hpp"
 #include "messaging/tensor/convert.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "messaging/tensor/value_access.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/window.hpp"
 #include "kernels/cpu/registry.hpp"
-#include "kernels/simd/simd.hpp"
 #include "kernels/cpu/taps.hpp"
+#include "kernels/simd/simd.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {

@@ -2,10 +2,10 @@
 #include "kernels/copy.hpp"
 #include "kernels/cuda/cudnn.hpp"
 #include "kernels/cuda/ops/reductions.hpp"
-#include "kernels/cuda/registry.hpp"
 #include "kernels/cuda/ops/windows.hpp"
-#include "support/fail.hpp"
+#include "kernels/cuda/registry.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {

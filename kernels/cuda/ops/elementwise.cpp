@@ -6,8 +6,8 @@
 #include "kernels/cuda/formulas.hpp"
 #include "kernels/cuda/map.hpp"
 #include "kernels/cuda/registry.hpp"
-#include "support/fail.hpp"
 #include "messaging/tensor/strides.hpp"
+#include "support/fail.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::kernels::cuda {

@@ -5,11 +5,11 @@
 #include "graph/ops/backward.hpp"
 #include "graph/ops/math/reductions.hpp"
 #include "kernels/copy.hpp"
-#include "kernels/cuda/ops/indexing.hpp"
 #include "kernels/cuda/libraries.hpp"
 #include "kernels/cuda/map.hpp"
-#include "kernels/cuda/registry.hpp"
+#include "kernels/cuda/ops/indexing.hpp"
 #include "kernels/cuda/ops/segments.hpp"
+#include "kernels/cuda/registry.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {

@@ -1,4 +1,4 @@
-#include "actors/scheduler/actor_system.hpp"
+#include "actors/scheduler/private_system.hpp"
 
 #include <pthread.h>
 
@@ -108,7 +108,8 @@ class Coordinator final : public caf::scheduler::abstract_coordinator, caf::exec
   bool released_ = false;
 };
 
-Host::Host(Drive drive, const std::function<void(caf::actor_system_config&)>& configure) {
+PrivateSystem::PrivateSystem(Drive drive,
+                             const std::function<void(caf::actor_system_config&)>& configure) {
   std::promise<Coordinator*> promise;
   std::future<Coordinator*> started = promise.get_future();
   thread_ = std::thread([drive, &configure, promise = std::move(promise)]() mutable {
@@ -139,18 +140,22 @@ Host::Host(Drive drive, const std::function<void(caf::actor_system_config&)>& co
   }
 }
 
-caf::actor_system& Host::system() const { return coordinator_->system(); }
+caf::actor_system& PrivateSystem::system() const { return coordinator_->system(); }
 
-std::chrono::steady_clock::time_point Host::now() const { return coordinator_->clock().now(); }
+std::chrono::steady_clock::time_point PrivateSystem::now() const {
+  return coordinator_->clock().now();
+}
 
-void Host::stop() {
+void PrivateSystem::stop() {
   if (!thread_.joinable()) return;
   coordinator_->release();
   thread_.join();
 }
 
-bool Host::step() { return coordinator_->resume_one(); }
+bool PrivateSystem::step() { return coordinator_->resume_one(); }
 
-void Host::advance(std::chrono::nanoseconds time) { coordinator_->manual_clock.advance_time(time); }
+void PrivateSystem::advance(std::chrono::nanoseconds time) {
+  coordinator_->manual_clock.advance_time(time);
+}
 
 }  // namespace troupe::actors

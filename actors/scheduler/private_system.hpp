@@ -15,14 +15,15 @@ class Coordinator;
 ///
 /// The system is built and destroyed on that thread, because its constructor sets a thread-local
 /// logger that would otherwise replace that of an application's own system.
-class Host {
+class PrivateSystem {
  public:
   /// `configure` may load modules. A module must start its threads when it is constructed: if its
   /// `start` throws, CAF crashes while it unwinds.
-  explicit Host(Drive drive, const std::function<void(caf::actor_system_config&)>& configure = {});
-  Host(const Host&) = delete;
-  Host& operator=(const Host&) = delete;
-  ~Host() { stop(); }
+  explicit PrivateSystem(Drive drive,
+                         const std::function<void(caf::actor_system_config&)>& configure = {});
+  PrivateSystem(const PrivateSystem&) = delete;
+  PrivateSystem& operator=(const PrivateSystem&) = delete;
+  ~PrivateSystem() { stop(); }
 
   /// Valid until `stop`.
   caf::actor_system& system() const;
@@ -31,7 +32,7 @@ class Host {
   /// Lets the supervisors handle the messages they have, and then destroys the system.
   void stop();
 
-  /// For a stepped host: resumes one supervisor, if any has a message; and moves the clock.
+  /// For a stepped system: resumes one supervisor, if any has a message; and moves the clock.
   bool step();
   void advance(std::chrono::nanoseconds time);
 

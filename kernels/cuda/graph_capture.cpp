@@ -1,4 +1,4 @@
-#include "kernels/cuda/graph_recorder.hpp"
+#include "kernels/cuda/graph_capture.hpp"
 
 #include "kernels/cuda/conditions.hpp"
 #include "kernels/cuda/gpu_stream.hpp"
@@ -6,24 +6,24 @@
 namespace troupe::kernels::cuda {
 namespace {
 
-static_assert(sizeof(LoopCounters) == Recorder::counter_count * sizeof(std::int64_t));
+static_assert(sizeof(LoopCounters) == Capture::counter_count * sizeof(std::int64_t));
 
 /// So that this thread and others may allocate, load kernels and poll meanwhile.
 constexpr cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
 
 /// A stream whose commands go into a graph: a new one, or the body of a conditional node.
-class Capture {
+class OpenGraph {
  public:
-  explicit Capture(Gpu& gpu, cudaGraph_t body = nullptr)
+  explicit OpenGraph(Gpu& gpu, cudaGraph_t body = nullptr)
       : stream(gpu), gpu_(gpu), owns_graph_(body == nullptr) {
     const Gpu::Current current(gpu);
     check(owns_graph_
               ? cudaStreamBeginCapture(stream.handle(), mode)
               : cudaStreamBeginCaptureToGraph(stream.handle(), body, nullptr, nullptr, 0, mode));
   }
-  Capture(const Capture&) = delete;
-  Capture& operator=(const Capture&) = delete;
-  ~Capture() {
+  OpenGraph(const OpenGraph&) = delete;
+  OpenGraph& operator=(const OpenGraph&) = delete;
+  ~OpenGraph() {
     const Gpu::Current current(gpu_);
     if (!has_ended_ && cudaStreamEndCapture(stream.handle(), &graph_) != cudaSuccess)
       cudaGetLastError();
@@ -81,9 +81,9 @@ class Capture {
   cudaGraph_t graph_ = nullptr;
 };
 
-class GraphRecorder final : public Recorder {
+class GraphCapture final : public Capture {
  public:
-  explicit GraphRecorder(Gpu& gpu) : gpu_(gpu), whole_(gpu) {}
+  explicit GraphCapture(Gpu& gpu) : gpu_(gpu), whole_(gpu) {}
 
   Queue& queue() override { return innermost_->stream; }
 
@@ -109,15 +109,15 @@ class GraphRecorder final : public Recorder {
     move(true, table, row, counters);
   }
 
-  std::unique_ptr<Recording> finish() override {
+  std::unique_ptr<CommandGraph> finish() override {
     return std::make_unique<GraphRecording>(gpu_, whole_.end());
   }
 
  private:
-  /// If it throws, the recorder is only destroyed, which does not look at `innermost_`.
+  /// If it throws, the capture is only destroyed, which does not look at `innermost_`.
   void record_into(cudaGraph_t graph, Body body) {
-    Capture inner(gpu_, graph);
-    Capture* const outer = std::exchange(innermost_, &inner);
+    OpenGraph inner(gpu_, graph);
+    OpenGraph* const outer = std::exchange(innermost_, &inner);
     body();
     innermost_ = outer;
     inner.end();
@@ -131,14 +131,14 @@ class GraphRecorder final : public Recorder {
   }
 
   Gpu& gpu_;
-  Capture whole_;
-  Capture* innermost_ = &whole_;
+  OpenGraph whole_;
+  OpenGraph* innermost_ = &whole_;
 };
 
 }  // namespace
 
-std::unique_ptr<Recorder> make_graph_recorder(Gpu& gpu) {
-  return std::make_unique<GraphRecorder>(gpu);
+std::unique_ptr<Capture> make_graph_capture(Gpu& gpu) {
+  return std::make_unique<GraphCapture>(gpu);
 }
 
 }  // namespace troupe::kernels::cuda
