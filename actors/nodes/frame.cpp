@@ -1,7 +1,7 @@
 #include "actors/nodes/frame.hpp"
 
 #include "actors/cluster/client/remote_actor.hpp"
-#include "actors/cluster/unit/all_reduce_actor.hpp"
+#include "actors/cluster/worker/all_reduce_actor.hpp"
 #include "actors/devices/backlog.hpp"
 #include "actors/nodes/branch_actor.hpp"
 #include "actors/nodes/custom_actor.hpp"
