@@ -1,6 +1,6 @@
 #pragma once
 
-// What a trainer saves. docs/formats.md has the layout.
+// What a trainer saves. docs/reference/formats.md has the layout.
 
 #include <filesystem>
 #include <string>

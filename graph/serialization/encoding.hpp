@@ -1,6 +1,6 @@
 #pragma once
 
-// Graphs as bytes. docs/formats.md has the layout.
+// Graphs as bytes. docs/reference/formats.md has the layout.
 
 #include "graph/ir/ir.hpp"
 #include "messaging/wire/wire.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Troupe's own file format for graphs. docs/formats.md has the layout.
+// Troupe's own file format for graphs. docs/reference/formats.md has the layout.
 
 #include <filesystem>
 

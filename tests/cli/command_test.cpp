@@ -218,7 +218,7 @@ TEST_CASE("troupe ops lists operators, describes one, and suggests the nearest",
 TEST_CASE("The reference page is what troupe ops --markdown writes", "[cli]") {
   const std::string written = troupe_command({"ops", "--markdown"}).out;
   if (written.find(", cuda") == std::string::npos) SKIP("the CUDA plugin cannot be loaded");
-  std::ifstream page(TROUPE_SOURCE_DIR "/docs/operator-reference.md");
+  std::ifstream page(TROUPE_SOURCE_DIR "/docs/reference/operator-reference.md");
   const bool is_current = written == std::string(std::istreambuf_iterator(page), {});
   CHECK(is_current);
 }

@@ -13,7 +13,7 @@
 namespace troupe::test {
 namespace {
 
-// docs/operators.md has the reasons for these three lists.
+// docs/reference/operators.md has the reasons for these three lists.
 
 bool fails_in_every_release(const std::string& name) {
   static const std::regex names(

@@ -50,7 +50,7 @@ TEST_CASE("A graph decodes to one that gives the same, and encodes the same", "[
 
 TEST_CASE("Version 1 of the encoding stays readable", "[encoding]") {
   using namespace std::string_view_literals;
-  // Written by hand from docs/formats.md: y = LeakyRelu(x), with an alpha of 0.5.
+  // Written by hand from docs/reference/formats.md: y = LeakyRelu(x), with an alpha of 0.5.
   const std::string_view port_type =
       "\1"
       "\1\1\2\0\0\0\0\0\0\0"

@@ -1,4 +1,4 @@
-// What docs/adding-an-operator.md takes for granted. It is compiled, and never run.
+// What docs/internals/adding-an-operator.md takes for granted. It is compiled, and never run.
 
 #include "graph/ops/family.hpp"
 #include "kernels/kernel.hpp"
