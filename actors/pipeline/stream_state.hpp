@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "actors/pipeline/channel.hpp"
+#include "actors/pipeline/stage_queue.hpp"
 #include "support/fork.hpp"
 
 namespace troupe::actors {

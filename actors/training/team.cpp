@@ -9,7 +9,7 @@
 #include "actors/cluster/client/deploy.hpp"
 #include "actors/model/loaded_model.hpp"
 #include "actors/scheduler/thread_pool.hpp"
-#include "actors/training/shards.hpp"
+#include "actors/training/batch_shares.hpp"
 #include "actors/training/stepper.hpp"
 #include "graph/builder/builder.hpp"
 #include "graph/ops/custom.hpp"

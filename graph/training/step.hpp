@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/ir/ir.hpp"
-#include "graph/training/sharding.hpp"
+#include "graph/training/batch_splitter.hpp"
 #include "troupe/training.hpp"
 
 namespace troupe::ir {

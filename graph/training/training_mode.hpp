@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graph/ir/term.hpp"
-#include "graph/training/sharding.hpp"
+#include "graph/training/batch_splitter.hpp"
 
 namespace troupe::ir {
 

@@ -1,4 +1,4 @@
-#include "actors/training/shards.hpp"
+#include "actors/training/batch_shares.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "actors/pipeline/channel.hpp"
+#include "actors/pipeline/stage_queue.hpp"
 
 #include <algorithm>
 

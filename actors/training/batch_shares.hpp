@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/training/sharding.hpp"
+#include "graph/training/batch_splitter.hpp"
 
 namespace troupe::actors {
 

@@ -1,4 +1,4 @@
-#include "graph/training/sharding.hpp"
+#include "graph/training/batch_splitter.hpp"
 
 #include <algorithm>
 
