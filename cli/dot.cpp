@@ -93,7 +93,7 @@ class Drawing {
     for (const Port& output : outputs) add_arrow(senders, output.value_name, "", add_port(output));
   }
 
-  /// For each node in the body of a Remote, its workers. The copies of a portion follow each other.
+  /// For each node in the body of a Remote, its workers. Its replicas follow each other.
   std::vector<std::string> workers_within(const NodeInfo& remote) const {
     std::vector<std::string> places(remote.op == "Remote" ? remote.bodies.front().nodes.size() : 0);
     for (std::size_t next = 0; const ModelPart& part : placement_) {

@@ -7,22 +7,22 @@
 
 namespace troupe::actors {
 
-class Site;
+class CompiledCall;
 
-/// The sites that were used last. Its user guards it.
-class SiteCache {
+/// The compiled calls that were used last. Its user guards it.
+class CallCache {
  public:
-  static constexpr std::size_t most_sites = 1024;
+  static constexpr std::size_t most_calls = 1024;
 
   /// Null if there is none.
-  const std::shared_ptr<Site>* find(const std::string& key);
-  /// Returns the site that has had to make room, if any, for the caller to destroy.
-  std::shared_ptr<Site> add(const std::string& key, std::shared_ptr<Site> site);
+  const std::shared_ptr<CompiledCall>* find(const std::string& key);
+  /// Returns the compiled call that has had to make room, if any, for the caller to destroy.
+  std::shared_ptr<CompiledCall> add(const std::string& key, std::shared_ptr<CompiledCall> compiled);
 
  private:
   struct Entry {
     std::string key;
-    std::shared_ptr<Site> site;
+    std::shared_ptr<CompiledCall> compiled;
   };
 
   /// The latest first.

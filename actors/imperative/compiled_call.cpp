@@ -23,7 +23,8 @@ std::vector<Type> output_types(const ir::Graph& graph, const ir::NodeLabel& labe
 
 }  // namespace
 
-Site::Site(RuntimeCore& runtime, const ir::Graph& graph, const CompileOptions& options)
+CompiledCall::CompiledCall(RuntimeCore& runtime, const ir::Graph& graph,
+                           const CompileOptions& options)
     : label(graph, graph.nodes.back()),
       outputs(output_types(graph, label)),
       is_settled(std::ranges::all_of(outputs, actors::is_settled)),
@@ -33,7 +34,7 @@ Site::Site(RuntimeCore& runtime, const ir::Graph& graph, const CompileOptions& o
       plan(plan_for(lower(graph, runtime, options), runtime, options)),
       frames(plan, runtime.device->threads) {}
 
-Device Site::device_of(const Type& type) const {
+Device CompiledCall::device_of(const Type& type) const {
   return outputs_stay && ir::can_be_offloaded(type) ? device : Device();
 }
 

@@ -10,10 +10,10 @@ namespace troupe::actors {
 ///
 /// Callers read its first members, compute threads write its frames, and both count references to
 /// it, so each of those has its own cache lines.
-class alignas(64) Site {
+class alignas(64) CompiledCall {
  public:
   /// The caller holds a pass of the runtime's gate.
-  Site(RuntimeCore& runtime, const ir::Graph& graph, const CompileOptions& options);
+  CompiledCall(RuntimeCore& runtime, const ir::Graph& graph, const CompileOptions& options);
 
   /// Where an output of this type is left.
   Device device_of(const Type& type) const;

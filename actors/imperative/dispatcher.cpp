@@ -62,12 +62,12 @@ void Dispatcher::issue(const Call& call, const Array::Cell& home) {
     target.shape();
     lock.lock();
   }
-  std::shared_ptr<Site> site = site_for(call, home.device, lock);
-  const Site& found = *site;
+  std::shared_ptr<CompiledCall> compiled = compiled_for(call, home.device, lock);
+  const CompiledCall& found = *compiled;
   const bool refines =
       !found.is_settled && !call.op.traits().opaque && !call.op.def().expands_at_once();
   const std::vector<Type> refined = refines ? refine(call, found) : std::vector<Type>();
-  enqueue(std::move(site), refines ? refined : found.outputs, call.inputs, call.outputs, home,
+  enqueue(std::move(compiled), refines ? refined : found.outputs, call.inputs, call.outputs, home,
           lock);
 }
 
@@ -75,24 +75,25 @@ Arrays Dispatcher::issue(const ir::Graph& graph, const CompileOptions& options,
                          std::span<const Array> inputs, const Array::Cell& home,
                          const std::string& key) {
   const Gate::Pass pass = runtime_.enter();
-  std::shared_ptr<Site> site;
-  std::shared_ptr<Site> ousted;
+  std::shared_ptr<CompiledCall> compiled;
+  std::shared_ptr<CompiledCall> ousted;
   Lock lock(mutex_);
-  if (const std::shared_ptr<Site>* const known = sites_.find(key)) {
-    site = *known;
+  if (const std::shared_ptr<CompiledCall>* const known = cache_.find(key)) {
+    compiled = *known;
   } else {
     lock.unlock();
-    site = std::make_shared<Site>(runtime_, graph, options);
+    compiled = std::make_shared<CompiledCall>(runtime_, graph, options);
     lock.lock();
-    if (!key.empty()) ousted = sites_.add(key, site);
+    if (!key.empty()) ousted = cache_.add(key, compiled);
   }
   require_open();
-  Arrays outputs(site->outputs.size());
-  enqueue(site, site->outputs, inputs, outputs, home, lock);
+  Arrays outputs(compiled->outputs.size());
+  enqueue(compiled, compiled->outputs, inputs, outputs, home, lock);
   return outputs;
 }
 
-std::shared_ptr<Site> Dispatcher::site_for(const Call& call, Device device, Lock& lock) {
+std::shared_ptr<CompiledCall> Dispatcher::compiled_for(const Call& call, Device device,
+                                                       Lock& lock) {
   while (true) {
     require_open();
     key_.clear();
@@ -104,40 +105,40 @@ std::shared_ptr<Site> Dispatcher::site_for(const Call& call, Device device, Lock
       static const Type nothing{.kind = Value::Kind::none};
       key_.add(input ? settled_cell(input).type : nothing);
     }
-    if (const std::shared_ptr<Site>* const known = sites_.find(key_.text())) return *known;
+    if (const std::shared_ptr<CompiledCall>* const known = cache_.find(key_.text())) return *known;
 
     const std::string key = key_.text();
     std::vector<ir::Fact> inputs = facts_of(call.inputs);
     lock.unlock();
     {
       const Gate::Pass pass = runtime_.enter();
-      auto site = std::make_shared<Site>(
+      auto compiled = std::make_shared<CompiledCall>(
           runtime_, graph_of(call, inputs),
           CompileOptions{.device = device, .optimize = false, .outputs_stay_on_device = true});
       inputs.clear();
       const std::scoped_lock adding(mutex_);
-      site = sites_.add(key, std::move(site));
+      compiled = cache_.add(key, std::move(compiled));
     }
     lock.lock();
   }
 }
 
-std::vector<Type> Dispatcher::refine(const Call& call, const Site& site) {
+std::vector<Type> Dispatcher::refine(const Call& call, const CompiledCall& compiled) {
   const std::vector<ir::Fact> inputs = facts_of(call.inputs);
   try {
     return ir::Inference(call.op, inputs, call.outputs.size()).outputs();
   } catch (const Error& error) {
-    throw site.label.explain(error, inputs);
+    throw compiled.label.explain(error, inputs);
   }
 }
 
-void Dispatcher::enqueue(std::shared_ptr<Site> site, std::span<const Type> types,
+void Dispatcher::enqueue(std::shared_ptr<CompiledCall> compiled, std::span<const Type> types,
                          std::span<const Array> inputs, std::span<Array> outputs,
                          const Array::Cell& home, Lock& lock) {
   ThreadPool& threads = runtime_.device->threads;
-  const Site& where = *site;
+  const CompiledCall& where = *compiled;
   std::unique_ptr<Invocation> invocation(
-      new (slabs_) Invocation(runtime_, ledger_, std::move(site), where.plan->entries.size()));
+      new (slabs_) Invocation(runtime_, ledger_, std::move(compiled), where.plan->entries.size()));
   Invocation::Outcome outcome;
   invocation->prepare(threads.is_synchronous() ? &outcome : nullptr);
   for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -221,9 +222,9 @@ void Dispatcher::wait_all() {
 
 void Dispatcher::stop() {
   drain();
-  SiteCache old;
+  CallCache old;
   const std::scoped_lock lock(mutex_);
-  std::swap(old, sites_);
+  std::swap(old, cache_);
 }
 
 }  // namespace troupe::actors

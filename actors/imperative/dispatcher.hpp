@@ -37,12 +37,12 @@ class Dispatcher {
  private:
   using Lock = std::unique_lock<BriefMutex>;
 
-  /// Finds or compiles the site, for which it may release the lock a while.
-  std::shared_ptr<Site> site_for(const Call& call, Device device, Lock& lock);
+  /// Finds the call in the cache or compiles it, for which it may release the lock a while.
+  std::shared_ptr<CompiledCall> compiled_for(const Call& call, Device device, Lock& lock);
   /// The output types, with the help of those inputs whose values are at hand.
-  static std::vector<Type> refine(const Call& call, const Site& site);
+  static std::vector<Type> refine(const Call& call, const CompiledCall& compiled);
   /// Releases the lock.
-  void enqueue(std::shared_ptr<Site> site, std::span<const Type> types,
+  void enqueue(std::shared_ptr<CompiledCall> compiled, std::span<const Type> types,
                std::span<const Array> inputs, std::span<Array> outputs, const Array::Cell& home,
                Lock& lock);
   void require_open() const;
@@ -51,7 +51,7 @@ class Dispatcher {
   RuntimeCore& runtime_;
   BriefMutex mutex_;
   ir::Key key_;
-  SiteCache sites_;
+  CallCache cache_;
   Slabs slabs_;
   Ledger ledger_;
   /// Those who drain take turns.

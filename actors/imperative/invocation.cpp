@@ -8,14 +8,14 @@
 
 namespace troupe::actors {
 
-Invocation::Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<Site> site,
+Invocation::Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<CompiledCall> compiled,
                        std::size_t input_count)
     : Execution(runtime.gate),
       runtime_(runtime),
       ledger_(ledger),
-      site_(std::move(site)),
+      compiled_(std::move(compiled)),
       input_count_(input_count) {
-  const std::size_t count = input_count + 2 * site_->outputs.size();
+  const std::size_t count = input_count + 2 * compiled_->outputs.size();
   if (count > few_operands_.size()) many_operands_.resize(count);
   operands_ = {many_operands_.empty() ? few_operands_.data() : many_operands_.data(), count};
   for (VersionPtr& output : outputs()) output = make_version(static_cast<const Execution*>(this));
@@ -28,7 +28,7 @@ void Invocation::prepare(Outcome* outcome) {
   // Calls follow from each other across a unit, so only a caller that runs its own has an origin.
   origin = outcome != nullptr ? this : nullptr;
   if (outcome != nullptr) note_caller();
-  inspection_ = runtime_.inspect(nullptr, site_->label.name(), site_->device);
+  inspection_ = runtime_.inspect(nullptr, compiled_->label.name(), compiled_->device);
 }
 
 void Invocation::wake(ExecutionUnit* unit) noexcept {
@@ -49,7 +49,7 @@ void Invocation::run(ExecutionUnit& unit) noexcept {
   }
   try {
     if (is_stopped()) throw why_stopped();
-    frame_ = site_->frames.take(*site_->plan);
+    frame_ = compiled_->frames.take(*compiled_->plan);
   } catch (...) {
     return finish(ledger_.note_failure(ticket, current_failure()), unit);
   }
@@ -64,7 +64,7 @@ void Invocation::offer_destinations() {
     if (!predecessors()[output]) continue;
     Value old = Version::consume(std::move(predecessors()[output]));
     Tensor memory = ValueAccess::take_tensor(old);
-    if (memory && site_->gpu == nullptr && is_sole_owner(memory)) {
+    if (memory && compiled_->gpu == nullptr && is_sole_owner(memory)) {
       frame_->destination(output) = std::move(memory);
     }
   }
@@ -78,7 +78,7 @@ void Invocation::complete(const Payload& ending, std::span<Envelope> results,
     frame_->destination(port) = {};
     outputs()[port]->value = std::move(result.value);
   }
-  site_->frames.put_back(std::move(frame_));
+  compiled_->frames.put_back(std::move(frame_));
   std::shared_ptr<const Error> error = ending.failure;
   if (!error && !expected_.empty()) error = check_results();
   finish(error ? ledger_.note_failure(ticket, error) : nullptr, unit);
@@ -90,7 +90,7 @@ std::shared_ptr<const Error> Invocation::check_results() noexcept try {
       require_destination(output, type, Type::of(outputs()[output]->value));
     }
   } catch (const Error& error) {
-    throw site_->label.explain(error);
+    throw compiled_->label.explain(error);
   }
   return nullptr;
 } catch (...) {
@@ -106,12 +106,12 @@ void Invocation::finish(const std::shared_ptr<CallFailure>& failure, ExecutionUn
     }
     is_followed |= Version::publish(std::move(output), unit);
   }
-  if (!is_followed) runtime_.note_activity(site_->gpu);
+  if (!is_followed) runtime_.note_activity(compiled_->gpu);
   if (outcome_ != nullptr) {
     outcome_->failure = failure;
     outcome_->has_ended = true;
   }
-  // The runtime may shut down as soon as the end has been noted, so the site goes first.
+  // The runtime may shut down as soon as the end has been noted, so the compiled call goes first.
   Ledger& ledger = ledger_;
   const Ledger::Ticket ended = ticket;
   delete this;

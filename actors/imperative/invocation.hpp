@@ -17,7 +17,7 @@ class Invocation final : public Execution, private Version::Waiter {
     std::shared_ptr<CallFailure> failure;
   };
 
-  Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<Site> site,
+  Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<CompiledCall> compiled,
              std::size_t input_count);
   ~Invocation() override;
 
@@ -54,7 +54,7 @@ class Invocation final : public Execution, private Version::Waiter {
 
   RuntimeCore& runtime_;
   Ledger& ledger_;
-  const std::shared_ptr<Site> site_;
+  const std::shared_ptr<CompiledCall> compiled_;
   const std::size_t input_count_;
   /// It lies in the first of these if that has room.
   std::span<VersionPtr> operands_;

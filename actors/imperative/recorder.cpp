@@ -80,7 +80,7 @@ struct Recorder::Prepared {
   }
 
   const std::size_t output_count;
-  /// Empty if its sites are not to be kept.
+  /// Empty if its compiled calls are not to be kept.
   const std::string key;
   ir::Pullback pullback;
   std::optional<Error> refusal;

@@ -74,7 +74,7 @@ std::shared_ptr<Affinity> LoadedModel::new_state() const {
   if (!line) return nullptr;
   auto own = std::make_shared<Affinity>(Affinity{std::make_shared<Line>()});
   if (bound) {
-    own->state = std::make_shared<ir::StreamState>(*bound);
+    own->state = std::make_shared<ir::CustomStates>(*bound);
   } else {
     own->id = std::make_shared<StreamId>(++last_id);
   }

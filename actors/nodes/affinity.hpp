@@ -6,18 +6,18 @@
 #include <string>
 
 namespace troupe::ir {
-class StreamState;
+class CustomStates;
 }
 
 namespace troupe::actors {
 
-class Copy;
+class Replica;
 class Line;
 
-/// Where a portion's state is. Only the network's thread looks inside.
+/// Where a subgraph's state is. Only the network's thread looks inside.
 struct Home {
   /// Null once it has ended.
-  Copy* copy;
+  Replica* replica;
   std::string why_gone{};
 };
 
@@ -28,11 +28,11 @@ using StreamId = std::uint64_t;
 struct Affinity {
   /// Where its requests take turns.
   std::shared_ptr<Line> line;
-  /// By portion.
+  /// By subgraph.
   std::map<std::size_t, std::shared_ptr<Home>> homes{};
   /// A stream with a state of its own has one of these: the state if it is here, or else its name,
   /// whose end tells the workers to drop it.
-  std::shared_ptr<ir::StreamState> state{};
+  std::shared_ptr<ir::CustomStates> state{};
   std::shared_ptr<const StreamId> id{};
 };
 

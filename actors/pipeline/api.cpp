@@ -49,19 +49,19 @@ std::string_view to_string(StreamEnd end) noexcept {
 }
 
 bool PipelineStream::push(Item item, const RequestOptions& options) const {
-  return checked(flow_)->push(std::move(item), options, true);
+  return checked(stream_)->push(std::move(item), options, true);
 }
 
 bool PipelineStream::try_push(Item item, const RequestOptions& options) const {
-  return checked(flow_)->push(std::move(item), options, false);
+  return checked(stream_)->push(std::move(item), options, false);
 }
 
-void PipelineStream::drain() const { checked(flow_)->drain(); }
-void PipelineStream::close() const { checked(flow_)->close(); }
-void PipelineStream::cancel() const { checked(flow_)->cancel(); }
-StreamEnd PipelineStream::wait() const { return checked(flow_)->wait(); }
-bool PipelineStream::is_open() const { return checked(flow_)->is_open(); }
-const std::string& PipelineStream::key() const { return actors::unmoved(flow_)->key; }
+void PipelineStream::drain() const { checked(stream_)->drain(); }
+void PipelineStream::close() const { checked(stream_)->close(); }
+void PipelineStream::cancel() const { checked(stream_)->cancel(); }
+StreamEnd PipelineStream::wait() const { return checked(stream_)->wait(); }
+bool PipelineStream::is_open() const { return checked(stream_)->is_open(); }
+const std::string& PipelineStream::key() const { return actors::unmoved(stream_)->key; }
 
 Pipeline::Pipeline(const Runtime& runtime, std::vector<Stage> stages,
                    const PipelineOptions& options)
@@ -84,15 +84,16 @@ Pipeline::~Pipeline() {
 
 PipelineStream Pipeline::open(std::string key, PipelineStreamOptions options) const {
   return guarded([&] {
-    auto flow = std::make_shared<actors::Flow>(checked(core_), std::move(key), std::move(options));
-    core_->open(flow);
-    return PipelineStream(std::move(flow));
+    auto stream =
+        std::make_shared<actors::StreamState>(checked(core_), std::move(key), std::move(options));
+    core_->open(stream);
+    return PipelineStream(std::move(stream));
   });
 }
 
 std::optional<PipelineStream> Pipeline::find(const std::string& key) const {
-  auto flow = checked(core_)->find(key);
-  return flow ? std::optional(PipelineStream(std::move(flow))) : std::nullopt;
+  auto stream = checked(core_)->find(key);
+  return stream ? std::optional(PipelineStream(std::move(stream))) : std::nullopt;
 }
 
 Pending Pipeline::submit(Item item, const PipelineRequestOptions& options) const {

@@ -10,7 +10,7 @@
 
 namespace troupe::actors {
 
-class Flow;
+class StreamState;
 
 /// Something that has to act at a time of its choosing.
 class Sleeper {
@@ -32,7 +32,7 @@ class Exchange {
   struct Deferred {
     JobList called;
     std::vector<Token> discarded;
-    std::list<std::shared_ptr<Flow>> ended;
+    std::list<std::shared_ptr<StreamState>> ended;
   };
 
  public:
@@ -92,7 +92,7 @@ class Exchange {
   void call(Job& actor) noexcept { deferred_.called.push_back(actor); }
   /// Takes a token's values away.
   void discard(Token& token) noexcept;
-  std::list<std::shared_ptr<Flow>>& ended_flows() { return deferred_.ended; }
+  std::list<std::shared_ptr<StreamState>>& ended_streams() { return deferred_.ended; }
 
   /// Stops the clock. What it returns keeps the runtime from shutting down.
   Gate::Pass leave_runtime() noexcept;

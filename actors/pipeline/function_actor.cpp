@@ -9,7 +9,7 @@ namespace {
 
 void require_takes(const Item& item, const WiredStage& wired) {
   require_distinct(item);
-  require_fields(item, wired.stage.takes);
+  require_fields(item, wired.declared.takes);
 }
 
 }  // namespace
@@ -19,12 +19,12 @@ bool FunctionActor::proceed() noexcept {
   const Visit visit(nullptr);
   const Exchange::Inside inside(exchange_);
   std::optional<ThreadPool::Blocking> slot;
-  if (station_.wired().stage.blocks) slot.emplace();
+  if (stage_.wired().declared.blocks) slot.emplace();
   try {
     if (task.token->kind == Token::Kind::item) {
-      call_function(*task.token, *task.lane);
-    } else if (task.lane->processor) {
-      task.lane->processor->flush(*this);
+      call_function(*task.token, *task.queue);
+    } else if (task.queue->processor) {
+      task.queue->processor->flush(*this);
     }
   } catch (...) {
     task.fail(application_error());
@@ -32,9 +32,9 @@ bool FunctionActor::proceed() noexcept {
   return true;
 }
 
-void FunctionActor::call_function(Token& token, Lane& lane) {
-  const WiredStage& wired = station_.wired();
-  const auto& work = wired.stage.work;
+void FunctionActor::call_function(Token& token, StageQueue& queue) {
+  const WiredStage& wired = stage_.wired();
+  const auto& work = wired.declared.work;
   Item& item = token.fields;
   if (const auto* const gather = std::get_if<stages::Gather>(&work)) {
     const std::vector<Result> parts = std::move(token.parts);
@@ -50,24 +50,25 @@ void FunctionActor::call_function(Token& token, Lane& lane) {
     return;
   }
   const auto* const expand = std::get_if<stages::Expand>(&work);
-  expand != nullptr ? expand->function(item, *this) : call_processor(item, lane);
+  expand != nullptr ? expand->function(item, *this) : call_processor(item, queue);
   if (!wired.is_gathered) item = {};
 }
 
-void FunctionActor::call_processor(const Item& item, Lane& lane) {
-  if (!lane.processor) {
-    lane.processor = std::get<stages::PerStream>(station_.wired().stage.work).create(lane.flow.key);
-    if (!lane.processor) fail(ErrorCode::custom_failed, "it made no processor for the stream");
+void FunctionActor::call_processor(const Item& item, StageQueue& queue) {
+  if (!queue.processor) {
+    queue.processor =
+        std::get<stages::PerStream>(stage_.wired().declared.work).create(queue.stream.key);
+    if (!queue.processor) fail(ErrorCode::custom_failed, "it made no processor for the stream");
   }
-  lane.processor->process(item, *this);
+  queue.processor->process(item, *this);
 }
 
 void FunctionActor::emit(Item item) {
-  tasks_.front().lane->flow.emit(tasks_.front(), checked(std::move(item)));
+  tasks_.front().queue->stream.emit(tasks_.front(), checked(std::move(item)));
 }
 
 Item FunctionActor::checked(Item item) const try {
-  if (const auto& gives = station_.wired().stage.gives) require_fields(item, *gives);
+  if (const auto& gives = stage_.wired().declared.gives) require_fields(item, *gives);
   return item;
 } catch (const Error& error) {
   fail(ErrorCode::custom_failed, "it gave other than it declares: {}", error.what());

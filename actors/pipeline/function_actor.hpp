@@ -13,8 +13,8 @@ class FunctionActor final : public StageActor, private Emitter {
 
  private:
   bool proceed() noexcept override;
-  void call_function(Token& token, Lane& lane);
-  void call_processor(const Item& item, Lane& lane);
+  void call_function(Token& token, StageQueue& queue);
+  void call_processor(const Item& item, StageQueue& queue);
   void emit(Item item) override;
   /// Throws if the stage said that it gives something else.
   Item checked(Item item) const;

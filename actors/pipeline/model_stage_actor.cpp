@@ -18,20 +18,20 @@ bool is_everyones(const Error& error) {
          code == device_lost || code == no_worker || code == worker_lost;
 }
 
-/// A model with state is not batched, and has only one item of a lane at a time.
-std::shared_ptr<Affinity> affinity_for(const std::shared_ptr<LoadedModel>& model, Lane& lane,
+/// A model with state is not batched, and has only one item of a queue at a time.
+std::shared_ptr<Affinity> affinity_for(const std::shared_ptr<LoadedModel>& model, StageQueue& queue,
                                        bool shares_state) {
   if (!model->line) return nullptr;
-  if (lane.affinity_model.lock() != model) {
-    lane.affinity = shares_state ? model->new_affinity() : model->new_state();
-    lane.affinity_model = model;
+  if (queue.affinity_model.lock() != model) {
+    queue.affinity = shares_state ? model->new_affinity() : model->new_state();
+    queue.affinity_model = model;
   }
-  return lane.affinity;
+  return queue.affinity;
 }
 
 }  // namespace
 
-void ModelStageActor::prepare() noexcept { binding_ = station_.binding(); }
+void ModelStageActor::prepare() noexcept { binding_ = stage_.binding(); }
 
 bool ModelStageActor::proceed() noexcept {
   try {
@@ -64,7 +64,7 @@ void ModelStageActor::collect_arguments() {
   for (Task& task : tasks_) {
     try {
       require_distinct(task.token->fields);
-      arguments_.push_back(binding_->arguments_for(task.token->fields, task.lane->feedback));
+      arguments_.push_back(binding_->arguments_for(task.token->fields, task.queue->feedback));
       members_.push_back(&task);
     } catch (const Error& error) {
       task.fail(error);
@@ -87,7 +87,7 @@ void ModelStageActor::send() {
       RuntimeAccess::loaded(binding_->model_for(sent.count));
   const auto request = std::make_shared<Request>(
       model, nullptr,
-      affinity_for(model, *members_[sent.first]->lane, binding_->options.shares_state));
+      affinity_for(model, *members_[sent.first]->queue, binding_->options.shares_state));
   {
     const Exchange::Lock lock(exchange_);
     request_ = request;
@@ -116,7 +116,7 @@ void ModelStageActor::break_up() {
   for (std::size_t row = range.count; row-- > 0;) ranges_.push_back({range.first + row, 1});
   if (range.count < members_.size()) return;
   const Exchange::Lock lock(exchange_);
-  station_.note_broken_up(tasks_.size());
+  stage_.note_broken_up(tasks_.size());
 }
 
 void ModelStageActor::conclude() {
@@ -126,8 +126,8 @@ void ModelStageActor::conclude() {
   {
     const Exchange::Lock lock(exchange_);
     request_.reset();
-    if (result.ok() && range.count > station_.largest_batch.size) {
-      station_.largest_batch = {range.count, ports_of(members_[range.first]->token->fields)};
+    if (result.ok() && range.count > stage_.largest_batch.size) {
+      stage_.largest_batch = {range.count, ports_of(members_[range.first]->token->fields)};
     }
   }
   if (!outputs_.empty()) return conclude_check(result);
@@ -157,8 +157,8 @@ void ModelStageActor::hand_out() {
   for (auto own = outputs_.begin(); const Task* const task : members_in(range)) {
     auto [item, state] = binding_->outcome_of(task->token->fields, std::move(*own++));
     task->token->fields = std::move(item);
-    // Without a state, other actors may have items of the same lane.
-    if (!state.empty()) task->lane->feedback = std::move(state);
+    // Without a state, other actors may have items of the same queue.
+    if (!state.empty()) task->queue->feedback = std::move(state);
   }
   outputs_.clear();
 }
@@ -179,7 +179,7 @@ void ModelStageActor::retry_or_fail(const Error& error) {
 
 void ModelStageActor::cancel_if_unwanted() noexcept {
   const auto is_unwanted = [](const Task& task) {
-    return task.lane->flow.has_stopped(*task.token);
+    return task.queue->stream.has_stopped(*task.token);
   };
   if (request_ && std::ranges::all_of(tasks_, is_unwanted)) request_->cancel();
 }

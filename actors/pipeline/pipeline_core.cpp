@@ -26,15 +26,15 @@ std::shared_ptr<const ModelBinding> load_model(const std::shared_ptr<RuntimeCore
 }  // namespace
 
 std::shared_ptr<PipelineCore> PipelineCore::start(std::shared_ptr<RuntimeCore> runtime,
-                                                  std::vector<Stage> stages,
+                                                  std::vector<Stage> declared,
                                                   const PipelineOptions& options) {
-  auto core = std::make_shared<PipelineCore>(std::move(runtime), std::move(stages), options);
+  auto core = std::make_shared<PipelineCore>(std::move(runtime), std::move(declared), options);
   core->exchange.start_clock(core);
   core->exchange.runtime->add_resident(core);
   return core;
 }
 
-PipelineCore::PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Stage> stages,
+PipelineCore::PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Stage> declared,
                            PipelineOptions given)
     : exchange(std::move(runtime)),
       options(std::move(given)),
@@ -43,9 +43,9 @@ PipelineCore::PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Sta
       pipeline_gone_(failure_of(ErrorCode::shut_down, "the pipeline has been destroyed")),
       runtime_gone_(failure_of(ErrorCode::shut_down, "the runtime has shut down")) {
   Bindings bindings;
-  for (WiredStage& wired : wire(std::move(stages), options.results)) {
-    bindings.push_back(load_model(exchange.runtime, wired.stage));
-    stations.emplace_back(*this, std::move(wired), stations.size(), bindings.back());
+  for (WiredStage& wired : wire(std::move(declared), options.results)) {
+    bindings.push_back(load_model(exchange.runtime, wired.declared));
+    stages.emplace_back(*this, std::move(wired), stages.size(), bindings.back());
   }
   check_types(*this, bindings);
 }
@@ -62,54 +62,54 @@ void PipelineCore::require_room(std::size_t count, std::size_t limit, std::strin
   }
 }
 
-void PipelineCore::open(const std::shared_ptr<Flow>& flow) {
-  std::list added{flow};
+void PipelineCore::open(const std::shared_ptr<StreamState>& stream) {
+  std::list added{stream};
   const Exchange::Lock lock(exchange);
-  require_room(streams_, options.max_streams, "streams");
-  if (!open_streams_.emplace(flow->key, flow.get()).second) {
-    fail(ErrorCode::invalid_argument, "stream {} is open already", in_quotes(flow->key));
+  require_room(stream_count_, options.max_streams, "streams");
+  if (!open_streams_.emplace(stream->key, stream.get()).second) {
+    fail(ErrorCode::invalid_argument, "stream {} is open already", in_quotes(stream->key));
   }
-  flow->place = added.begin();
-  flows_.splice(flows_.end(), added);
-  ++streams_;
-  flow->begin();
+  stream->place = added.begin();
+  streams_.splice(streams_.end(), added);
+  ++stream_count_;
+  stream->begin();
 }
 
-void PipelineCore::submit(const std::shared_ptr<Flow>& flow, Item item,
+void PipelineCore::submit(const std::shared_ptr<StreamState>& stream, Item item,
                           std::optional<std::chrono::nanoseconds> deadline) {
   const Exchange::Lock lock(exchange);
-  require_room(requests_, options.max_requests, "requests");
-  flow->place = flows_.insert(flows_.end(), flow);
-  flow->is_request = true;
-  ++requests_;
-  flow->begin_with(std::move(item), after(exchange.now(), deadline));
+  require_room(request_count_, options.max_requests, "requests");
+  stream->place = streams_.insert(streams_.end(), stream);
+  stream->is_request = true;
+  ++request_count_;
+  stream->begin_with(std::move(item), after(exchange.now(), deadline));
 }
 
-std::shared_ptr<Flow> PipelineCore::find(const std::string& key) {
+std::shared_ptr<StreamState> PipelineCore::find(const std::string& key) {
   const Exchange::Lock lock(exchange);
   const auto found = open_streams_.find(key);
   return found != open_streams_.end() ? *found->second->place : nullptr;
 }
 
-std::size_t& PipelineCore::flow_count(const Flow& flow) {
-  return flow.is_request ? requests_ : streams_;
+std::size_t& PipelineCore::count_for(const StreamState& stream) {
+  return stream.is_request ? request_count_ : stream_count_;
 }
 
-void PipelineCore::note_closed(const Flow& flow) noexcept {
-  if (!flow.is_request) open_streams_.erase(flow.key);
+void PipelineCore::note_closed(const StreamState& stream) noexcept {
+  if (!stream.is_request) open_streams_.erase(stream.key);
 }
 
-void PipelineCore::note_ended(const Flow& flow) noexcept {
-  exchange.ended_flows().splice(exchange.ended_flows().end(), flows_, flow.place);
-  if (flows_.empty()) changed_.notify_all();
+void PipelineCore::note_ended(const StreamState& stream) noexcept {
+  exchange.ended_streams().splice(exchange.ended_streams().end(), streams_, stream.place);
+  if (streams_.empty()) changed_.notify_all();
 }
 
 void PipelineCore::close() {
   exchange.refuse_own_wait("close the pipeline");
   Exchange::Lock lock(exchange);
   if (phase_ == Phase::running) phase_ = Phase::closed;
-  for (const auto& flow : flows_) flow->seal();
-  lock.wait(changed_, [&] { return flows_.empty(); });
+  for (const auto& stream : streams_) stream->seal();
+  lock.wait(changed_, [&] { return streams_.empty(); });
 }
 
 void PipelineCore::stop(const Failure& reason) noexcept {
@@ -118,7 +118,7 @@ void PipelineCore::stop(const Failure& reason) noexcept {
     if (stop_reason_) return;
     stop_reason_ = reason;
     phase_ = Phase::stopped;
-    for (const auto& flow : flows_) flow->stop(reason);
+    for (const auto& stream : streams_) stream->stop(reason);
   }
   wind_down_if_stopped();
 }
@@ -137,8 +137,8 @@ void PipelineCore::wind_down_if_stopped() noexcept {
   if (phase_ != Phase::stopped) return;
   {
     const Exchange::Lock lock(exchange);
-    if (phase_ != Phase::stopped || !flows_.empty() ||
-        !std::ranges::all_of(stations, &Station::is_idle)) {
+    if (phase_ != Phase::stopped || !streams_.empty() ||
+        !std::ranges::all_of(stages, &StageState::is_idle)) {
       return;
     }
     phase_ = Phase::winding_down;
@@ -146,7 +146,7 @@ void PipelineCore::wind_down_if_stopped() noexcept {
   {
     // A function may own the pipeline's handle.
     const Exchange::Inside inside(exchange);
-    for (Station& station : stations) station.dismiss();
+    for (StageState& stage : stages) stage.dismiss();
   }
   Gate::Pass pass;
   const Exchange::Lock lock(exchange);
@@ -158,15 +158,15 @@ void PipelineCore::wind_down_if_stopped() noexcept {
 std::vector<StageCounters> PipelineCore::counters() {
   std::vector<StageCounters> all;
   const Exchange::Lock lock(exchange);
-  for (const Station& station : stations) {
-    if (station.wired().role != WiredStage::Role::input) all.push_back(station.counters());
+  for (const StageState& stage : stages) {
+    if (stage.wired().role != WiredStage::Role::input) all.push_back(stage.counters());
   }
   return all;
 }
 
 void PipelineCore::reset_counters() {
   const Exchange::Lock lock(exchange);
-  for (Station& station : stations) station.tally = Tally(station.batch_size());
+  for (StageState& stage : stages) stage.tally = Tally(stage.batch_size());
 }
 
 }  // namespace troupe::actors

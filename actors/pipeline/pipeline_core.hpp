@@ -15,10 +15,10 @@ class PipelineCore final : public ProcessBound,
                            public std::enable_shared_from_this<PipelineCore> {
  public:
   static std::shared_ptr<PipelineCore> start(std::shared_ptr<RuntimeCore> runtime,
-                                             std::vector<Stage> stages,
+                                             std::vector<Stage> declared,
                                              const PipelineOptions& options);
   /// For `start`.
-  PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Stage> stages,
+  PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Stage> declared,
                PipelineOptions given);
   PipelineCore(const PipelineCore&) = delete;
   PipelineCore& operator=(const PipelineCore&) = delete;
@@ -26,12 +26,12 @@ class PipelineCore final : public ProcessBound,
 
   // These take the lock.
 
-  /// Each starts a new flow, or throws.
-  void open(const std::shared_ptr<Flow>& flow);
-  void submit(const std::shared_ptr<Flow>& flow, Item item,
+  /// Each starts a new stream, or throws.
+  void open(const std::shared_ptr<StreamState>& stream);
+  void submit(const std::shared_ptr<StreamState>& stream, Item item,
               std::optional<std::chrono::nanoseconds> deadline);
   /// Null if there is none.
-  std::shared_ptr<Flow> find(const std::string& key);
+  std::shared_ptr<StreamState> find(const std::string& key);
 
   void close();
   /// Stops every stream, and unless the calling thread is inside the pipeline, waits for them.
@@ -46,14 +46,14 @@ class PipelineCore final : public ProcessBound,
 
   /// Throws if it has been shut down.
   void require_running() const;
-  void note_closed(const Flow& flow) noexcept;
+  void note_closed(const StreamState& stream) noexcept;
   /// From now on it counts against no limit, so its last callback can start another.
-  void note_ending(const Flow& flow) noexcept { --flow_count(flow); }
-  void note_ended(const Flow& flow) noexcept;
+  void note_ending(const StreamState& stream) noexcept { --count_for(stream); }
+  void note_ended(const StreamState& stream) noexcept;
 
   Exchange exchange;
   const PipelineOptions options;
-  std::deque<Station> stations;
+  std::deque<StageState> stages;
   /// Why streams stop. They are made beforehand, so that stopping needs no memory.
   const Failure was_cancelled;
   const Failure follows_failure;
@@ -63,7 +63,7 @@ class PipelineCore final : public ProcessBound,
 
   void evict() noexcept override;
   void stop(const Failure& reason) noexcept;
-  std::size_t& flow_count(const Flow& flow);
+  std::size_t& count_for(const StreamState& stream);
   void require_room(std::size_t count, std::size_t limit, std::string_view what) const;
 
   std::atomic<Phase> phase_ = Phase::running;
@@ -73,10 +73,10 @@ class PipelineCore final : public ProcessBound,
   std::condition_variable changed_;
 
   /// Those that have not ended.
-  std::list<std::shared_ptr<Flow>> flows_;
-  std::unordered_map<std::string_view, Flow*> open_streams_;
-  std::size_t streams_ = 0;
-  std::size_t requests_ = 0;
+  std::list<std::shared_ptr<StreamState>> streams_;
+  std::unordered_map<std::string_view, StreamState*> open_streams_;
+  std::size_t stream_count_ = 0;
+  std::size_t request_count_ = 0;
 };
 
 }  // namespace troupe::actors

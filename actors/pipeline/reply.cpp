@@ -11,15 +11,15 @@ std::shared_ptr<Reply> Reply::to(const std::shared_ptr<PipelineCore>& core, Item
   auto reply = std::make_shared<Reply>();
   try {
     core->require_own_process();
-    const auto flow = std::make_shared<Flow>(
+    const auto stream = std::make_shared<StreamState>(
         core, "",
         PipelineStreamOptions{
             .on_result = [reply](const Delivery& delivery) { reply->take(delivery.result); },
             .on_end = [reply](StreamEnd end) { reply->conclude(end); },
             .priority = options.priority});
     reply->core_ = core;
-    reply->flow_ = flow;
-    core->submit(flow, std::move(item), options.deadline);
+    reply->stream_ = stream;
+    core->submit(stream, std::move(item), options.deadline);
   } catch (...) {
     reply->result_.emplace(current_error());
     reply->announce();
@@ -54,7 +54,7 @@ void Reply::conclude(StreamEnd end) noexcept {
 }
 
 void Reply::cancel() {
-  if (const auto flow = flow_.lock()) flow->cancel();
+  if (const auto stream = stream_.lock()) stream->cancel();
 }
 
 void Reply::refuse_deadlock() const {

@@ -20,7 +20,7 @@ class Reply final : public Promise {
   void refuse_deadlock() const override;
 
   std::weak_ptr<PipelineCore> core_;
-  std::weak_ptr<Flow> flow_;
+  std::weak_ptr<StreamState> stream_;
   std::size_t results_ = 0;
 };
 

@@ -7,18 +7,18 @@
 namespace troupe::actors {
 
 void ResultsActor::prepare() noexcept {
-  is_slow_ = station_.expects_slow_call(*tasks_.front().lane);
+  is_slow_ = stage_.expects_slow_call(*tasks_.front().queue);
 }
 
 bool ResultsActor::proceed() noexcept {
   Token& token = *tasks_.front().token;
-  Flow& flow = tasks_.front().lane->flow;
+  StreamState& stream = tasks_.front().queue->stream;
   const Visit visit(nullptr);
   const Exchange::Inside inside(exchange_);
   std::optional<ThreadPool::Blocking> slot;
   if (is_slow_) slot.emplace();
   try {
-    token.kind == Token::Kind::end ? flow.deliver_end() : flow.deliver(token);
+    token.kind == Token::Kind::end ? stream.deliver_end() : stream.deliver(token);
   } catch (...) {
     warn_of_exception("a stream's callback");
   }

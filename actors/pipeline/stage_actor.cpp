@@ -5,9 +5,9 @@
 
 namespace troupe::actors {
 
-StageActor::StageActor(caf::actor_config& config, PipelineCore& core, Station& station)
-    : Receiver(config, port_count), exchange_(station.exchange), station_(station), core_(core) {
-  tasks_.reserve(station.batch_size());
+StageActor::StageActor(caf::actor_config& config, PipelineCore& core, StageState& stage)
+    : Receiver(config, port_count), exchange_(stage.exchange), stage_(stage), core_(core) {
+  tasks_.reserve(stage.batch_size());
 }
 
 void StageActor::accept(Envelope& envelope, caf::execution_unit* /*unit*/) noexcept {
@@ -33,7 +33,7 @@ void StageActor::run(ExecutionUnit& unit) noexcept {
 
 bool StageActor::exchange_tasks(bool rest) noexcept {
   const Exchange::Lock lock(exchange_);
-  station_.serve(*this, tasks_, rest);
+  stage_.serve(*this, tasks_, rest);
   if (tasks_.empty()) return false;
   prepare();
   return true;

@@ -5,11 +5,11 @@
 
 namespace troupe::actors {
 
-/// One of a stage's actors. When it is called, it takes work from the station for as long as there
+/// One of a stage's actors. When it is called, it takes work from the stage for as long as there
 /// is any and no other job is owed a turn.
 class StageActor : public Receiver, public Job {
  public:
-  StageActor(caf::actor_config& config, PipelineCore& core, Station& station);
+  StageActor(caf::actor_config& config, PipelineCore& core, StageState& stage);
 
   /// Sends it the message that there is work.
   void call() noexcept { send(called); }
@@ -25,7 +25,7 @@ class StageActor : public Receiver, public Job {
   void carry_on() noexcept { send(resumed); }
 
   Exchange& exchange_;
-  Station& station_;
+  StageState& stage_;
   /// Added and removed only under the pipeline's lock.
   std::vector<Task> tasks_;
 

@@ -12,15 +12,16 @@ struct Affinity;
 ///
 ///     sources -> junction -> waiting -> started -> targets
 ///
-/// Everything is called under the pipeline's lock, and what changes the lane, in `Flow::change`.
-class Lane {
+/// Everything is called under the pipeline's lock, and what changes the queue, in
+/// `StreamState::change`.
+class StageQueue {
  public:
-  Lane(Flow& owner, Station& stage);
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
-  ~Lane() = default;
+  StageQueue(StreamState& owner, StageState& place);
+  StageQueue(const StageQueue&) = delete;
+  StageQueue& operator=(const StageQueue&) = delete;
+  ~StageQueue() = default;
 
-  /// Moves every token that can move, and tells the station what is left.
+  /// Moves every token that can move, and tells the stage what is left.
   void advance();
 
   bool empty() const;
@@ -28,13 +29,13 @@ class Lane {
   /// Whether a token is ready to leave, and a target has no room for it.
   bool is_held_up() const { return !started_.empty() && !started_.front().is_running; }
 
-  // For the lane of the pipeline's input.
+  // For the queue of the pipeline's input.
 
   bool targets_accept(const Token& token) const;
   bool targets_refuse_items() const;
   void add(Token token) { started_.push_back(std::move(token)); }
 
-  // For the station and its actors.
+  // For the stage and its actors.
 
   /// The token that `start` takes.
   const Token& next() const { return waiting_.front(); }
@@ -46,13 +47,13 @@ class Lane {
 
   /// Throws away every token that no actor has.
   void clear() noexcept;
-  /// Has the results' lane deliver an end that came by no channel.
+  /// Has the results' queue deliver an end that came by no channel.
   void add_end(TokenQueue& from) noexcept { waiting_.take_front(from); }
 
-  Flow& flow;
-  Station& station;
-  Station::Listing listing;
-  /// These belong to the actor that has one of the lane's tokens.
+  StreamState& stream;
+  StageState& stage;
+  StageState::Listing listing;
+  /// These belong to the actor that has one of the queue's tokens.
   std::unique_ptr<StreamProcessor> processor;
   FeedbackState feedback;
   /// For a model whose custom operators have state, and the model that it is for.
@@ -64,9 +65,9 @@ class Lane {
  private:
   using Count = std::uint64_t Tally::*;
 
-  const WiredStage& wired() const { return station.wired(); }
+  const WiredStage& wired() const { return stage.wired(); }
   std::size_t held(Token::Kind kind) const { return waiting_.count(kind) + started_.count(kind); }
-  bool is_full() const { return waiting_.count(Token::Kind::item) >= station.capacity(); }
+  bool is_full() const { return waiting_.count(Token::Kind::item) >= stage.capacity(); }
   bool is_part(const Token& token) const;
   bool completes_parts(const Token& token) const;
   bool accepts(std::size_t port, const Token& token) const;
@@ -90,7 +91,7 @@ class Lane {
   bool is_ahead() const;
   std::size_t offer() const;
   void release_sources();
-  void fail(TokenQueue& queue, Token& token, const Failure& failure, Count count) noexcept;
+  void fail(TokenQueue& tokens, Token& token, const Failure& failure, Count count) noexcept;
 
   Exchange& exchange_;
   std::optional<Junction> junction_;

@@ -20,7 +20,7 @@ using Role = WiredStage::Role;
 constexpr std::size_t least_calls = 64;
 /// A callback that takes this long is worth waking another thread for.
 constexpr std::chrono::milliseconds slow_call(1);
-/// How many lanes whose items do not fit a batch are passed over before it starts as it is.
+/// How many queues whose items do not fit a batch are passed over before it starts as it is.
 constexpr std::size_t most_misfits = 256;
 
 Failure failure_at(const Stage& stage, ErrorCode code, const std::string& message) {
@@ -33,7 +33,7 @@ std::size_t capacity_of(const Channel& channel) {
 
 std::size_t concurrency_of(const WiredStage& wired, const ModelBinding* model,
                            const ThreadPool& threads) {
-  if (wired.stage.concurrency > 0) return wired.stage.concurrency;
+  if (wired.declared.concurrency > 0) return wired.declared.concurrency;
   if (model != nullptr) return RuntimeAccess::loaded(model->model)->width;
   return std::max<std::size_t>(threads.count(), least_calls);
 }
@@ -42,98 +42,101 @@ std::size_t concurrency_of(const WiredStage& wired, const ModelBinding* model,
 
 void Task::fail(const Error& error) noexcept {
   try {
-    failure = std::make_shared<Error>(in_stage(lane->station.wired().stage.name, error));
+    failure = std::make_shared<Error>(in_stage(queue->stage.wired().declared.name, error));
   } catch (...) {
     failure = current_failure();
   }
 }
 
-Station::Listing::Listing(Lane& lane) : unlisted_(ReadyLanes{{{}, &lane}}.extract(Rank())) {}
+StageState::Listing::Listing(StageQueue& queue)
+    : unlisted_(ReadyQueues{{{}, &queue}}.extract(Rank())) {}
 
-Station::Station(PipelineCore& core, WiredStage wired, std::size_t stage,
-                 std::shared_ptr<const ModelBinding> model)
+StageState::StageState(PipelineCore& core, WiredStage wired, std::size_t index,
+                       std::shared_ptr<const ModelBinding> model)
     : exchange(core.exchange),
-      number(stage),
-      refused(failure_at(wired.stage, ErrorCode::overloaded, "its channel is full")),
-      dropped(failure_at(wired.stage, ErrorCode::dropped, "the item was dropped for a newer one")),
-      expired(failure_at(wired.stage, ErrorCode::deadline_exceeded, "the item's deadline passed")),
+      number(index),
+      refused(failure_at(wired.declared, ErrorCode::overloaded, "its channel is full")),
+      dropped(
+          failure_at(wired.declared, ErrorCode::dropped, "the item was dropped for a newer one")),
+      expired(
+          failure_at(wired.declared, ErrorCode::deadline_exceeded, "the item's deadline passed")),
       tally(model ? model->options.batching.max_size : 0),
       core_(core),
       wired_(std::move(wired)),
-      capacity_(capacity_of(wired_.stage.channel)),
+      capacity_(capacity_of(wired_.declared.channel)),
       batch_size_(model ? model->options.batching.max_size : 1),
       batch_wait_(model ? model->options.batching.max_wait : std::chrono::nanoseconds()),
       concurrency_(concurrency_of(wired_, model.get(), exchange.threads())),
-      is_elastic_(!model && wired_.stage.concurrency == 0) {
+      is_elastic_(!model && wired_.declared.concurrency == 0) {
   // The binding has the options now, and a model that is swapped out must not be held here.
-  if (model) wired_.stage.work = stages::Map();
+  if (model) wired_.declared.work = stages::Map();
   bind(std::move(model));
   // With one, every item is worked on even if no more can be made.
   if (wired_.role != Role::input) spawn_actor();
 }
 
-Station::~Station() = default;
+StageState::~StageState() = default;
 
-std::shared_ptr<const ModelBinding> Station::bind(
+std::shared_ptr<const ModelBinding> StageState::bind(
     std::shared_ptr<const ModelBinding> model) noexcept {
   const bool is_serial = wired_.role == Role::per_stream || wired_.role == Role::results ||
                          (model && model->has_state());
   window_ = is_serial ? 1 : concurrency_ * batch_size_;
   // One request can use all the threads of a model that is here.
   const bool shares_threads =
-      model && wired_.stage.concurrency == 0 && !RuntimeAccess::loaded(model->model)->cluster;
+      model && wired_.declared.concurrency == 0 && !RuntimeAccess::loaded(model->model)->cluster;
   prompt_window_ = shares_threads ? 1 : window_;
   return std::exchange(binding_, std::move(model));
 }
 
-bool Station::expects_slow_call(const Lane& lane) const {
+bool StageState::expects_slow_call(const StageQueue& queue) const {
   // With more calls than slots, some have gone to sleep.
-  return lane.was_slow || last_was_slow_ || std::cmp_greater(working_, exchange.threads().count());
+  return queue.was_slow || last_was_slow_ || std::cmp_greater(working_, exchange.threads().count());
 }
 
-bool Station::has_expired(const Token& token) const {
+bool StageState::has_expired(const Token& token) const {
   // A result has been paid for, so it is delivered even if it is late.
   return token.deadline <= exchange.now() && token.kind == Token::Kind::item &&
          wired_.role != Role::results;
 }
 
-void Station::list(Lane& lane, std::size_t offer, std::size_t depth) noexcept {
-  Listing& listing = lane.listing;
+void StageState::list(StageQueue& queue, std::size_t offer, std::size_t depth) noexcept {
+  Listing& listing = queue.listing;
   depth_ += depth - std::exchange(listing.depth_, depth);
   offered_ += offer - std::exchange(listing.offer_, offer);
-  for (const std::size_t earlier : wired_.paces) core_.stations[earlier].call_actor();
+  for (const std::size_t earlier : wired_.paces) core_.stages[earlier].call_actor();
   if (offer == 0) return unlist(listing);
   if (listing.unlisted_) {
-    listing.unlisted_.key() = {-std::int64_t{lane.flow.priority}, turns_++};
+    listing.unlisted_.key() = {-std::int64_t{queue.stream.priority}, turns_++};
     listing.position_ = ready_.insert(ready_.end(), std::move(listing.unlisted_));
   }
   call_actor();
 }
 
-void Station::unlist(Listing& listing) noexcept {
+void StageState::unlist(Listing& listing) noexcept {
   if (!listing.unlisted_) listing.unlisted_ = ready_.extract(listing.position_);
 }
 
-bool Station::is_ahead() const {
+bool StageState::is_ahead() const {
   // One stream's parts could keep a stage busy for ever, so only whole items count.
   return !wired_.expands() && std::ranges::any_of(wired_.paced_by, [&](std::size_t later) {
-    const Station& station = core_.stations[later];
-    return station.has_backlog() && station.wired_.lineage == wired_.lineage;
+    const StageState& stage = core_.stages[later];
+    return stage.has_backlog() && stage.wired_.lineage == wired_.lineage;
   });
 }
 
-bool Station::runs_singly(const Lane& lane) const {
-  return binding_ && binding_->runs_singly(lane.next().fields, lane.feedback);
+bool StageState::runs_singly(const StageQueue& queue) const {
+  return binding_ && binding_->runs_singly(queue.next().fields, queue.feedback);
 }
 
-TimePoint Station::due() const {
+TimePoint StageState::due() const {
   if (ready_.empty() || is_ahead()) return never;
-  const Lane& first = *ready_.begin()->second;
+  const StageQueue& first = *ready_.begin()->second;
   if (working_ == 0 || has_backlog() || runs_singly(first)) return exchange.now();
   return after(first.next().arrival, batch_wait_);
 }
 
-void Station::call_actor() noexcept {
+void StageState::call_actor() noexcept {
   if (seeking_ > 0 || (working_ == concurrency_ && !is_elastic_)) return;
   try {
     if (const TimePoint time = due(); time > exchange.now()) return exchange.wake_at(time, *this);
@@ -146,7 +149,7 @@ void Station::call_actor() noexcept {
   idle_.pop_back();
 }
 
-void Station::spawn_actor() {
+void StageState::spawn_actor() {
   caf::actor_system& system = exchange.threads().system();
   // An actor must be able to become idle when there is no memory.
   if (idle_.capacity() <= actors_.size()) idle_.reserve(2 * actors_.size() + 1);
@@ -159,14 +162,14 @@ void Station::spawn_actor() {
   }
 }
 
-void Station::serve(StageActor& actor, std::vector<Task>& tasks, bool rest) noexcept {
+void StageState::serve(StageActor& actor, std::vector<Task>& tasks, bool rest) noexcept {
   if (!tasks.empty()) {
     --working_;
     ++seeking_;
     if (wired_.role == Role::results) {
-      last_was_slow_ = tasks[0].lane->was_slow = exchange.now() - tasks[0].start >= slow_call;
+      last_was_slow_ = tasks[0].queue->was_slow = exchange.now() - tasks[0].start >= slow_call;
     }
-    for (const Task& task : tasks) task.lane->flow.finish(task);
+    for (const Task& task : tasks) task.queue->stream.finish(task);
     tasks.clear();
   }
   if (!rest && due() <= exchange.now()) take(tasks);
@@ -180,24 +183,24 @@ void Station::serve(StageActor& actor, std::vector<Task>& tasks, bool rest) noex
   call_actor();
 }
 
-void Station::take(std::vector<Task>& tasks) noexcept {
+void StageState::take(std::vector<Task>& tasks) noexcept {
   std::size_t group = 0;
   std::size_t misfits = 0;
   for (auto next = ready_.begin(); next != ready_.end() && tasks.size() < batch_size_;) {
     const Rank rank = next->first;
-    Lane& lane = *next->second;
-    if (has_expired(lane.next())) {
-      lane.flow.refresh(lane);
+    StageQueue& queue = *next->second;
+    if (has_expired(queue.next())) {
+      queue.stream.refresh(queue);
       next = ready_.lower_bound(rank);
       continue;
     }
     const std::size_t own_group =
-        binding_ ? binding_->group_of(lane.next().fields, lane.feedback) : 0;
+        binding_ ? binding_->group_of(queue.next().fields, queue.feedback) : 0;
     if (tasks.empty()) group = own_group;
     if (own_group == group) {
-      const bool is_last = tasks.empty() && runs_singly(lane);
-      unlist(lane.listing);  // If it has more, it comes back behind the others.
-      tasks.push_back(lane.flow.start(lane));
+      const bool is_last = tasks.empty() && runs_singly(queue);
+      unlist(queue.listing);  // If it has more, it comes back behind the others.
+      tasks.push_back(queue.stream.start(queue));
       if (is_last) return;
     } else if (++misfits == most_misfits) {
       return;
@@ -206,23 +209,23 @@ void Station::take(std::vector<Task>& tasks) noexcept {
   }
 }
 
-void Station::note_broken_up(std::size_t size) noexcept {
+void StageState::note_broken_up(std::size_t size) noexcept {
   // The counters may have been reset since it was taken.
   if (tally.batches[size] > 0) --tally.batches[size];
   tally.batches[1] += size;
 }
 
-void Station::cancel_unwanted() const noexcept {
+void StageState::cancel_unwanted() const noexcept {
   for (const caf::strong_actor_ptr& actor : actors_) {
     static_cast<StageActor*>(actor->get())->cancel_if_unwanted();
   }
 }
 
-void Station::dismiss() noexcept {
+void StageState::dismiss() noexcept {
   idle_.clear();
   actors_.clear();
   binding_.reset();
-  wired_.stage.work = stages::Map();
+  wired_.declared.work = stages::Map();
 }
 
 }  // namespace troupe::actors

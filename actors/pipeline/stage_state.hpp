@@ -9,7 +9,7 @@
 
 namespace troupe::actors {
 
-class Lane;
+class StageQueue;
 class PipelineCore;
 class StageActor;
 
@@ -18,29 +18,29 @@ struct Task {
   /// Has it end in `error`, with the stage's name in front.
   void fail(const Error& error) noexcept;
 
-  Lane* lane;
+  StageQueue* queue;
   TokenQueue::Position token;
   TimePoint start;
   Failure failure{};
 };
 
-/// A stage of a pipeline that runs: its actors, and the lanes that have work for them. Lanes take
+/// A stage of a pipeline that runs: its actors, and the queues that have work for them. Queues take
 /// turns, those of the highest priority first. Everything is called under the pipeline's lock.
-class Station final : private Sleeper {
+class StageState final : private Sleeper {
   /// The priority, negated, and the turn.
   using Rank = std::pair<std::int64_t, std::uint64_t>;
-  using ReadyLanes = std::map<Rank, Lane*>;
+  using ReadyQueues = std::map<Rank, StageQueue*>;
 
  public:
-  /// A lane's place in the station. It has a node of its own, so that it can always be listed.
+  /// A queue's place in the stage. It has a node of its own, so that it can always be listed.
   class Listing {
    public:
-    explicit Listing(Lane& lane);
+    explicit Listing(StageQueue& queue);
 
    private:
-    friend class Station;
-    ReadyLanes::node_type unlisted_;
-    ReadyLanes::iterator position_;
+    friend class StageState;
+    ReadyQueues::node_type unlisted_;
+    ReadyQueues::iterator position_;
     std::size_t offer_ = 0;
     std::size_t depth_ = 0;
   };
@@ -52,11 +52,11 @@ class Station final : private Sleeper {
   };
 
   /// `model` is null unless the stage is a model's.
-  Station(PipelineCore& core, WiredStage wired, std::size_t stage,
-          std::shared_ptr<const ModelBinding> model);
-  Station(const Station&) = delete;
-  Station& operator=(const Station&) = delete;
-  ~Station();
+  StageState(PipelineCore& core, WiredStage wired, std::size_t index,
+             std::shared_ptr<const ModelBinding> model);
+  StageState(const StageState&) = delete;
+  StageState& operator=(const StageState&) = delete;
+  ~StageState();
 
   const WiredStage& wired() const { return wired_; }
   std::size_t capacity() const { return capacity_; }
@@ -68,15 +68,15 @@ class Station final : private Sleeper {
   /// Whether it has so many calls under way that it starts more only for streams that have none.
   bool is_crowded() const { return is_elastic_ && working_ >= concurrency_; }
   /// For the results: whether a callback that starts now had better not hold a compute slot.
-  bool expects_slow_call(const Lane& lane) const;
+  bool expects_slow_call(const StageQueue& queue) const;
   bool has_expired(const Token& token) const;
 
   const std::shared_ptr<const ModelBinding>& binding() const { return binding_; }
   /// Returns the one that it had.
   std::shared_ptr<const ModelBinding> bind(std::shared_ptr<const ModelBinding> model) noexcept;
 
-  /// Notes how many items a lane could start now, and how many are in its channel.
-  void list(Lane& lane, std::size_t offer, std::size_t depth) noexcept;
+  /// Notes how many items a queue could start now, and how many are in its channel.
+  void list(StageQueue& queue, std::size_t offer, std::size_t depth) noexcept;
 
   /// Finishes an actor's tasks, if it has any, and unless it is to `rest`, gives it new ones. If it
   /// is left without, it is idle.
@@ -90,7 +90,7 @@ class Station final : private Sleeper {
   /// Destroys the actors, the function and the model. It needs no lock once all is idle for good.
   void dismiss() noexcept;
 
-  StageCounters counters() const { return tally.report(wired_.stage.name, depth_); }
+  StageCounters counters() const { return tally.report(wired_.declared.name, depth_); }
 
   Exchange& exchange;
   const std::size_t number;
@@ -106,7 +106,7 @@ class Station final : private Sleeper {
   bool has_backlog() const { return offered_ >= batch_size_; }
   /// Whether it keeps the latest, and an item of any stream would queue at a later stage.
   bool is_ahead() const;
-  bool runs_singly(const Lane& lane) const;
+  bool runs_singly(const StageQueue& queue) const;
   /// When the next batch may start, if there is anything for it.
   TimePoint due() const;
   void call_actor() noexcept;
@@ -127,7 +127,7 @@ class Station final : private Sleeper {
   bool last_was_slow_ = false;
   std::shared_ptr<const ModelBinding> binding_;
 
-  ReadyLanes ready_;
+  ReadyQueues ready_;
   std::uint64_t turns_ = 0;
   std::size_t offered_ = 0;
   std::size_t depth_ = 0;

@@ -21,22 +21,23 @@ std::string_view why_closed(StreamEnd end) {
 
 }  // namespace
 
-Flow::Flow(std::shared_ptr<PipelineCore> core, std::string name, PipelineStreamOptions options)
+StreamState::StreamState(std::shared_ptr<PipelineCore> core, std::string name,
+                         PipelineStreamOptions options)
     : key(std::move(name)),
       priority(options.priority),
       core_(std::move(core)),
       exchange_(core_->exchange),
       options_(std::move(options)) {
-  for (Station& station : core_->stations) lanes_.emplace_back(*this, station);
-  touched_.reserve(lanes_.size());
+  for (StageState& stage : core_->stages) queues_.emplace_back(*this, stage);
+  touched_.reserve(queues_.size());
   spare_end_.push_back({Kind::end});
 }
 
-Flow::~Flow() = default;
+StreamState::~StreamState() = default;
 
 // What the application calls.
 
-bool Flow::push(Item item, const RequestOptions& options, bool may_wait) {
+bool StreamState::push(Item item, const RequestOptions& options, bool may_wait) {
   Exchange::Lock lock(exchange_);
   const TimePoint deadline = after(exchange_.now(), options.deadline);
   const auto has_closed = [&] { return phase_ != Phase::open; };
@@ -58,46 +59,46 @@ bool Flow::push(Item item, const RequestOptions& options, bool may_wait) {
   return !is_refused;
 }
 
-void Flow::require_open() const {
+void StreamState::require_open() const {
   if (phase_ == Phase::open) return;
   if (stop_reason_ && stop_reason_->code() == ErrorCode::shut_down) throw Error(*stop_reason_);
   fail(ErrorCode::invalid_argument, "stream {} {}", in_quotes(key), why_closed(end_));
 }
 
-void Flow::drain() {
+void StreamState::drain() {
   exchange_.refuse_own_wait("drain a stream");
   Exchange::Lock lock(exchange_);
   lock.wait(changed_,
             [&] { return phase_ == Phase::ended || (phase_ == Phase::open && occupied_ == 0); });
 }
 
-void Flow::close() {
+void StreamState::close() {
   const Exchange::Lock lock(exchange_);
   seal();
 }
 
-void Flow::cancel() {
+void StreamState::cancel() {
   const Exchange::Lock lock(exchange_);
   stop(core_->was_cancelled);
 }
 
-StreamEnd Flow::wait() {
+StreamEnd StreamState::wait() {
   Exchange::Lock lock(exchange_);
   if (phase_ != Phase::ended) exchange_.refuse_own_wait("wait for a stream");
   lock.wait(changed_, [&] { return phase_ == Phase::ended; });
   return end_;
 }
 
-bool Flow::is_open() {
+bool StreamState::is_open() {
   const Exchange::Lock lock(exchange_);
   return phase_ == Phase::open;
 }
 
 // What the actors call.
 
-Task Flow::start(Lane& lane) noexcept {
-  const Task task = lane.start();
-  refresh(lane);
+Task StreamState::start(StageQueue& queue) noexcept {
+  const Task task = queue.start();
+  refresh(queue);
   if (is_end(task)) {
     phase_ = Phase::ending;
     core_->note_ending(*this);
@@ -105,47 +106,47 @@ Task Flow::start(Lane& lane) noexcept {
   return task;
 }
 
-void Flow::emit(const Task& task, Item part) {
+void StreamState::emit(const Task& task, Item part) {
   const Token& token = *task.token;
   Exchange::Lock lock(exchange_);
   // Without threads of its own, the runtime would have nobody to make room.
   if (exchange_.threads().counts_slots()) {
     lock.wait(
-        changed_, [&] { return has_stopped(token) || task.lane->has_room_for_part(task); },
+        changed_, [&] { return has_stopped(token) || task.queue->has_room_for_part(task); },
         token.deadline);
   }
   if (has_stopped(token)) throw Error(*stop_reason_);
   if (token.deadline <= exchange_.now()) {
     fail(ErrorCode::deadline_exceeded, "the item's deadline passed");
   }
-  change(*task.lane, [&] { task.lane->add_part(task, std::move(part)); });
+  change(*task.queue, [&] { task.queue->add_part(task, std::move(part)); });
 }
 
-void Flow::finish(const Task& task) noexcept {
-  if (!is_end(task)) return change(*task.lane, [&] { task.lane->finish(task); });
+void StreamState::finish(const Task& task) noexcept {
+  if (!is_end(task)) return change(*task.queue, [&] { task.queue->finish(task); });
   phase_ = Phase::ended;
   exchange_.forget(*this);
   core_->note_ended(*this);
   changed_.notify_all();
 }
 
-void Flow::note_failure(const Token& token) noexcept {
+void StreamState::note_failure(const Token& token) noexcept {
   if (options_.ends_on_failure) {
     mark_stopped(StreamEnd::failed, core_->follows_failure, token.sequence + 1);
   }
 }
 
-void Flow::deliver(Token& token) const {
-  const Delivery delivery{token.sequence, core_->stations[token.sender].wired().stage.name,
+void StreamState::deliver(Token& token) const {
+  const Delivery delivery{token.sequence, core_->stages[token.sender].wired().declared.name,
                           token.failure ? Result(*token.failure) : Result(std::move(token.fields))};
   if (options_.on_result) options_.on_result(delivery);
 }
 
-void Flow::deliver_end() {
-  for (Entry& entry : lanes_) {
-    entry.lane.processor.reset();
-    entry.lane.feedback.clear();
-    entry.lane.affinity.reset();
+void StreamState::deliver_end() {
+  for (Entry& entry : queues_) {
+    entry.queue.processor.reset();
+    entry.queue.feedback.clear();
+    entry.queue.affinity.reset();
   }
   const auto on_result = std::exchange(options_.on_result, nullptr);
   if (const auto on_end = std::exchange(options_.on_end, nullptr)) on_end(end_);
@@ -153,58 +154,59 @@ void Flow::deliver_end() {
 
 // Opening and closing.
 
-void Flow::add(Item item, TimePoint deadline) {
+void StreamState::add(Item item, TimePoint deadline) {
   input().add(
       {.kind = Kind::item, .sequence = pushes_++, .deadline = deadline, .fields = std::move(item)});
 }
 
-void Flow::begin_with(Item item, TimePoint deadline) noexcept {
+void StreamState::begin_with(Item item, TimePoint deadline) noexcept {
   change(input(), [&] {
     add(std::move(item), deadline);
     mark_closed(StreamEnd::closed);
   });
 }
 
-void Flow::seal() noexcept {
+void StreamState::seal() noexcept {
   change(input(), [&] { mark_closed(StreamEnd::closed); });
 }
 
-void Flow::stop(const Failure& failure) noexcept {
+void StreamState::stop(const Failure& failure) noexcept {
   const StreamEnd end =
       failure->code() == ErrorCode::cancelled ? StreamEnd::cancelled : StreamEnd::shut_down;
   change(input(), [&] { mark_stopped(end, failure, 0); });
 }
 
-void Flow::mark_closed(StreamEnd reason) noexcept {
+void StreamState::mark_closed(StreamEnd reason) noexcept {
   if (phase_ != Phase::open) return;
   phase_ = Phase::closing;
   end_ = reason;
   core_->note_closed(*this);
 }
 
-void Flow::mark_stopped(StreamEnd reason, const Failure& failure, std::uint64_t first) noexcept {
+void StreamState::mark_stopped(StreamEnd reason, const Failure& failure,
+                               std::uint64_t first) noexcept {
   if (first >= first_stopped_) return;
   mark_closed(reason);
   end_ = reason;
   first_stopped_ = first;
   stop_reason_ = failure;
-  for (Entry& entry : lanes_) {
-    touch(entry.lane);
-    if (entry.lane.is_running()) entry.lane.station.cancel_unwanted();
+  for (Entry& entry : queues_) {
+    touch(entry.queue);
+    if (entry.queue.is_running()) entry.queue.stage.cancel_unwanted();
   }
 }
 
 // Moving tokens.
 
-void Flow::touch(Lane& lane) noexcept {
-  Entry& entry = lanes_[lane.station.number];
+void StreamState::touch(StageQueue& queue) noexcept {
+  Entry& entry = queues_[queue.stage.number];
   if (!std::exchange(entry.is_touched, true)) touched_.push_back(&entry);
 }
 
-void Flow::change(Lane& lane, FunctionRef<void()> edit) noexcept {
+void StreamState::change(StageQueue& queue, FunctionRef<void()> edit) noexcept {
   if (phase_ >= Phase::ending) return;
   try {
-    touch(lane);
+    touch(queue);
     edit();
     if (!is_abandoned_) advance_touched();
   } catch (...) {
@@ -215,7 +217,7 @@ void Flow::change(Lane& lane, FunctionRef<void()> edit) noexcept {
   changed_.notify_all();
 }
 
-void Flow::advance_touched() {
+void StreamState::advance_touched() {
   if (phase_ == Phase::closing && !std::exchange(has_sent_end_, true)) {
     input().add({.kind = Kind::end, .sequence = pushes_});
     touch(input());
@@ -224,30 +226,30 @@ void Flow::advance_touched() {
     Entry& entry = *touched_.back();
     touched_.pop_back();
     entry.is_touched = false;
-    entry.lane.advance();
-    occupied_ -= std::exchange(entry.is_occupied, !entry.lane.empty()) ? 1 : 0;
+    entry.queue.advance();
+    occupied_ -= std::exchange(entry.is_occupied, !entry.queue.empty()) ? 1 : 0;
     occupied_ += entry.is_occupied ? 1 : 0;
   }
   watch_idleness();
 }
 
-void Flow::abandon() noexcept {
+void StreamState::abandon() noexcept {
   if (spare_end_.empty()) return;
-  for (Entry& entry : lanes_) entry.lane.clear();
-  if (std::ranges::any_of(lanes_, &Lane::is_running, &Entry::lane)) return;
+  for (Entry& entry : queues_) entry.queue.clear();
+  if (std::ranges::any_of(queues_, &StageQueue::is_running, &Entry::queue)) return;
   results().add_end(spare_end_);
-  results().station.list(results(), 1, 0);
+  results().stage.list(results(), 1, 0);
 }
 
-void Flow::watch_idleness() {
+void StreamState::watch_idleness() {
   if (!options_.idle_timeout || phase_ != Phase::open) return;
   idle_since_ = occupied_ > 0 ? never : std::min(idle_since_, exchange_.now());
   if (occupied_ == 0) exchange_.wake_at(after(idle_since_, options_.idle_timeout), *this);
 }
 
-void Flow::wake() noexcept {
+void StreamState::wake() noexcept {
   change(input(), [&] {
-    for (Entry& entry : lanes_) touch(entry.lane);
+    for (Entry& entry : queues_) touch(entry.queue);
     if (idle_since_ != never && after(idle_since_, options_.idle_timeout) <= exchange_.now()) {
       mark_closed(StreamEnd::idle);
     }

@@ -7,13 +7,13 @@
 
 namespace troupe::actors {
 
-/// What a `PipelineStream` is a handle to: a lane at each stage, and the stream's life.
-class Flow final : public ProcessBound, public Sleeper {
+/// What a `PipelineStream` is a handle to: a queue at each stage, and the stream's life.
+class StreamState final : public ProcessBound, public Sleeper {
  public:
-  Flow(std::shared_ptr<PipelineCore> core, std::string name, PipelineStreamOptions options);
-  Flow(const Flow&) = delete;
-  Flow& operator=(const Flow&) = delete;
-  ~Flow();
+  StreamState(std::shared_ptr<PipelineCore> core, std::string name, PipelineStreamOptions options);
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState();
 
   // These take the pipeline's lock.
 
@@ -47,39 +47,39 @@ class Flow final : public ProcessBound, public Sleeper {
   /// A stage has failed `token`.
   void note_failure(const Token& token) noexcept;
 
-  Lane& lane(std::size_t stage) { return lanes_[stage].lane; }
-  /// Has the lane advance before the change that is under way ends.
-  void touch(Lane& lane) noexcept;
-  void refresh(Lane& lane) noexcept {
-    change(lane, [] {});
+  StageQueue& queue_at(std::size_t stage) { return queues_[stage].queue; }
+  /// Has the queue advance before the change that is under way ends.
+  void touch(StageQueue& queue) noexcept;
+  void refresh(StageQueue& queue) noexcept {
+    change(queue, [] {});
   }
-  Task start(Lane& lane) noexcept;
+  Task start(StageQueue& queue) noexcept;
   void finish(const Task& task) noexcept;
 
   const std::string key;
   const int priority;
   /// Where the pipeline keeps it, and whether it counts as a request.
-  std::list<std::shared_ptr<Flow>>::iterator place;
+  std::list<std::shared_ptr<StreamState>>::iterator place;
   bool is_request = false;
 
  private:
   enum class Phase : std::uint8_t { open, closing, ending, ended };
   struct Entry {
-    Entry(Flow& flow, Station& station) : lane(flow, station) {}
+    Entry(StreamState& stream, StageState& stage) : queue(stream, stage) {}
 
-    Lane lane;
+    StageQueue queue;
     bool is_touched = false;
     bool is_occupied = false;
   };
 
-  Lane& input() { return lanes_.front().lane; }
-  Lane& results() { return lanes_.back().lane; }
+  StageQueue& input() { return queues_.front().queue; }
+  StageQueue& results() { return queues_.back().queue; }
   bool is_end(const Task& task) {
-    return task.lane == &results() && task.token->kind == Token::Kind::end;
+    return task.queue == &results() && task.token->kind == Token::Kind::end;
   }
 
-  /// Calls `edit`, which may change `lane`, and then advances lanes until none can.
-  void change(Lane& lane, FunctionRef<void()> edit) noexcept;
+  /// Calls `edit`, which may change `queue`, and then advances queues until none can.
+  void change(StageQueue& queue, FunctionRef<void()> edit) noexcept;
   void advance_touched();
   /// What is left to do when there is no memory even to report the items.
   void abandon() noexcept;
@@ -96,7 +96,7 @@ class Flow final : public ProcessBound, public Sleeper {
   Exchange& exchange_;
   PipelineStreamOptions options_;
 
-  std::deque<Entry> lanes_;
+  std::deque<Entry> queues_;
   std::vector<Entry*> touched_;
   std::size_t occupied_ = 0;
   TimePoint idle_since_ = never;
@@ -105,7 +105,7 @@ class Flow final : public ProcessBound, public Sleeper {
   Phase phase_ = Phase::open;
   StreamEnd end_ = StreamEnd::closed;
   std::uint64_t pushes_ = 0;
-  /// Whether the end is in the lanes.
+  /// Whether the end is in the queues.
   bool has_sent_end_ = false;
   std::uint64_t first_stopped_ = std::numeric_limits<std::uint64_t>::max();
   Failure stop_reason_;

@@ -12,12 +12,12 @@ namespace {
 /// Zeros may keep a loop going for ever.
 constexpr std::chrono::seconds longest_run_on_zeros(60);
 
-Station& model_station(PipelineCore& pipeline, const std::string& name) {
+StageState& model_stage(PipelineCore& pipeline, const std::string& name) {
   std::vector<std::string> names;
-  for (Station& station : pipeline.stations) {
-    if (station.wired().role != WiredStage::Role::infer) continue;
-    if (station.wired().stage.name == name) return station;
-    names.push_back(station.wired().stage.name);
+  for (StageState& stage : pipeline.stages) {
+    if (stage.wired().role != WiredStage::Role::infer) continue;
+    if (stage.wired().declared.name == name) return stage;
+    names.push_back(stage.wired().declared.name);
   }
   fail(ErrorCode::invalid_argument, "there is no stage {} with a model{}", in_quotes(name),
        suggestion(name, names));
@@ -48,7 +48,7 @@ Item zeros_for(const std::vector<Port>& fields) {
 }
 
 void warm_up_on_zeros(const ModelBinding& fresh, const ModelBinding& old,
-                      const Station::LargestBatch& largest, const kernels::Context& context) {
+                      const StageState::LargestBatch& largest, const kernels::Context& context) {
   const Item zeros = zeros_for(largest.size > 0 ? largest.fields : fresh.takes());
   const auto error_of = [&](const ModelBinding& binding) -> std::optional<Error> {
     try {
@@ -67,7 +67,7 @@ void warm_up_on_zeros(const ModelBinding& fresh, const ModelBinding& old,
 Bindings bindings_of(const PipelineCore& pipeline) {
   pipeline.require_running();
   Bindings bindings;
-  for (const Station& station : pipeline.stations) bindings.push_back(station.binding());
+  for (const StageState& stage : pipeline.stages) bindings.push_back(stage.binding());
   return bindings;
 }
 
@@ -79,30 +79,30 @@ void require_fit(const PipelineCore& pipeline, Bindings bindings, std::size_t st
 
 }  // namespace
 
-void swap_model(PipelineCore& pipeline, const std::string& stage, const ModelSource& source,
+void swap_model(PipelineCore& pipeline, const std::string& name, const ModelSource& source,
                 const std::vector<Item>& samples) {
   Exchange& exchange = pipeline.exchange;
-  Station& station = model_station(pipeline, stage);
+  StageState& stage = model_stage(pipeline, name);
   const auto [bindings, largest] = [&] {
     const Exchange::Lock lock(exchange);
-    return std::pair(bindings_of(pipeline), station.largest_batch);
+    return std::pair(bindings_of(pipeline), stage.largest_batch);
   }();
-  const ModelBinding& old = *bindings[station.number];
+  const ModelBinding& old = *bindings[stage.number];
   try {
     const Gate::Pass pass = exchange.runtime->enter();
     const auto fresh = std::make_shared<const ModelBinding>(
-        stage, RuntimeAccess::load(source, exchange.runtime), old.options);
-    require_fit(pipeline, bindings, station.number, fresh);
+        name, RuntimeAccess::load(source, exchange.runtime), old.options);
+    require_fit(pipeline, bindings, stage.number, fresh);
     for (const Item& sample : samples) rehearse(*fresh, sample, 1, exchange.context());
     if (samples.empty()) warm_up_on_zeros(*fresh, old, largest, exchange.context());
 
     std::shared_ptr<const ModelBinding> replaced;
     const Exchange::Lock lock(exchange);
     // Another swap may have come first.
-    require_fit(pipeline, bindings_of(pipeline), station.number, fresh);
-    replaced = station.bind(fresh);
+    require_fit(pipeline, bindings_of(pipeline), stage.number, fresh);
+    replaced = stage.bind(fresh);
   } catch (const Error& error) {
-    fail(error.code(), "stage {} keeps its model: {}", in_quotes(stage), error.what());
+    fail(error.code(), "stage {} keeps its model: {}", in_quotes(name), error.what());
   }
 }
 

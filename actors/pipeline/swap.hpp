@@ -5,7 +5,7 @@
 namespace troupe::actors {
 
 /// See `Pipeline::swap_model`.
-void swap_model(PipelineCore& pipeline, const std::string& stage, const ModelSource& source,
+void swap_model(PipelineCore& pipeline, const std::string& name, const ModelSource& source,
                 const std::vector<Item>& samples);
 
 }  // namespace troupe::actors

@@ -111,14 +111,14 @@ void trace_lineage(std::vector<WiredStage>& wired, std::size_t number) {
     require(wired[source].lineage == first.lineage,
             "stage {} cannot join {} and {}, whose items do not match one to one; gather what was "
             "emitted first",
-            in_quotes(self.stage.name), in_quotes(first.stage.name),
-            in_quotes(wired[source].stage.name));
+            in_quotes(self.declared.name), in_quotes(first.declared.name),
+            in_quotes(wired[source].declared.name));
   }
   self.lineage = first.lineage;
   if (self.expands()) self.lineage.push_back(number);
   if (self.role != Role::gather) return;
   require(!self.lineage.empty(), "stage {} has nothing to gather: no Expand or PerStream feeds it",
-          in_quotes(self.stage.name));
+          in_quotes(self.declared.name));
   wired[self.lineage.back()].is_gathered = true;
   self.lineage.pop_back();
 }
@@ -136,7 +136,7 @@ void find_pacemakers(std::vector<WiredStage>& wired, std::size_t number) {
   std::vector<bool> is_reached(wired.size());
   is_reached[number] = true;
   for (std::size_t later = number + 1; later < wired.size(); ++later) {
-    const Overload overload = wired[later].stage.channel.overload;
+    const Overload overload = wired[later].declared.channel.overload;
     if (overload == Overload::keep_latest || overload == Overload::drop_oldest ||
         std::ranges::none_of(wired[later].sources,
                              [&](std::size_t source) -> bool { return is_reached[source]; })) {
@@ -171,7 +171,7 @@ std::vector<WiredStage> wire(std::vector<Stage> stages, const Channel& results) 
   wired.push_back(std::move(last));
   connect(wired, wired.size() - 1);
   for (std::size_t number = 1; number < wired.size(); ++number) {
-    if (wired[number].stage.channel.overload == Overload::keep_latest) {
+    if (wired[number].declared.channel.overload == Overload::keep_latest) {
       find_pacemakers(wired, number);
     }
   }

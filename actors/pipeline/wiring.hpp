@@ -23,7 +23,7 @@ struct WiredStage {
   /// The results take their sources' items one by one.
   bool joins() const { return sources.size() > 1 && role != Role::results; }
 
-  Stage stage;
+  Stage declared;
   Role role;
   std::vector<std::size_t> sources{};
   std::vector<Target> targets{};

@@ -15,13 +15,13 @@ Tensor dense_part(const Value& part) {
 
 }  // namespace
 
-std::int64_t Shards::start_of(std::size_t rank, std::size_t size) const {
+std::int64_t BatchShares::start_of(std::size_t rank, std::size_t size) const {
   const auto [each, spare] = std::div(rows(), static_cast<std::int64_t>(size));
   const auto before = static_cast<std::int64_t>(rank);
   return each * before + std::min(before, spare);
 }
 
-Shards::Share Shards::share(std::size_t rank, std::size_t size) const {
+BatchShares::Share BatchShares::share(std::size_t rank, std::size_t size) const {
   const std::int64_t own = start_of(rank + 1, size) - start_of(rank, size);
   Share share{own > 0 ? start_of(rank, size) : 0,
               std::max<std::int64_t>(own, 1),
@@ -38,7 +38,7 @@ Shards::Share Shards::share(std::size_t rank, std::size_t size) const {
   return share;
 }
 
-Value Shards::joined(std::size_t output, std::span<const Value> parts) const {
+Value BatchShares::joined(std::size_t output, std::span<const Value> parts) const {
   const std::optional<ir::Stacking> stacking = cut_.rows > 0 ? cut_.outputs[output] : std::nullopt;
   if (!stacking) return parts.front();
   const Tensor first = dense_part(parts.front());

@@ -8,10 +8,10 @@
 namespace troupe::actors {
 
 /// A batch with a share for each worker. One that cannot be cut counts as a single row.
-class Shards {
+class BatchShares {
  public:
   /// It refers to both.
-  Shards(const ir::Cut& cut, std::span<const Value> batch) : cut_(cut), batch_(batch) {}
+  BatchShares(const ir::Cut& cut, std::span<const Value> batch) : cut_(cut), batch_(batch) {}
 
   /// As `ir::ShareOfBatch`. A worker for which there is no row gets the first, and a fraction of 0.
   struct Share {

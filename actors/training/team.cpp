@@ -19,20 +19,21 @@
 namespace troupe::actors {
 namespace {
 
-/// For each part that has the variables, the last of its calls that counted.
-using Accepted = std::unordered_map<PartId, CallId>;
+/// For each shard that has the variables, the last of its calls that counted.
+using Accepted = std::unordered_map<ShardId, CallId>;
 
 class StepCall final : public RemoteCall {
  public:
-  StepCall(const Shards& shards, std::size_t batch_size, const Accepted& accepted, const Gate& gate)
-      : shards_(shards), batch_size_(batch_size), accepted_(accepted), gate_(gate) {}
+  StepCall(const BatchShares& shares, std::size_t batch_size, const Accepted& accepted,
+           const Gate& gate)
+      : shares_(shares), batch_size_(batch_size), accepted_(accepted), gate_(gate) {}
 
-  void fill(protocol::Feed& feed, const ir::Part& /*part*/, std::size_t rank,
+  void fill(protocol::Feed& feed, const ir::Shard& /*shard*/, std::size_t rank,
             std::size_t size) override {
     if (rank == 0) attempt.clear();
-    attempt[feed.part] = feed.call;
-    auto [first_row, rows, all_rows, fraction, values] = shards_.share(rank, size);
-    const auto known = accepted_.find(feed.part);
+    attempt[feed.shard] = feed.call;
+    auto [first_row, rows, all_rows, fraction, values] = shares_.share(rank, size);
+    const auto known = accepted_.find(feed.shard);
     const bool has_variables = known != accepted_.end();
     if (has_variables) feed.accepted = known->second;
     const auto rest = std::span(inputs).subspan(
@@ -50,13 +51,13 @@ class StepCall final : public RemoteCall {
   bool is_stopped() const override { return has_expired || gate_.is_closed(); }
   void finish() noexcept override { std::promise(std::move(ended)).set_value(); }
 
-  /// The parts of the latest attempt.
+  /// The shards of the latest attempt.
   Accepted attempt;
   std::atomic<bool> has_expired = false;
   std::promise<void> ended;
 
  private:
-  const Shards& shards_;
+  const BatchShares& shares_;
   const std::size_t batch_size_;
   const Accepted& accepted_;
   const Gate& gate_;
@@ -76,7 +77,7 @@ class Team final : public Stepper {
  public:
   Team(std::shared_ptr<RuntimeCore> runtime, ir::TrainingStep& step, const CompileOptions& options)
       : runtime_(std::move(runtime)),
-        sharding_(std::move(step.sharding)),
+        splitter_(std::move(step.splitter)),
         batch_size_(step.batch.size()),
         output_count_(step.outputs.size()),
         change_count_(step.weight_count),
@@ -89,16 +90,16 @@ class Team final : public Stepper {
       return node.op.is_effectful() && node.op.traits().opaque;
     };
     Cluster::Programme programme{
-        {{.width = sharding_->obstacle().empty() ? options.workers.size() : 1,
+        {{.width = splitter_->obstacle().empty() ? options.workers.size() : 1,
           .has_effects = std::ranges::any_of(step.whole.nodes, is_effectful),
           .team = ir::Teamwork{output_count_, change_count_, step.variables.size()}}},
         {},
         false};
-    programme.portions.front().graph = std::make_shared<ir::Graph>(std::move(step.whole));
-    add_digests(*programme.portions.front().graph, programme.digests);
+    programme.subgraphs.front().graph = std::make_shared<ir::Graph>(std::move(step.whole));
+    add_digests(*programme.subgraphs.front().graph, programme.digests);
     cluster_->connect();
     cluster_->serve(std::move(programme));
-    explain(sharding_->obstacle());
+    explain(splitter_->obstacle());
   }
 
   Outcome run(std::vector<Value> inputs, const RequestOptions& options) override {
@@ -108,8 +109,8 @@ class Team final : public Stepper {
     for (Value& input : inputs) input = kernels::for_application(context, input);
     const std::vector batch(inputs.begin(),
                             inputs.begin() + static_cast<std::ptrdiff_t>(batch_size_));
-    const Shards shards(cut_for(batch), batch);
-    StepCall call(shards, batch_size_, accepted_, runtime_->gate);
+    const BatchShares shares(cut_for(batch), batch);
+    StepCall call(shares, batch_size_, accepted_, runtime_->gate);
     call.inputs = std::move(inputs);
     call.outputs.resize(change_count_ + cluster_->options.workers.size() * output_count_);
     wait_for(call, options);
@@ -121,7 +122,7 @@ class Team final : public Stepper {
       for (std::size_t rank = 0; rank < attempt_.size(); ++rank) {
         parts.push_back(checked(call.outputs[change_count_ + rank * output_count_ + index], index));
       }
-      outcome.outputs.push_back(shards.joined(index, parts));
+      outcome.outputs.push_back(shares.joined(index, parts));
     }
     const auto given = std::span(call.inputs).subspan(batch_size_);
     std::vector<Value> arguments{given[ir::StepInput::learning_rate], given[ir::StepInput::number]};
@@ -151,7 +152,7 @@ class Team final : public Stepper {
     std::string key = comma_separated(types, [](const Type& type) { return to_string(type); });
     if (const auto known = cuts_.find(key); known != cuts_.end()) return known->second;
     if (cuts_.size() == most_cuts) cuts_.clear();
-    const ir::Cut& cut = cuts_.emplace(std::move(key), sharding_->cut(types)).first->second;
+    const ir::Cut& cut = cuts_.emplace(std::move(key), splitter_->cut(types)).first->second;
     explain(cut.obstacle);
     return cut;
   }
@@ -191,7 +192,7 @@ class Team final : public Stepper {
   }
 
   const std::shared_ptr<RuntimeCore> runtime_;
-  const std::unique_ptr<ir::Sharding> sharding_;
+  const std::unique_ptr<ir::BatchSplitter> splitter_;
   /// By the types of a batch.
   std::unordered_map<std::string, ir::Cut> cuts_;
   bool has_explained_ = false;

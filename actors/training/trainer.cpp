@@ -7,8 +7,8 @@
 #include "actors/scheduler/thread_pool.hpp"
 #include "actors/training/checkpoint.hpp"
 #include "actors/training/stepper.hpp"
-#include "actors/training/variables.hpp"
 #include "graph/builder/builder.hpp"
+#include "graph/training/variables.hpp"
 #include "graph/training/weights.hpp"
 #include "messaging/tensor/tensor_body.hpp"
 
@@ -115,7 +115,7 @@ class Trainer::State : public ProcessBound {
       outputs.add(outputs_[outputs.size()].name, std::move(value));
     }
     const std::unique_lock lock = lock_briefly();
-    actors::commit(values_, outcome.values);
+    ir::commit(values_, outcome.values);
     ++now_.steps;
     stepper->accept();
     return outputs;

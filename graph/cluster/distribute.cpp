@@ -56,12 +56,12 @@ void for_each_state(const Node& node, FunctionRef<void(const Edge&)> visit) {
   });
 }
 
-/// Neighbours of the same role become one portion.
+/// Neighbours of the same role become one subgraph.
 struct Role {
   enum class Kind : std::uint8_t { local, replicated, split, effects };
 
   Kind kind;
-  /// Only of effects, which no partition can part later.
+  /// Only of effects, which no partition can separate later.
   std::optional<std::size_t> pin{};
 
   friend bool operator==(const Role&, const Role&) = default;
@@ -103,7 +103,7 @@ class Distributor {
     return std::move(fresh).finish(results);
   }
 
-  std::vector<Portion> portions;
+  std::vector<Subgraph> subgraphs;
 
  private:
   Role role_of(const Node& node, double total) const {
@@ -158,7 +158,7 @@ class Distributor {
     }
   }
 
-  /// If most of a body's work needs nothing of the iteration before, every worker gets a copy of
+  /// If most of a body's work needs nothing of the iteration before, every worker gets a replica of
   /// that. A light remainder, such as a running sum, stays with the client.
   void replicate_iterations(std::vector<Assigned>& order, const Graph& body,
                             const ops::Loop& loop) const {
@@ -210,9 +210,9 @@ class Distributor {
   }
 
   void add_remote(Rebuilder& fresh, const Nodes& nodes, Role::Kind kind, double total) {
-    Portion portion{.is_replicated = kind == Role::Kind::replicated};
+    Subgraph subgraph{.is_replicated = kind == Role::Kind::replicated};
     if (kind == Role::Kind::split) {
-      portion.width = static_cast<std::size_t>(
+      subgraph.width = static_cast<std::size_t>(
           std::max(1.0, std::ceil(worker_count_ * seconds_of(nodes) / total)));
     }
     Body body(fresh.graph());
@@ -227,12 +227,12 @@ class Distributor {
                                              : nullptr);
       }
       const Node& twin = body.graph().add_node(node->op, node->name, inputs, node->outputs.size());
-      portion.seconds.push_back(costs_.seconds(*node));
-      portion.bytes.resize(body.graph().edges.size());
-      portion.has_effects |= node->op.is_effectful();
+      subgraph.seconds.push_back(costs_.seconds(*node));
+      subgraph.bytes.resize(body.graph().edges.size());
+      subgraph.has_effects |= node->op.is_effectful();
       for (std::size_t index = 0; index < twin.outputs.size(); ++index) {
         twin.outputs[index]->name = node->outputs[index]->name;
-        portion.bytes[twin.outputs[index]->id] = costs_.bytes(*node->outputs[index]);
+        subgraph.bytes[twin.outputs[index]->id] = costs_.bytes(*node->outputs[index]);
         twins[node->outputs[index]] = twin.outputs[index];
       }
     }
@@ -246,21 +246,21 @@ class Distributor {
       }
     }
     Edges captured;
-    portion.graph = std::move(body).close(captured);
-    portion.has_state = has_stateful_node(*portion.graph);
+    subgraph.graph = std::move(body).close(captured);
+    subgraph.has_state = has_stateful_node(*subgraph.graph);
     const Node& remote =
-        fresh.graph().add_node(Op(ops::Remote{portions.size()}, {portion.graph}),
-                               name_of_portion(portions.size()), captured, results.size());
+        fresh.graph().add_node(Op(ops::Remote{subgraphs.size()}, {subgraph.graph}),
+                               name_of_subgraph(subgraphs.size()), captured, results.size());
     for (std::size_t index = 0; index < results.size(); ++index) {
       fresh.bind(results[index], remote.outputs[index]);
     }
-    portions.push_back(std::move(portion));
+    subgraphs.push_back(std::move(subgraph));
   }
 
   void claim_states(const Node& node) {
     for_each_state(node, [&](const Edge& state) {
-      if (keepers_.emplace(state.constant.get(), portions.size()).first->second !=
-          portions.size()) {
+      if (keepers_.emplace(state.constant.get(), subgraphs.size()).first->second !=
+          subgraphs.size()) {
         fail(
             ErrorCode::unsupported,
             "node {} shares a state with one that a callback, a pin or a spread loop parts it from",
@@ -273,7 +273,7 @@ class Distributor {
   const CompileOptions& options_;
   const double worker_count_;
   const std::ranges::minmax_result<std::size_t> room_;
-  /// The portion that has each state.
+  /// The subgraph that has each state.
   std::unordered_map<const Constant*, std::size_t> keepers_;
 };
 
@@ -306,7 +306,7 @@ Distribution distribute(const Graph& graph, const Costs& costs, const CompileOpt
   Distributor distributor(costs, options, rooms);
   Graph rebuilt = graph.nodes.empty() ? distributor.rebuild(with_identities(graph), nullptr)
                                       : distributor.rebuild(graph, nullptr);
-  return {std::move(rebuilt), std::move(distributor.portions)};
+  return {std::move(rebuilt), std::move(distributor.subgraphs)};
 }
 
 }  // namespace troupe::ir

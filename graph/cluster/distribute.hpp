@@ -15,7 +15,7 @@ void apply_pins(Graph& graph, const CompileOptions& options);
 struct Distribution {
   /// What the client runs: Remote nodes, the loops and branches around them, and callbacks.
   Graph graph;
-  std::vector<Portion> portions;
+  std::vector<Subgraph> subgraphs;
 };
 
 /// `rooms` has the bytes of weights that each of the workers can take.

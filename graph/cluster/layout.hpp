@@ -1,6 +1,6 @@
 #pragma once
 
-// A portion cut into parts, and the ways between them.
+// A subgraph cut into shards, and the ways between them.
 
 #include <map>
 
@@ -28,28 +28,28 @@ struct Handover {
 using Handovers = std::vector<Handover>;
 
 /// A run of nodes with the same seat.
-struct Part {
+struct Shard {
   Seat seat;
   Excerpt excerpt;
-  /// From the portion's inputs, and to its outputs.
+  /// From the subgraph's inputs, and to its outputs.
   Handovers arguments{};
   Handovers results{};
-  /// To later parts, by their numbers.
+  /// To later shards, by their numbers.
   std::map<std::size_t, Handovers> forwards{};
-  /// The earlier parts that it waits for.
+  /// The earlier shards that it waits for.
   std::vector<std::size_t> sources{};
   /// On one thread.
   double seconds = 0;
-  /// What comes from the earlier parts.
+  /// What comes from the earlier shards.
   double received_bytes = 0;
 };
 
 /// `seats` has one for each node.
-std::vector<Part> lay_out(const Portion& portion, std::span<const Seat> seats);
+std::vector<Shard> lay_out(const Subgraph& subgraph, std::span<const Seat> seats);
 
-/// For a portion that has a team: the whole of it in each seat. The call's outputs are the changes,
-/// which the parts take turns to send, and then the outputs of each part.
-std::vector<Part> lay_out_team(const Portion& portion, const Teamwork& team,
-                               std::span<const Seat> seats);
+/// For a subgraph that has a team: the whole of it in each seat. The call's outputs are the
+/// changes, which the shards take turns to send, and then the outputs of each shard.
+std::vector<Shard> lay_out_team(const Subgraph& subgraph, const Teamwork& team,
+                                std::span<const Seat> seats);
 
 }  // namespace troupe::ir

@@ -21,10 +21,10 @@ std::vector<double> running_totals(const std::vector<double>& values) {
 /// A cut is named by the number of nodes before it.
 class Partitioner {
  public:
-  Partitioner(const Portion& portion, std::span<const Capacity> workers,
+  Partitioner(const Subgraph& subgraph, std::span<const Capacity> workers,
               std::span<const std::size_t> pinned_workers)
-      : portion_(portion), workers_(workers), pinned_(workers.size()) {
-    for (const Node& node : portion.graph->nodes) {
+      : subgraph_(subgraph), workers_(workers), pinned_(workers.size()) {
+    for (const Node& node : subgraph.graph->nodes) {
       if (const std::optional<std::size_t> pin = node.op.pin()) {
         pinned_[pinned_workers[*pin]].push_back(nodes_.size());
       }
@@ -62,12 +62,12 @@ class Partitioner {
   struct Reading {
     std::size_t node;
     std::size_t bytes;
-    /// The first cut that parts it from the reading before.
+    /// The first cut that separates it from the reading before.
     std::size_t is_first_from;
   };
 
   void find_crossings() {
-    std::vector<std::size_t> last_readers(portion_.graph->edges.size());
+    std::vector<std::size_t> last_readers(subgraph_.graph->edges.size());
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
       for (const Edge* const input : nodes_[node]->inputs) {
         if (input != nullptr) last_readers[input->id] = node;
@@ -76,8 +76,8 @@ class Partitioner {
     std::vector<double> changes(nodes_.size());
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
       for (const Edge* const output : nodes_[node]->outputs) {
-        changes[node] += portion_.bytes[output->id];
-        changes[std::max(node, last_readers[output->id])] -= portion_.bytes[output->id];
+        changes[node] += subgraph_.bytes[output->id];
+        changes[std::max(node, last_readers[output->id])] -= subgraph_.bytes[output->id];
       }
     }
     crossing_ = running_totals(changes);
@@ -99,11 +99,11 @@ class Partitioner {
   void choose_cuts() {
     constexpr std::size_t most_cuts = 512;
     const auto count = static_cast<double>(nodes_.size());
-    const double seconds = std::reduce(portion_.seconds.begin(), portion_.seconds.end());
+    const double seconds = std::reduce(subgraph_.seconds.begin(), subgraph_.seconds.end());
     double bytes = 0;
     for (const Reading& reading : readings_) bytes += static_cast<double>(reading.bytes);
     std::vector<double> shares;
-    for (const double own : portion_.seconds)
+    for (const double own : subgraph_.seconds)
       shares.push_back(1 / count + (own > 0 ? own / seconds : 0));
     for (const Reading& reading : readings_) {
       shares[reading.node] += static_cast<double>(reading.bytes) / bytes;
@@ -146,7 +146,7 @@ class Partitioner {
 
   /// What each node adds to the time of `worker`, if it lies in its run.
   std::vector<double> seconds_on(std::size_t worker) const {
-    std::vector<double> seconds = portion_.seconds;
+    std::vector<double> seconds = subgraph_.seconds;
     for (double& each : seconds) each /= workers_[worker].threads;
     for (std::size_t owner = 0; owner < pinned_.size(); ++owner) {
       for (const std::size_t node : pinned_[owner]) {
@@ -165,7 +165,7 @@ class Partitioner {
     double own_seconds = 0;
     for (const std::size_t node : pinned_[worker]) {
       own.push_back(nodes_[node]);
-      own_seconds += portion_.seconds[node] / threads;
+      own_seconds += subgraph_.seconds[node] / threads;
     }
     const std::size_t own_bytes = weight_bytes(own);
     // A worker that was named is left idle only if nothing else will do.
@@ -192,7 +192,7 @@ class Partitioner {
     return after;
   }
 
-  const Portion& portion_;
+  const Subgraph& subgraph_;
   const std::span<const Capacity> workers_;
   std::vector<const Node*> nodes_;
   /// For each worker, its nodes.
@@ -207,10 +207,10 @@ class Partitioner {
 
 }  // namespace
 
-std::optional<std::vector<std::size_t>> partition(const Portion& portion,
+std::optional<std::vector<std::size_t>> partition(const Subgraph& subgraph,
                                                   std::span<const Capacity> workers,
                                                   std::span<const std::size_t> pinned_workers) {
-  return Partitioner(portion, workers, pinned_workers).run();
+  return Partitioner(subgraph, workers, pinned_workers).run();
 }
 
 }  // namespace troupe::ir

@@ -92,7 +92,7 @@ std::optional<BoundGraph> bind_custom_nodes(const Graph& graph, Device device) {
   return BoundGraph{std::move(bound), std::move(binder.states), std::move(binder.nodes)};
 }
 
-StreamState::StreamState(const BoundGraph& bound) {
+CustomStates::CustomStates(const BoundGraph& bound) {
   std::unordered_map<const ModelState*, std::shared_ptr<ModelState>> own;
   for (const auto& state : bound.states) {
     own[state.get()] =
@@ -105,7 +105,7 @@ StreamState::StreamState(const BoundGraph& bound) {
   }
 }
 
-CustomInstance& StreamState::in_place_of(const CustomInstance& shared) {
+CustomInstance& CustomStates::in_place_of(const CustomInstance& shared) {
   auto& [instance, create] = entries_.at(&shared);
   if (!instance.object) instance.object = create();
   return instance;

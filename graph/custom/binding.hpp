@@ -22,9 +22,9 @@ struct BoundGraph {
 };
 
 /// What the stateful nodes of a graph keep for one stream. It starts as the model's own did.
-class StreamState {
+class CustomStates {
  public:
-  explicit StreamState(const BoundGraph& bound);
+  explicit CustomStates(const BoundGraph& bound);
 
   /// What stands for one of the graph's own instances. The first call makes its object, and throws
   /// if that fails.

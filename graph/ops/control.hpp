@@ -71,8 +71,8 @@ struct Region {};
 
 /// Has workers run its body once. The node's inputs are the body's.
 struct Remote {
-  /// Its number among the model's portions.
-  std::size_t portion = 0;
+  /// Its number among the model's subgraphs.
+  std::size_t subgraph = 0;
 };
 
 /// Calls a function of the application's with its inputs.

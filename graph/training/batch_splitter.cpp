@@ -68,7 +68,7 @@ Pairing paired(Type type, std::optional<std::size_t> axis) {
 /// Corrects a tracer's findings for the nodes that act otherwise in training, or on workers.
 class TrainingRules {
  public:
-  TrainingRules(std::int64_t rows, const Sharding::Constants& variables)
+  TrainingRules(std::int64_t rows, const BatchSplitter::Constants& variables)
       : rows_(rows), variables_(variables) {}
 
   void amend(const Graph& graph, const Node& node, const Pairings& inputs, Pairings& outputs) {
@@ -159,13 +159,13 @@ class TrainingRules {
   }
 
   const std::int64_t rows_;
-  const Sharding::Constants& variables_;
+  const BatchSplitter::Constants& variables_;
 };
 
 }  // namespace
 
-Sharding::Sharding(const Graph& written, const Constants& variables, const TrainOptions& options,
-                   Evaluator evaluate)
+BatchSplitter::BatchSplitter(const Graph& written, const Constants& variables,
+                             const TrainOptions& options, Evaluator evaluate)
     : evaluate_(std::move(evaluate)), trusts_custom_operators_(!options.batch_axes.empty()) {
   Replacements replacements;
   for (const Constant* const variable : variables) {
@@ -196,7 +196,7 @@ Sharding::Sharding(const Graph& written, const Constants& variables, const Train
   if (!obstacle().empty()) written_crossings_.clear();
 }
 
-Sharding::Plan Sharding::plan_typical(const Axes& axes, const Inputs& samples) const {
+BatchSplitter::Plan BatchSplitter::plan_typical(const Axes& axes, const Inputs& samples) const {
   constexpr std::int64_t typical_rows = 3;
   constexpr std::int64_t typical_length = 32;
   std::vector<Type> types;
@@ -213,7 +213,7 @@ Sharding::Plan Sharding::plan_typical(const Axes& axes, const Inputs& samples) c
   return trace(axes, types);
 }
 
-Pairings Sharding::paired_inputs(const Axes& axes, std::span<const Type> batch) const {
+Pairings BatchSplitter::paired_inputs(const Axes& axes, std::span<const Type> batch) const {
   Pairings inputs;
   for (std::size_t index = 0; const Terminal& input : graph_.inputs) {
     if (blanks_.contains(input.fallback.get())) {
@@ -226,7 +226,7 @@ Pairings Sharding::paired_inputs(const Axes& axes, std::span<const Type> batch) 
   return inputs;
 }
 
-Sharding::Plan Sharding::trace(const Axes& axes, std::span<const Type> batch) const {
+BatchSplitter::Plan BatchSplitter::trace(const Axes& axes, std::span<const Type> batch) const {
   Cut cut{.axes = axes};
   for (std::size_t input = 0; input < axes.size(); ++input) {
     const std::optional<std::size_t>& axis = axes[input];
@@ -259,7 +259,7 @@ Sharding::Plan Sharding::trace(const Axes& axes, std::span<const Type> batch) co
   return {std::move(cut), std::move(rules.crossings)};
 }
 
-void Sharding::translate(const Graph& written, const Graph& copy) {
+void BatchSplitter::translate(const Graph& written, const Graph& copy) {
   auto twin = copy.nodes.begin();
   for (const Node& node : written.nodes) {
     // Two nodes may have one body, of which the copy has two.
@@ -275,7 +275,7 @@ void Sharding::translate(const Graph& written, const Graph& copy) {
   }
 }
 
-Cut Sharding::cut(std::span<const Type> batch) const {
+Cut BatchSplitter::cut(std::span<const Type> batch) const {
   if (!obstacle().empty()) return plan_.cut;
   Plan plan = trace(plan_.cut.axes, batch);
   if (plan.cut.rows > 0 && plan.crossings != plan_.crossings) {

@@ -30,14 +30,14 @@ struct Cut {
 
 /// Follows the examples through a graph in training mode. Every node must keep them apart, but for
 /// sums and means over the batch, its size, and BatchNormalization.
-class Sharding {
+class BatchSplitter {
  public:
   using Constants = std::unordered_set<const Constant*>;
 
   /// It plans for typical shapes. `variables` are the constants that training changes. Throws if
   /// the batch axes that are declared do not fit.
-  Sharding(const Graph& written, const Constants& variables, const TrainOptions& options,
-           Evaluator evaluate);
+  BatchSplitter(const Graph& written, const Constants& variables, const TrainOptions& options,
+                Evaluator evaluate);
 
   /// Why no batch can be shared, or "".
   const std::string& obstacle() const { return plan_.cut.obstacle; }

@@ -155,10 +155,10 @@ class StepWriter {
   }
 
   void plan_shares(const Evaluator& evaluate) {
-    Sharding::Constants constants;
+    BatchSplitter::Constants constants;
     for (const Variable& variable : step_.variables) constants.insert(variable.constant.get());
-    step_.sharding = std::make_unique<Sharding>(written_, constants, options_, evaluate);
-    values_.crossings = step_.sharding->crossing_nodes();
+    step_.splitter = std::make_unique<BatchSplitter>(written_, constants, options_, evaluate);
+    values_.crossings = step_.splitter->crossing_nodes();
   }
 
   Edges add_forward() {

@@ -47,7 +47,7 @@ struct TrainingStep {
   std::vector<Terminal> batch;
   std::vector<Port> outputs;
   /// Null unless there are workers.
-  std::unique_ptr<Sharding> sharding;
+  std::unique_ptr<BatchSplitter> splitter;
 
   /// (batch, step inputs, variables) to (outputs, new values). For workers, it sums the changes
   /// over them, and gives those too, before the new values.

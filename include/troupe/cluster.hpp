@@ -34,7 +34,7 @@ struct Pin {
   std::optional<Device> device{};
 };
 
-/// Some of a model's nodes, and where they are.
+/// A shard: some of a model's nodes, and where they are.
 struct ModelPart {
   std::string worker;
   Device device{};
@@ -44,7 +44,7 @@ struct ModelPart {
   std::vector<std::string> nodes{};
   std::size_t weight_bytes = 0;
   /// For one run, as measured or guessed when the model was loaded: the time on that worker, and
-  /// what comes from the parts before it.
+  /// what comes from the shards before it.
   std::chrono::nanoseconds cost{};
   std::size_t received_bytes = 0;
 };

@@ -16,7 +16,7 @@
 namespace troupe {
 
 namespace actors {
-class Flow;
+class StreamState;
 class PipelineCore;
 }  // namespace actors
 
@@ -81,9 +81,10 @@ class PipelineStream {
 
  private:
   friend class Pipeline;
-  explicit PipelineStream(std::shared_ptr<actors::Flow> flow) : flow_(std::move(flow)) {}
+  explicit PipelineStream(std::shared_ptr<actors::StreamState> stream)
+      : stream_(std::move(stream)) {}
 
-  std::shared_ptr<actors::Flow> flow_;
+  std::shared_ptr<actors::StreamState> stream_;
 };
 
 struct PipelineOptions {

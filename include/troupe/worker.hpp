@@ -15,18 +15,19 @@ class Server;
 }
 
 struct WorkerOptions {
-  /// The most bytes of weights in the parts that it holds, for all clients together. With 0, half
+  /// The most bytes of weights in the shards that it holds, for all clients together. With 0, half
   /// of the runtime's memory limit.
   std::size_t weight_limit = 0;
   /// The most bytes of weights that it keeps by their hashes, so that they need not be sent again.
   std::size_t cache_limit = std::size_t{1} << 30;
-  /// Each model of a client takes one, and so does each part elsewhere that sends to a part here.
+  /// Each model of a client takes one, and so does each shard elsewhere that sends to one here.
   std::size_t max_connections = 512;
 };
 
 struct WorkerCounters {
   // Now.
   std::size_t connections = 0;
+  /// The shards that it holds.
   std::size_t parts = 0;
   std::size_t running = 0;
   std::size_t weight_bytes = 0;

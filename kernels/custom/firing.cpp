@@ -50,7 +50,7 @@ CustomFiring::CustomFiring(const ops::CustomNode& node, std::size_t input_count,
   }
 }
 
-void CustomFiring::prepare(std::span<const std::size_t> unread, ir::StreamState* stream) {
+void CustomFiring::prepare(std::span<const std::size_t> unread, ir::CustomStates* stream) {
   instance_ = node_.instance && stream != nullptr ? &stream->in_place_of(*node_.instance)
                                                   : node_.instance.get();
   if (!has_known_types()) infer_types();

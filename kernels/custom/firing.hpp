@@ -35,7 +35,7 @@ class CustomFiring {
   std::span<Value> inputs() { return inputs_; }
   /// `unread` lists the outputs that nothing needs. `stream` is null unless the call is to use that
   /// state in place of the model's.
-  void prepare(std::span<const std::size_t> unread, ir::StreamState* stream);
+  void prepare(std::span<const std::size_t> unread, ir::CustomStates* stream);
   /// Runs the operator, which may finish later.
   void call(void* stream);
   void collect();

@@ -310,7 +310,7 @@ TEST_CASE("A worker outlives messages that are damaged at random", "[cluster]") 
       2,
       {{0, floats({1, 2})}, {1, Value::sequence_of({Tensor::of<std::string>({2}, {"a", "bc"})})}}});
   const std::string load = bytes_of(
-      actors::protocol::Load{.part = 1, .weights = {{{}, DType::float32, {100}}}, .senders = 1});
+      actors::protocol::Load{.shard = 1, .weights = {{{}, DType::float32, {100}}}, .senders = 1});
   std::mt19937 random(Catch::getSeed());
   for (int round = 0; round < 400; ++round) {
     std::string bytes = round % 2 == 0 ? message : load;

@@ -97,7 +97,7 @@ TEST_CASE("A value past the limits of a message is refused before it is sent", "
   wait_until([&] { return workers[0].counters().running + workers[1].counters().running == 0; });
 }
 
-TEST_CASE("A slow part holds up the client, and not the memory of the part before it",
+TEST_CASE("A slow shard holds up the client, and not the memory of the shard before it",
           "[cluster]") {
   const Workers workers(2);
   Graph graph;

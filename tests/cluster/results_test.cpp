@@ -135,7 +135,7 @@ TEST_CASE("A pin keeps a node on its worker, wherever that is in the order", "[c
   CHECK(pids["c"] == number(workers[1].pid()));
 }
 
-TEST_CASE("A worker feeds a later part of its own", "[cluster]") {
+TEST_CASE("A worker feeds a later shard of its own", "[cluster]") {
   const Workers workers(2);
   Graph graph;
   const Symbol a =

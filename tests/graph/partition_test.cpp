@@ -17,9 +17,9 @@ struct Step {
   std::optional<std::size_t> pin{};
 };
 
-ir::Portion chain_of(const std::vector<Step>& steps) {
+ir::Subgraph chain_of(const std::vector<Step>& steps) {
   const auto graph = std::make_shared<ir::Graph>("chain");
-  ir::Portion portion{graph};
+  ir::Subgraph subgraph{graph};
   std::map<int, ir::Edge*> weights;
   ir::Edge* value = graph->add_input({"x", {DType::float32, Shape{100}}});
   for (const Step& step : steps) {
@@ -30,11 +30,11 @@ ir::Portion chain_of(const std::vector<Step>& steps) {
     if (step.pin) op.set_pin(*step.pin);
     value =
         graph->add_node(op, "", {value, step.weight ? weights[*step.weight] : value}).outputs[0];
-    portion.seconds.push_back(step.milliseconds / 1000);
-    portion.bytes.resize(graph->edges.size());
-    portion.bytes[value->id] = step.output_bytes;
+    subgraph.seconds.push_back(step.milliseconds / 1000);
+    subgraph.bytes.resize(graph->edges.size());
+    subgraph.bytes[value->id] = step.output_bytes;
   }
-  return portion;
+  return subgraph;
 }
 
 constexpr ir::Capacity roomy{1, 1 << 30};

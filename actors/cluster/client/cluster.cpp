@@ -80,50 +80,50 @@ void Cluster::serve(Programme programme) {
     for (const auto& peer : peers) peer->forgive();
     digests_ = std::move(programme.digests);
     is_rehearsal_ = programme.is_rehearsal;
-    for (ir::Portion& portion : programme.portions) {
-      services_.push_back(std::make_unique<Service>(*this, services_.size(), std::move(portion)));
+    for (ir::Subgraph& subgraph : programme.subgraphs) {
+      services_.push_back(std::make_unique<Service>(*this, services_.size(), std::move(subgraph)));
     }
   };
   wait(open, [&] {
     for (const auto& service : services_) {
-      if (!service->placer.has_copy()) throw service->placer.why_unserved();
+      if (!service->placer.has_replica()) throw service->placer.why_unserved();
     }
     return std::ranges::none_of(services_,
                                 [](const auto& each) { return each->placer.is_loading(); });
   });
 }
 
-void Cluster::submit(std::size_t portion, RemoteCall& call) {
-  network.post_or_run([this, portion, &call] {
-    is_stopped_ ? call.end_with(shutting_down()) : services_[portion]->submit(call);
+void Cluster::submit(std::size_t subgraph, RemoteCall& call) {
+  network.post_or_run([this, subgraph, &call] {
+    is_stopped_ ? call.end_with(shutting_down()) : services_[subgraph]->submit(call);
   });
 }
 
 std::vector<ModelPart> Cluster::placement() const {
-  std::vector<ModelPart> parts;
+  std::vector<ModelPart> shards;
   network.run([&] {
     for (const auto& service : services_) {
-      for (const auto& copy : service->placer.copies()) {
-        if (copy->phase() == Copy::Phase::serving) copy->describe(parts);
+      for (const auto& replica : service->placer.replicas()) {
+        if (replica->phase() == Replica::Phase::serving) replica->describe(shards);
       }
     }
   });
-  return parts;
+  return shards;
 }
 
 NamedValues Cluster::states(Affinity& affinity) {
   std::vector<std::size_t> keepers;
   network.run([&] {
     for (const auto& service : services_) {
-      if (service->placer.portion.has_state) keepers.push_back(service->number);
+      if (service->placer.subgraph.has_state) keepers.push_back(service->number);
     }
   });
   StateReading call;
   call.affinity = &affinity;
   call.reads_states = true;
-  for (const std::size_t portion : keepers) {
+  for (const std::size_t subgraph : keepers) {
     call.ended = Event();
-    submit(portion, call);
+    submit(subgraph, call);
     call.ended.wait();
     if (call.ending.failure) throw Error(*call.ending.failure);
   }
@@ -158,7 +158,8 @@ void Cluster::note_crash(const Peer& worker) {
 std::size_t Cluster::weight_bytes_on(std::size_t worker) const {
   std::size_t bytes = 0;
   for (const auto& service : services_) {
-    for (const auto& copy : service->placer.copies()) bytes += copy->weight_bytes_on(worker);
+    for (const auto& replica : service->placer.replicas())
+      bytes += replica->weight_bytes_on(worker);
   }
   return bytes;
 }

@@ -11,14 +11,14 @@ namespace troupe::actors {
 class Peer;
 class Service;
 
-/// One model's workers, and a service for each of its portions.
+/// One model's workers, and a service for each of its subgraphs.
 class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster> {
  public:
   using Digests = std::unordered_map<ir::ConstantPtr, Digest>;
 
   /// What is to be served.
   struct Programme {
-    std::vector<ir::Portion> portions;
+    std::vector<ir::Subgraph> subgraphs;
     Digests digests;
     /// A rehearsal's nodes run just as they are, and its faults give no warnings.
     bool is_rehearsal;
@@ -35,13 +35,13 @@ class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster
   std::vector<ir::Capacity> connect();
   /// In place of what it has served so far. Throws unless all of it loads.
   void serve(Programme programme);
-  void submit(std::size_t portion, RemoteCall& call);
+  void submit(std::size_t subgraph, RemoteCall& call);
   std::vector<ModelPart> placement() const;
   NamedValues states(Affinity& affinity);
 
   // For the network's thread.
 
-  /// Call after anything has happened to a worker or a copy.
+  /// Call after anything has happened to a worker or a replica.
   void review();
   /// It fails the wait that is under way, if there is one.
   void note_fault(const Error& fault, bool is_news);

@@ -80,11 +80,11 @@ class Deployer {
     std::size_t credits = 0;
     for (const auto [threads, room] : workers_) {
       rooms.push_back(room);
-      credits += Copy::credits_for(static_cast<std::size_t>(threads));
+      credits += Replica::credits_for(static_cast<std::size_t>(threads));
     }
-    auto [graph, portions] = ir::distribute(lowered, costs, options_, rooms);
-    for (const ir::Portion& portion : portions) add_digests(*portion.graph, digests_);
-    cluster_->serve({std::move(portions), digests_, is_rehearsal});
+    auto [graph, subgraphs] = ir::distribute(lowered, costs, options_, rooms);
+    for (const ir::Subgraph& subgraph : subgraphs) add_digests(*subgraph.graph, digests_);
+    cluster_->serve({std::move(subgraphs), digests_, is_rehearsal});
     const int width =
         static_cast<int>(std::min<std::size_t>(credits, CompileOptions::max_loop_window));
     return RuntimeAccess::model(

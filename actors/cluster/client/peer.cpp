@@ -37,14 +37,14 @@ void Peer::receive(Link& /*link*/, protocol::Message& message,
   const auto handle = [&]<class Kind>(Kind& content) {
     if constexpr (std::is_same_v<Kind, protocol::Status>) {
       take_status(content);
-    } else if constexpr (requires(Copy& copy) { copy.take(content); }) {
+    } else if constexpr (requires(Replica& replica) { replica.take(content); }) {
       if constexpr (std::is_same_v<Kind, protocol::Reply>) {
         if (shortage)
           content.error.emplace(shortage->code(),
                                 fmt::format("its answer does not fit here: {}", shortage->what()));
       }
-      // What concerns a part that has been unloaded is stale.
-      if (const auto found = parts.find(content.part); found != parts.end()) {
+      // What concerns a shard that has been unloaded is stale.
+      if (const auto found = shards.find(content.shard); found != shards.end()) {
         found->second->shared_from_this()->take(content);
       }
     } else {
@@ -71,7 +71,7 @@ void Peer::closed(Link& link, const Error& why) {
   forgive();
   trouble_ = blamed_for(why);
   was_lost_ |= last.has_value();
-  while (!parts.empty()) parts.begin()->second->interrupt(trouble_);
+  while (!shards.empty()) shards.begin()->second->interrupt(trouble_);
   if (has_crashed) cluster_.note_crash(*this);
   cluster_.note_fault(trouble_, last && !last->is_draining);
   cluster_.review();

@@ -7,7 +7,7 @@
 namespace troupe::actors {
 
 class Cluster;
-class Copy;
+class Replica;
 
 /// One worker, as a model's cluster knows it. It connects again and again while the worker is lost.
 class Peer final : public Link::Owner, public std::enable_shared_from_this<Peer> {
@@ -20,7 +20,7 @@ class Peer final : public Link::Owner, public std::enable_shared_from_this<Peer>
   bool is_connected() const { return status_.has_value(); }
   /// Blank while it is not connected.
   protocol::Status status() const { return status_.value_or(protocol::Status()); }
-  /// Whether it should be given parts and calls.
+  /// Whether it should be given shards and calls.
   bool is_usable() const { return status_ && !status_->is_draining && shunned_ticks_ == 0; }
   /// Why it is not usable, or why it last was not.
   const Error& trouble() const { return trouble_; }
@@ -35,8 +35,8 @@ class Peer final : public Link::Owner, public std::enable_shared_from_this<Peer>
   std::chrono::nanoseconds clock_lead() const { return link_->clock_lead(); }
 
   const std::string address;
-  /// The copies that have parts there.
-  std::unordered_map<PartId, Copy*> parts;
+  /// The replicas that have shards there.
+  std::unordered_map<ShardId, Replica*> shards;
 
  private:
   static constexpr int first_shunning = 4;

@@ -10,14 +10,14 @@
 
 namespace troupe::actors {
 
-using Phase = Copy::Phase;
+using Phase = Replica::Phase;
 
-Copy* Placer::find(Phase phase) const {
-  const auto found = std::ranges::find(copies_, phase, &Copy::phase);
-  return found != copies_.end() ? found->get() : nullptr;
+Replica* Placer::find(Phase phase) const {
+  const auto found = std::ranges::find(replicas_, phase, &Replica::phase);
+  return found != replicas_.end() ? found->get() : nullptr;
 }
 
-bool Placer::has_copy() const {
+bool Placer::has_replica() const {
   return is_making_room_ || is_loading() || find(Phase::serving) != nullptr;
 }
 
@@ -28,24 +28,25 @@ void Placer::review() {
     if (peers[worker]->is_usable() && service_.quarantine.allows(*peers[worker]))
       usable.push_back(worker);
   }
-  for (const auto& copy : copies_) copy->review();
+  for (const auto& replica : replicas_) replica->review();
   if (!service_.quarantine.is_paused()) {
-    portion.is_replicated ? review_replicas(usable) : review_split(usable);
+    subgraph.is_replicated ? review_replicated(usable) : review_split(usable);
   }
-  copies_.remove_if([](const auto& copy) { return copy->phase() == Phase::ended; });
+  replicas_.remove_if([](const auto& replica) { return replica->phase() == Phase::ended; });
 }
 
-void Placer::review_replicas(const Team& usable) {
+void Placer::review_replicated(const Team& usable) {
   std::vector<bool> has_one(service_.cluster.peers.size());
-  for (const auto& copy : copies_) {
-    if (copy->phase() != Phase::ended) has_one[copy->team().front()] = true;
+  for (const auto& replica : replicas_) {
+    if (replica->phase() != Phase::ended) has_one[replica->team().front()] = true;
   }
   for (const std::size_t worker : usable) {
     if (has_one[worker]) continue;
     if (is_loading() && !service_.quarantine.is_known_to_load()) return;
-    const std::vector<ir::Seat> seats(portion.graph->nodes.size(),
+    const std::vector<ir::Seat> seats(subgraph.graph->nodes.size(),
                                       {worker, service_.cluster.options.device});
-    copies_.emplace_back(std::make_shared<Copy>(service_, lay_out(portion, seats), Team{worker}))
+    replicas_
+        .emplace_back(std::make_shared<Replica>(service_, lay_out(subgraph, seats), Team{worker}))
         ->load();
   }
 }
@@ -54,31 +55,31 @@ void Placer::review_split(const Team& usable) {
   if (is_loading() || (is_making_room_ && find(Phase::retiring) != nullptr)) return;
   is_making_room_ = false;
   const Error moved(ErrorCode::no_worker, "the model has moved to other workers");
-  Copy* current = find(Phase::serving);
-  if (current != nullptr && current != copies_.back().get() &&
-      copies_.back()->phase() == Phase::serving) {
-    std::exchange(current, copies_.back().get())->retire(moved);
+  Replica* current = find(Phase::serving);
+  if (current != nullptr && current != replicas_.back().get() &&
+      replicas_.back()->phase() == Phase::serving) {
+    std::exchange(current, replicas_.back().get())->retire(moved);
   }
-  const std::size_t width = std::min(portion.width, usable.size());
+  const std::size_t width = std::min(subgraph.width, usable.size());
   if (width == 0 || (current != nullptr && current->team().size() >= width)) return;
   if (!std::ranges::includes(usable, pinned_workers())) return;
 
   Offer offer{usable, {}};
   for (const std::size_t worker : usable) offer.second.push_back(capacity_of(worker));
   if (misfit_ == offer) return;
-  std::shared_ptr<Copy> next = lay_out_on(team_of(usable, width));
-  if (!next && !portion.has_effects && width < usable.size()) next = lay_out_on(usable);
+  std::shared_ptr<Replica> next = lay_out_on(team_of(usable, width));
+  if (!next && !subgraph.has_effects && width < usable.size()) next = lay_out_on(usable);
   misfit_ = next ? std::nullopt : std::optional(offer);
   if (!next) return;
 
   if (current != nullptr && !fits_beside_the_rest(*next)) current->retire(moved);
   is_making_room_ = !fits_beside_the_rest(*next) && find(Phase::retiring) != nullptr;
-  if (!is_making_room_) copies_.emplace_back(std::move(next))->load();
+  if (!is_making_room_) replicas_.emplace_back(std::move(next))->load();
 }
 
 Placer::Team Placer::pinned_workers() const {
   Team team;
-  for (const ir::Node& node : portion.graph->nodes) {
+  for (const ir::Node& node : subgraph.graph->nodes) {
     if (const auto pin = node.op.pin()) team.push_back(service_.cluster.pinned_workers[*pin]);
   }
   std::ranges::sort(team);
@@ -87,10 +88,10 @@ Placer::Team Placer::pinned_workers() const {
 }
 
 Placer::Team Placer::team_of(Team usable, std::size_t size) const {
-  // Narrow portions start at different workers, and prefer those that could hold them whole.
+  // Narrow subgraphs start at different workers, and prefer those that could hold them whole.
   std::ranges::rotate(
       usable, usable.begin() + static_cast<std::ptrdiff_t>(service_.number % usable.size()));
-  const std::size_t bytes = ir::weight_bytes(ir::Excerpt::whole(*portion.graph).nodes);
+  const std::size_t bytes = ir::weight_bytes(ir::Excerpt::whole(*subgraph.graph).nodes);
   std::ranges::stable_partition(
       usable, [&](std::size_t worker) { return capacity_of(worker).room >= bytes; });
   Team team = pinned_workers();
@@ -104,16 +105,16 @@ Placer::Team Placer::team_of(Team usable, std::size_t size) const {
 ir::Capacity Placer::capacity_of(std::size_t worker) const {
   const protocol::Status status = service_.cluster.peers[worker]->status();
   std::size_t of_others = service_.cluster.weight_bytes_on(worker);
-  for (const auto& copy : copies_) of_others -= copy->weight_bytes_on(worker);
+  for (const auto& replica : replicas_) of_others -= replica->weight_bytes_on(worker);
   return {static_cast<double>(status.threads), status.room - std::min(status.room, of_others)};
 }
 
-std::shared_ptr<Copy> Placer::lay_out_on(const Team& team) const {
-  if (portion.team) {
+std::shared_ptr<Replica> Placer::lay_out_on(const Team& team) const {
+  if (subgraph.team) {
     std::vector<ir::Seat> seats;
     for (const std::size_t worker : team)
       seats.push_back({worker, service_.cluster.options.device});
-    return std::make_shared<Copy>(service_, lay_out_team(portion, *portion.team, seats), team);
+    return std::make_shared<Replica>(service_, lay_out_team(subgraph, *subgraph.team, seats), team);
   }
   std::vector<ir::Capacity> capacities;
   for (const std::size_t worker : team) capacities.push_back(capacity_of(worker));
@@ -121,17 +122,17 @@ std::shared_ptr<Copy> Placer::lay_out_on(const Team& team) const {
   for (const std::size_t worker : service_.cluster.pinned_workers) {
     pinned_members.push_back(std::ranges::find(team, worker) - team.begin());
   }
-  const auto members = partition(portion, capacities, pinned_members);
+  const auto members = partition(subgraph, capacities, pinned_members);
   if (!members) return nullptr;
 
-  const std::list<ir::Node>& nodes = portion.graph->nodes;
+  const std::list<ir::Node>& nodes = subgraph.graph->nodes;
   std::vector<ir::Seat> seats;
   // What has effects is all in the seat of its first node, which has any pin that they have.
   for (const ir::Node& node : nodes) {
     seats.push_back(
-        seat_of(portion.has_effects ? nodes.front() : node, team[(*members)[seats.size()]]));
+        seat_of(subgraph.has_effects ? nodes.front() : node, team[(*members)[seats.size()]]));
   }
-  return std::make_shared<Copy>(service_, lay_out(portion, seats), team);
+  return std::make_shared<Replica>(service_, lay_out(subgraph, seats), team);
 }
 
 ir::Seat Placer::seat_of(const ir::Node& node, std::size_t worker) const {
@@ -140,10 +141,10 @@ ir::Seat Placer::seat_of(const ir::Node& node, std::size_t worker) const {
   return {worker, pin ? options.pins[*pin].device.value_or(options.device) : options.device};
 }
 
-bool Placer::fits_beside_the_rest(const Copy& copy) const {
+bool Placer::fits_beside_the_rest(const Replica& replica) const {
   const Cluster& cluster = service_.cluster;
-  return std::ranges::all_of(copy.team(), [&](std::size_t worker) {
-    return copy.weight_bytes_on(worker) + cluster.weight_bytes_on(worker) <=
+  return std::ranges::all_of(replica.team(), [&](std::size_t worker) {
+    return replica.weight_bytes_on(worker) + cluster.weight_bytes_on(worker) <=
            cluster.peers[worker]->status().room;
   });
 }
@@ -169,7 +170,7 @@ Error Placer::why_unserved() const {
   if (!has_any) return {ErrorCode::no_worker, "no worker is left" + reasons};
   return {ErrorCode::out_of_memory,
           fmt::format("{} bytes of weights cannot be shared out so that they fit{}",
-                      ir::weight_bytes(ir::Excerpt::whole(*portion.graph).nodes), reasons)};
+                      ir::weight_bytes(ir::Excerpt::whole(*subgraph.graph).nodes), reasons)};
 }
 
 }  // namespace troupe::actors

@@ -16,9 +16,9 @@ bool Quarantine::is_paused() const {
   return paused_until_ && TimePoint::clock::now() < *paused_until_;
 }
 
-void Quarantine::note_interruption(const Copy& copy, std::vector<const Peer*> workers,
+void Quarantine::note_interruption(const Replica& replica, std::vector<const Peer*> workers,
                                    bool was_loading) {
-  if (!is_on_trial() || (!is_paused() && (was_loading || &copy == trial_))) {
+  if (!is_on_trial() || (!is_paused() && (was_loading || &replica == trial_))) {
     suspected_victims_ = std::move(workers);
   } else if (!is_paused()) {
     suspected_victims_.clear();
@@ -26,8 +26,8 @@ void Quarantine::note_interruption(const Copy& copy, std::vector<const Peer*> wo
   paused_until_ = TimePoint::clock::now() + pause;
 }
 
-void Quarantine::forget(const Copy& copy) {
-  if (&copy == trial_) trial_ = nullptr;
+void Quarantine::forget(const Replica& replica) {
+  if (&replica == trial_) trial_ = nullptr;
 }
 
 void Quarantine::note_crash(const Peer& worker, const Error& why) {
@@ -43,25 +43,27 @@ void Quarantine::note_crash(const Peer& worker, const Error& why) {
                                })));
 }
 
-void Quarantine::note_call(const Copy& copy) {
-  if (is_on_trial() && trial_ == nullptr) trial_ = &copy;
+void Quarantine::note_call(const Replica& replica) {
+  if (is_on_trial() && trial_ == nullptr) trial_ = &replica;
 }
 
-void Quarantine::note_answer(const Copy& copy, bool has_replays) {
+void Quarantine::note_answer(const Replica& replica, bool has_replays) {
   has_answered_ = true;
-  if (&copy != trial_ || has_replays) return;
+  if (&replica != trial_ || has_replays) return;
   trial_ = nullptr;
   victims_.clear();
   verdict_.reset();
 }
 
 bool Quarantine::allows(const Peer& worker) const {
-  // Workers that are restarted one after another look the same. So a portion that has worked before
-  // gets one more trial, on those very workers.
+  // Workers that are restarted one after another look the same. So a subgraph that has worked
+  // before gets one more trial, on those very workers.
   return !verdict_ || (has_answered_ && victims_.size() == most_victims &&
                        std::ranges::count(victims_, &worker) > 0);
 }
 
-bool Quarantine::allows(const Copy& copy) const { return trial_ == nullptr || &copy == trial_; }
+bool Quarantine::allows(const Replica& replica) const {
+  return trial_ == nullptr || &replica == trial_;
+}
 
 }  // namespace troupe::actors

@@ -6,14 +6,14 @@
 
 namespace troupe::actors {
 
-/// One run of a portion. From when it is submitted until it finishes, it belongs to the network's
+/// One run of a subgraph. From when it is submitted until it finishes, it belongs to the network's
 /// thread.
 class RemoteCall {
  public:
-  /// Gives one of the `size` parts of a copy its values, for each attempt.
-  virtual void fill(protocol::Feed& feed, const ir::Part& part, std::size_t /*rank*/,
+  /// Gives one of the `size` shards of a replica its values, for each attempt.
+  virtual void fill(protocol::Feed& feed, const ir::Shard& shard, std::size_t /*rank*/,
                     std::size_t /*size*/) {
-    feed.values = protocol::pick(inputs, part.arguments);
+    feed.values = protocol::pick(inputs, shard.arguments);
   }
   virtual bool is_stopped() const = 0;
   /// Called once, when the outputs or the ending have been set.
@@ -32,7 +32,7 @@ class RemoteCall {
   std::vector<Value> inputs;
   Affinity* affinity = nullptr;
   bool is_traced = false;
-  /// In place of running the portion.
+  /// In place of running the subgraph.
   bool reads_states = false;
   /// How many of its attempts have been lost.
   int losses = 0;
@@ -40,8 +40,8 @@ class RemoteCall {
   std::vector<Value> outputs;
   Payload ending;
   NamedValues states;
-  /// By part, if it is traced.
-  std::vector<PartTimeline> timelines;
+  /// By shard, if it is traced.
+  std::vector<ShardTimeline> timelines;
 
  protected:
   ~RemoteCall() = default;

@@ -7,8 +7,8 @@ namespace troupe::actors {
 class Peer;
 class Service;
 
-/// A portion laid out over some workers. It loads there, serves calls, and ends as a whole.
-class Copy : public std::enable_shared_from_this<Copy> {
+/// A subgraph laid out over some workers. It loads there, serves calls, and ends as a whole.
+class Replica : public std::enable_shared_from_this<Replica> {
  public:
   enum class Phase : std::uint8_t {
     loading,
@@ -19,7 +19,7 @@ class Copy : public std::enable_shared_from_this<Copy> {
   };
 
   /// `team` has every worker that the layout was made for, even if it got nothing.
-  Copy(Service& service, std::vector<ir::Part> layout, std::vector<std::size_t> team);
+  Replica(Service& service, std::vector<ir::Shard> layout, std::vector<std::size_t> team);
 
   void load();
   void start(RemoteCall& call);
@@ -46,13 +46,13 @@ class Copy : public std::enable_shared_from_this<Copy> {
   double load_factor() const {
     return static_cast<double>(flights_.size()) / static_cast<double>(threads_);
   }
-  /// A call is a credit: these bound what its parts hold for each other.
+  /// A call is a credit: these bound what its shards hold for each other.
   bool has_credit() const { return flights_.size() < credits_for(threads_); }
   static std::size_t credits_for(std::size_t threads) { return 2 * threads + 2; }
   /// Whether it has a call that has been lost before.
   bool has_replays() const;
   std::size_t weight_bytes_on(std::size_t worker) const;
-  void describe(std::vector<ModelPart>& parts) const;
+  void describe(std::vector<ModelPart>& shards) const;
 
   /// Each stream that has its state here holds it too.
   const std::shared_ptr<Home> home = std::make_shared<Home>(Home{this});
@@ -61,8 +61,8 @@ class Copy : public std::enable_shared_from_this<Copy> {
 
  private:
   struct Placed {
-    ir::Part layout;
-    PartId id;
+    ir::Shard layout;
+    ShardId id;
     Peer* peer;
     std::uint32_t threads;
     /// Until it is sent.
@@ -73,24 +73,24 @@ class Copy : public std::enable_shared_from_this<Copy> {
   };
 
   struct Flight {
-    /// Null once it has ended, though parts are yet to reply.
+    /// Null once it has ended, though shards are yet to reply.
     RemoteCall* call;
     std::size_t awaited;
   };
 
-  std::size_t number_of(PartId id) const;
-  void load_part(Placed& part);
+  std::size_t number_of(ShardId id) const;
+  void load_shard(Placed& shard);
   /// The stream whose own state the call uses, which it then remembers, or 0.
   StreamId note_stream(const RemoteCall& call);
   void report_interruption() const;
   void fail_because_of(Peer& culprit, const Error& why);
-  /// Takes the call out of its flight, and has the parts that are still at work stop.
+  /// Takes the call out of its flight, and has the shards that are still at work stop.
   RemoteCall& cancel(CallId id, Flight& flight);
   void fill_in(RemoteCall& call, std::size_t number, protocol::Reply& reply) const;
 
   Service& service_;
   const std::vector<std::size_t> team_;
-  std::vector<Placed> parts_;
+  std::vector<Placed> shards_;
   std::size_t threads_ = 0;
   Phase phase_ = Phase::loading;
   CallId last_call_ = 0;

@@ -31,43 +31,43 @@ void Service::dispatch() {
       continue;
     }
     try {
-      Copy* const copy = copy_for(call);
-      if (copy == nullptr) return;
-      copy->start(call);
+      Replica* const replica = replica_for(call);
+      if (replica == nullptr) return;
+      replica->start(call);
     } catch (...) {
       call.end_with(current_error());
     }
   }
 }
 
-Copy* Service::copy_for(RemoteCall& call) {
+Replica* Service::replica_for(RemoteCall& call) {
   std::shared_ptr<Home>* const home =
-      placer.portion.has_state ? &call.affinity->homes[number] : nullptr;
+      placer.subgraph.has_state ? &call.affinity->homes[number] : nullptr;
   if (home != nullptr && *home) {
-    if ((*home)->copy == nullptr) throw state_lost(call, (*home)->why_gone);
-    return (*home)->copy;
+    if ((*home)->replica == nullptr) throw state_lost(call, (*home)->why_gone);
+    return (*home)->replica;
   }
   // A stream has only one call at a time, so it needs no credit.
-  const auto burden = [&](const Copy& copy) {
-    return home != nullptr ? static_cast<double>(copy.home.use_count()) : copy.load_factor();
+  const auto burden = [&](const Replica& replica) {
+    return home != nullptr ? static_cast<double>(replica.home.use_count()) : replica.load_factor();
   };
-  Copy* best = nullptr;
-  for (const auto& copy : placer.copies()) {
-    if (copy->phase() != Copy::Phase::serving || (home == nullptr && !copy->has_credit()) ||
-        !quarantine.allows(*copy))
+  Replica* best = nullptr;
+  for (const auto& replica : placer.replicas()) {
+    if (replica->phase() != Replica::Phase::serving ||
+        (home == nullptr && !replica->has_credit()) || !quarantine.allows(*replica))
       continue;
-    if (best == nullptr ||
-        std::pair(burden(*copy), copy->last_turn) < std::pair(burden(*best), best->last_turn)) {
-      best = copy.get();
+    if (best == nullptr || std::pair(burden(*replica), replica->last_turn) <
+                               std::pair(burden(*best), best->last_turn)) {
+      best = replica.get();
     }
   }
   if (best != nullptr) {
     best->last_turn = ++turns_;
     if (home != nullptr) *home = best->home;
     quarantine.note_call(*best);
-  } else if (const auto& verdict = quarantine.verdict(); verdict && !placer.has_copy()) {
+  } else if (const auto& verdict = quarantine.verdict(); verdict && !placer.has_replica()) {
     throw Error(*verdict);
-  } else if (unserved_ticks_ > ticks_of_grace && !placer.has_copy()) {
+  } else if (unserved_ticks_ > ticks_of_grace && !placer.has_replica()) {
     throw placer.why_unserved();
   }
   return best;
@@ -88,8 +88,8 @@ void Service::take_back(RemoteCall& call, const Error& why) {
          fmt::format("{}; the request was not run again, because {}", why.what(), reason)});
   };
   if (call.is_stopped()) return call.skip();
-  if (placer.portion.has_state) return call.end_with(state_lost(call, why.what()));
-  if (placer.portion.has_effects && !cluster.options.replay_effects) {
+  if (placer.subgraph.has_state) return call.end_with(state_lost(call, why.what()));
+  if (placer.subgraph.has_effects && !cluster.options.replay_effects) {
     return give_up("it may have had effects there");
   }
   if (const auto& verdict = quarantine.verdict()) return call.end_with(*verdict);
@@ -100,7 +100,7 @@ void Service::take_back(RemoteCall& call, const Error& why) {
 
 bool Service::has_replays() const {
   return (!waiting_.empty() && waiting_.front()->losses > 0) ||
-         std::ranges::any_of(placer.copies(), &Copy::has_replays);
+         std::ranges::any_of(placer.replicas(), &Replica::has_replays);
 }
 
 void Service::note_crash(const Peer& worker) {
@@ -108,15 +108,15 @@ void Service::note_crash(const Peer& worker) {
   quarantine.note_crash(worker, worker.trouble());
   const std::optional<Error>& verdict = quarantine.verdict();
   if (!verdict || was_barred) return;
-  for (const auto& copy : placer.copies()) {
-    if (copy->phase() < Copy::Phase::retiring) copy->retire(*verdict);
+  for (const auto& replica : placer.replicas()) {
+    if (replica->phase() < Replica::Phase::retiring) replica->retire(*verdict);
   }
   // One of these may be the cause, and must not find a worker that has been restarted.
   for (RemoteCall* const call : std::exchange(waiting_, {})) call->end_with(*verdict);
 }
 
 void Service::drop_stopped_calls() {
-  for (const auto& copy : placer.copies()) copy->drop_stopped_calls();
+  for (const auto& replica : placer.replicas()) replica->drop_stopped_calls();
   std::erase_if(waiting_, [](RemoteCall* call) {
     const bool is_stopped = call->is_stopped();
     if (is_stopped) call->skip();
@@ -125,14 +125,14 @@ void Service::drop_stopped_calls() {
 }
 
 void Service::tick() {
-  unserved_ticks_ = placer.has_copy() ? 0 : std::min(unserved_ticks_, ticks_of_grace) + 1;
-  for (const auto& copy : placer.copies()) copy->forget_ended_streams();
+  unserved_ticks_ = placer.has_replica() ? 0 : std::min(unserved_ticks_, ticks_of_grace) + 1;
+  for (const auto& replica : placer.replicas()) replica->forget_ended_streams();
   drop_stopped_calls();
 }
 
 void Service::close(const Error& why) {
   drop_stopped_calls();
-  for (const auto& copy : placer.copies()) copy->abandon(why);
+  for (const auto& replica : placer.replicas()) replica->abandon(why);
   for (RemoteCall* const call : std::exchange(waiting_, {})) call->end_with(why);
 }
 

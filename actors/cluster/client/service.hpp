@@ -7,16 +7,16 @@
 
 namespace troupe::actors {
 
-/// Runs the calls of one portion on its copies, and runs a call again if its copy is lost.
+/// Runs the calls of one subgraph on its replicas, and runs a call again if its replica is lost.
 class Service {
  public:
-  Service(Cluster& owner, std::size_t portion_number, ir::Portion portion)
-      : cluster(owner), number(portion_number), placer(*this, std::move(portion)) {}
+  Service(Cluster& owner, std::size_t subgraph_number, ir::Subgraph subgraph)
+      : cluster(owner), number(subgraph_number), placer(*this, std::move(subgraph)) {}
 
   void submit(RemoteCall& call);
-  /// Starts as many of the waiting calls as copies have credit for.
+  /// Starts as many of the waiting calls as replicas have credit for.
   void dispatch();
-  /// From a copy that has ended with the call unfinished.
+  /// From a replica that has ended with the call unfinished.
   void take_back(RemoteCall& call, const Error& why);
   /// Whether a call that has been lost is yet to be answered.
   bool has_replays() const;
@@ -32,12 +32,12 @@ class Service {
   Quarantine quarantine;
 
  private:
-  /// Null if the call must wait. Throws if its state is lost, or if no copy is in sight.
-  Copy* copy_for(RemoteCall& call);
+  /// Null if the call must wait. Throws if its state is lost, or if no replica is in sight.
+  Replica* replica_for(RemoteCall& call);
   Error state_lost(RemoteCall& call, std::string_view why) const;
 
   std::deque<RemoteCall*> waiting_;
-  /// How many times a copy has been chosen. Equally loaded ones take turns.
+  /// How many times a replica has been chosen. Equally loaded ones take turns.
   std::uint64_t turns_ = 0;
   int unserved_ticks_ = 0;
 };

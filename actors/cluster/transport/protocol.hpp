@@ -19,10 +19,10 @@ namespace troupe::actors {
 
 inline constexpr std::uint64_t protocol_version = 2;
 
-/// Names one loading of a part. It is random, so only those who were told it can feed the part, and
-/// whatever is still on its way to an earlier loading finds nobody.
-using PartId = std::uint64_t;
-/// Names one attempt at a call, among those of a copy.
+/// Names one loading of a shard. It is random, so only those who were told it can feed the shard,
+/// and whatever is still on its way to an earlier loading finds nobody.
+using ShardId = std::uint64_t;
+/// Names one attempt at a call, among those of a replica.
 using CallId = std::uint64_t;
 
 namespace protocol {
@@ -50,19 +50,19 @@ struct WeightLabel {
   static auto fields(auto& self) { return std::tie(self.digest, self.dtype, self.shape); }
 };
 
-/// A later part, to which one sends a `Feed` for each call.
+/// A later shard, to which one sends a `Feed` for each call.
 struct Forward {
   std::string address;
   std::uint64_t incarnation = 0;
-  PartId part = 0;
+  ShardId shard = 0;
   ir::Handovers handovers;
 
   static auto fields(auto& self) {
-    return std::tie(self.address, self.incarnation, self.part, self.handovers);
+    return std::tie(self.address, self.incarnation, self.shard, self.handovers);
   }
 };
 
-/// The place of a part in a team that trains. Its forwards are then the other ranks, in order.
+/// The place of a shard in a team that trains. Its forwards are then the other ranks, in order.
 struct Membership {
   std::uint32_t rank = 0;
   std::uint32_t variables = 0;
@@ -72,61 +72,61 @@ struct Membership {
 
 /// Is answered by any number of `Fetch`es, and then by `Loaded` or `Broken`.
 struct Load {
-  PartId part = 0;
+  ShardId shard = 0;
   Device device{};
   Precision precision{};
   bool optimize = false;
   int loop_window = 0;
   wire::Parcel graph{};
   std::vector<WeightLabel> weights{};
-  /// How many `Feed`s each call brings: one from the client, and one from each part that forwards.
+  /// How many `Feed`s each call brings: one from the client, and one from each shard that forwards.
   std::uint32_t senders = 0;
   ir::Handovers results{};
   std::vector<Forward> forwards{};
   std::optional<Membership> membership{};
 
   static auto fields(auto& self) {
-    return std::tie(self.part, self.device, self.precision, self.optimize, self.loop_window,
+    return std::tie(self.shard, self.device, self.precision, self.optimize, self.loop_window,
                     self.graph, self.weights, self.senders, self.results, self.forwards,
                     self.membership);
   }
 };
 
 struct Fetch {
-  PartId part = 0;
+  ShardId shard = 0;
   std::uint32_t number = 0;
 
-  static auto fields(auto& self) { return std::tie(self.part, self.number); }
+  static auto fields(auto& self) { return std::tie(self.shard, self.number); }
 };
 
 struct Weight {
-  PartId part = 0;
+  ShardId shard = 0;
   std::uint32_t number = 0;
   Tensor tensor;
 
-  static auto fields(auto& self) { return std::tie(self.part, self.number, self.tensor); }
+  static auto fields(auto& self) { return std::tie(self.shard, self.number, self.tensor); }
 };
 
 struct Loaded {
-  PartId part = 0;
+  ShardId shard = 0;
 
-  static auto fields(auto& self) { return std::tie(self.part); }
+  static auto fields(auto& self) { return std::tie(self.shard); }
 };
 
-/// The part could not be loaded, or can no longer serve.
+/// The shard could not be loaded, or can no longer serve.
 struct Broken {
-  PartId part = 0;
+  ShardId shard = 0;
   std::optional<Error> error;
-  /// The part that it cannot reach, if that is why.
-  std::optional<PartId> unreachable{};
+  /// The shard that it cannot reach, if that is why.
+  std::optional<ShardId> unreachable{};
 
-  static auto fields(auto& self) { return std::tie(self.part, self.error, self.unreachable); }
+  static auto fields(auto& self) { return std::tie(self.shard, self.error, self.unreachable); }
 };
 
 struct Unload {
-  PartId part = 0;
+  ShardId shard = 0;
 
-  static auto fields(auto& self) { return std::tie(self.part); }
+  static auto fields(auto& self) { return std::tie(self.shard); }
 };
 
 /// A value, with its number at the receiver.
@@ -139,57 +139,57 @@ struct Slot {
 
 /// Some of a call's inputs. Each sender sends exactly one, whatever has happened.
 struct Feed {
-  PartId part = 0;
+  ShardId shard = 0;
   CallId call = 0;
   std::vector<Slot> values{};
-  /// An earlier part has failed, and has told the client so.
+  /// An earlier shard has failed, and has told the client so.
   bool is_skipped = false;
   bool is_traced = false;
   /// In training, the last call whose step counted, or 0 if this one brings the variables.
   CallId accepted = 0;
-  /// From the client: whose state the call uses, or 0 for the part's own.
+  /// From the client: whose state the call uses, or 0 for the shard's own.
   StreamId stream = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.part, self.call, self.values, self.is_skipped, self.is_traced,
+    return std::tie(self.shard, self.call, self.values, self.is_skipped, self.is_traced,
                     self.accepted, self.stream);
   }
 };
 
 /// From one member of a team to another.
 struct Share {
-  PartId part = 0;
+  ShardId shard = 0;
   CallId call = 0;
   std::int64_t exchange = 0;
   std::uint32_t sender = 0;
   Value value;
 
   static auto fields(auto& self) {
-    return std::tie(self.part, self.call, self.exchange, self.sender, self.value);
+    return std::tie(self.shard, self.call, self.exchange, self.sender, self.value);
   }
 };
 
 struct Cancel {
-  PartId part = 0;
+  ShardId shard = 0;
   CallId call = 0;
 
-  static auto fields(auto& self) { return std::tie(self.part, self.call); }
+  static auto fields(auto& self) { return std::tie(self.shard, self.call); }
 };
 
 /// A stream that had a state of its own has ended.
 struct Forget {
-  PartId part = 0;
+  ShardId shard = 0;
   StreamId stream = 0;
 
-  static auto fields(auto& self) { return std::tie(self.part, self.stream); }
+  static auto fields(auto& self) { return std::tie(self.shard, self.stream); }
 };
 
 /// A call that asks for the auxiliary states.
 struct ReadStates {
-  PartId part = 0;
+  ShardId shard = 0;
   CallId call = 0;
 
-  static auto fields(auto& self) { return std::tie(self.part, self.call); }
+  static auto fields(auto& self) { return std::tie(self.shard, self.call); }
 };
 
 struct State {
@@ -238,9 +238,9 @@ struct Timeline {
   static auto fields(auto& self) { return std::tie(self.spans, self.arrows); }
 };
 
-/// Each part sends the client exactly one for each call.
+/// Each shard sends the client exactly one for each call.
 struct Reply {
-  PartId part = 0;
+  ShardId shard = 0;
   CallId call = 0;
   std::optional<Error> error{};
   std::vector<Slot> values{};
@@ -248,7 +248,7 @@ struct Reply {
   Timeline timeline{};
 
   static auto fields(auto& self) {
-    return std::tie(self.part, self.call, self.error, self.values, self.states, self.timeline);
+    return std::tie(self.shard, self.call, self.error, self.values, self.states, self.timeline);
   }
 };
 

@@ -12,15 +12,15 @@ constexpr std::size_t most_spans = 150'000;
 
 std::int64_t ticks_of(Activity::Time time) { return time.time_since_epoch().count(); }
 
-/// Returns the id that the part's request got, or 0.
-std::uint64_t replay_part(const PartTimeline& part, const Activity& caller,
-                          const Inspection& inspection) {
+/// Returns the id that the shard's request got, or 0.
+std::uint64_t replay_shard(const ShardTimeline& shard, const Activity& caller,
+                           const Inspection& inspection) {
   const auto here = [&](std::int64_t ticks) {
-    return Activity::Time(std::chrono::nanoseconds(ticks)) - part.clock_lead;
+    return Activity::Time(std::chrono::nanoseconds(ticks)) - shard.clock_lead;
   };
   std::uint64_t whole = 0;
   std::unordered_map<std::uint64_t, std::uint64_t> ids;
-  for (const protocol::Span& span : part.timeline.spans) {
+  for (const protocol::Span& span : shard.timeline.spans) {
     // Seen from here, it is one more node with a body.
     const bool is_whole = span.kind == Activity::Kind::request;
     const std::string path = std::string(caller.path) + span.path;
@@ -29,7 +29,7 @@ std::uint64_t replay_part(const PartTimeline& part, const Activity& caller,
                       .op = is_whole ? "Part" : std::string_view(span.op),
                       .path = path,
                       .device = span.device,
-                      .worker = part.worker,
+                      .worker = shard.worker,
                       .thread = span.thread,
                       .ready = here(span.ready),
                       .started = here(span.started),
@@ -42,7 +42,7 @@ std::uint64_t replay_part(const PartTimeline& part, const Activity& caller,
     ids[span.id] = activity.id;
     if (is_whole) whole = activity.id;
   }
-  for (const auto [sender, receiver] : part.timeline.arrows) {
+  for (const auto [sender, receiver] : shard.timeline.arrows) {
     inspection.note_message(ids[sender], ids[receiver]);
   }
   return whole;
@@ -50,7 +50,7 @@ std::uint64_t replay_part(const PartTimeline& part, const Activity& caller,
 
 }  // namespace
 
-void Recorder::stop(const Activity& activity) {
+void TimelineObserver::stop(const Activity& activity) {
   const std::scoped_lock lock(mutex_);
   const std::size_t limit = activity.path.empty() ? most_spans : most_spans_in_bodies;
   if (timeline_.spans.size() >= limit) return;
@@ -62,23 +62,23 @@ void Recorder::stop(const Activity& activity) {
        activity.error != nullptr ? std::optional(*activity.error) : std::nullopt});
 }
 
-void Recorder::message(std::uint64_t sender, std::uint64_t receiver) {
+void TimelineObserver::message(std::uint64_t sender, std::uint64_t receiver) {
   const std::scoped_lock lock(mutex_);
   if (timeline_.arrows.size() < 2 * most_spans) timeline_.arrows.push_back({sender, receiver});
 }
 
-protocol::Timeline Recorder::take() {
+protocol::Timeline TimelineObserver::take() {
   const std::scoped_lock lock(mutex_);
   return std::move(timeline_);
 }
 
-void replay(std::span<const PartTimeline> parts, const Activity& caller,
+void replay(std::span<const ShardTimeline> shards, const Activity& caller,
             const Inspection& inspection) {
   std::vector<std::uint64_t> ids;
-  for (const PartTimeline& part : parts) {
-    const std::uint64_t id = ids.emplace_back(replay_part(part, caller, inspection));
-    if (part.sources.empty()) inspection.note_message(caller.id, id);
-    for (const std::size_t source : part.sources) inspection.note_message(ids[source], id);
+  for (const ShardTimeline& shard : shards) {
+    const std::uint64_t id = ids.emplace_back(replay_shard(shard, caller, inspection));
+    if (shard.sources.empty()) inspection.note_message(caller.id, id);
+    for (const std::size_t source : shard.sources) inspection.note_message(ids[source], id);
   }
   if (!ids.empty()) inspection.note_message(ids.back(), caller.id);
 }

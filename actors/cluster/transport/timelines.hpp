@@ -11,7 +11,7 @@ namespace troupe::actors {
 class Inspection;
 
 /// Notes one request on a worker. Of a long one, it keeps only the first iterations.
-class Recorder final : public Observer {
+class TimelineObserver final : public Observer {
  public:
   void stop(const Activity& activity) override;
   void message(std::uint64_t sender, std::uint64_t receiver) override;
@@ -23,17 +23,17 @@ class Recorder final : public Observer {
   protocol::Timeline timeline_;
 };
 
-/// What one part did for a call.
-struct PartTimeline {
+/// What one shard did for a call.
+struct ShardTimeline {
   std::string worker{};
   std::chrono::nanoseconds clock_lead{};
-  /// The parts that it waited for, by their numbers.
+  /// The shards that it waited for, by their numbers.
   std::vector<std::size_t> sources{};
   protocol::Timeline timeline{};
 };
 
-/// Tells the observers of a request about the parts of a call that `caller` made.
-void replay(std::span<const PartTimeline> parts, const Activity& caller,
+/// Tells the observers of a request about the shards of a call that `caller` made.
+void replay(std::span<const ShardTimeline> shards, const Activity& caller,
             const Inspection& inspection);
 
 }  // namespace troupe::actors

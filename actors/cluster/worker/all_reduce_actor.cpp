@@ -11,7 +11,7 @@
 namespace troupe::actors {
 namespace {
 
-/// The part of a contiguous tensor's elements that a worker sums.
+/// The slice of a contiguous tensor's elements that a worker sums.
 Tensor slice_of(const Tensor& whole, std::size_t rank, std::size_t size) {
   const auto start_of = [&](std::size_t of) {
     return whole.size() * static_cast<std::int64_t>(of) / static_cast<std::int64_t>(size);

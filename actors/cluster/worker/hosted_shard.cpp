@@ -30,10 +30,10 @@ Result on_host(RuntimeCore& runtime, const Result& result, std::size_t count) tr
 
 }  // namespace
 
-HostedPart::HostedPart(Server& server, Link& owner, protocol::Load load, std::size_t bytes)
+HostedShard::HostedShard(Server& server, Link& owner, protocol::Load load, std::size_t bytes)
     : client(owner), weight_bytes(bytes), server_(server), load_(std::move(load)) {}
 
-HostedPart::~HostedPart() {
+HostedShard::~HostedShard() {
   try {
     for (const auto& [id, call] : calls_) {
       if (call.request) call.request->cancel();
@@ -41,12 +41,12 @@ HostedPart::~HostedPart() {
     // With it go its weights, and the objects of its custom operators.
     server_.network.chores.add([model = std::move(model_), streams = std::move(streams_)] {});
   } catch (...) {
-    warn_of_exception("unloading a part");
+    warn_of_exception("unloading a shard");
   }
 }
 
-void HostedPart::start() {
-  loader_ = std::make_shared<PartLoader>(load_, server_.cache);
+void HostedShard::start() {
+  loader_ = std::make_shared<ShardLoader>(load_, server_.cache);
   for (const protocol::Forward& next : load_.forwards) {
     auto& link = links_.emplace_back();
     if (next.incarnation == server_.incarnation) continue;
@@ -57,32 +57,32 @@ void HostedPart::start() {
   go_on_loading();
 }
 
-void HostedPart::join_team(protocol::Membership membership) {
+void HostedShard::join_team(protocol::Membership membership) {
   require(std::ranges::count(links_, nullptr) == 0, "it put two of a team on one worker");
   const auto send = [weak = weak_from_this(), &network = server_.network](std::size_t rank,
                                                                           protocol::Share share) {
     network.post([weak, rank, share = std::move(share)]() mutable {
       const auto self = weak.lock();
       if (!self) return;
-      const std::size_t number = rank < self->replica_->rank ? rank : rank - 1;
-      share.part = self->load_.forwards[number].part;
+      const std::size_t number = rank < self->training_->rank ? rank : rank - 1;
+      share.shard = self->load_.forwards[number].shard;
       try {
         self->links_[number]->send(share);
       } catch (...) {
-        self->replica_->give_up(share.call, current_error());
+        self->training_->give_up(share.call, current_error());
       }
     });
   };
-  replica_ = std::make_unique<Replica>(membership, links_.size() + 1, send);
+  training_ = std::make_unique<TrainingState>(membership, links_.size() + 1, send);
 }
 
-const protocol::Forward& HostedPart::forward_of(const Link& link) const {
+const protocol::Forward& HostedShard::forward_of(const Link& link) const {
   return load_
       .forwards[std::ranges::find(links_, &link, &std::shared_ptr<Link>::get) - links_.begin()];
 }
 
-void HostedPart::receive(Link& link, protocol::Message& message,
-                         const std::optional<Error>& /*shortage*/) {
+void HostedShard::receive(Link& link, protocol::Message& message,
+                          const std::optional<Error>& /*shortage*/) {
   const auto* const status = std::get_if<protocol::Status>(&message);
   require(status != nullptr, "it sent what only a client may get");
   if (status->incarnation != forward_of(link).incarnation) {
@@ -91,21 +91,22 @@ void HostedPart::receive(Link& link, protocol::Message& message,
   if (std::erase(unanswered_, &link) > 0) go_on_loading();
 }
 
-void HostedPart::closed(Link& link, const Error& why) { give_up(why, forward_of(link).part); }
+void HostedShard::closed(Link& link, const Error& why) { give_up(why, forward_of(link).shard); }
 
-void HostedPart::give_up(const Error& why, std::optional<PartId> unreachable) {
+void HostedShard::give_up(const Error& why, std::optional<ShardId> unreachable) {
   loader_.reset();
-  if (!std::exchange(is_broken_, true)) client.send(protocol::Broken{load_.part, why, unreachable});
+  if (!std::exchange(is_broken_, true))
+    client.send(protocol::Broken{load_.shard, why, unreachable});
 }
 
-void HostedPart::go_on_loading() {
+void HostedShard::go_on_loading() {
   if (!loader_ || !unanswered_.empty()) return;
   while (const auto number = loader_->next_to_fetch())
-    client.send(protocol::Fetch{load_.part, *number});
+    client.send(protocol::Fetch{load_.shard, *number});
   if (loader_->has_all()) compile();
 }
 
-void HostedPart::take(protocol::Weight& weight, const std::optional<Error>& shortage) {
+void HostedShard::take(protocol::Weight& weight, const std::optional<Error>& shortage) {
   if (shortage) return give_up(*shortage);
   if (!loader_) return;
   server_.counters.received_weight_bytes += weight.tensor.bytes().size();
@@ -113,7 +114,7 @@ void HostedPart::take(protocol::Weight& weight, const std::optional<Error>& shor
   go_on_loading();
 }
 
-void HostedPart::compile() {
+void HostedShard::compile() {
   server_.network.chores.add([weak = weak_from_this(), loader = std::exchange(loader_, nullptr),
                               server = server_.shared_from_this()] {
     if (weak.expired()) return;
@@ -130,14 +131,14 @@ void HostedPart::compile() {
       loader->add_to(server->cache);
       if (error) return self->give_up(*error);
       self->model_ = model;
-      self->client.send(protocol::Loaded{self->load_.part});
+      self->client.send(protocol::Loaded{self->load_.shard});
     });
   });
 }
 
-void HostedPart::take(protocol::Feed& feed, const std::optional<Error>& shortage) {
+void HostedShard::take(protocol::Feed& feed, const std::optional<Error>& shortage) {
   constexpr std::size_t most_calls = 1 << 17;
-  require(model_ != nullptr, "it fed a part that is not loaded");
+  require(model_ != nullptr, "it fed a shard that is not loaded");
   require(calls_.size() < most_calls, "it has more than {} calls under way", most_calls);
   Call& call = calls_[feed.call];
   require(++call.feeds <= load_.senders, "it fed a call too often");
@@ -147,7 +148,7 @@ void HostedPart::take(protocol::Feed& feed, const std::optional<Error>& shortage
   call.accepted = feed.accepted;
   if (feed.stream != 0) call.stream = feed.stream;
   if (shortage) call.error = shortage;
-  if (feed.is_traced) call.recorder = std::make_shared<Recorder>();
+  if (feed.is_traced) call.observer = std::make_shared<TimelineObserver>();
   if (call.feeds < load_.senders) return;
   if (call.error) {
     const Result refusal(*call.error);
@@ -156,24 +157,24 @@ void HostedPart::take(protocol::Feed& feed, const std::optional<Error>& shortage
   call.is_skipped ? finish(feed.call, nullptr) : run(feed.call, call);
 }
 
-void HostedPart::take(protocol::Share& share, const std::optional<Error>& shortage) {
-  require(replica_ != nullptr, "it sent a share to a part that does not train");
-  replica_->take(share, shortage);
+void HostedShard::take(protocol::Share& share, const std::optional<Error>& shortage) {
+  require(training_ != nullptr, "it sent a share to a shard that does not train");
+  training_->take(share, shortage);
 }
 
-void HostedPart::take(const protocol::Cancel& cancel) {
+void HostedShard::take(const protocol::Cancel& cancel) {
   const auto found = calls_.find(cancel.call);
   if (found == calls_.end()) return;
   const Error& why = found->second.error.emplace(ErrorCode::cancelled, "the request was cancelled");
   if (found->second.request) found->second.request->cancel();
-  if (replica_) replica_->give_up(cancel.call, why);
+  if (training_) training_->give_up(cancel.call, why);
 }
 
-void HostedPart::take(const protocol::ReadStates& read) {
-  require(model_ != nullptr, "it read a part that is not loaded");
+void HostedShard::take(const protocol::ReadStates& read) {
+  require(model_ != nullptr, "it read a shard that is not loaded");
   server_.network.chores.add(
       [weak = weak_from_this(), model = model_, read, &network = server_.network] {
-        protocol::Reply reply{read.part, read.call};
+        protocol::Reply reply{read.shard, read.call};
         try {
           for (auto& [name, value] : model->states())
             reply.states.push_back({name, std::move(value)});
@@ -186,14 +187,14 @@ void HostedPart::take(const protocol::ReadStates& read) {
       });
 }
 
-void HostedPart::take(const protocol::Forget& forget) {
+void HostedShard::take(const protocol::Forget& forget) {
   // The objects of custom operators may take long to destroy.
   if (auto ended = streams_.extract(forget.stream)) {
     server_.network.chores.add([state = std::move(ended.mapped())] {});
   }
 }
 
-std::shared_ptr<Affinity> HostedPart::state_of(StreamId stream) {
+std::shared_ptr<Affinity> HostedShard::state_of(StreamId stream) {
   constexpr std::size_t most_streams = 1 << 20;
   if (stream == 0 || !model_->line) return nullptr;
   require(streams_.size() < most_streams, "it has more than {} streams with state", most_streams);
@@ -202,9 +203,9 @@ std::shared_ptr<Affinity> HostedPart::state_of(StreamId stream) {
   return state;
 }
 
-void HostedPart::run(CallId id, Call& call) {
+void HostedShard::run(CallId id, Call& call) {
   try {
-    if (replica_) replica_->complete(call.inputs, call.accepted);
+    if (training_) training_->complete(call.inputs, call.accepted);
   } catch (...) {
     return give_up(current_error());
   }
@@ -214,9 +215,9 @@ void HostedPart::run(CallId id, Call& call) {
   }
   ++server_.counters.requests;
   call.request = std::make_shared<Request>(model_, nullptr, state_of(call.stream));
-  call.request->watch_with(call.recorder);
-  if (replica_) call.request->join(replica_->collective_of(id));
-  // The variables of a part that trains stay on its device, and so at first do all of its outputs.
+  call.request->watch_with(call.observer);
+  if (training_) call.request->join(training_->collective_of(id));
+  // The variables of a shard that trains stay on its device, and so at first do all of its outputs.
   const std::size_t fetched =
       load_.membership ? model_->program.signature.outputs.size() - load_.membership->variables : 0;
   call.request->then([weak = weak_from_this(), id, &runtime = *server_.runtime,
@@ -228,14 +229,14 @@ void HostedPart::run(CallId id, Call& call) {
   call.request->submit(std::move(inputs), std::nullopt);
 }
 
-void HostedPart::finish(CallId id, const Result* result) {
+void HostedShard::finish(CallId id, const Result* result) {
   const auto call = calls_.extract(id);
   if (result != nullptr && !result->ok() && is_workers_fault(result->error()))
     return give_up(result->error());
-  protocol::Reply reply{load_.part, id};
-  if (call.mapped().recorder) reply.timeline = call.mapped().recorder->take();
+  protocol::Reply reply{load_.shard, id};
+  if (call.mapped().observer) reply.timeline = call.mapped().observer->take();
   // The links of a team carry only its shares.
-  std::size_t fed = replica_ ? links_.size() : 0;
+  std::size_t fed = training_ ? links_.size() : 0;
   std::vector<Value> outputs;
   try {
     if (result != nullptr) {
@@ -250,24 +251,24 @@ void HostedPart::finish(CallId id, const Result* result) {
     reply.error = current_error();
   }
   for (; fed < links_.size(); ++fed) forward(fed, {.call = id, .is_skipped = true});
-  if (replica_) replica_->finish(id, outputs);
+  if (training_) training_->finish(id, outputs);
   answer(std::move(reply));
 }
 
-void HostedPart::forward(std::size_t number, protocol::Feed feed) {
-  feed.part = load_.forwards[number].part;
+void HostedShard::forward(std::size_t number, protocol::Feed feed) {
+  feed.shard = load_.forwards[number].shard;
   if (links_[number]) return links_[number]->send(std::move(feed));
   server_.network.post([server = server_.shared_from_this(), feed = std::move(feed)]() mutable {
     server->feed(feed, std::nullopt);
   });
 }
 
-void HostedPart::answer(protocol::Reply reply) {
+void HostedShard::answer(protocol::Reply reply) {
   const CallId id = reply.call;
   try {
     client.send(std::move(reply));
   } catch (...) {
-    client.send(protocol::Reply{load_.part, id, current_error()});
+    client.send(protocol::Reply{load_.shard, id, current_error()});
   }
 }
 

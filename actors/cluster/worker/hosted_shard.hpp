@@ -7,23 +7,23 @@
 namespace troupe::actors {
 
 class LoadedModel;
-class PartLoader;
-class Recorder;
-class Replica;
+class ShardLoader;
+class TimelineObserver;
+class TrainingState;
 class Request;
 class Server;
 
-/// A part of a client's model, on a worker. Each call is an ordinary request, which starts when
+/// A shard of a client's model, on a worker. Each call is an ordinary request, which starts when
 /// every sender has fed it.
-class HostedPart final : public Link::Owner, public std::enable_shared_from_this<HostedPart> {
+class HostedShard final : public Link::Owner, public std::enable_shared_from_this<HostedShard> {
  public:
-  HostedPart(Server& server, Link& owner, protocol::Load load, std::size_t bytes);
-  HostedPart(const HostedPart&) = delete;
-  HostedPart& operator=(const HostedPart&) = delete;
+  HostedShard(Server& server, Link& owner, protocol::Load load, std::size_t bytes);
+  HostedShard(const HostedShard&) = delete;
+  HostedShard& operator=(const HostedShard&) = delete;
   /// Cancels its requests.
-  ~HostedPart();
+  ~HostedShard();
 
-  /// Connects to the parts that it feeds, then gets its weights, and then compiles.
+  /// Connects to the shards that it feeds, then gets its weights, and then compiles.
   void start();
 
   void take(protocol::Weight& weight, const std::optional<Error>& shortage);
@@ -36,7 +36,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   std::size_t forward_count() const { return load_.forwards.size(); }
   std::size_t call_count() const { return calls_.size(); }
 
-  /// The part goes before the link does.
+  /// The shard goes before the link does.
   Link& client;
   const std::size_t weight_bytes;
 
@@ -49,11 +49,11 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
     StreamId stream = 0;
     /// Why it will not start.
     std::optional<Error> error;
-    std::shared_ptr<Recorder> recorder;
+    std::shared_ptr<TimelineObserver> observer;
     std::shared_ptr<Request> request;
   };
 
-  // Of the links to later parts.
+  // Of the links to later shards.
   void receive(Link& link, protocol::Message& message,
                const std::optional<Error>& shortage) override;
   void closed(Link& link, const Error& why) override;
@@ -62,7 +62,7 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
   void join_team(protocol::Membership membership);
   void go_on_loading();
   void compile();
-  void give_up(const Error& why, std::optional<PartId> unreachable = {});
+  void give_up(const Error& why, std::optional<ShardId> unreachable = {});
 
   /// Null unless the stream has a state of its own here.
   std::shared_ptr<Affinity> state_of(StreamId stream);
@@ -75,15 +75,15 @@ class HostedPart final : public Link::Owner, public std::enable_shared_from_this
 
   Server& server_;
   protocol::Load load_;
-  /// For each forward. Null where the later part is here too.
+  /// For each forward. Null where the later shard is here too.
   std::vector<std::shared_ptr<Link>> links_;
   std::vector<const Link*> unanswered_;
   /// Only while it collects its weights.
-  std::shared_ptr<PartLoader> loader_;
+  std::shared_ptr<ShardLoader> loader_;
   /// Null until it has loaded.
   std::shared_ptr<LoadedModel> model_;
   /// Null unless it trains.
-  std::unique_ptr<Replica> replica_;
+  std::unique_ptr<TrainingState> training_;
   bool is_broken_ = false;
   std::unordered_map<CallId, Call> calls_;
   std::unordered_map<StreamId, std::shared_ptr<Affinity>> streams_;

@@ -48,7 +48,7 @@ void Server::tick() {
 }
 
 void Server::stop() {
-  parts_.clear();
+  shards_.clear();
   sessions_.clear();
   counters.weight_bytes = 0;
   cache = WeightCache(0);
@@ -58,9 +58,9 @@ void Server::stop() {
 WorkerCounters Server::count() const {
   WorkerCounters now = counters;
   now.connections = sessions_.size();
-  now.parts = parts_.size();
+  now.parts = shards_.size();
   now.cached_bytes = cache.bytes();
-  for (const auto& [id, part] : parts_) now.running += part->call_count();
+  for (const auto& [id, shard] : shards_) now.running += shard->call_count();
   return now;
 }
 
@@ -73,7 +73,7 @@ void Server::inform(Session& session) const {
 
 void Server::inform_all() {
   for (auto& [link, session] : sessions_) inform(session);
-  if (!door_ && parts_.empty() && emptied_) std::exchange(emptied_, nullptr)->set_value();
+  if (!door_ && shards_.empty() && emptied_) std::exchange(emptied_, nullptr)->set_value();
 }
 
 void Server::receive(Link& link, protocol::Message& message, const std::optional<Error>& shortage) {
@@ -84,15 +84,15 @@ void Server::receive(Link& link, protocol::Message& message, const std::optional
     } else if constexpr (std::is_same_v<Kind, Feed>) {
       feed(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Share>) {
-      const auto found = parts_.find(content.part);
-      if (found != parts_.end()) found->second->take(content, shortage);
+      const auto found = shards_.find(content.shard);
+      if (found != shards_.end()) found->second->take(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Weight>) {
-      if (HostedPart* const part = part_of(link, content.part)) part->take(content, shortage);
+      if (HostedShard* const shard = shard_of(link, content.shard)) shard->take(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Cancel> || std::is_same_v<Kind, ReadStates> ||
                          std::is_same_v<Kind, Forget>) {
-      if (HostedPart* const part = part_of(link, content.part)) part->take(content);
+      if (HostedShard* const shard = shard_of(link, content.shard)) shard->take(content);
     } else if constexpr (std::is_same_v<Kind, Unload>) {
-      if (part_of(link, content.part) != nullptr) unload(content.part);
+      if (shard_of(link, content.shard) != nullptr) unload(content.shard);
       inform_all();
     } else {
       fail(ErrorCode::invalid_argument, "it sent what only a client may get");
@@ -102,18 +102,18 @@ void Server::receive(Link& link, protocol::Message& message, const std::optional
 }
 
 void Server::closed(Link& link, const Error& /*why*/) {
-  std::vector<PartId> orphans;
-  for (const auto& [id, part] : parts_) {
-    if (&part->client == &link) orphans.push_back(id);
+  std::vector<ShardId> orphans;
+  for (const auto& [id, shard] : shards_) {
+    if (&shard->client == &link) orphans.push_back(id);
   }
-  for (const PartId id : orphans) unload(id);
+  for (const ShardId id : orphans) unload(id);
   sessions_.erase(&link);
   inform_all();
 }
 
 void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& shortage) {
-  const PartId id = load.part;
-  require(!parts_.contains(id), "it loaded a part twice");
+  const ShardId id = load.shard;
+  require(!shards_.contains(id), "it loaded a shard twice");
   std::size_t bytes = 0;
   try {
     if (shortage) throw Error(*shortage);
@@ -129,36 +129,37 @@ void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& 
   } catch (const Error& error) {
     return link.send(protocol::Broken{id, error});
   }
-  const auto part = parts_[id] = std::make_shared<HostedPart>(*this, link, std::move(load), bytes);
+  const auto shard = shards_[id] =
+      std::make_shared<HostedShard>(*this, link, std::move(load), bytes);
   counters.weight_bytes += bytes;
   sessions_.at(&link).weight_bytes += bytes;
   inform_all();
-  part->start();
+  shard->start();
 }
 
 void Server::require_places_for(const protocol::Load& load) const {
-  constexpr std::size_t most_parts = 4096;
+  constexpr std::size_t most_shards = 4096;
   std::size_t forwards = load.forwards.size();
-  for (const auto& [id, part] : parts_) forwards += part->forward_count();
-  if (parts_.size() == most_parts || forwards > max_connections_) {
-    fail(ErrorCode::no_worker, "it is full: it may hold {} parts, which may feed {} others",
-         most_parts, max_connections_);
+  for (const auto& [id, shard] : shards_) forwards += shard->forward_count();
+  if (shards_.size() == most_shards || forwards > max_connections_) {
+    fail(ErrorCode::no_worker, "it is full: it may hold {} shards, which may feed {} others",
+         most_shards, max_connections_);
   }
 }
 
-HostedPart* Server::part_of(const Link& link, PartId id) const {
-  const auto found = parts_.find(id);
-  return found != parts_.end() && &found->second->client == &link ? found->second.get() : nullptr;
+HostedShard* Server::shard_of(const Link& link, ShardId id) const {
+  const auto found = shards_.find(id);
+  return found != shards_.end() && &found->second->client == &link ? found->second.get() : nullptr;
 }
 
-void Server::unload(PartId id) {
-  const auto part = parts_.extract(id);
-  counters.weight_bytes -= part.mapped()->weight_bytes;
-  sessions_.at(&part.mapped()->client).weight_bytes -= part.mapped()->weight_bytes;
+void Server::unload(ShardId id) {
+  const auto shard = shards_.extract(id);
+  counters.weight_bytes -= shard.mapped()->weight_bytes;
+  sessions_.at(&shard.mapped()->client).weight_bytes -= shard.mapped()->weight_bytes;
 }
 
 void Server::feed(protocol::Feed& feed, const std::optional<Error>& shortage) {
-  if (const auto found = parts_.find(feed.part); found != parts_.end())
+  if (const auto found = shards_.find(feed.shard); found != shards_.end())
     found->second->take(feed, shortage);
 }
 

@@ -9,10 +9,10 @@
 
 namespace troupe::actors {
 
-class HostedPart;
+class HostedShard;
 class RuntimeCore;
 
-/// What a `Worker` is a handle to: its connections, and the parts that they have loaded. All but
+/// What a `Worker` is a handle to: its connections, and the shards that they have loaded. All but
 /// its constants belongs to the network's thread.
 class Server final : public ProcessBound,
                      public Tenant,
@@ -25,13 +25,13 @@ class Server final : public ProcessBound,
   ~Server();
 
   void open(Descriptor& listening);
-  /// What it returns is ready once no part is left.
+  /// What it returns is ready once no shard is left.
   std::shared_future<void> drain();
   void tick() override;
   void stop() override;
   WorkerCounters count() const;
 
-  /// One for a part that is not here is stale, and is dropped.
+  /// One for a shard that is not here is stale, and is dropped.
   void feed(protocol::Feed& feed, const std::optional<Error>& shortage);
 
   const std::shared_ptr<RuntimeCore> runtime;
@@ -57,8 +57,8 @@ class Server final : public ProcessBound,
   void load(Link& link, protocol::Load& load, const std::optional<Error>& shortage);
   void require_places_for(const protocol::Load& load) const;
   /// Null unless `link` loaded it.
-  HostedPart* part_of(const Link& link, PartId id) const;
-  void unload(PartId id);
+  HostedShard* shard_of(const Link& link, ShardId id) const;
+  void unload(ShardId id);
   /// Tells a session its status, or each of them, if that has changed.
   void inform(Session& session) const;
   void inform_all();
@@ -71,7 +71,7 @@ class Server final : public ProcessBound,
   std::unique_ptr<std::promise<void>> emptied_ = std::make_unique<std::promise<void>>();
   const std::shared_future<void> drained_ = emptied_->get_future();
   std::unordered_map<const Link*, Session> sessions_;
-  std::unordered_map<PartId, std::shared_ptr<HostedPart>> parts_;
+  std::unordered_map<ShardId, std::shared_ptr<HostedShard>> shards_;
 };
 
 }  // namespace troupe::actors

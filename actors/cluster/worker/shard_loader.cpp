@@ -11,7 +11,7 @@ std::size_t bytes_of(const protocol::WeightLabel& label) {
   return byte_size(label.dtype, label.shape.element_count());
 }
 
-PartLoader::PartLoader(protocol::Load& load, WeightCache& cache)
+ShardLoader::ShardLoader(protocol::Load& load, WeightCache& cache)
     : graph_(std::move(load.graph)),
       labels_(std::move(load.weights)),
       options_{load.device, load.precision, load.optimize, load.loop_window,
@@ -26,14 +26,14 @@ PartLoader::PartLoader(protocol::Load& load, WeightCache& cache)
   }
 }
 
-std::optional<std::uint32_t> PartLoader::next_to_fetch() {
+std::optional<std::uint32_t> ShardLoader::next_to_fetch() {
   constexpr std::size_t enough = std::size_t{16} << 20;
   if (asked_ == wanted_.size() || asked_bytes_ >= enough) return std::nullopt;
   asked_bytes_ += bytes_of(labels_[wanted_[asked_]]);
   return wanted_[asked_++];
 }
 
-void PartLoader::take(protocol::Weight& weight) {
+void ShardLoader::take(protocol::Weight& weight) {
   require(asked_ > 0 && weight.number == wanted_.front() && weight.tensor,
           "it sent a weight that was not asked for");
   const protocol::WeightLabel& label = labels_[weight.number];
@@ -43,7 +43,7 @@ void PartLoader::take(protocol::Weight& weight) {
   wanted_.pop_front();
 }
 
-std::shared_ptr<LoadedModel> PartLoader::compile(const std::shared_ptr<RuntimeCore>& runtime) {
+std::shared_ptr<LoadedModel> ShardLoader::compile(const std::shared_ptr<RuntimeCore>& runtime) {
   for (const auto& [digest, tensor] : fetched_) {
     if (digest_of(tensor) == digest) continue;
     fail(
@@ -68,7 +68,7 @@ std::shared_ptr<LoadedModel> PartLoader::compile(const std::shared_ptr<RuntimeCo
   return model;
 }
 
-void PartLoader::add_to(WeightCache& cache) const {
+void ShardLoader::add_to(WeightCache& cache) const {
   if (!are_checked_) return;
   for (const auto& [digest, tensor] : fetched_) cache.add(digest, tensor);
 }

@@ -10,11 +10,11 @@ namespace troupe::actors {
 class LoadedModel;
 class RuntimeCore;
 
-/// Collects the weights of a part on its worker, and then compiles it.
-class PartLoader {
+/// Collects the weights of a shard on its worker, and then compiles it.
+class ShardLoader {
  public:
   /// It takes the graph and the weights' labels out of `load`.
-  PartLoader(protocol::Load& load, WeightCache& cache);
+  ShardLoader(protocol::Load& load, WeightCache& cache);
 
   /// The number of a weight to ask for now. Only a few are on their way at once, so that the client
   /// need not hold them all.

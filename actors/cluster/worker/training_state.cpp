@@ -1,6 +1,6 @@
 #include "actors/cluster/worker/training_state.hpp"
 
-#include "actors/training/variables.hpp"
+#include "graph/training/variables.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -10,17 +10,17 @@ Error step_is_over() { return {ErrorCode::cancelled, "the step was given up"}; }
 
 }  // namespace
 
-Replica::Replica(protocol::Membership membership, std::size_t team_size, Send send)
+TrainingState::TrainingState(protocol::Membership membership, std::size_t team_size, Send send)
     : rank(wire::Reader::checked(membership.rank, team_size)),
       size_(team_size),
       variable_count_(membership.variables),
       send_(std::move(send)) {}
 
-Replica::~Replica() {
+TrainingState::~TrainingState() {
   for (const auto& [call, collective] : collectives_) collective->give_up(step_is_over());
 }
 
-void Replica::complete(std::span<Value> inputs, CallId accepted) {
+void TrainingState::complete(std::span<Value> inputs, CallId accepted) {
   require(variable_count_ <= inputs.size(), "its graph has too few inputs");
   const std::span<Value> places = inputs.last(variable_count_);
   const std::vector<Value> values = std::exchange(held_back_, {});
@@ -30,11 +30,11 @@ void Replica::complete(std::span<Value> inputs, CallId accepted) {
     return;
   }
   require(variables_.size() == variable_count_, "it was never given the variables");
-  if (accepted == finished_ && !values.empty()) commit(variables_, values);
+  if (accepted == finished_ && !values.empty()) ir::commit(variables_, values);
   std::ranges::copy(variables_, places.begin());
 }
 
-void Replica::finish(CallId call, std::span<const Value> outputs) {
+void TrainingState::finish(CallId call, std::span<const Value> outputs) {
   // The client has given up on any earlier call too.
   while (!collectives_.empty() && collectives_.begin()->first <= call) {
     collectives_.extract(collectives_.begin()).mapped()->give_up(step_is_over());
@@ -46,7 +46,7 @@ void Replica::finish(CallId call, std::span<const Value> outputs) {
   held_back_.assign(outputs.end() - static_cast<std::ptrdiff_t>(variable_count_), outputs.end());
 }
 
-std::shared_ptr<Collective> Replica::collective_of(CallId call) {
+std::shared_ptr<Collective> TrainingState::collective_of(CallId call) {
   constexpr std::size_t most_calls = 1024;
   if (call <= over_) return nullptr;
   require(collectives_.size() < most_calls, "it has more than {} steps under way", most_calls);
@@ -59,14 +59,14 @@ std::shared_ptr<Collective> Replica::collective_of(CallId call) {
   return known = std::make_shared<Collective>(rank, size_, send);
 }
 
-void Replica::take(protocol::Share& share, const std::optional<Error>& shortage) {
+void TrainingState::take(protocol::Share& share, const std::optional<Error>& shortage) {
   const std::shared_ptr<Collective> collective = collective_of(share.call);
   if (!collective) return;
   shortage ? collective->give_up(*shortage)
            : collective->deliver(share.exchange, share.sender, std::move(share.value));
 }
 
-void Replica::give_up(CallId call, const Error& why) {
+void TrainingState::give_up(CallId call, const Error& why) {
   if (const auto found = collectives_.find(call); found != collectives_.end())
     found->second->give_up(why);
 }

@@ -9,21 +9,21 @@
 
 namespace troupe::actors {
 
-/// What a part that trains keeps between its calls. It belongs to the network's thread.
+/// What a shard that trains keeps between its calls. It belongs to the network's thread.
 ///
 /// The variables are the last inputs and the last outputs of its graph. Their new values wait here
 /// until a later call says that their step counted.
-class Replica {
+class TrainingState {
  public:
-  /// It takes the receiver's rank and a message that lacks only its part, and any thread may call
+  /// It takes the receiver's rank and a message that lacks only its shard, and any thread may call
   /// it.
   using Send = std::function<void(std::size_t, protocol::Share)>;
 
   /// Throws unless the membership fits a team of that size.
-  Replica(protocol::Membership membership, std::size_t team_size, Send send);
-  Replica(const Replica&) = delete;
-  Replica& operator=(const Replica&) = delete;
-  ~Replica();
+  TrainingState(protocol::Membership membership, std::size_t team_size, Send send);
+  TrainingState(const TrainingState&) = delete;
+  TrainingState& operator=(const TrainingState&) = delete;
+  ~TrainingState();
 
   /// Fills in the variables, or takes them from a call that brings them.
   void complete(std::span<Value> inputs, CallId accepted);

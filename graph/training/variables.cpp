@@ -1,9 +1,9 @@
-#include "actors/training/variables.hpp"
+#include "graph/training/variables.hpp"
 
 #include "messaging/tensor/sparse.hpp"
 #include "support/fail.hpp"
 
-namespace troupe::actors {
+namespace troupe::ir {
 
 void commit(std::span<Tensor> variables, std::span<const Value> values) {
   for (std::size_t index = 0; index < variables.size(); ++index) {
@@ -26,4 +26,4 @@ void commit(std::span<Tensor> variables, std::span<const Value> values) {
   }
 }
 
-}  // namespace troupe::actors
+}  // namespace troupe::ir
