@@ -137,10 +137,6 @@ void training_5() {
 #include "manual/training-5.inc"
 }
 
-void training_6() {
-#include "manual/training-6.inc"
-}
-
 void workers_1() {
 #include "manual/workers-1.inc"
 }
