@@ -1,6 +1,5 @@
-foreach(program IN ITEMS overheads pipelines responsiveness scenarios sparse_results
-    training_steps wire)
-  add_executable(${program} ${program}.cpp)
+foreach(program IN ITEMS overheads pipelines responsiveness scenarios training_steps wire)
+  add_executable(${program} programs/${program}.cpp)
   troupe_target(${program})
   target_link_libraries(${program} PRIVATE troupe::troupe fmt::fmt)
 endforeach()

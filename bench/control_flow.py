@@ -8,10 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-import synthetic
-from models import MODELS, cached, counted, normal
-from peer import make_session
-from running import (
+from harness.running import (
     PROGRAMS,
     TOLERANCE,
     Array,
@@ -26,7 +23,10 @@ from running import (
     print_row,
     take_turns,
 )
-from speech import RATE, recording, silero
+from peers.ort_peer import make_session
+from workloads import synthetic
+from workloads.catalog import MODELS, cached, counted, normal
+from workloads.speech import RATE, recording, silero
 
 PROMPTS = ("The best way to learn a language is", "Déjà vu:  3.14, 東京 isn't\n\n", "A")
 NEW_TOKENS = 100

@@ -12,11 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-import networks
-import synthetic
-import torch_peer
-from models import SEEDED_BERT, SEEDED_RESNET, Model, cached, normal
-from running import (
+from harness.running import (
     PROGRAMS,
     TOLERANCE,
     Command,
@@ -29,6 +25,9 @@ from running import (
     print_heading,
     print_row,
 )
+from peers import torch_peer
+from workloads import networks, synthetic
+from workloads.catalog import SEEDED_BERT, SEEDED_RESNET, Model, cached, normal
 
 ON_GPU = "--device=cuda"
 LEAST_SIMILARITY = 0.99

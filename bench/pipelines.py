@@ -11,9 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from models import MODELS
-from peer import make_session
-from running import (
+from harness.running import (
     PROGRAMS,
     TOLERANCE,
     compared,
@@ -23,7 +21,9 @@ from running import (
     print_row,
     run_parts,
 )
-from speech import RATE, recording, silero
+from peers.ort_peer import make_session
+from workloads.catalog import MODELS
+from workloads.speech import RATE, recording, silero
 
 PROGRAM = PROGRAMS / "pipelines"
 STREAMS = 1000

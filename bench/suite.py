@@ -7,10 +7,10 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from machine import has_any, processor_name
-from rows import LONGEST_SENTENCE, ROWS, SERVED_TOGETHER, SUITE
-from running import PROGRAMS
-from sections import SECTIONS, Suite
+from harness.machine import has_any, processor_name
+from harness.running import PROGRAMS
+from suite.rows import LONGEST_SENTENCE, ROWS, SERVED_TOGETHER, SUITE
+from suite.sections import SECTIONS, Suite
 
 
 def _parse_arguments() -> argparse.Namespace:

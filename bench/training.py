@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from peer import make_session
-from running import (
+from harness.running import (
     HERE,
     PROGRAMS,
     TOLERANCE,
@@ -28,7 +27,8 @@ from running import (
     print_row,
     take_turns,
 )
-from sparse_peer import check_sparse_products
+from peers.ort_peer import make_session
+from sparse_products import check_sparse_products
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 TEXT = Path("/usr/share/common-licenses/GPL-3")

@@ -78,15 +78,19 @@ foreach(instructions IN ITEMS SSE41 AVX2)
     PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
 
+add_executable(sparse_results peers/sparse_results.cpp)
+troupe_target(sparse_results)
+target_link_libraries(sparse_results PRIVATE troupe fmt::fmt)
+
 add_executable(replay_random_graphs random/replay.cpp)
 troupe_target(replay_random_graphs)
 target_link_libraries(replay_random_graphs PRIVATE troupe fmt::fmt)
 add_test(NAME "Random graphs give the same results optimised, unoptimised and in float64"
   COMMAND sh -c [[[ -n "$TROUPE_PYTHON" ] || { echo "TROUPE_PYTHON names no Python with onnx"; exit 77; }; "$TROUPE_PYTHON" "$@"]]
-    python ${PROJECT_SOURCE_DIR}/bench/random_graphs.py --count 300 --no-peer
+    python ${PROJECT_SOURCE_DIR}/tests/random/random_graphs.py --count 300 --no-peer
     --program $<TARGET_FILE:replay_random_graphs>)
 set_tests_properties("Random graphs give the same results optimised, unoptimised and in float64"
-  PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 add_subdirectory(manual)
 

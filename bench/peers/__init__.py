@@ -1,0 +1,1 @@
+"""The runtimes that Troupe is compared with."""

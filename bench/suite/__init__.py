@@ -1,0 +1,1 @@
+"""The parts of the main suite, which models.py runs."""

@@ -1,0 +1,137 @@
+"""The `com.microsoft` operators in Troupe against ONNX Runtime, which defines them."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from harness.running import PROGRAMS, TOLERANCE, Array, Runner, difference
+from peers.ort_peer import make_session
+
+RANDOM = np.random.default_rng(1)
+
+
+@dataclass
+class Case:
+    """The first operand is an input, and the others are initializers."""
+
+    op: str
+    operands: list[Array | None]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    outputs: tuple[str, ...] = ("y",)
+
+
+def real(*shape: int) -> Array:
+    return RANDOM.uniform(-1, 1, shape).astype(np.float32)
+
+
+def codes(*shape: int) -> Array:
+    return RANDOM.integers(0, 256, shape).astype(np.uint8)
+
+
+def int32(values: object) -> Array:
+    return np.array(values, np.int32)
+
+
+def scaling(scale: float, zero: int) -> list[Array]:
+    return [np.array(scale, np.float32), np.array(zero, np.uint8)]
+
+
+def layers() -> Iterator[Case]:
+    x, row = real(2, 3, 8), real(8)
+    yield Case("Gelu", [x])
+    yield Case("BiasGelu", [x, row])
+    yield Case("FastGelu", [x, row])
+    yield Case("QuickGelu", [x], {"alpha": 1.5})
+    yield Case("FusedMatMul", [x, real(5, 8)], {"transB": 1, "alpha": 0.5})
+    with_sum = ("y", "", "", "sum")
+    yield Case("SkipLayerNormalization", [x, real(2, 3, 8), row, real(8), real(8)], {}, with_sum)
+    yield Case("SkipSimplifiedLayerNormalization", [x, real(2, 3, 8), row], {}, with_sum)
+    ids, mask = int32([[1, 4, 2], [0, 3, 3]]), int32([[1, 1, 1], [1, 1, 0]])
+    tables = [real(5, 8), real(4, 8), real(2, 8)]
+    embedded = [ids, 1 - mask, *tables, row, real(8), mask]
+    yield Case("EmbedLayerNormalization", [*embedded], {"mask_index_type": 1}, ("y", "lengths"))
+
+
+def quantized() -> Iterator[Case]:
+    for bits, zeros in ((4, None), (4, codes(5, 2)), (8, codes(5, 3))):
+        sizes = {"K": 40, "N": 5, "bits": bits, "block_size": 16}
+        yield Case("MatMulNBits", [real(2, 3, 40), codes(5, 3, 2 * bits), real(5, 3), zeros], sizes)
+    a, b, weights = scaling(0.02, 120), scaling(0.03, 130), codes(8, 5)
+    yield Case("DynamicQuantizeMatMul", [real(3, 8), weights, *b, real(5)])
+    yield Case("MatMulIntegerToFloat", [codes(3, 8), weights, a[0], b[0], a[1], b[1], real(5)])
+    yield Case("QGemm", [codes(3, 8), *a, codes(5, 8), *b, int32(range(5))], {"transB": 1})
+    for op in ("QLinearAdd", "QLinearMul"):
+        yield Case(op, [codes(3, 8), *a, codes(8), *b, *scaling(0.0517, 128)])
+    yield Case("QLinearSigmoid", [codes(3, 8), *a, *scaling(1 / 256, 0)])
+    yield Case("QLinearGlobalAveragePool", [codes(1, 3, 3, 3), *a, *scaling(0.0171, 128)])
+
+
+def attention() -> Iterator[Case]:
+    x, heads, cached = real(2, 3, 32), {"num_heads": 2}, ("y", "keys", "values")
+    packed = [x, real(32, 96), real(96)]
+    causal = heads | {"unidirectional": 1}
+    for mask in (None, int32([3, 2]), int32([[1, 1, 1], [1, 0, 1]])):
+        yield Case("Attention", [*packed, mask], heads)
+        yield Case("MultiHeadAttention", [x, real(2, 3, 32), real(2, 3, 32), real(96), mask], heads)
+    yield Case("Attention", [*packed, None, real(2, 2, 2, 4, 16)], causal, ("y", "present"))
+    past = [real(2, 2, 4, 16), real(2, 2, 4, 16)]
+    separate = [x, real(2, 3, 32), real(2, 3, 32), None, None, real(1, 2, 3, 7)]
+    yield Case("MultiHeadAttention", [*separate, *past], causal, cached)
+    angles = [real(12, 8), real(12, 8)]
+    for positions, interleaved in (([2], 0), ([[0, 1, 2], [5, 3, 9]], 1)):
+        yield Case(
+            "RotaryEmbedding", [x, np.array(positions), *angles], {"interleaved": interleaved}
+        )
+    for steps, before in ((3, 0), (1, 4), (2, 4)):
+        fresh = [real(1, steps, 64), real(1, steps, 32), real(1, steps, 32)]
+        cache = [real(1, 2, before, 16), real(1, 2, before, 16)]
+        lengths = [int32([steps + before - 1]), int32(steps + before)]
+        for more in ({}, {"do_rotary": 1}, {"local_window_size": 2, "softcap": 0.5}):
+            tables = angles if "do_rotary" in more else []
+            options = {"num_heads": 4, "kv_num_heads": 2, **more}
+            yield Case("GroupQueryAttention", [*fresh, *cache, *lengths, *tables], options, cached)
+
+
+def save(case: Case, first: Array, path: Path) -> None:
+    names = ["" if each is None else f"x{index}" for index, each in enumerate(case.operands)]
+    node = helper.make_node(case.op, names, case.outputs, domain="com.microsoft", **case.attributes)
+    dtype = helper.np_dtype_to_tensor_dtype(first.dtype)
+    fixed = zip(case.operands[1:], names[1:], strict=True)
+    graph = helper.make_graph(
+        [node],
+        case.op,
+        [helper.make_tensor_value_info("x0", dtype, first.shape)],
+        [helper.make_empty_tensor_value_info(name) for name in case.outputs if name],
+        [numpy_helper.from_array(each, name) for each, name in fixed if each is not None],
+    )
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
+
+
+def largest_gap(case: Case, folder: Path) -> float:
+    first, path = np.asarray(case.operands[0]), folder / "model.onnx"
+    save(case, first, path)
+    expected = make_session(path, threads=1, optimize=False).run(None, {"x0": first})
+    actual = Runner(PROGRAMS / "troupe", folder).run(path, {"x0": first})
+    pairs = zip(actual, expected, strict=True)
+    return max(difference(a.astype(np.float32), b.astype(np.float32)) for a, b in pairs)
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        cases = [*layers(), *quantized(), *attention()]
+        gaps = [largest_gap(case, Path(folder)) for case in cases]
+    for case, gap in zip(cases, gaps, strict=True):
+        print(f"{gap:.1e} {case.op} {case.attributes or ''}")
+    return 0 if max(gaps) <= TOLERANCE else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
