@@ -1,1 +1,1 @@
-"""Running programs, comparing their results and printing tables. The checks in tests/ use it too."""
+"""Running programs, comparing results and printing tables, for bench/ and for tests/."""

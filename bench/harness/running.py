@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-HERE = Path(__file__).resolve().parent
-PROGRAMS = HERE.parent / "build" / "bin"
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "build" / "bin"
+MXNET_PYTHON = ROOT / ".deps/mxnet/bin/python"
 TOLERANCE = 1e-4
 SECONDS_PER_TURN = 1.0
 
@@ -26,6 +27,11 @@ Figures = dict[str, float]
 
 def output_of(command: Command) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def script(path: str, python: str | Path = sys.executable) -> Command:
+    """Runs the repository's script at `path`, which may import the packages in bench/."""
+    return ["env", f"PYTHONPATH={ROOT / 'bench'}", python, ROOT / path]
 
 
 def difference(actual: Array, expected: Array) -> float:
@@ -119,4 +125,4 @@ class Runner:
     def peer_timing(self, model: Path, feeds: Feeds, *flags: str) -> Command:
         """ONNX Runtime's."""
         request = save_request(self.folder / "request.npz", feeds)
-        return [sys.executable, HERE / "scenarios.py", "repeat", model, "--input", request, *flags]
+        return [*script("bench/peers/scenarios.py"), "repeat", model, "--input", request, *flags]

@@ -5,7 +5,6 @@ Each case is a folder with a checkpoint, `inputs.npz` and `expected.npz`.
 
 import argparse
 import json
-import os
 import statistics
 import time
 from collections.abc import Iterator
@@ -13,8 +12,9 @@ from pathlib import Path
 
 import mxnet as mx
 import numpy as np
+from numpy.typing import NDArray
 
-from mxnet_cases import Arrays, generated_cases
+Arrays = dict[str, NDArray[np.generic]]
 
 # The input of each real checkpoint: its shape, and the range of its pixels.
 CHECKPOINTS = {
@@ -77,13 +77,8 @@ def stored_weights(params: Path | None, symbol: mx.sym.Symbol) -> Arrays:
     return {k[4:]: v.asnumpy() for k, v in stored.items() if k[4:] in symbol.list_inputs()}
 
 
-def write_all(folder: Path, checkpoints: Path | None) -> None:
-    # With oneDNN, MXNet fails on some windows. Without, it fails on most RNNs.
-    lacks_onednn = os.environ.get("MXNET_MKLDNN_ENABLED") == "0"
-    for number, (title, symbol, inputs) in enumerate(generated_cases()):
-        if (title != "RNN") == lacks_onednn:
-            write_case(folder / f"{number:03}-{title}", symbol, inputs, {})
-    for path, params, inputs in real_cases(checkpoints) if checkpoints else ():
+def write_checkpoints(folder: Path, checkpoints: Path) -> None:
+    for path, params, inputs in real_cases(checkpoints):
         symbol = mx.sym.load(str(path))
         case = folder / f"real-{path.stem.removesuffix('-symbol')}"
         write_case(case, symbol, inputs, stored_weights(params, symbol))
@@ -109,13 +104,14 @@ def time_case(folder: Path, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--checkpoints", type=Path)
-    parser.add_argument("--runs", type=int, help="time the case in the folder instead")
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--checkpoints", type=Path, help="write a case for each of these")
+    task.add_argument("--runs", type=int, help="time the case in the folder")
     arguments = parser.parse_args()
     if arguments.runs:
         time_case(arguments.folder, arguments.runs)
     else:
-        write_all(arguments.folder, arguments.checkpoints)
+        write_checkpoints(arguments.folder, arguments.checkpoints)
 
 
 if __name__ == "__main__":

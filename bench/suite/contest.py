@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.running import HERE, Array, Command, Feeds, Figures, save_request
+from harness.running import Array, Command, Feeds, Figures, save_request, script
 
 TROUPE, ORT, OPENVINO = "Troupe", "ORT", "OpenVINO"
 # Or else NumPy's idle threads would spin beside a peer as it starts.
-_PYTHON: Command = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable]
+_PEER: Command = ["env", "OPENBLAS_NUM_THREADS=1", *script("bench/peers/scenarios.py")]
 
 Measure = Callable[[Figures], float]
 
@@ -105,7 +105,7 @@ class _Contest:
         elif contender.runtime == TROUPE:
             program = [self._programs / "scenarios", task.scenario]
         else:
-            program = [*_PYTHON, HERE / "scenarios.py", task.scenario]
+            program = [*_PEER, task.scenario]
             flags += ("--runtime=openvino",) if contender.runtime == OPENVINO else ()
         flags += (f"--runs={self._runs or task.least_runs}",)
         if self._runs is None and not self._uses_the_command(contender):

@@ -1,12 +1,10 @@
-"""Checks all of Troupe's CUDA code on a GPU, and times it against PyTorch. It needs no network."""
+"""Checks all of Troupe's CUDA code on a GPU. It needs no network."""
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,28 +14,18 @@ from harness.running import (
     PROGRAMS,
     TOLERANCE,
     Command,
-    Feeds,
     Runner,
-    compared,
     cosine_similarity,
     difference,
     output_of,
     print_heading,
     print_row,
 )
-from peers import torch_peer
-from workloads import networks, synthetic
-from workloads.catalog import SEEDED_BERT, SEEDED_RESNET, Model, cached, normal
+from workloads import networks
+from workloads.catalog import Model, cached
+from workloads.gpu_models import LOOP_FEEDS, NETWORKS, ON_GPU, tanh_loop
 
-ON_GPU = "--device=cuda"
 LEAST_SIMILARITY = 0.99
-NETWORKS = ((SEEDED_RESNET, networks.resnet50), (SEEDED_BERT, networks.bert_base))
-LOOP_FEEDS: Feeds = {"x": normal(1, synthetic.TANH_WIDTH), "limit": np.array(250, np.float32)}
-TURNS = 5
-
-
-def tanh_loop() -> Path:
-    return cached("tanh-loop.onnx", synthetic.tanh_loop)
 
 
 def succeeds(command: Command) -> bool:
@@ -108,32 +96,8 @@ def models(runner: Runner) -> bool:
     return all(verdicts) and gap <= TOLERANCE and same
 
 
-def against_pytorch(command: Command, peers: Sequence[torch_peer.Run], runs: int) -> str:
-    """In each turn, PyTorch's time is that of its fastest form."""
-    ours, theirs = [], []
-    for _ in range(TURNS):
-        figures = json.loads(output_of([*command, ON_GPU, "--resident", f"--runs={runs}"]))
-        ours.append(figures["p50_ms"])
-        theirs.append(min(torch_peer.median_ms(peer, runs) for peer in peers))
-    return compared(ours, theirs)
-
-
-def speed(runner: Runner) -> bool:
-    print_heading("Model", "Batch", "Troupe ms", "PyTorch ms", "Ratio")
-    loop = torch_peer.tanh_loop(tanh_loop(), LOOP_FEEDS)
-    figures = against_pytorch(runner.timing(tanh_loop(), LOOP_FEEDS), [loop], runs=20)
-    print_row(f"tanh-loop, {loop()} iterations", "1", figures)
-    for model, network in NETWORKS:
-        for batch in (1, 32):
-            feeds = model.feeds(batch, model.timed_size[1])
-            command = runner.timing(model.path(), feeds, "--precision=f16")
-            figures = against_pytorch(command, torch_peer.fastest_forms(network(), feeds), runs=200)
-            print_row(f"{model.name}, f16", batch, figures)
-    return True
-
-
 def main() -> int:
-    parts = {part.__name__: part for part in (tests, conformance, models, speed, sanitizer)}
+    parts = {part.__name__: part for part in (tests, conformance, models, sanitizer)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--programs", type=Path, default=PROGRAMS, help="where they were built")

@@ -1,5 +1,6 @@
 """The `com.microsoft` operators in Troupe against ONNX Runtime, which defines them."""
 
+import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -125,6 +126,7 @@ def largest_gap(case: Case, folder: Path) -> float:
 
 
 def main() -> int:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         cases = [*layers(), *quantized(), *attention()]
         gaps = [largest_gap(case, Path(folder)) for case in cases]

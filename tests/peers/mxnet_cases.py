@@ -1,12 +1,19 @@
-"""A small MXNet graph for each operator and each kind of control flow, with seeded inputs."""
+"""A small MXNet graph for each operator and each kind of control flow, with seeded inputs.
 
+It runs in an environment that has MXNet, and writes each case with MXNet's results into a folder.
+"""
+
+import argparse
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import mxnet as mx
 import numpy as np
 from numpy.typing import NDArray
 
-Arrays = dict[str, NDArray[np.generic]]
+from peers.mxnet_peer import Arrays, write_case, write_checkpoints
+
 Case = tuple[str, mx.sym.Symbol, Arrays]
 RANDOM = np.random.default_rng(0)
 sym = mx.sym
@@ -262,3 +269,21 @@ def control_flow() -> Iterator[Case]:
 def generated_cases() -> Iterator[Case]:
     for family in (elementwise, layers, images, shaping, indexing, reductions, control_flow):
         yield from family()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--checkpoints", type=Path, help="also write a case for each of these")
+    arguments = parser.parse_args()
+    # With oneDNN, MXNet fails on some windows. Without, it fails on most RNNs.
+    lacks_onednn = os.environ.get("MXNET_MKLDNN_ENABLED") == "0"
+    for number, (title, symbol, inputs) in enumerate(generated_cases()):
+        if (title != "RNN") == lacks_onednn:
+            write_case(arguments.folder / f"{number:03}-{title}", symbol, inputs, {})
+    if arguments.checkpoints:
+        write_checkpoints(arguments.folder, arguments.checkpoints)
+
+
+if __name__ == "__main__":
+    main()

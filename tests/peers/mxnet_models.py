@@ -9,23 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from harness.running import (
-    HERE,
+    MXNET_PYTHON,
     PROGRAMS,
     TOLERANCE,
     Array,
-    Command,
     Runner,
-    column,
-    compared,
     difference,
     output_of,
-    print_heading,
-    print_row,
-    take_turns,
+    script,
 )
 from peers.ort_peer import make_session
 
-PEER: Command = [HERE.parent / ".deps/mxnet/bin/python", HERE / "mxnet_peer.py"]
+WRITE_CASES = script("tests/peers/mxnet_cases.py", MXNET_PYTHON)
 
 
 def largest_gap(actual: list[Array], case: Path) -> float:
@@ -65,35 +60,20 @@ def check(cases: list[Path]) -> bool:
     return not faults
 
 
-def time_checkpoints(cases: list[Path], turns: int) -> None:
-    print_heading("Checkpoint", "Threads", "Troupe ms", "MXNet ms", "Ratio")
-    for case in cases:
-        for threads in (1, 2):
-            ours: Command = [PROGRAMS / "troupe", "bench", "--json", case / "model-symbol.json"]
-            ours += ["--input", case / "inputs.npz", f"--threads={threads}"]
-            theirs: Command = ["env", f"OMP_NUM_THREADS={threads}", *PEER, case]
-            # The peer goes first, so that it decides how many runs there are.
-            second, first = take_turns([theirs, ours], turns, seconds=0.5)
-            figures = compared(column(first), column(second))
-            print_row(case.name.removeprefix("real-"), threads, figures)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--checkpoints", type=Path, help="a folder of those in mxnet_peer.py")
-    parser.add_argument("--turns", type=int, default=3, help="how often each is timed")
-    parser.add_argument("--only", choices=["check", "time"], help="leave out the other half")
+    parser.add_argument(
+        "--checkpoints", type=Path, help="a folder of those in bench/peers/mxnet_peer.py"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         real = [f"--checkpoints={arguments.checkpoints}"] if arguments.checkpoints else []
-        # MXNet's fusion changes the results of plate_small, so it is on only for the timing.
-        output_of(["env", "MXNET_SUBGRAPH_BACKEND=NONE", *PEER, folder, *real])
-        output_of(["env", "MXNET_MKLDNN_ENABLED=0", *PEER, folder])
-        if arguments.only != "time" and not check(sorted(Path(folder).iterdir())):
+        # MXNet's fusion changes the results of plate_small, so it is off here.
+        output_of(["env", "MXNET_SUBGRAPH_BACKEND=NONE", *WRITE_CASES, folder, *real])
+        output_of(["env", "MXNET_MKLDNN_ENABLED=0", *WRITE_CASES, folder])
+        if not check(sorted(Path(folder).iterdir())):
             print("error: Troupe and a peer disagree", file=sys.stderr)
             return 1
-        if arguments.only != "check":
-            time_checkpoints(sorted(Path(folder).glob("real-*")), arguments.turns)
     return 0
 
 

@@ -1,5 +1,8 @@
 """Sparse casts and products against SciPy's, on seeded random matrices."""
 
+import argparse
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +41,13 @@ def _largest_difference(folder: Path, side: int, density: float, seed: int) -> f
     return max(map(difference, actual, (a @ b, a.T @ b, b @ a, b @ a.T))) if is_exact else np.inf
 
 
-def check_sparse_products(folder: Path) -> bool:
-    gap = max(_largest_difference(folder, *case, seed) for seed, case in enumerate(CASES))
+def main() -> int:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        gap = max(_largest_difference(Path(folder), *case, seed) for seed, case in enumerate(CASES))
     print(f"On {len(CASES)} sparse matrices, Troupe and SciPy differ by {gap:.1e}.")
-    return gap <= 1e-5
+    return 0 if gap <= 1e-5 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

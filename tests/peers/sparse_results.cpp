@@ -1,5 +1,4 @@
-// Casts and multiplies the matrices in a folder, for tests/peers/sparse_products.py to compare with
-// SciPy.
+// Casts and multiplies the matrices in a folder, for sparse_products.py to compare with SciPy.
 //
 // The matrix "a" is given by the parts of its csr form, and is square. "b" is dense, of its shape.
 

@@ -1,5 +1,4 @@
-// Runs the cases that tests/random/random_graphs.py writes, optimised and not, on one thread and
-// two.
+// Runs the cases that random_graphs.py writes, optimised and not, on one thread and two.
 //
 // A case is a folder with model.onnx, and for each request inputs_N.npz and answers_N.npz. For
 // output I, the answers hold the error that each element is "allowed I", the "float64 I" result and
