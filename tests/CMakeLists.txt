@@ -96,6 +96,13 @@ add_subdirectory(manual)
 
 add_test(NAME "No include points the wrong way"
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
+add_test(NAME "The layer check finds each kind of fault"
+  COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/lint/layers_test.py)
+find_program(CCACHE ccache)
+if(CCACHE)
+  add_test(NAME "Lint checks again whatever has changed or failed"
+    COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/lint/sources_test.py)
+endif()
 
 # It is never built here. This only tells clang-tidy how to read it.
 add_executable(package_application EXCLUDE_FROM_ALL package/main.cpp)
