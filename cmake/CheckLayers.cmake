@@ -71,8 +71,8 @@ macro(declare_layers)
 endmacro()
 
 # Any folder may include these, and the C++ standard library.
-set(system arpa dlfcn fcntl linux malloc netdb netinet poll pthread sanitizer sched spawn stddef
-  stdint stdio stdlib string strings sys unistd)
+set(system arpa dlfcn fcntl linux malloc netdb netinet poll pthread sanitizer sched semaphore spawn
+  stddef stdint stdio stdlib string strings sys unistd)
 # In one folder. A source and its header count once, and the public headers have no limit.
 set(most_modules 20)
 
