@@ -12,7 +12,7 @@ Backlog::~Backlog() = default;
 void Backlog::add(const WorkPtr& work) noexcept {
   if (!work) return;
   const std::scoped_lock lock(mutex_);
-  WorkPtr& last = work_[work->lane.number];
+  WorkPtr& last = work_[work->stream.number];
   if (!last || last->number < work->number) last = work;
 }
 

@@ -28,8 +28,8 @@ class Backlog {
 
  private:
   BriefMutex mutex_;
-  /// The last on each lane.
-  std::array<WorkPtr, Lane::most> work_;
+  /// The last on each stream.
+  std::array<WorkPtr, DeviceStream::most> work_;
   /// Each adopted frame holds the next as its `sibling_`.
   std::unique_ptr<Frame> adopted_;
   std::unique_ptr<Frame> sibling_;

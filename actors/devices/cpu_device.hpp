@@ -2,14 +2,14 @@
 
 #include <memory>
 
-#include "actors/devices/supervised_device.hpp"
+#include "actors/devices/compute_device.hpp"
 #include "actors/scheduler/thread_pool.hpp"
 #include "messaging/tensor/buffer_pool.hpp"
 
 namespace troupe::actors {
 
 /// The threads that every node actor runs on, and the memory of the host.
-struct CpuDevice final : SupervisedDevice {
+struct CpuDevice final : ComputeDevice {
   CpuDevice(caf::actor_system& system, int slots, const CpuSet& cpus, std::size_t memory_limit,
             Drive drive, bool is_synchronous)
       : threads(system, slots, cpus, drive, is_synchronous),

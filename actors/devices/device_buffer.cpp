@@ -2,22 +2,22 @@
 
 namespace troupe::actors {
 
-DeviceBuffer::DeviceBuffer(OffloadDevice& device, Lane* lane, std::size_t bytes)
-    : Buffer(lane != nullptr ? lane->queue->allocate(bytes) : nullptr, bytes, Ownership::owned,
+DeviceBuffer::DeviceBuffer(GpuDevice& device, DeviceStream* stream, std::size_t bytes)
+    : Buffer(stream != nullptr ? stream->queue->allocate(bytes) : nullptr, bytes, Ownership::owned,
              device.name()),
       device_(device.shared_from_this()) {}
 
 DeviceBuffer::~DeviceBuffer() {
   if (size() == 0) return;
-  Lane* lane = ready_ ? &ready_->lane : nullptr;
-  int busy_lanes = 0;
+  DeviceStream* stream = ready_ ? &ready_->stream : nullptr;
+  int busy_streams = 0;
   for (const WorkPtr& use : uses_) {
     if (!use || use->is_done()) continue;
-    lane = &use->lane;
-    ++busy_lanes;
+    stream = &use->stream;
+    ++busy_streams;
   }
-  if (lane != nullptr && busy_lanes <= 1) {
-    lane->queue->free(data());
+  if (stream != nullptr && busy_streams <= 1) {
+    stream->queue->free(data());
     return;
   }
   try {
@@ -30,12 +30,12 @@ DeviceBuffer::~DeviceBuffer() {
   device_->janitor().free(data());
 }
 
-DeviceBuffer* DeviceBuffer::of(const BufferRef& buffer, const OffloadDevice& device) {
+DeviceBuffer* DeviceBuffer::of(const BufferRef& buffer, const GpuDevice& device) {
   auto* const own = dynamic_cast<DeviceBuffer*>(buffer.get());
   return own != nullptr && own->device_.get() == &device ? own : nullptr;
 }
 
-WorkPtr writer_of(const Value& value, const OffloadDevice& device) {
+WorkPtr writer_of(const Value& value, const GpuDevice& device) {
   if (!value.is_tensor()) return nullptr;
   const DeviceBuffer* const buffer = DeviceBuffer::of(buffer_of(value.tensor()), device);
   return buffer != nullptr ? buffer->ready() : nullptr;

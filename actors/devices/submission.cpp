@@ -15,7 +15,7 @@ std::size_t bytes_in(const Tensor& tensor) { return byte_size(tensor.dtype(), te
 
 }  // namespace
 
-Submission::Submission(OffloadDevice& device, const kernels::Context& host, Backlog* backlog)
+Submission::Submission(GpuDevice& device, const kernels::Context& host, Backlog* backlog)
     : device_(device),
       context_{host.threads, host.memory, host.precision, this},
       backlog_(backlog) {}
@@ -38,23 +38,23 @@ void Submission::write(const Tensor& target) {
 }
 
 void Submission::order_after(const Work& cause) {
-  if (&cause.lane != &work_->lane) cause.precede(*work_->lane.queue);
+  if (&cause.stream != &work_->stream) cause.precede(*work_->stream.queue);
 }
 
 kernels::Queue& Submission::queue() {
   if (!work_) {
-    work_ = std::make_shared<Work>(device_.choose_lane(causes_));
-    work_->lane.mutex.lock();
+    work_ = std::make_shared<Work>(device_.choose_stream(causes_));
+    work_->stream.mutex.lock();
     for (const WorkPtr& cause : causes_) order_after(*cause);
   }
-  return *work_->lane.queue;
+  return *work_->stream.queue;
 }
 
 BufferRef Submission::allocate(std::size_t bytes) {
   if (bytes == 0) return BufferRef(std::make_unique<DeviceBuffer>(device_, nullptr, 0));
   queue();
   BufferRef& fresh = written_.emplace_back();
-  return fresh = BufferRef(std::make_unique<DeviceBuffer>(device_, &work_->lane, bytes));
+  return fresh = BufferRef(std::make_unique<DeviceBuffer>(device_, &work_->stream, bytes));
 }
 
 void Submission::copy(const Tensor& source, const Tensor& target) {
@@ -90,13 +90,13 @@ Download Submission::download(const Tensor& source) {
   return Download(tensor_over(staging, source.dtype(), shape, row_major(shape)));
 }
 
-void Submission::watch(Watch watch) {
+void Submission::watch(FaultWatch watch) {
   watch.fault() = {};
   watches_.push_back(std::move(watch));
 }
 
 kernels::Fault* Submission::watch(Explain explain) {
-  Watch fresh = culprit;
+  FaultWatch fresh = culprit;
   fresh.explain = std::move(explain);
   fresh.slot = device_.pinned().allocate(sizeof(kernels::Fault));
   watch(std::move(fresh));
@@ -106,14 +106,14 @@ kernels::Fault* Submission::watch(Explain explain) {
 WorkPtr Submission::finish() noexcept {
   WorkPtr work = std::move(work_);
   if (work) {
-    Lane& lane = work->lane;
-    const std::scoped_lock lock(std::adopt_lock, lane.mutex);
+    DeviceStream& stream = work->stream;
+    const std::scoped_lock lock(std::adopt_lock, stream.mutex);
     try {
-      work->marker_ = lane.queue->mark();
+      work->marker_ = stream.queue->mark();
     } catch (...) {
       work->failure_ = current_failure();
     }
-    work->number = lane.open_end = ++lane.length;
+    work->number = stream.open_end = ++stream.length;
     work->causes_.swap(causes_);
     work->watches_.swap(watches_);
     work->held_.swap(held_);
@@ -123,7 +123,7 @@ WorkPtr Submission::finish() noexcept {
       own(buffer).add_use(work);
       own(buffer).set_ready(work);
     }
-    device_.watcher().add(work);
+    device_.poller().add(work);
   }
   if (backlog_ != nullptr) backlog_->add(work);
   causes_.clear();

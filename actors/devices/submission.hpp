@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/devices/offload_device.hpp"
+#include "actors/devices/gpu_device.hpp"
 #include "troupe/value.hpp"
 
 namespace troupe::actors {
@@ -20,12 +20,12 @@ class Download {
   Tensor pinned_;
 };
 
-/// Gathers one actor's commands into pieces of work. The first command of a piece takes a lane, and
+/// Gathers one actor's commands into pieces of work. The first command of a piece takes a stream, and
 /// `finish` gives it back, so a node that only makes a view costs the device nothing.
 class Submission final : public kernels::Offload {
  public:
   /// Each piece of work goes into `backlog`, if there is one.
-  Submission(OffloadDevice& device, const kernels::Context& host, Backlog* backlog);
+  Submission(GpuDevice& device, const kernels::Context& host, Backlog* backlog);
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;
   ~Submission() override { finish(); }
@@ -42,7 +42,7 @@ class Submission final : public kernels::Offload {
     Submission& submission_;
   };
 
-  OffloadDevice& device() const { return device_; }
+  GpuDevice& device() const { return device_; }
   /// Its kernels' context, which allocates and copies through it.
   const kernels::Context& context() const { return context_; }
 
@@ -56,7 +56,7 @@ class Submission final : public kernels::Offload {
   Tensor upload(const Tensor& tensor);
   Download download(const Tensor& source);
   /// Clears the watch's fault, and has this piece fail if it is raised.
-  void watch(Watch watch);
+  void watch(FaultWatch watch);
   /// Ends the piece. Null if it has no commands.
   WorkPtr finish() noexcept;
 
@@ -66,19 +66,19 @@ class Submission final : public kernels::Offload {
   kernels::Fault* watch(Explain explain) override;
 
   /// Who is blamed for the faults of kernels.
-  Watch culprit;
+  FaultWatch culprit;
 
  private:
   void order_after(const Work& cause);
 
-  OffloadDevice& device_;
+  GpuDevice& device_;
   const kernels::Context context_;
   Backlog* const backlog_;
 
-  /// Null until the piece has a command. From then on it holds the lane.
+  /// Null until the piece has a command. From then on it holds the stream.
   WorkPtr work_;
   std::vector<WorkPtr> causes_;
-  std::vector<Watch> watches_;
+  std::vector<FaultWatch> watches_;
   std::vector<BufferRef> held_;
   /// The device's own buffers, which must not be freed before they know of this piece.
   std::vector<BufferRef> read_;

@@ -35,19 +35,19 @@ void see_through(Submission& submission) {
 
 }  // namespace
 
-void wait_for(Work& work, OffloadDevice& device) noexcept {
+void wait_for(Work& work, GpuDevice& device) noexcept {
   Sleeper sleeper;
-  if (device.watcher().listen(work, sleeper)) sleeper.sleep();
+  if (device.poller().listen(work, sleeper)) sleeper.sleep();
 }
 
-Tensor download(const Tensor& tensor, OffloadDevice& device, const kernels::Context& host) {
+Tensor download(const Tensor& tensor, GpuDevice& device, const kernels::Context& host) {
   Submission submission(device, host, nullptr);
   Download arriving = submission.download(tensor);
   see_through(submission);
   return arriving.take(host.memory);
 }
 
-Tensor upload(const Tensor& tensor, OffloadDevice& device, const kernels::Context& host) {
+Tensor upload(const Tensor& tensor, GpuDevice& device, const kernels::Context& host) {
   Submission submission(device, host, nullptr);
   Tensor target = submission.context().allocate(tensor.dtype(), tensor.shape());
   submission.upload(tensor, target);

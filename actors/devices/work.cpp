@@ -29,7 +29,7 @@ Failure Work::find_failure() const {
   for (const WorkPtr& cause : causes_) {
     if (cause->failure_) return cause->failure_;
   }
-  for (const Watch& watch : watches_) {
+  for (const FaultWatch& watch : watches_) {
     if (watch.fault().raised == 0) continue;
     return std::make_shared<Error>(watch.node->label.explain(watch.explain(watch.fault()),
                                                              watch.call->inference().inputs(),

@@ -18,10 +18,10 @@ using WorkPtr = std::shared_ptr<Work>;
 using Failure = std::shared_ptr<const Error>;
 
 /// One of a device's queues.
-struct Lane {
+struct DeviceStream {
   static constexpr std::size_t most = 16;
 
-  Lane(std::size_t place, std::unique_ptr<kernels::Queue> commands)
+  DeviceStream(std::size_t place, std::unique_ptr<kernels::Queue> commands)
       : number(place), queue(std::move(commands)) {}
 
   const std::size_t number;
@@ -37,7 +37,7 @@ struct Lane {
 
 /// A fault that some work may raise, and the node to blame. What it points to does not change until
 /// the work is done, since the frame is not reused until then.
-struct Watch {
+struct FaultWatch {
   const Frame* frame = nullptr;
   /// For a node inside a recorded branch, the way there from the frame.
   std::string path{};
@@ -53,14 +53,14 @@ struct Watch {
 /// An actor that waits for work, without holding a thread.
 class Listener {
  public:
-  /// Called once, on the watcher's thread.
+  /// Called once, on the poller's thread.
   virtual void wake() noexcept = 0;
 
  protected:
   ~Listener() = default;
 
  private:
-  friend class Watcher;
+  friend class Poller;
   Listener* next_ = nullptr;
 };
 
@@ -71,20 +71,20 @@ class Listener {
 /// the host needs a value.
 class Work {
  public:
-  explicit Work(Lane& on) : lane(on) {}
+  explicit Work(DeviceStream& on) : stream(on) {}
 
   bool is_done() const { return done_.load(std::memory_order_acquire); }
   /// Null unless it is done and has failed.
   Failure failure() const { return is_done() ? failure_ : nullptr; }
-  /// Holds back the later commands of another lane until it is done.
+  /// Holds back the later commands of another stream until it is done.
   void precede(kernels::Queue& queue) const;
 
-  Lane& lane;
+  DeviceStream& stream;
   std::uint64_t number = 0;
 
  private:
   friend class Submission;
-  friend class Watcher;
+  friend class Poller;
 
   /// If the device has finished it and its causes are done, settles its failure and lets go of all
   /// that it held.
@@ -95,14 +95,14 @@ class Work {
   std::unique_ptr<kernels::Marker> marker_;
   /// The work that wrote its inputs.
   std::vector<WorkPtr> causes_;
-  std::vector<Watch> watches_;
+  std::vector<FaultWatch> watches_;
   /// Memory that the device's own ordering does not protect.
   std::vector<BufferRef> held_;
   Failure failure_;
   std::atomic<bool> done_ = false;
 
-  // The watcher's mutex guards these.
-  WorkPtr next_in_lane_;
+  // The poller's mutex guards these.
+  WorkPtr next_in_stream_;
   Listener* listeners_ = nullptr;
 };
 

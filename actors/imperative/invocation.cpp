@@ -1,7 +1,7 @@
 #include "actors/imperative/invocation.hpp"
 
 #include "actors/imperative/call.hpp"
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "messaging/tensor/value_access.hpp"
 #include "support/fail.hpp"

@@ -1,6 +1,6 @@
 #include "troupe/catalog.hpp"
 
-#include "actors/devices/offload_device.hpp"
+#include "actors/devices/gpu_device.hpp"
 #include "graph/builder/operator.hpp"
 #include "graph/ir/attribute_text.hpp"
 #include "graph/ir/op_registry.hpp"

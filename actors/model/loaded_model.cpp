@@ -4,7 +4,7 @@
 
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/cluster/client/deploy.hpp"
-#include "actors/nodes/monitoring.hpp"
+#include "actors/nodes/observing/monitoring.hpp"
 #include "graph/builder/builder.hpp"
 #include "graph/serialization/stored_weights.hpp"
 #include "support/fail.hpp"

@@ -3,7 +3,7 @@
 #include "actors/model/program.hpp"
 #include "actors/nodes/affinity.hpp"
 #include "actors/nodes/line.hpp"
-#include "actors/nodes/watchers.hpp"
+#include "actors/nodes/observing/watchers.hpp"
 #include "actors/scheduler/fair_shares.hpp"
 #include "graph/custom/binding.hpp"
 

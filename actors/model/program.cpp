@@ -1,6 +1,6 @@
 #include "actors/model/program.hpp"
 
-#include "actors/devices/offload_device.hpp"
+#include "actors/devices/gpu_device.hpp"
 #include "actors/nodes/frame.hpp"
 #include "graph/offload/offload.hpp"
 #include "kernels/cpu/registry.hpp"

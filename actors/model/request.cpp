@@ -3,7 +3,7 @@
 #include "actors/cluster/transport/network.hpp"
 #include "actors/model/sequencer.hpp"
 #include "actors/nodes/frame.hpp"
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "support/fail.hpp"
 

@@ -6,7 +6,7 @@
 #include "actors/cluster/transport/network.hpp"
 #include "actors/devices/waiting.hpp"
 #include "actors/imperative/dispatcher.hpp"
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "kernels/cpu/onednn/statics.hpp"
 #include "support/fail.hpp"
 #include "support/machine.hpp"
@@ -88,7 +88,7 @@ const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
   }
   const std::scoped_lock lock(gpus_mutex_);
   if (!gpus_.contains(name.index)) {
-    const auto opened = std::make_shared<OffloadDevice>(name, open_gpu(name.index), drive_);
+    const auto opened = std::make_shared<GpuDevice>(name, open_gpu(name.index), drive_);
     gpus_.emplace(name.index, Gpu{opened, {control.system(), opened}});
   }
   return &gpus_.at(name.index);
@@ -154,7 +154,7 @@ void RuntimeCore::shut_down() {
   dispatcher->stop();
   watchers.clear();
   for (const auto& [index, gpu] : gpus_) {
-    gpu.device->watcher().stop();
+    gpu.device->poller().stop();
     gpu.supervisor.stop();
   }
   device->threads.stop();
@@ -163,7 +163,7 @@ void RuntimeCore::shut_down() {
 }
 
 void RuntimeCore::settle() {
-  const auto poll = [](const auto& entry) { return entry.second.device->watcher().poll(); };
+  const auto poll = [](const auto& entry) { return entry.second.device->poller().poll(); };
   while (control.step() || device->threads.step() || std::ranges::any_of(gpus_, poll)) {
   }
 }

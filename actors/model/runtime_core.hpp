@@ -4,8 +4,8 @@
 #include <map>
 
 #include "actors/devices/cpu_device.hpp"
-#include "actors/model/supervisors.hpp"
-#include "actors/nodes/watchers.hpp"
+#include "actors/model/model_actor.hpp"
+#include "actors/nodes/observing/watchers.hpp"
 #include "actors/scheduler/gate.hpp"
 #include "actors/scheduler/private_system.hpp"
 #include "support/fork.hpp"
@@ -20,7 +20,7 @@ namespace troupe::actors {
 class Dispatcher;
 class Inspection;
 class Network;
-class OffloadDevice;
+class GpuDevice;
 
 /// Holds a pass of the gate even when it is idle, and so has to be told to leave.
 class Resident {
@@ -36,7 +36,7 @@ class Resident {
 class RuntimeCore : public ProcessBound {
  public:
   struct Gpu {
-    std::shared_ptr<OffloadDevice> device;
+    std::shared_ptr<GpuDevice> device;
     DeviceSupervisor supervisor;
   };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/devices/offload_device.hpp"
+#include "actors/devices/gpu_device.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/probe.hpp"
 #include "actors/scheduler/execution_unit.hpp"
@@ -26,7 +26,7 @@ void ControlActor::report(Envelope& envelope, caf::execution_unit* unit) noexcep
 }
 
 bool ControlActor::is_done(const WorkPtr& work) noexcept {
-  if (!awaits_work_ && work) awaits_work_ = frame().plan().device->watcher().listen(*work, *this);
+  if (!awaits_work_ && work) awaits_work_ = frame().plan().device->poller().listen(*work, *this);
   return !awaits_work_;
 }
 

@@ -4,7 +4,7 @@
 #include "actors/nodes/affinity.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
@@ -111,7 +111,7 @@ void CustomActor::finish(Payload& ending) noexcept {
     if (!ending.failure) ending.failure = late;
   }
   try {
-    if (submission_) rejoin_lanes();
+    if (submission_) rejoin_streams();
     if (ending.has_value()) firing_.collect();
   } catch (...) {
     if (!ending.failure) ending = current_failure();
@@ -121,7 +121,7 @@ void CustomActor::finish(Payload& ending) noexcept {
   if (!ending.has_value()) std::ranges::fill(firing_.outputs(), Value());
 }
 
-void CustomActor::rejoin_lanes() {
+void CustomActor::rejoin_streams() {
   for (const Value& input : firing_.inputs()) submission_->read(input);
   for (const Tensor& target : firing_.written()) {
     if (target) submission_->write(target);

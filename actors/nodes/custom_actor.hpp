@@ -8,8 +8,8 @@ namespace troupe::actors {
 
 /// A node of a custom operator. One that finishes later holds no thread meanwhile.
 ///
-/// On an accelerator it has a queue of its own, which the lanes wait for, so that the application's
-/// code never holds a lane.
+/// On an accelerator it has a queue of its own, which the streams wait for, so that the application's
+/// code never holds a stream.
 class CustomActor final : public NodeActor, private kernels::CustomFiring::Host {
  public:
   CustomActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
@@ -22,8 +22,8 @@ class CustomActor final : public NodeActor, private kernels::CustomFiring::Host 
   Payload start(ExecutionUnit& unit) noexcept;
   void call(ExecutionUnit& unit);
   void finish(Payload& ending) noexcept;
-  /// Makes the lanes wait for the operator's own commands before they reuse or read its tensors.
-  void rejoin_lanes();
+  /// Makes the streams wait for the operator's own commands before they reuse or read its tensors.
+  void rejoin_streams();
   Payload current_failure() const noexcept;
 
   bool is_stopped() const override;

@@ -1,6 +1,6 @@
 #include "actors/nodes/execution.hpp"
 
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "support/fail.hpp"
 

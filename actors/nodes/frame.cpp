@@ -6,7 +6,7 @@
 #include "actors/nodes/branch_actor.hpp"
 #include "actors/nodes/custom_actor.hpp"
 #include "actors/nodes/execution.hpp"
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "actors/nodes/loop_actor.hpp"
 #include "actors/nodes/node_actor.hpp"
 #include "actors/nodes/recorded/recorded_loop_actor.hpp"

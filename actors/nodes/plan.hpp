@@ -40,7 +40,7 @@ struct Intake {
 };
 
 class Cluster;
-class OffloadDevice;
+class GpuDevice;
 struct Plan;
 
 struct PlanNode {
@@ -67,7 +67,7 @@ struct PlanNode {
 /// What a model's graph and all its bodies have in common.
 struct Setting {
   /// Null unless the model has an accelerator.
-  std::shared_ptr<OffloadDevice> device;
+  std::shared_ptr<GpuDevice> device;
   /// The host's.
   kernels::Context context;
   /// For loops that set none.

@@ -3,7 +3,7 @@
 #include "actors/devices/waiting.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
-#include "actors/nodes/monitoring.hpp"
+#include "actors/nodes/observing/monitoring.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ops/internal.hpp"
 #include "kernels/copy.hpp"
@@ -66,7 +66,7 @@ Payload Probe::end(std::span<const Value> outputs, Payload ending, ExecutionUnit
   const Visit visit(&frame_.execution());
   if (const WorkPtr work = std::move(work_)) {
     wait_for(*work, *frame_.plan().device);
-    activity_.stream = static_cast<int>(work->lane.number);
+    activity_.stream = static_cast<int>(work->stream.number);
     if (!ending.failure) ending.failure = work->failure();
   }
   if (failure_) ending.failure = std::move(failure_);

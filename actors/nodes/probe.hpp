@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/devices/work.hpp"
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/lean_actor.hpp"
 
 namespace troupe::actors {

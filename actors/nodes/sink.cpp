@@ -7,7 +7,7 @@
 #include "actors/devices/submission.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
@@ -56,9 +56,9 @@ void Sink::hand_over() noexcept {
 }
 
 bool Sink::has_settled() noexcept {
-  OffloadDevice& device = submission_->device();
+  GpuDevice& device = submission_->device();
   while (const WorkPtr work = frame_.backlog()->unfinished()) {
-    if (device.watcher().listen(*work, *this)) return false;
+    if (device.poller().listen(*work, *this)) return false;
   }
   frame_.backlog()->clear();
   for (Envelope& envelope : mailbox()) {

@@ -14,7 +14,7 @@ void TransferActor::fire(ExecutionUnit& unit) noexcept {
   observe(unit);
   if (!work_) {
     start();
-    if (work_ && submission_->device().watcher().listen(*work_, *this)) return;
+    if (work_ && submission_->device().poller().listen(*work_, *this)) return;
   }
   if (work_) receive_download();
   Payload payload = std::exchange(payload_, {});

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 
 namespace troupe::actors {
 namespace {

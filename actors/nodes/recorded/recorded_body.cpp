@@ -33,7 +33,7 @@ RecordedBody::RecordedBody(Submission& submission, const Frame& frame)
 RecordedBody::~RecordedBody() { submission_.device().recorded_bytes -= bytes_; }
 
 BufferRef RecordedBody::add_block(std::size_t bytes) {
-  OffloadDevice& device = submission_.device();
+  GpuDevice& device = submission_.device();
   bytes_ += bytes;
   const std::size_t in_all = device.recorded_bytes += bytes;
   if (in_all > device.accelerator().capacity() / 4) {
@@ -73,7 +73,7 @@ Tensor RecordedBody::upload(const Tensor& tensor) {
 }
 
 kernels::Fault* RecordedBody::watch(Explain explain) {
-  Watch& fresh = watches_.emplace_back(culprit_);
+  FaultWatch& fresh = watches_.emplace_back(culprit_);
   fresh.explain = std::move(explain);
   fresh.slot = submission_.device().pinned().allocate(sizeof(kernels::Fault));
   return &fresh.fault();
@@ -170,7 +170,7 @@ std::vector<Tensor> RecordedBody::record_if(const PlanNode& node,
 void RecordedBody::finish() { recording_ = std::exchange(capture_, nullptr)->finish(); }
 
 void RecordedBody::launch() const {
-  for (const Watch& watch : watches_) submission_.watch(watch);
+  for (const FaultWatch& watch : watches_) submission_.watch(watch);
   submission_.queue().launch(*recording_);
 }
 

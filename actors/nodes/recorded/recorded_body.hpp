@@ -61,8 +61,8 @@ class RecordedBody final : private kernels::Offload {
   Blocks free_blocks_;
   /// Their steps hold what the commands need.
   std::deque<kernels::Call> calls_;
-  Watch culprit_;
-  std::vector<Watch> watches_;
+  FaultWatch culprit_;
+  std::vector<FaultWatch> watches_;
   std::unique_ptr<kernels::CommandGraph> recording_;
   std::unique_ptr<kernels::Capture> capture_;
 };

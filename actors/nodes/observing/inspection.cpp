@@ -1,10 +1,10 @@
-#include "actors/nodes/inspection.hpp"
+#include "actors/nodes/observing/inspection.hpp"
 
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "actors/nodes/monitoring.hpp"
+#include "actors/nodes/observing/monitoring.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {

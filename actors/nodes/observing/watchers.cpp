@@ -1,4 +1,4 @@
-#include "actors/nodes/watchers.hpp"
+#include "actors/nodes/observing/watchers.hpp"
 
 #include <algorithm>
 

@@ -11,21 +11,21 @@ namespace troupe::actors {
 
 /// Finds out when a device's work is done, and wakes the actors that wait for it. Its thread polls,
 /// since a callback from the driver would stall the queue, and sleeps while there is no work.
-class Watcher {
+class Poller {
  public:
   /// A stepped one has no thread, and looks only when `poll` is called.
-  explicit Watcher(Drive drive);
-  Watcher(const Watcher&) = delete;
-  Watcher& operator=(const Watcher&) = delete;
-  ~Watcher() { stop(); }
+  explicit Poller(Drive drive);
+  Poller(const Poller&) = delete;
+  Poller& operator=(const Poller&) = delete;
+  ~Poller() { stop(); }
 
-  /// The caller holds the lane's mutex.
+  /// The caller holds the stream's mutex.
   void add(WorkPtr work) noexcept;
   /// Returns false, and does nothing, if the work is done. Otherwise the listener may have been
   /// woken by the time it returns.
   bool listen(Work& work, Listener& listener) noexcept;
 
-  /// Looks at each lane once. Returns false if there was no work to look at.
+  /// Looks at each stream once. Returns false if there was no work to look at.
   bool poll() noexcept;
   bool is_idle() const;
   /// Waits until no work is left.
@@ -34,7 +34,7 @@ class Watcher {
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// The unfinished work of one lane, oldest first.
+  /// The unfinished work of one stream, oldest first.
   struct Pending {
     WorkPtr first;
     Work* last = nullptr;
@@ -45,7 +45,7 @@ class Watcher {
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::array<Pending, Lane::most> lanes_;
+  std::array<Pending, DeviceStream::most> streams_;
   std::size_t unfinished_ = 0;
   std::size_t listeners_ = 0;
   Clock::time_point last_listened_;

@@ -1,4 +1,4 @@
-#include "actors/nodes/monitoring.hpp"
+#include "actors/nodes/observing/monitoring.hpp"
 
 #include <regex>
 

@@ -1,21 +1,21 @@
-#include "actors/devices/watcher.hpp"
+#include "actors/devices/poller.hpp"
 
 namespace troupe::actors {
 
-Watcher::Watcher(Drive drive) {
+Poller::Poller(Drive drive) {
   if (drive == Drive::threads) thread_ = std::thread([this] { watch(); });
 }
 
-void Watcher::add(WorkPtr work) noexcept {
+void Poller::add(WorkPtr work) noexcept {
   const std::scoped_lock lock(mutex_);
-  Pending& pending = lanes_[work->lane.number];
-  WorkPtr& end = pending.first ? pending.last->next_in_lane_ : pending.first;
+  Pending& pending = streams_[work->stream.number];
+  WorkPtr& end = pending.first ? pending.last->next_in_stream_ : pending.first;
   pending.last = work.get();
   end = std::move(work);
   if (unfinished_++ == 0) changed_.notify_one();
 }
 
-bool Watcher::listen(Work& work, Listener& listener) noexcept {
+bool Poller::listen(Work& work, Listener& listener) noexcept {
   const std::scoped_lock lock(mutex_);
   if (work.is_done()) return false;
   listener.next_ = std::exchange(work.listeners_, &listener);
@@ -25,7 +25,7 @@ bool Watcher::listen(Work& work, Listener& listener) noexcept {
   return true;
 }
 
-bool Watcher::conclude_first(Pending& pending) noexcept {
+bool Poller::conclude_first(Pending& pending) noexcept {
   std::unique_lock lock(mutex_);
   const WorkPtr work = pending.first;
   lock.unlock();
@@ -33,8 +33,8 @@ bool Watcher::conclude_first(Pending& pending) noexcept {
 
   lock.lock();
   work->done_.store(true, std::memory_order_release);
-  pending.first = std::move(work->next_in_lane_);
-  --work->lane.unfinished;
+  pending.first = std::move(work->next_in_stream_);
+  --work->stream.unfinished;
   --unfinished_;
   Listener* next = std::exchange(work->listeners_, nullptr);
   for (const Listener* listener = next; listener != nullptr; listener = listener->next_)
@@ -44,21 +44,21 @@ bool Watcher::conclude_first(Pending& pending) noexcept {
   return true;
 }
 
-bool Watcher::poll() noexcept {
+bool Poller::poll() noexcept {
   if (is_idle()) return false;
-  for (Pending& pending : lanes_) {
+  for (Pending& pending : streams_) {
     while (conclude_first(pending)) {
     }
   }
   return true;
 }
 
-bool Watcher::is_idle() const {
+bool Poller::is_idle() const {
   const std::scoped_lock lock(mutex_);
   return unfinished_ == 0;
 }
 
-void Watcher::watch() {
+void Poller::watch() {
   using namespace std::chrono_literals;
   // Polling competes for the driver with the threads that add work, so it is eager only while an
   // actor waits, and only for as long as a sleep would be a noticeable part of that wait.
@@ -79,7 +79,7 @@ void Watcher::watch() {
   }
 }
 
-void Watcher::stop() noexcept {
+void Poller::stop() noexcept {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;

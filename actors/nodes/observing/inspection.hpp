@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/nodes/watchers.hpp"
+#include "actors/nodes/observing/watchers.hpp"
 #include "actors/scheduler/job.hpp"
 
 namespace troupe::actors {

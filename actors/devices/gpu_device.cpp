@@ -1,4 +1,4 @@
-#include "actors/devices/offload_device.hpp"
+#include "actors/devices/gpu_device.hpp"
 
 #include <algorithm>
 
@@ -15,30 +15,30 @@ const kernels::AcceleratorPlugin& cuda_plugin() {
 
 }  // namespace
 
-OffloadDevice::OffloadDevice(Device name, std::unique_ptr<kernels::Accelerator> accelerator,
+GpuDevice::GpuDevice(Device name, std::unique_ptr<kernels::Accelerator> accelerator,
                              Drive drive)
     : name_(name),
       accelerator_(std::move(accelerator)),
       janitor_(accelerator_->make_queue()),
       pinned_(*accelerator_),
-      watcher_(drive) {}
+      poller_(drive) {}
 
-Lane& OffloadDevice::choose_lane(std::span<const WorkPtr> causes) {
-  const auto take = [](Lane& lane) -> Lane& { return ++lane.unfinished, lane; };
+DeviceStream& GpuDevice::choose_stream(std::span<const WorkPtr> causes) {
+  const auto take = [](DeviceStream& stream) -> DeviceStream& { return ++stream.unfinished, stream; };
   for (const WorkPtr& cause : causes) {
     std::uint64_t end = cause->number;
-    if (cause->lane.open_end.compare_exchange_strong(end, 0)) return take(cause->lane);
+    if (cause->stream.open_end.compare_exchange_strong(end, 0)) return take(cause->stream);
   }
   const std::scoped_lock lock(mutex_);
-  const auto idle = std::ranges::find(lanes_, 0, [](Lane& lane) { return lane.unfinished.load(); });
-  if (idle != lanes_.end()) return take(*idle);
-  if (lanes_.size() == Lane::most) return take(lanes_[next_to_share_++ % Lane::most]);
-  return take(lanes_.emplace_back(lanes_.size(), accelerator_->make_queue()));
+  const auto idle = std::ranges::find(streams_, 0, [](DeviceStream& stream) { return stream.unfinished.load(); });
+  if (idle != streams_.end()) return take(*idle);
+  if (streams_.size() == DeviceStream::most) return take(streams_[next_to_share_++ % DeviceStream::most]);
+  return take(streams_.emplace_back(streams_.size(), accelerator_->make_queue()));
 }
 
-void OffloadDevice::trim() noexcept {
+void GpuDevice::trim() noexcept {
   // Either may wait for the device, which the control thread must not do for long.
-  if (!watcher_.is_idle()) return;
+  if (!poller_.is_idle()) return;
   pinned_.trim();
   accelerator_->trim();
 }

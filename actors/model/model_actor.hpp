@@ -12,7 +12,7 @@
 
 namespace troupe::actors {
 
-class SupervisedDevice;
+class ComputeDevice;
 class FramePool;
 class Request;
 
@@ -21,7 +21,7 @@ class DeviceSupervisor {
   /// After this long without a request, a device gives its idle memory back to the system.
   static constexpr std::chrono::seconds idle_time{5};
 
-  DeviceSupervisor(caf::actor_system& system, std::shared_ptr<SupervisedDevice> device);
+  DeviceSupervisor(caf::actor_system& system, std::shared_ptr<ComputeDevice> device);
 
   /// Says that a request has ended. Nearly always it sends no message.
   void note_activity() const noexcept;
@@ -32,7 +32,7 @@ class DeviceSupervisor {
   friend class ModelSupervisor;
 
   caf::actor_system& system_;
-  std::shared_ptr<SupervisedDevice> device_;
+  std::shared_ptr<ComputeDevice> device_;
   caf::actor_id id_;
 };
 

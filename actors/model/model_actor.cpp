@@ -1,4 +1,4 @@
-#include "actors/model/supervisors.hpp"
+#include "actors/model/model_actor.hpp"
 
 #include <caf/actor_registry.hpp>
 #include <caf/actor_system.hpp>
@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "actors/devices/supervised_device.hpp"
+#include "actors/devices/compute_device.hpp"
 #include "actors/model/request.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/scheduler/alarms.hpp"
@@ -51,7 +51,7 @@ class QuietActor : public caf::event_based_actor {
 
 class DeviceActor final : public QuietActor {
  public:
-  DeviceActor(caf::actor_config& config, std::shared_ptr<SupervisedDevice> device)
+  DeviceActor(caf::actor_config& config, std::shared_ptr<ComputeDevice> device)
       : QuietActor(config), device_(std::move(device)) {}
 
   caf::behavior make_behavior() override {
@@ -73,16 +73,16 @@ class DeviceActor final : public QuietActor {
  private:
   /// The timer runs only while requests do, so an idle runtime never wakes.
   void look_for_activity() {
-    auto quiet = SupervisedDevice::Activity::quiet;
-    if (device_->activity.compare_exchange_strong(quiet, SupervisedDevice::Activity::asleep)) {
+    auto quiet = ComputeDevice::Activity::quiet;
+    if (device_->activity.compare_exchange_strong(quiet, ComputeDevice::Activity::asleep)) {
       device_->trim();
     } else {
-      device_->activity = SupervisedDevice::Activity::quiet;
+      device_->activity = ComputeDevice::Activity::quiet;
       delayed_send(this, DeviceSupervisor::idle_time, caf::tick_atom::value);
     }
   }
 
-  std::shared_ptr<SupervisedDevice> device_;
+  std::shared_ptr<ComputeDevice> device_;
   std::set<caf::actor_addr> models_;
 };
 
@@ -177,13 +177,13 @@ void stop_actor(caf::actor_system& system, caf::actor_id id) noexcept {
 }  // namespace
 
 DeviceSupervisor::DeviceSupervisor(caf::actor_system& system,
-                                   std::shared_ptr<SupervisedDevice> device)
+                                   std::shared_ptr<ComputeDevice> device)
     : system_(system),
       device_(std::move(device)),
       id_(spawn_registered<DeviceActor>(system, device_)) {}
 
 void DeviceSupervisor::note_activity() const noexcept {
-  using enum SupervisedDevice::Activity;
+  using enum ComputeDevice::Activity;
   if (device_->activity.exchange(busy) != asleep) return;
   if (!try_send_to(system_, id_, caf::tick_atom::value)) device_->activity = asleep;
 }

@@ -7,7 +7,7 @@ namespace troupe::actors {
 
 /// What a device actor owns. Node actors use it directly, so that no tensor has to pass through the
 /// device's mailbox.
-class SupervisedDevice {
+class ComputeDevice {
  public:
   enum class Activity : std::uint8_t {
     /// The device actor has no timer running.
@@ -17,7 +17,7 @@ class SupervisedDevice {
     busy,
   };
 
-  virtual ~SupervisedDevice() = default;
+  virtual ~ComputeDevice() = default;
 
   /// Gives idle memory back to the system.
   virtual void trim() noexcept = 0;
