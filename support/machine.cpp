@@ -89,6 +89,14 @@ CpuSet::CpuSet(std::span<const int> numbers) {
 
 int CpuSet::count() const { return CPU_COUNT_S(sizeof mask_, mask_.data()); }
 
+std::vector<int> CpuSet::numbers() const {
+  std::vector<int> numbers;
+  for (int number = 0, wanted = count(); std::ssize(numbers) < wanted; ++number) {
+    if (CPU_ISSET_S(number, sizeof mask_, mask_.data()) != 0) numbers.push_back(number);
+  }
+  return numbers;
+}
+
 void CpuSet::adopt() const noexcept { sched_setaffinity(0, sizeof mask_, mask_.data()); }
 
 int usable_cpus(const ContainerLimits& limits) {

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace troupe {
 
@@ -29,6 +30,8 @@ class CpuSet {
   explicit CpuSet(std::span<const int> numbers);
 
   int count() const;
+  /// Rising.
+  std::vector<int> numbers() const;
   /// Keeps the calling thread to them.
   void adopt() const noexcept;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "actors/devices/work.hpp"
@@ -11,28 +12,31 @@ namespace troupe::actors {
 /// which also bounds how far the host can run ahead.
 class Backlog {
  public:
-  Backlog();
-  ~Backlog();
-
   /// Any of the frame's actors may call these. `work` may be null.
-  void add(const WorkPtr& work) noexcept;
-  /// Takes over a quiet frame of a body with its backlog, so that its owner need not wait.
-  void adopt(std::unique_ptr<Frame> body) noexcept;
+  void add(const WorkPtr& work) noexcept {
+    if (!work) return;
+    const std::scoped_lock lock(mutex_);
+    WorkPtr& last = work_[work->stream.number];
+    if (!last || last->number < work->number) last = work;
+  }
+  void add(const Backlog& other) noexcept {
+    for (const WorkPtr& work : other.work_) add(work);
+  }
 
   // For when the frame is quiet.
 
   /// Some work that is not done, or null.
-  WorkPtr unfinished() const noexcept;
-  /// Once nothing is unfinished, puts the adopted frames back in their pool.
-  void clear() noexcept;
+  WorkPtr unfinished() const noexcept {
+    const auto* const found =
+        std::ranges::find_if(work_, [](const WorkPtr& work) { return work && !work->is_done(); });
+    return found != work_.end() ? *found : nullptr;
+  }
+  void clear() noexcept { work_.fill(nullptr); }
 
  private:
   BriefMutex mutex_;
   /// The last on each stream.
   std::array<WorkPtr, DeviceStream::most> work_;
-  /// Each adopted frame holds the next as its `sibling_`.
-  std::unique_ptr<Frame> adopted_;
-  std::unique_ptr<Frame> sibling_;
 };
 
 }  // namespace troupe::actors

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "actors/devices/compute_device.hpp"
 #include "actors/scheduler/thread_pool.hpp"
@@ -8,19 +9,31 @@
 
 namespace troupe::actors {
 
-/// The threads that every node actor runs on, and the memory of the host.
-struct CpuDevice final : ComputeDevice {
-  CpuDevice(caf::actor_system& system, int slots, const CpuSet& cpus, std::size_t memory_limit,
-            Drive drive, bool is_synchronous)
-      : threads(system, slots, cpus, drive, is_synchronous),
-        memory(std::make_shared<BufferPool>(BufferPool::Options{memory_limit, most_idle_bytes})) {}
+/// A pool of threads on some cores, and a pool of the host's memory.
+class CpuDevice final : public ComputeDevice {
+ public:
+  struct Options {
+    ThreadPool::Options threads;
+    std::size_t memory_limit;
+  };
 
-  static constexpr std::size_t most_idle_bytes = std::size_t{1} << 30;
+  /// Shares out the machine between cpu:0, cpu:1 and so on. Throws for bad options.
+  static std::vector<Options> divide_machine(const RuntimeOptions& options, Drive drive);
 
-  void trim() noexcept override { memory->trim(); }
+  CpuDevice(int index, caf::actor_system& system, const Options& options);
+
+  CpuDevice& host() override { return *this; }
+  kernels::Context context(Precision precision = Precision::f32) {
+    return {threads, *memory, precision};
+  }
 
   ThreadPool threads;
-  std::shared_ptr<BufferPool> memory;
+  const std::shared_ptr<BufferPool> memory;
+
+ private:
+  RuntimeCounters count_memory() override;
+  void trim() noexcept override { memory->trim(); }
+  void stop() noexcept override { threads.stop(); }
 };
 
 }  // namespace troupe::actors

@@ -4,11 +4,14 @@ namespace troupe::actors {
 
 DeviceBuffer::DeviceBuffer(GpuDevice& device, DeviceStream* stream, std::size_t bytes)
     : Buffer(stream != nullptr ? stream->queue->allocate(bytes) : nullptr, bytes, Ownership::owned,
-             device.name()),
-      device_(device.shared_from_this()) {}
+             device.name),
+      device_(device.shared_from_this()) {
+  device.count_bytes(static_cast<std::ptrdiff_t>(bytes));
+}
 
 DeviceBuffer::~DeviceBuffer() {
   if (size() == 0) return;
+  device_->count_bytes(-static_cast<std::ptrdiff_t>(size()));
   DeviceStream* stream = ready_ ? &ready_->stream : nullptr;
   int busy_streams = 0;
   for (const WorkPtr& use : uses_) {

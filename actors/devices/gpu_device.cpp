@@ -15,25 +15,41 @@ const kernels::AcceleratorPlugin& cuda_plugin() {
 
 }  // namespace
 
-GpuDevice::GpuDevice(Device name, std::unique_ptr<kernels::Accelerator> accelerator,
-                             Drive drive)
-    : name_(name),
+GpuDevice::GpuDevice(Device called, std::unique_ptr<kernels::Accelerator> accelerator,
+                     CpuDevice& host, Drive drive)
+    : ComputeDevice(called),
+      host_(host),
       accelerator_(std::move(accelerator)),
       janitor_(accelerator_->make_queue()),
       pinned_(*accelerator_),
-      poller_(drive) {}
+      poller_(drive, [this](const Failure& why) { report_loss(why); }) {}
 
 DeviceStream& GpuDevice::choose_stream(std::span<const WorkPtr> causes) {
-  const auto take = [](DeviceStream& stream) -> DeviceStream& { return ++stream.unfinished, stream; };
+  const auto take = [](DeviceStream& stream) -> DeviceStream& {
+    return ++stream.unfinished, stream;
+  };
   for (const WorkPtr& cause : causes) {
     std::uint64_t end = cause->number;
     if (cause->stream.open_end.compare_exchange_strong(end, 0)) return take(cause->stream);
   }
   const std::scoped_lock lock(mutex_);
-  const auto idle = std::ranges::find(streams_, 0, [](DeviceStream& stream) { return stream.unfinished.load(); });
+  const auto idle =
+      std::ranges::find(streams_, 0, [](DeviceStream& stream) { return stream.unfinished.load(); });
   if (idle != streams_.end()) return take(*idle);
-  if (streams_.size() == DeviceStream::most) return take(streams_[next_to_share_++ % DeviceStream::most]);
+  if (streams_.size() == DeviceStream::most)
+    return take(streams_[next_to_share_++ % DeviceStream::most]);
   return take(streams_.emplace_back(streams_.size(), accelerator_->make_queue()));
+}
+
+void GpuDevice::count_bytes(std::ptrdiff_t bytes) noexcept {
+  const std::size_t now = bytes_in_use_ += bytes;
+  std::size_t most = most_bytes_in_use_;
+  while (most < now && !most_bytes_in_use_.compare_exchange_weak(most, now)) {
+  }
+}
+
+RuntimeCounters GpuDevice::count_memory() {
+  return {.memory_in_use = bytes_in_use_, .peak_memory = most_bytes_in_use_};
 }
 
 void GpuDevice::trim() noexcept {

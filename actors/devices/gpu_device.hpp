@@ -3,20 +3,22 @@
 #include <deque>
 #include <span>
 
-#include "actors/devices/pinned_pool.hpp"
 #include "actors/devices/compute_device.hpp"
+#include "actors/devices/pinned_pool.hpp"
 #include "actors/devices/poller.hpp"
 
 namespace troupe::actors {
 
-/// An accelerator with its streams and its memory. Node actors run on the CPU's threads, and only add
-/// commands to the streams. Tensors keep it alive, so they may outlast their runtime.
-class GpuDevice final : public ComputeDevice,
-                            public std::enable_shared_from_this<GpuDevice> {
+/// An accelerator with its streams and its memory. Node actors run on the CPU's threads, and only
+/// add commands to the streams. Tensors keep it alive, so they may outlast their runtime.
+class GpuDevice final : public ComputeDevice, public std::enable_shared_from_this<GpuDevice> {
  public:
-  GpuDevice(Device name, std::unique_ptr<kernels::Accelerator> accelerator, Drive drive);
+  GpuDevice(Device called, std::unique_ptr<kernels::Accelerator> accelerator, CpuDevice& host,
+            Drive drive);
 
-  Device name() const { return name_; }
+  CpuDevice& host() override { return host_; }
+  GpuDevice* as_gpu() override { return this; }
+
   kernels::Accelerator& accelerator() const { return *accelerator_; }
   PinnedPool& pinned() { return pinned_; }
   Poller& poller() { return poller_; }
@@ -27,13 +29,20 @@ class GpuDevice final : public ComputeDevice,
   /// there, or else an idle one. A chain thus stays on a stream, and branches and requests part.
   DeviceStream& choose_stream(std::span<const WorkPtr> causes);
 
-  void trim() noexcept override;
+  /// For a buffer that is made, or with a negative size for one that is freed.
+  void count_bytes(std::ptrdiff_t bytes) noexcept;
 
   /// What the arenas of recordings hold.
   std::atomic<std::size_t> recorded_bytes = 0;
 
  private:
-  const Device name_;
+  RuntimeCounters count_memory() override;
+  void trim() noexcept override;
+  void stop() noexcept override { poller_.stop(); }
+
+  CpuDevice& host_;
+  std::atomic<std::size_t> bytes_in_use_ = 0;
+  std::atomic<std::size_t> most_bytes_in_use_ = 0;
   const std::unique_ptr<kernels::Accelerator> accelerator_;
   const std::unique_ptr<kernels::Queue> janitor_;
   PinnedPool pinned_;

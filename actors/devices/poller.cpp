@@ -2,7 +2,8 @@
 
 namespace troupe::actors {
 
-Poller::Poller(Drive drive) {
+Poller::Poller(Drive drive, std::function<void(const Failure&)> on_loss)
+    : on_loss_(std::move(on_loss)) {
   if (drive == Drive::threads) thread_ = std::thread([this] { watch(); });
 }
 
@@ -15,14 +16,14 @@ void Poller::add(WorkPtr work) noexcept {
   if (unfinished_++ == 0) changed_.notify_one();
 }
 
-bool Poller::listen(Work& work, Listener& listener) noexcept {
+Completion& Poller::await(Work& work) noexcept {
   const std::scoped_lock lock(mutex_);
-  if (work.is_done()) return false;
-  listener.next_ = std::exchange(work.listeners_, &listener);
-  ++listeners_;
-  last_listened_ = Clock::now();
-  changed_.notify_one();
-  return true;
+  if (!std::exchange(work.is_awaited_, true)) {
+    ++awaited_;
+    last_awaited_ = Clock::now();
+    changed_.notify_one();
+  }
+  return work.done_;
 }
 
 bool Poller::conclude_first(Pending& pending) noexcept {
@@ -31,16 +32,16 @@ bool Poller::conclude_first(Pending& pending) noexcept {
   lock.unlock();
   if (!work || !work->try_conclude()) return false;
 
+  if (work->failure_ && work->failure_->code() == ErrorCode::device_lost) on_loss_(work->failure_);
+
   lock.lock();
-  work->done_.store(true, std::memory_order_release);
   pending.first = std::move(work->next_in_stream_);
   --work->stream.unfinished;
   --unfinished_;
-  Listener* next = std::exchange(work->listeners_, nullptr);
-  for (const Listener* listener = next; listener != nullptr; listener = listener->next_)
-    --listeners_;
+  // From now on, awaiting it changes nothing here.
+  if (std::exchange(work->is_awaited_, true)) --awaited_;
   lock.unlock();
-  while (next != nullptr) std::exchange(next, next->next_)->wake();
+  work->done_.complete();
   return true;
 }
 
@@ -70,8 +71,8 @@ void Poller::watch() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return unfinished_ > 0 || stopping_; });
     if (unfinished_ == 0) return;
-    if (listeners_ == 0 || Clock::now() > last_listened_ + eager_time) {
-      changed_.wait_for(lock, listeners_ == 0 ? long_sleep : short_sleep);
+    if (awaited_ == 0 || Clock::now() > last_awaited_ + eager_time) {
+      changed_.wait_for(lock, awaited_ == 0 ? long_sleep : short_sleep);
     } else {
       lock.unlock();
       std::this_thread::yield();

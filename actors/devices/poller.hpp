@@ -14,16 +14,15 @@ namespace troupe::actors {
 class Poller {
  public:
   /// A stepped one has no thread, and looks only when `poll` is called.
-  explicit Poller(Drive drive);
+  Poller(Drive drive, std::function<void(const Failure&)> on_loss);
   Poller(const Poller&) = delete;
   Poller& operator=(const Poller&) = delete;
   ~Poller() { stop(); }
 
   /// The caller holds the stream's mutex.
   void add(WorkPtr work) noexcept;
-  /// Returns false, and does nothing, if the work is done. Otherwise the listener may have been
-  /// woken by the time it returns.
-  bool listen(Work& work, Listener& listener) noexcept;
+  /// The end of `work`, for which it now polls eagerly.
+  Completion& await(Work& work) noexcept;
 
   /// Looks at each stream once. Returns false if there was no work to look at.
   bool poll() noexcept;
@@ -43,12 +42,13 @@ class Poller {
   void watch();
   bool conclude_first(Pending& pending) noexcept;
 
+  const std::function<void(const Failure&)> on_loss_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::array<Pending, DeviceStream::most> streams_;
   std::size_t unfinished_ = 0;
-  std::size_t listeners_ = 0;
-  Clock::time_point last_listened_;
+  std::size_t awaited_ = 0;
+  Clock::time_point last_awaited_;
   bool stopping_ = false;
   std::thread thread_;
 };

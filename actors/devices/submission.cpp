@@ -96,10 +96,7 @@ void Submission::watch(FaultWatch watch) {
 }
 
 kernels::Fault* Submission::watch(Explain explain) {
-  FaultWatch fresh = culprit;
-  fresh.explain = std::move(explain);
-  fresh.slot = device_.pinned().allocate(sizeof(kernels::Fault));
-  watch(std::move(fresh));
+  watch({blame, std::move(explain), device_.pinned().allocate(sizeof(kernels::Fault))});
   return &watches_.back().fault();
 }
 

@@ -20,8 +20,8 @@ class Download {
   Tensor pinned_;
 };
 
-/// Gathers one actor's commands into pieces of work. The first command of a piece takes a stream, and
-/// `finish` gives it back, so a node that only makes a view costs the device nothing.
+/// Gathers one actor's commands into pieces of work. The first command of a piece takes a stream,
+/// and `finish` gives it back, so a node that only makes a view costs the device nothing.
 class Submission final : public kernels::Offload {
  public:
   /// Each piece of work goes into `backlog`, if there is one.
@@ -65,8 +65,8 @@ class Submission final : public kernels::Offload {
   void copy(const Tensor& source, const Tensor& target) override;
   kernels::Fault* watch(Explain explain) override;
 
-  /// Who is blamed for the faults of kernels.
-  FaultWatch culprit;
+  /// For the faults of kernels.
+  Blame blame;
 
  private:
   void order_after(const Work& cause);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/nodes/frame.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -31,9 +30,7 @@ Failure Work::find_failure() const {
   }
   for (const FaultWatch& watch : watches_) {
     if (watch.fault().raised == 0) continue;
-    return std::make_shared<Error>(watch.node->label.explain(watch.explain(watch.fault()),
-                                                             watch.call->inference().inputs(),
-                                                             watch.frame->path() + watch.path));
+    return std::make_shared<Error>(watch.blame(watch.explain(watch.fault())));
   }
   return nullptr;
 }

@@ -1,18 +1,17 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <vector>
 
+#include "actors/scheduler/completion.hpp"
 #include "kernels/accelerator.hpp"
 #include "kernels/offload.hpp"
 
 namespace troupe::actors {
 
-class Frame;
-struct PlanNode;
 class Work;
 using WorkPtr = std::shared_ptr<Work>;
 using Failure = std::shared_ptr<const Error>;
@@ -35,33 +34,18 @@ struct DeviceStream {
   std::atomic<int> unfinished = 0;
 };
 
-/// A fault that some work may raise, and the node to blame. What it points to does not change until
-/// the work is done, since the frame is not reused until then.
+/// Adds to a kernel's error which node it was, and where.
+using Blame = std::function<Error(const Error&)>;
+
+/// A fault that some work may raise. What `blame` refers to does not change until the work is done,
+/// since the frame is not reused until then.
 struct FaultWatch {
-  const Frame* frame = nullptr;
-  /// For a node inside a recorded branch, the way there from the frame.
-  std::string path{};
-  const PlanNode* node = nullptr;
-  const kernels::Call* call = nullptr;
+  Blame blame{};
   kernels::Offload::Explain explain{};
   /// Pinned memory that holds the fault.
   BufferRef slot{};
 
   kernels::Fault& fault() const { return *reinterpret_cast<kernels::Fault*>(slot->data()); }
-};
-
-/// An actor that waits for work, without holding a thread.
-class Listener {
- public:
-  /// Called once, on the poller's thread.
-  virtual void wake() noexcept = 0;
-
- protected:
-  ~Listener() = default;
-
- private:
-  friend class Poller;
-  Listener* next_ = nullptr;
 };
 
 /// The commands of one node's firing. It is the ready event of the tensors that they write.
@@ -73,7 +57,7 @@ class Work {
  public:
   explicit Work(DeviceStream& on) : stream(on) {}
 
-  bool is_done() const { return done_.load(std::memory_order_acquire); }
+  bool is_done() const { return done_.is_done(); }
   /// Null unless it is done and has failed.
   Failure failure() const { return is_done() ? failure_ : nullptr; }
   /// Holds back the later commands of another stream until it is done.
@@ -99,11 +83,11 @@ class Work {
   /// Memory that the device's own ordering does not protect.
   std::vector<BufferRef> held_;
   Failure failure_;
-  std::atomic<bool> done_ = false;
+  Completion done_;
 
   // The poller's mutex guards these.
   WorkPtr next_in_stream_;
-  Listener* listeners_ = nullptr;
+  bool is_awaited_ = false;
 };
 
 }  // namespace troupe::actors

@@ -17,16 +17,23 @@ namespace {
 
 using actors::VersionPtr;
 
+void require_holds_arrays(Device device) {
+  if (device == memory_of(device)) return;
+  fail(ErrorCode::no_device,
+       "an array lives on cpu or on a GPU, and {} is only for models and stages",
+       to_string(device));
+}
+
 /// Calls outlast their caller's promise to leave borrowed memory alone, so on the CPU it is copied.
 Tensor hold(actors::RuntimeCore& runtime, const Tensor& value, Device device) {
+  require_holds_arrays(device);
   Tensor moved = runtime.transfer(value, device);
   if (!is_on_host(moved)) return moved;
-  return kernels::for_application({runtime.device->threads, *runtime.device->memory}, moved)
-      .tensor();
+  return kernels::for_application(runtime.cpu().context(), moved).tensor();
 }
 
 actors::Dispatcher::Glimpse look_at(const Array& array) {
-  return ArrayAccess::cell(array).runtime->dispatcher->look_at(array);
+  return ArrayAccess::cell(array).runtime->feature<actors::Dispatcher>().look_at(array);
 }
 
 /// Waits for it, and throws its failure.
@@ -70,7 +77,9 @@ Array Runtime::array(const SparseTensor& value) const {
                            actors::make_version(held));
 }
 
-void Runtime::wait_all() const { RuntimeAccess::core(*this)->dispatcher->wait_all(); }
+void Runtime::wait_all() const {
+  RuntimeAccess::core(*this)->feature<actors::Dispatcher>().wait_all();
+}
 
 DType Array::dtype() const { return ArrayAccess::cell(*this).type.dtype; }
 Storage Array::storage() const { return storage_of(ArrayAccess::cell(*this).type.kind); }
@@ -114,13 +123,15 @@ void Array::assign(const Tensor& value) const {
   const Type given = Type::of(value);
   require(given == type || (given.dtype == type.dtype && !actors::is_settled(type)),
           "an array of {} cannot be assigned {}", type, given);
-  cell.runtime->dispatcher->overwrite(*this, hold(*cell.runtime, value, cell.device));
+  cell.runtime->feature<actors::Dispatcher>().overwrite(*this,
+                                                        hold(*cell.runtime, value, cell.device));
 }
 
 Array Array::copy_to(Device device) const {
   const Cell& cell = ArrayAccess::cell(*this);
   if (device == cell.device || actors::Tracing::current() != nullptr)
     return actors::snapshot(*this);
+  require_holds_arrays(device);
   // A plan for a GPU takes its inputs on either side, so this is a graph that only passes one on.
   require(storage() == Storage::dense, "a sparse array stays on the CPU");
   if (device != Device()) require_accelerated(dtype(), device);
@@ -132,7 +143,8 @@ Array Array::copy_to(Device device) const {
   graph.add_output({"", output->type}, output);
   const CompileOptions options{.device = device == Device() ? cell.device : device,
                                .outputs_stay_on_device = device != Device()};
-  const Arrays moved = cell.runtime->dispatcher->issue(graph, options, {&source, 1}, cell);
+  const Arrays moved =
+      cell.runtime->feature<actors::Dispatcher>().issue(graph, options, {&source, 1}, cell);
   if (actors::Recorder* const recorder = actors::Recorder::current()) {
     recorder->add({recorder->slot_of(source)}, moved, [home = cell.device](const Arrays& seeds) {
       return Arrays{actors::dense(seeds.front()).copy_to(home)};

@@ -58,7 +58,7 @@ void perform(const Call& call) {
   require_together(call, home);
   Recorder* const recorder = Recorder::current();
   if (recorder != nullptr && !call.op.traits().opaque && recorder->issue(call, home)) return;
-  home.runtime->dispatcher->issue(call, home);
+  home.runtime->feature<Dispatcher>().issue(call, home);
 }
 
 Arrays perform(const ir::Op& op, std::span<const Array> inputs, std::span<const Array> given,
@@ -76,7 +76,7 @@ Arrays perform(const ir::Op& op, std::span<const Array> inputs, std::span<const 
 Array snapshot(const Array& array) {
   if (Tracing* const tracing = Tracing::current()) return tracing->snapshot(array);
   const Array::Cell& cell = ArrayAccess::cell(array);
-  auto [type, version] = cell.runtime->dispatcher->look_at(array);
+  auto [type, version] = cell.runtime->feature<Dispatcher>().look_at(array);
   Array copy = ArrayAccess::make(cell.runtime, cell.device, type, std::move(version));
   if (Recorder* const recorder = Recorder::current()) recorder->note_copy(copy, array);
   return copy;

@@ -30,9 +30,8 @@ CompiledCall::CompiledCall(RuntimeCore& runtime, const ir::Graph& graph,
       is_settled(std::ranges::all_of(outputs, actors::is_settled)),
       device(options.device),
       outputs_stay(options.outputs_stay_on_device),
-      gpu(runtime.gpu(device)),
       plan(plan_for(lower(graph, runtime, options), runtime, options)),
-      frames(plan, runtime.device->threads) {}
+      frames(plan, runtime.cpu().threads) {}
 
 Device CompiledCall::device_of(const Type& type) const {
   return outputs_stay && ir::can_be_offloaded(type) ? device : Device();

@@ -25,7 +25,6 @@ class alignas(64) CompiledCall {
   const bool is_settled;
   const Device device;
   const bool outputs_stay;
-  const RuntimeCore::Gpu* const gpu;
   const std::shared_ptr<const Plan> plan;
   alignas(64) FramePool frames;
 };

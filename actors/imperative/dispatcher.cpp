@@ -135,7 +135,7 @@ std::vector<Type> Dispatcher::refine(const Call& call, const CompiledCall& compi
 void Dispatcher::enqueue(std::shared_ptr<CompiledCall> compiled, std::span<const Type> types,
                          std::span<const Array> inputs, std::span<Array> outputs,
                          const Array::Cell& home, Lock& lock) {
-  ThreadPool& threads = runtime_.device->threads;
+  ThreadPool& threads = runtime_.cpu().threads;
   const CompiledCall& where = *compiled;
   std::unique_ptr<Invocation> invocation(
       new (slabs_) Invocation(runtime_, ledger_, std::move(compiled), where.plan->entries.size()));
@@ -174,14 +174,14 @@ void Dispatcher::enqueue(std::shared_ptr<CompiledCall> compiled, std::span<const
   const Job* const origin = invocation->origin;
   invocation.release()->start();
   if (!threads.is_synchronous()) return;
-  threads.work_until(origin, outcome.has_ended);
+  threads.work_until(origin, outcome.ended);
   if (!outcome.failure) return;
   outcome.failure->is_thrown = true;
   throw Error(*outcome.failure->error);
 }
 
 void Dispatcher::require_open() const {
-  if (runtime_.gate.is_closed()) fail(ErrorCode::shut_down, "the runtime has shut down");
+  if (runtime_.gate().is_closed()) fail(ErrorCode::shut_down, "the runtime has shut down");
 }
 
 Dispatcher::Glimpse Dispatcher::look_at(const Array& array) {
@@ -202,8 +202,7 @@ void Dispatcher::overwrite(const Array& array, Tensor value) {
 }
 
 Ledger::Period Dispatcher::drain() {
-  const ThreadPool::Blocking slot;
-  const std::scoped_lock turn(draining_);
+  const std::unique_lock turn = wait_for_lock(draining_);
   Lock lock(mutex_);
   const Ledger::Period period = ledger_.close_period();
   lock.unlock();

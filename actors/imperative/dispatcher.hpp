@@ -11,7 +11,7 @@ namespace troupe::actors {
 
 /// Puts a runtime's imperative calls in one order. Each takes the versions that its inputs have,
 /// and gives its outputs new ones, in one step. The application's code never runs under its mutex.
-class Dispatcher {
+class Dispatcher final : public Feature {
  public:
   struct Glimpse {
     Type type;
@@ -31,8 +31,8 @@ class Dispatcher {
   void overwrite(const Array& array, Tensor value);
 
   void wait_all();
-  /// Call once the gate is closed. Waits for the calls in flight, and destroys the frames.
-  void stop();
+  /// Waits for the calls in flight, and destroys the frames.
+  void stop() override;
 
  private:
   using Lock = std::unique_lock<BriefMutex>;

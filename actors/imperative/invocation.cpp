@@ -10,7 +10,7 @@ namespace troupe::actors {
 
 Invocation::Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<CompiledCall> compiled,
                        std::size_t input_count)
-    : Execution(runtime.gate),
+    : Execution(compiled->plan->device->gate),
       runtime_(runtime),
       ledger_(ledger),
       compiled_(std::move(compiled)),
@@ -39,7 +39,7 @@ void Invocation::wake(ExecutionUnit* unit) noexcept {
   if (unit != nullptr && outcome_ == nullptr && !unit->owes_a_turn()) {
     unit->wake(*this);
   } else {
-    runtime_.device->threads.post(*this);
+    runtime_.cpu().threads.post(*this);
   }
 }
 
@@ -49,6 +49,7 @@ void Invocation::run(ExecutionUnit& unit) noexcept {
   }
   try {
     if (is_stopped()) throw why_stopped();
+    if (compiled_->device != Device()) pass_ = compiled_->plan->device->gate.enter();
     frame_ = compiled_->frames.take(*compiled_->plan);
   } catch (...) {
     return finish(ledger_.note_failure(ticket, current_failure()), unit);
@@ -64,7 +65,7 @@ void Invocation::offer_destinations() {
     if (!predecessors()[output]) continue;
     Value old = Version::consume(std::move(predecessors()[output]));
     Tensor memory = ValueAccess::take_tensor(old);
-    if (memory && compiled_->gpu == nullptr && is_sole_owner(memory)) {
+    if (memory && !pass_ && is_sole_owner(memory)) {
       frame_->destination(output) = std::move(memory);
     }
   }
@@ -106,10 +107,10 @@ void Invocation::finish(const std::shared_ptr<CallFailure>& failure, ExecutionUn
     }
     is_followed |= Version::publish(std::move(output), unit);
   }
-  if (!is_followed) runtime_.note_activity(compiled_->gpu);
+  if (!is_followed) compiled_->plan->device->note_activity();
   if (outcome_ != nullptr) {
     outcome_->failure = failure;
-    outcome_->has_ended = true;
+    outcome_->ended.complete();
   }
   // The runtime may shut down as soon as the end has been noted, so the compiled call goes first.
   Ledger& ledger = ledger_;

@@ -9,11 +9,11 @@ namespace troupe::actors {
 
 /// One imperative call, from when it is issued until its outputs are ready. It waits for its
 /// operands without a thread or a frame, and deletes itself at the end.
-class Invocation final : public Execution, private Version::Waiter {
+class Invocation final : public Execution, private Waiter {
  public:
   /// How it ended, for a caller that runs it.
   struct Outcome {
-    std::atomic<bool> has_ended = false;
+    Completion ended;
     std::shared_ptr<CallFailure> failure;
   };
 
@@ -63,6 +63,8 @@ class Invocation final : public Execution, private Version::Waiter {
   /// How many of the operands it has waited for.
   std::size_t awaited_ = 0;
   std::vector<std::pair<std::size_t, Type>> expected_;
+  /// Only of a GPU, which may be lost. The runtime waits for the ledger before it stops.
+  Gate::Pass pass_;
   std::unique_ptr<Frame> frame_;
   Outcome* outcome_ = nullptr;
 };

@@ -10,7 +10,7 @@ Ledger::Period Ledger::close_period() noexcept {
 void Ledger::note_end(const Ticket& ticket) noexcept {
   if (++ended_[ticket.period] != awaited_[ticket.period]) return;
   const std::scoped_lock lock(mutex_);
-  drained_.notify_all();
+  drained_.notify();
 }
 
 void Ledger::wait_out(const Period& period) {

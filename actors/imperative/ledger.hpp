@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
 #include <map>
 #include <mutex>
 
@@ -57,7 +56,7 @@ class Ledger {
   alignas(64) std::array<std::atomic<std::uint64_t>, 2> ended_{};
   std::array<std::atomic<std::uint64_t>, 2> awaited_{};
   std::mutex mutex_;
-  std::condition_variable drained_;
+  Condition drained_;
   std::map<std::uint64_t, std::shared_ptr<CallFailure>> failures_;
   std::atomic<std::uint64_t> settled_calls_ = 0;
   /// For when there is no memory to make another.

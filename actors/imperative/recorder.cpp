@@ -16,7 +16,7 @@ namespace {
 thread_local Recorder* innermost_recorder = nullptr;
 
 Dispatcher::Glimpse glimpse_of(const Array& array) {
-  return ArrayAccess::cell(array).runtime->dispatcher->look_at(array);
+  return ArrayAccess::cell(array).runtime->feature<Dispatcher>().look_at(array);
 }
 
 /// Its value, if shape rules may want that and it is at hand.
@@ -73,10 +73,10 @@ struct Recorder::Prepared {
   }
 
   Arrays issue(bool forward, std::span<const Array> inputs, const Array::Cell& home) const {
-    return home.runtime->dispatcher->issue(forward ? pullback.forward : pullback.backward,
-                                           {.device = home.device, .outputs_stay_on_device = true},
-                                           inputs, home,
-                                           key.empty() ? key : key + (forward ? 'f' : 'b'));
+    return home.runtime->feature<Dispatcher>().issue(
+        forward ? pullback.forward : pullback.backward,
+        {.device = home.device, .outputs_stay_on_device = true}, inputs, home,
+        key.empty() ? key : key + (forward ? 'f' : 'b'));
   }
 
   const std::size_t output_count;
@@ -191,7 +191,7 @@ bool Recorder::issue(const Call& call, const Array::Cell& home) {
       target = results[index];
       continue;
     }
-    home.runtime->dispatcher->issue(
+    home.runtime->feature<Dispatcher>().issue(
         {ir::Op(ops::Identity{}), {&results[index], 1}, {&target, 1}, def.name}, home);
     note_copy(target, results[index]);
   }

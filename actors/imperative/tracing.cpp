@@ -36,7 +36,7 @@ Symbol Tracing::symbol_of(const Array& array) {
           "control flow on {} is given an array on {}; copy_to moves an array",
           to_string(home.device), to_string(cell.device));
 
-  const auto [type, version] = cell.runtime->dispatcher->look_at(array);
+  const auto [type, version] = cell.runtime->feature<Dispatcher>().look_at(array);
   const Recorder* const recorder = Recorder::current();
   const History::Slot slot = recorder != nullptr ? recorder->slot_of(array) : std::nullopt;
   Symbol& known = captured_[{version.get(), slot}];
@@ -111,9 +111,9 @@ Arrays Tracing::run(const Symbols& results) {
       recorder != nullptr && recorder->issue(GraphAccess::ir(graph_), inputs_, outputs, home)) {
     return outputs;
   }
-  return home.runtime->dispatcher->issue(GraphAccess::ir(graph_),
-                                         {.device = home.device, .outputs_stay_on_device = true},
-                                         inputs_, home);
+  return home.runtime->feature<Dispatcher>().issue(
+      GraphAccess::ir(graph_), {.device = home.device, .outputs_stay_on_device = true}, inputs_,
+      home);
 }
 
 }  // namespace troupe::actors

@@ -2,14 +2,13 @@
 
 #include "actors/nodes/execution.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {
 
 /// Ends an event, and then deletes itself.
-class Announcer final : public Version::Waiter {
+class Announcer final : public Waiter {
  public:
   Announcer(VersionPtr version, Event event)
       : version_(std::move(version)), event_(std::move(event)) {}
@@ -30,24 +29,7 @@ class Announcer final : public Version::Waiter {
   Event event_;
 };
 
-class Nobody final : public Version::Waiter {
-  void wake(ExecutionUnit* /*unit*/) noexcept override {}
-};
-
-constinit Nobody nobody;
-
 }  // namespace
-
-Version::Waiter* Version::published() { return &nobody; }
-
-bool Version::listen(Waiter& waiter) noexcept {
-  waiter.next_ = waiters_.load(std::memory_order_acquire);
-  while (waiter.next_ != published()) {
-    if (waiters_.compare_exchange_weak(waiter.next_, &waiter, std::memory_order_acq_rel))
-      return true;
-  }
-  return false;
-}
 
 void Version::wait() {
   if (is_ready()) return;
@@ -55,24 +37,11 @@ void Version::wait() {
   require(inside == nullptr ||
               !inside->is_within([&](const Execution& outer) { return &outer == writer_; }),
           "an operator cannot wait for an array that it writes");
-  const ThreadPool::Blocking slot;
-  if (!spin_until([&] { return is_ready(); })) event_for(this).wait();
+  published_.wait_eagerly();
 }
 
 bool Version::publish(VersionPtr version, ExecutionUnit& unit) noexcept {
-  Waiter* newest = version->waiters_.exchange(published(), std::memory_order_acq_rel);
-  version.reset();
-  Waiter* oldest = nullptr;
-  while (newest != nullptr) {
-    Waiter* const waiter = std::exchange(newest, newest->next_);
-    waiter->next_ = std::exchange(oldest, waiter);
-  }
-  const bool had_waiters = oldest != nullptr;
-  // The first goes on from here, and the others queue for whichever thread is free.
-  for (ExecutionUnit* room = &unit; oldest != nullptr; room = nullptr) {
-    std::exchange(oldest, oldest->next_)->wake(room);
-  }
-  return had_waiters;
+  return version->published_.complete(&unit, [&] { version.reset(); });
 }
 
 Value Version::consume(VersionPtr version) noexcept {

@@ -4,6 +4,7 @@
 #include <caf/intrusive_ptr.hpp>
 #include <memory>
 
+#include "actors/scheduler/completion.hpp"
 #include "troupe/error.hpp"
 #include "troupe/event.hpp"
 #include "troupe/value.hpp"
@@ -11,7 +12,6 @@
 namespace troupe::actors {
 
 class Execution;
-class ExecutionUnit;
 
 /// The error of one imperative call. Its outputs share it, and so do those of the calls that it
 /// kept from running.
@@ -27,28 +27,13 @@ struct CallFailure {
 /// waits for the readers of the old one.
 class Version {
  public:
-  class Waiter {
-   public:
-    /// Called once. `unit` is the calling thread's if it has room for another job, or else null.
-    virtual void wake(ExecutionUnit* unit) noexcept = 0;
-
-   protected:
-    ~Waiter() = default;
-
-   private:
-    friend class Version;
-    Waiter* next_ = nullptr;
-  };
-
   /// One that `writer` will publish.
   explicit Version(const Execution* writer) : writer_(writer) {}
-  explicit Version(Value known) : value(std::move(known)), waiters_(published()) {}
+  explicit Version(Value known) : value(std::move(known)), published_(true) {}
 
-  bool is_ready() const { return waiters_.load(std::memory_order_acquire) == published(); }
-  /// Returns false, and does nothing, if it is ready. Otherwise the waiter may have been woken by
-  /// the time it returns.
-  bool listen(Waiter& waiter) noexcept;
-  /// Blocks until it is ready, with the thread's slot given back.
+  bool is_ready() const { return published_.is_done(); }
+  bool listen(Waiter& waiter) noexcept { return published_.listen(waiter); }
+  /// Throws inside the operator that writes it.
   void wait();
   /// Makes a version ready once its value or its failure has been set, and lets go of it before its
   /// waiters run. Returns whether there were any.
@@ -61,9 +46,6 @@ class Version {
   std::shared_ptr<CallFailure> failure;
 
  private:
-  /// Stands in the place of the first waiter.
-  static Waiter* published();
-
   bool is_unique() const { return references_.load(std::memory_order_acquire) == 1; }
   friend void intrusive_ptr_add_ref(Version* version) {
     version->references_.fetch_add(1, std::memory_order_relaxed);
@@ -76,7 +58,7 @@ class Version {
 
   /// Only for telling it from others.
   const Execution* writer_ = nullptr;
-  std::atomic<Waiter*> waiters_ = nullptr;
+  Completion published_;
   std::atomic<std::size_t> references_ = 1;
 };
 

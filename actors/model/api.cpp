@@ -33,11 +33,6 @@ const std::shared_ptr<actors::LoadedModel>& RuntimeAccess::loaded(const Model& m
   return unmoved(model.loaded_);
 }
 
-Runtime::Runtime(const RuntimeOptions& options) : Runtime(options, actors::Drive::threads) {}
-
-Runtime::Runtime(const RuntimeOptions& options, actors::Drive drive)
-    : core_(guarded([&] { return std::make_shared<actors::RuntimeCore>(options, drive); })) {}
-
 Runtime::Runtime(Runtime&&) noexcept = default;
 
 Runtime& Runtime::operator=(Runtime&& other) noexcept {
@@ -57,7 +52,7 @@ Runtime::~Runtime() {
     return;
   }
   // Shutting down waits for this very thread.
-  core_->gate.close();
+  core_->close();
   try {
     std::thread([core = core_] { core->shut_down(); }).detach();
   } catch (...) {
@@ -85,20 +80,12 @@ std::shared_ptr<Observer> Runtime::detach(ObserverHandle handle) const {
   return checked(core_)->watchers.detach(handle);
 }
 
-int Runtime::threads() const { return unmoved(core_)->device->threads.count(); }
+int Runtime::threads() const { return unmoved(core_)->cpu().threads.count(); }
 
-RuntimeCounters Runtime::counters() const {
-  const actors::RuntimeCore& core = *checked(core_);
-  BufferPool& memory = *core.device->memory;
-  // In this order, so that no request counts as ended that does not count as made.
-  const std::uint64_t succeeded = core.requests.succeeded;
-  const std::uint64_t failed = core.requests.failed;
-  return {.requests_in_flight = core.requests.made - succeeded - failed,
-          .memory_in_use = memory.bytes_in_use(),
-          .memory_idle = memory.bytes_idle(),
-          .peak_memory = memory.most_bytes_in_use(),
-          .requests_succeeded = succeeded,
-          .requests_failed = failed};
+RuntimeCounters Runtime::counters() const { return checked(core_)->counters(); }
+
+RuntimeCounters Runtime::counters(Device device) const {
+  return guarded([&] { return checked(core_)->device(device)->counters(); });
 }
 
 Outputs Model::run(Inputs inputs, const RequestOptions& options) const {

@@ -1,10 +1,9 @@
 #include "troupe/event.hpp"
 
-#include <condition_variable>
 #include <mutex>
 #include <vector>
 
-#include "actors/scheduler/thread_pool.hpp"
+#include "actors/scheduler/completion.hpp"
 #include "support/fail.hpp"
 #include "support/fork.hpp"
 
@@ -31,13 +30,13 @@ struct Event::State {
     ending = status = failure ? Status::failed : Status::succeeded;
     ++endings;
     const std::vector<Callback> due = std::exchange(callbacks, {});
-    ended.notify_all();
+    ended.notify();
     lock.unlock();
     for (const Callback& callback : due) call_guarded(callback, event);
   }
 
   std::mutex mutex;
-  std::condition_variable ended;
+  actors::Condition ended;
   Status status = Status::initialized;
   /// The process in which the work was scheduled.
   ProcessBound scheduler;
@@ -79,11 +78,9 @@ void Event::finish(const std::optional<std::string>& failure) const {
 
 Event::Status Event::wait() const {
   State& shared = state();
-  std::optional<actors::ThreadPool::Blocking> slot;
   std::unique_lock lock(shared.mutex);
   if (shared.has_ended()) return shared.status;
   if (shared.status == Status::scheduled) shared.scheduler.require_own_process();
-  slot.emplace();
   shared.ended.wait(lock, [&, seen = shared.endings] { return shared.endings != seen; });
   return shared.ending;
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/cluster/client/cluster.hpp"
-#include "actors/cluster/client/deploy.hpp"
 #include "actors/nodes/observing/monitoring.hpp"
 #include "graph/builder/builder.hpp"
 #include "graph/serialization/stored_weights.hpp"
@@ -32,10 +30,10 @@ class Turn final : Line::Member {
   ~Turn() { line_.leave(*this); }
 
  private:
-  void take_turn() noexcept override { came_.finish(); }
+  void wake(ExecutionUnit* /*unit*/) noexcept override { came_.complete(); }
 
   Line& line_;
-  Event came_;
+  Completion came_;
 };
 
 }  // namespace
@@ -45,8 +43,8 @@ LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph,
     : runtime(std::move(core)),
       options(std::move(compile_options)),
       written(std::move(graph)),
-      width(runtime->device->threads.count()),
-      bound(ir::bind_custom_nodes(GraphAccess::ir(written), options.device)),
+      width(runtime->device(options.device)->host().threads.count()),
+      bound(ir::bind_custom_nodes(GraphAccess::ir(written), memory_of(options.device))),
       line(bound ? std::make_shared<Line>() : nullptr),
       program(runtime, lower(source(), *runtime, options), options, false) {}
 
@@ -55,16 +53,16 @@ LoadedModel::LoadedModel(std::shared_ptr<RuntimeCore> core, Graph graph,
     : runtime(std::move(core)),
       options(std::move(compile_options)),
       written(std::move(graph)),
-      cluster(std::move(deployed.cluster)),
+      deployment(std::move(deployed.deployment)),
       width(deployed.width),
       line(ir::has_stateful_node(deployed.graph) ? std::make_shared<Line>() : nullptr),
       affinity(new_affinity()),
       program(runtime, std::move(deployed.graph),
               {.loop_window = options.loop_window != 0 ? options.loop_window : width}, false,
-              cluster.get()) {}
+              deployment.get()) {}
 
 std::shared_ptr<Affinity> LoadedModel::new_affinity() const {
-  if (!cluster || !line) return nullptr;
+  if (!deployment || !line) return nullptr;
   // Replicas have a state each, so only a stream's own requests need take turns.
   return std::make_shared<Affinity>(Affinity{options.replicate ? std::make_shared<Line>() : line});
 }
@@ -82,9 +80,9 @@ std::shared_ptr<Affinity> LoadedModel::new_state() const {
 }
 
 std::vector<ModelPart> LoadedModel::placement() const {
-  if (!cluster) return {};
+  if (!deployment) return {};
   const Gate::Pass pass = runtime->enter();
-  return cluster->placement();
+  return deployment->placement();
 }
 
 const ir::Graph& LoadedModel::source() const {
@@ -95,7 +93,7 @@ NamedValues LoadedModel::states() const {
   if (affinity) {
     const Gate::Pass pass = runtime->enter();
     const Turn turn(*affinity->line);
-    return cluster->states(*affinity);
+    return deployment->states(*affinity);
   }
   NamedValues values;
   if (!bound) return values;
@@ -121,7 +119,7 @@ void LoadedModel::set_states(std::span<const Tensor> values) const {
 }
 
 std::shared_ptr<const Program> LoadedModel::unoptimized() {
-  if (cluster) {
+  if (deployment) {
     fail(ErrorCode::unsupported,
          "a model on workers cannot be monitored, nor observed at a node that was optimised away");
   }
@@ -164,7 +162,7 @@ ObserverHandle LoadedModel::observe_node(std::shared_ptr<Observer> observer,
 Model compile_on(const std::shared_ptr<RuntimeCore>& runtime, Graph graph,
                  const CompileOptions& options) {
   const Gate::Pass pass = runtime->enter();
-  if (!options.workers.empty()) return deploy(runtime, std::move(graph), options);
+  if (!options.workers.empty()) return runtime->assembly.deploy(runtime, std::move(graph), options);
   require(!options.replicate && options.pins.empty() && options.spread.empty(),
           "replicate, pins and spread are for a model that has workers");
   auto model = std::make_shared<LoadedModel>(runtime, std::move(graph), options);

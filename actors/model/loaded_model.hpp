@@ -14,7 +14,7 @@ class LoadedModel : public ProcessBound {
  public:
   /// What a model on workers runs here.
   struct Deployed {
-    std::shared_ptr<Cluster> cluster;
+    std::shared_ptr<Deployment> deployment;
     ir::Graph graph;
     int width;
   };
@@ -39,7 +39,7 @@ class LoadedModel : public ProcessBound {
   const CompileOptions options;
   const Graph written;
   /// Null unless it has workers.
-  const std::shared_ptr<Cluster> cluster;
+  const std::shared_ptr<Deployment> deployment;
   /// How many requests at once keep it busy.
   const int width;
   const Account account = FairShares::open_account();

@@ -1,16 +1,11 @@
 #include "actors/model/model_actor.hpp"
 
-#include <caf/actor_registry.hpp>
-#include <caf/actor_system.hpp>
-#include <caf/event_based_actor.hpp>
-#include <caf/send.hpp>
 #include <map>
-#include <set>
 
-#include "actors/devices/compute_device.hpp"
 #include "actors/model/request.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/scheduler/alarms.hpp"
+#include "actors/scheduler/supervisor.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -25,71 +20,20 @@ struct Expire {
 struct Forget {
   DeadlineKey key;
 };
-struct RingAt {
-  TimePoint time;
-};
 
 }  // namespace
 }  // namespace troupe::actors
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Expire)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::Forget)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::RingAt)
 
 namespace troupe::actors {
 namespace {
 
-/// CAF's default handlers print, which a library must not.
-class QuietActor : public caf::event_based_actor {
- public:
-  explicit QuietActor(caf::actor_config& config) : event_based_actor(config) {
-    set_default_handler(caf::drop);
-    set_exception_handler(
-        [](std::exception_ptr& /*exception*/) { return make_error(caf::sec::runtime_error); });
-  }
-};
-
-class DeviceActor final : public QuietActor {
- public:
-  DeviceActor(caf::actor_config& config, std::shared_ptr<ComputeDevice> device)
-      : QuietActor(config), device_(std::move(device)) {}
-
-  caf::behavior make_behavior() override {
-    set_down_handler([this](const caf::down_msg& down) { models_.erase(down.source); });
-    return {
-        [this](caf::add_atom /*adopt*/, const caf::actor& model) {
-          monitor(model);
-          models_.insert(model.address());
-        },
-        [this](caf::tick_atom /*look*/) { look_for_activity(); },
-    };
-  }
-
-  void on_exit() override {
-    for (const caf::actor_addr& model : models_) send_exit(model, caf::exit_reason::user_shutdown);
-    device_->trim();
-  }
-
- private:
-  /// The timer runs only while requests do, so an idle runtime never wakes.
-  void look_for_activity() {
-    auto quiet = ComputeDevice::Activity::quiet;
-    if (device_->activity.compare_exchange_strong(quiet, ComputeDevice::Activity::asleep)) {
-      device_->trim();
-    } else {
-      device_->activity = ComputeDevice::Activity::quiet;
-      delayed_send(this, DeviceSupervisor::idle_time, caf::tick_atom::value);
-    }
-  }
-
-  std::shared_ptr<ComputeDevice> device_;
-  std::set<caf::actor_addr> models_;
-};
-
-class ModelActor final : public QuietActor {
+class ModelActor final : public Supervisor {
  public:
   ModelActor(caf::actor_config& config, std::shared_ptr<FramePool> frames)
-      : QuietActor(config), frames_(std::move(frames)) {}
+      : Supervisor(config), frames_(std::move(frames)) {}
 
   caf::behavior make_behavior() override {
     return {
@@ -127,89 +71,22 @@ class ModelActor final : public QuietActor {
   Alarms alarms_;
 };
 
-class AlarmActor final : public QuietActor {
- public:
-  AlarmActor(caf::actor_config& config, std::function<void()> ring)
-      : QuietActor(config), ring_(std::move(ring)) {}
-
-  caf::behavior make_behavior() override {
-    return {
-        [this](const RingAt& alarm) { scheduled_send(this, alarm.time, caf::tick_atom::value); },
-        [this](caf::tick_atom /*alarm*/) { ring_(); },
-    };
-  }
-
- private:
-  std::function<void()> ring_;
-};
-
-/// The registry holds the actor until it exits.
-template <class Actor, class State>
-caf::actor_id spawn_registered(caf::actor_system& system, State state) {
-  // Not `system.spawn`, which would take over the calling thread's logger as the system's
-  // constructor does.
-  caf::actor_config config(system.dummy_execution_unit());
-  const auto actor = caf::make_actor<Actor, caf::actor>(system.next_actor_id(), system.node(),
-                                                        &system, config, std::move(state));
-  caf::actor_cast<Actor*>(actor)->launch(config.host, /*lazy=*/false, /*hide=*/true);
-  system.registry().put(actor.id(), actor);
-  return actor.id();
-}
-
-template <class... Content>
-void send_to(caf::actor_system& system, caf::actor_id id, Content&&... content) {
-  caf::anon_send(system.registry().get<caf::actor>(id), std::forward<Content>(content)...);
-}
-
-/// For a message that only frees memory sooner. If there is no memory to send it, it is dropped.
-template <class Content>
-bool try_send_to(caf::actor_system& system, caf::actor_id id, Content&& content) noexcept try {
-  send_to(system, id, std::forward<Content>(content));
-  return true;
-} catch (const std::bad_alloc&) {
-  return false;
-}
-
-void stop_actor(caf::actor_system& system, caf::actor_id id) noexcept {
-  try_send_to(system, id, caf::exit_msg{nullptr, caf::exit_reason::user_shutdown});
-}
-
 }  // namespace
 
-DeviceSupervisor::DeviceSupervisor(caf::actor_system& system,
-                                   std::shared_ptr<ComputeDevice> device)
-    : system_(system),
-      device_(std::move(device)),
-      id_(spawn_registered<DeviceActor>(system, device_)) {}
-
-void DeviceSupervisor::note_activity() const noexcept {
-  using enum ComputeDevice::Activity;
-  if (device_->activity.exchange(busy) != asleep) return;
-  if (!try_send_to(system_, id_, caf::tick_atom::value)) device_->activity = asleep;
-}
-
-void DeviceSupervisor::stop() const noexcept { stop_actor(system_, id_); }
-
-ModelSupervisor::ModelSupervisor(const DeviceSupervisor& device, std::shared_ptr<FramePool> frames)
-    : system_(device.system_), id_(spawn_registered<ModelActor>(system_, std::move(frames))) {
-  send_to(system_, device.id_, caf::add_atom::value, system_.registry().get<caf::actor>(id_));
+ModelSupervisor::ModelSupervisor(ComputeDevice& device, std::shared_ptr<FramePool> frames) {
+  const Gate::Pass pass = device.gate.enter();
+  actor_ = spawn_supervisor<ModelActor>(*device.actor.system, std::move(frames));
+  device.supervise(actor_);
 }
 
 void ModelSupervisor::watch(const std::shared_ptr<Request>& request, TimePoint deadline) const {
-  send_to(system_, id_, Expire{{deadline, request.get()}, request});
+  caf::anon_send(actor_of(actor_), Expire{{deadline, request.get()}, request});
 }
 
 void ModelSupervisor::forget(const Request& request, TimePoint deadline) const noexcept {
-  try_send_to(system_, id_, Forget{{deadline, &request}});
+  try_send(actor_, Forget{{deadline, &request}});
 }
 
-void ModelSupervisor::stop() const noexcept { stop_actor(system_, id_); }
-
-AlarmClock::AlarmClock(caf::actor_system& system, std::function<void()> ring)
-    : system_(system), id_(spawn_registered<AlarmActor>(system, std::move(ring))) {}
-
-void AlarmClock::set(TimePoint time) const { send_to(system_, id_, RingAt{time}); }
-
-void AlarmClock::stop() const noexcept { stop_actor(system_, id_); }
+void ModelSupervisor::stop() const noexcept { ask_to_exit(actor_); }
 
 }  // namespace troupe::actors

@@ -16,7 +16,7 @@ int loop_window(const CompileOptions& options, int threads) {
           CompileOptions::max_loop_window);
   if (options.loop_window > 0) return options.loop_window;
   // The host has to run some iterations ahead to keep a GPU busy.
-  if (options.device != Device()) return 4;
+  if (options.device.kind != Device::Kind::cpu) return 4;
   return threads == 1 ? 1 : std::min(2 * threads, widest_default);
 }
 
@@ -30,66 +30,65 @@ void settle_deferred_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOpt
   if (!ir::has_deferred_nodes(graph)) return;
   if (!options.optimize) return ir::expand_deferred_nodes(graph);
   const ir::Int8Support of_cpu{.largest_weight = kernels::cpu::largest_int8_weight()};
-  ir::optimize_quantized(graph, evaluator_on(core),
-                         options.device == Device() ? of_cpu : ir::Int8Support());
+  ir::optimize_quantized(graph, evaluator_on(core, options.device),
+                         options.device.kind == Device::Kind::cpu ? of_cpu : ir::Int8Support());
 }
 
 }  // namespace
 
-ir::Evaluator evaluator_on(RuntimeCore& core) {
+ir::Evaluator evaluator_on(RuntimeCore& core, Device device) {
   // Folded constants last as long as the model, so they do not come from the device's pool.
-  const kernels::Context folding{core.device->threads, BufferPool::uncached()};
+  const kernels::Context folding{core.device(device)->host().threads, BufferPool::uncached()};
   return [folding](const ir::Op& op, const std::vector<Tensor>& inputs, std::size_t outputs) {
     return kernels::cpu::evaluate(folding, op, inputs, outputs);
   };
 }
 
-void optimize_on(RuntimeCore& core, ir::Graph& graph, ir::Hoisting hoisting) {
-  ir::optimize(graph, evaluator_on(core), hoisting);
+void optimize_on(RuntimeCore& core, ir::Graph& graph, ir::Hoisting hoisting, Device device) {
+  ir::optimize(graph, evaluator_on(core, device), hoisting);
 }
 
 ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOptions& options) {
-  const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
+  const GpuDevice* const gpu = core.device(options.device)->as_gpu();
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
   if (gpu == nullptr) ir::widen_halves(graph);
   settle_deferred_nodes(core, graph, options);
-  options.optimize ? optimize_on(core, graph, ir::Hoisting::on) : ir::settle_storage(graph);
+  options.optimize ? optimize_on(core, graph, ir::Hoisting::on, options.device)
+                   : ir::settle_storage(graph);
   if (gpu == nullptr) {
     if (options.optimize) ir::chain_convolutions(graph);
     return graph;
   }
   return ir::offload(
-      graph, gpu->device->accelerator().kernels(),
+      graph, gpu->accelerator().kernels(),
       {halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
 }
 
 std::shared_ptr<const Plan> plan_for(ir::Graph lowered, RuntimeCore& core,
                                      const CompileOptions& options, bool keeps_constants,
-                                     Cluster* cluster) {
-  const RuntimeCore::Gpu* const gpu = core.gpu(options.device);
-  CpuDevice& cpu = *core.device;
-  return std::make_shared<Plan>(
-      make_plan(std::move(lowered), {gpu != nullptr ? gpu->device : nullptr,
-                                     {cpu.threads, *cpu.memory, options.precision},
-                                     loop_window(options, cpu.threads.count()),
-                                     keeps_constants,
-                                     cluster}));
+                                     Deployment* deployment) {
+  const std::shared_ptr<ComputeDevice> device = core.device(options.device);
+  CpuDevice& host = device->host();
+  return std::make_shared<Plan>(make_plan(
+      std::move(lowered),
+      {device, host.context(options.precision), loop_window(options, host.threads.count()),
+       keeps_constants, deployment, core.assembly.actor_for}));
 }
 
 Program::Program(std::shared_ptr<RuntimeCore> core, ir::Graph lowered,
-                 const CompileOptions& options, bool keeps_constants, Cluster* cluster)
+                 const CompileOptions& options, bool keeps_constants, Deployment* deployment)
     : runtime(std::move(core)),
-      gpu(runtime->gpu(options.device)),
+      device(*runtime->device(options.device)),
       signature(lowered, options.device),
-      plan(plan_for(std::move(lowered), *runtime, options, keeps_constants, cluster)),
-      frames(std::make_shared<FramePool>(plan, runtime->device->threads)),
-      supervisor(gpu != nullptr ? gpu->supervisor : runtime->supervisor, frames) {}
+      plan(plan_for(std::move(lowered), *runtime, options, keeps_constants, deployment)),
+      frames(std::make_shared<FramePool>(plan, device.host().threads)),
+      supervisor(device, frames) {}
 
 Program::~Program() {
   if (runtime->is_inherited()) return;
   // Once the gate is closed, the device stops its models itself.
-  if (const Gate::Pass pass = runtime->gate.enter()) supervisor.stop();
+  if (const Gate::Pass pass = device.gate.try_enter()) supervisor.stop();
 }
 
 }  // namespace troupe::actors

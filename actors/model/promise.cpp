@@ -1,7 +1,6 @@
 #include "actors/model/promise.hpp"
 
 #include "actors/scheduler/execution_unit.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -19,7 +18,7 @@ class Refusal final : public Promise {
  public:
   explicit Refusal(const Error& error) {
     result_.emplace(error);
-    done_ = true;
+    done_.complete();
   }
 
   void cancel() override {}
@@ -36,8 +35,7 @@ std::shared_ptr<Promise> Promise::failed(const Error& error) {
 
 void Promise::reveal() {
   const std::scoped_lock lock(mutex_);
-  done_ = true;
-  revealed_.notify_all();
+  done_.complete();
 }
 
 void Promise::announce() noexcept {
@@ -49,25 +47,16 @@ void Promise::announce() noexcept {
   --deliveries_on_this_thread;
 }
 
-const Result* Promise::wait(std::optional<TimePoint> limit) {
-  if (!done_) {
-    if (!limit) refuse_deadlock();
-    const ThreadPool::Blocking slot;
-    std::unique_lock lock(mutex_);
-    if (limit) {
-      revealed_.wait_until(lock, *limit, [&] { return is_done(); });
-    } else {
-      revealed_.wait(lock, [&] { return is_done(); });
-    }
-  }
-  return done_ && result_ ? &*result_ : nullptr;
+const Result* Promise::wait(TimePoint limit) {
+  if (!is_done() && limit == never) refuse_deadlock();
+  return done_.wait(limit) && result_ ? &*result_ : nullptr;
 }
 
 void Promise::then(Callback callback) {
   require(callback != nullptr, "the callback is empty");
-  if (!done_) {
+  if (!is_done()) {
     const std::scoped_lock lock(mutex_);
-    if (!done_) return callbacks_.push_back(std::move(callback));
+    if (!is_done()) return callbacks_.push_back(std::move(callback));
   }
   call_guarded(callback, *wait());
 }

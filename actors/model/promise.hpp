@@ -1,14 +1,12 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
-#include "actors/scheduler/clock.hpp"
+#include "actors/scheduler/completion.hpp"
 #include "support/fork.hpp"
 #include "troupe/request.hpp"
 
@@ -29,9 +27,9 @@ class Promise : public ProcessBound {
 
   virtual void cancel() = 0;
 
-  bool is_done() const { return done_; }
+  bool is_done() const { return done_.is_done(); }
   /// Null if `limit` comes first.
-  const Result* wait(std::optional<TimePoint> limit = {});
+  const Result* wait(TimePoint limit = never);
   void then(Callback callback);
 
   /// Whether the calling thread is inside a callback that a runtime would have to wait for.
@@ -47,11 +45,10 @@ class Promise : public ProcessBound {
   void announce() noexcept;
 
   std::optional<Result> result_;
-  std::atomic<bool> done_ = false;
+  Completion done_;
 
  private:
   std::mutex mutex_;
-  std::condition_variable revealed_;
   std::vector<Callback> callbacks_;
 };
 

@@ -1,6 +1,5 @@
 #include "actors/model/request.hpp"
 
-#include "actors/cluster/transport/network.hpp"
 #include "actors/model/sequencer.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/inspection.hpp"
@@ -11,13 +10,14 @@ namespace troupe::actors {
 
 Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> sequencer,
                  const std::shared_ptr<Affinity>& affinity)
-    : Execution(model->runtime->gate),
+    : Execution(model->program.device.gate),
       runtime_(model->runtime),
-      threads_(runtime_->device->threads),
+      device_(model->program.device),
+      threads_(device_.host().threads),
       sequencer_(std::move(sequencer)),
       affinity_(affinity ? affinity : model->affinity),
       line_(affinity_ ? affinity_->line : model->line),
-      is_remote_(model->cluster != nullptr),
+      is_remote_(model->deployment != nullptr),
       model_(std::move(model)),
       program_(&model_->program) {}
 
@@ -26,22 +26,22 @@ Request::~Request() = default;
 std::optional<TimePoint> Request::deadline_for(const LoadedModel& model,
                                                const RequestOptions& options) {
   if (!options.deadline || *options.deadline > longest_wait) return std::nullopt;
-  const Gate::Pass pass = model.runtime->gate.enter();
+  const Gate::Pass pass = model.runtime->gate().try_enter();
   if (!pass) return std::nullopt;
   return after(model.runtime->control.now(), options.deadline);
 }
 
 bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool caller_waits) {
   self_ = shared_from_this();
-  ++runtime_->requests.made;
-  pass_ = runtime_->gate.enter();
+  ++device_.requests.made;
+  pass_ = device_.gate.try_enter();
   try {
     if (!pass_) throw why_stopped();
-    if (place_in_queue_ > runtime_->queue_limit) {
+    if (place_in_queue_ > runtime_->options.queue_limit) {
       fail(ErrorCode::overloaded,
            "the model has {} unfinished requests, which is the runtime's queue_limit; a stream "
            "waits for room instead",
-           runtime_->queue_limit);
+           runtime_->options.queue_limit);
     }
     if (caller_waits) note_caller();
     // One that holds up a thread of the pool must not be kept waiting for others' sake.
@@ -96,7 +96,7 @@ void Request::run(ExecutionUnit& unit) noexcept {
 void Request::stop(ErrorCode reason) {
   if (ErrorCode none = not_stopped; !stop_reason_.compare_exchange_strong(none, reason)) return;
   if (is_done()) return;
-  if (is_remote_) runtime_->network().note_stop();
+  if (is_remote_) runtime_->note_stop();
   // A loop that has yielded may be far back in the queue, and has only to notice.
   if (!(line_ && line_->withdraw(*this)) && !threads_.withdraw(*this)) return threads_.hurry(*this);
   // It never started, so waiters need not wait for a slot. Callbacks do, as they may take long.
@@ -133,15 +133,15 @@ void Request::finish(Result result) noexcept {
 }
 
 void Request::conclude() noexcept {
-  ++(result_ && result_->ok() ? runtime_->requests.succeeded : runtime_->requests.failed);
+  ++(result_ && result_->ok() ? device_.requests.succeeded : device_.requests.failed);
   if (place_in_queue_ > 0) --model_->queued;
   if (line_) line_->leave(*this);
   if (deadline_) program_->supervisor.forget(*this, *deadline_);
-  if (pass_) runtime_->note_activity(program_->gpu);
+  if (pass_) device_.note_activity();
   inspection_.reset();
   affinity_.reset();
   model_.reset();
-  concluded_.store(true, std::memory_order_release);
+  concluded_.complete();
   if (sequencer_) {
     // The last request that it delivers may be what keeps it alive.
     std::shared_ptr(sequencer_)->finished(*this);

@@ -51,7 +51,7 @@ class Request final : public Execution,
   /// Whether it can start now. If not, it has ended or waits in its model's line.
   bool admit(Inputs inputs, std::optional<TimePoint> deadline, bool caller_waits);
   void choose_program();
-  void take_turn() noexcept override { threads_.post(*this); }
+  void wake(ExecutionUnit* /*unit*/) noexcept override { threads_.post(*this); }
   const Line* line() const override { return line_.get(); }
   Affinity* affinity() const override { return affinity_.get(); }
   Collective* collective() const override { return collective_.get(); }
@@ -65,8 +65,9 @@ class Request final : public Execution,
   void conclude() noexcept;
   void refuse_deadlock() const override;
 
-  /// Keeps the gate and `threads_` there, even after the runtime has shut down.
+  /// Keeps the device there, even after the runtime has shut down.
   const std::shared_ptr<RuntimeCore> runtime_;
+  ComputeDevice& device_;
   ThreadPool& threads_;
   const std::shared_ptr<Sequencer> sequencer_;
   std::shared_ptr<Affinity> affinity_;
@@ -88,7 +89,7 @@ class Request final : public Execution,
   std::size_t place_in_queue_ = 0;
 
   /// It is `done_` only later, if a sequencer holds the result back.
-  std::atomic<bool> concluded_ = false;
+  Completion concluded_;
 };
 
 }  // namespace troupe::actors

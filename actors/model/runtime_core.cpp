@@ -1,121 +1,114 @@
 #include "actors/model/runtime_core.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
-#include "actors/cluster/transport/network.hpp"
+#include "actors/devices/device_actor.hpp"
 #include "actors/devices/waiting.hpp"
-#include "actors/imperative/dispatcher.hpp"
 #include "actors/nodes/observing/inspection.hpp"
 #include "kernels/cpu/onednn/statics.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "support/fail.hpp"
-#include "support/machine.hpp"
 
 namespace troupe::actors {
-namespace {
 
-bool is_synchronous(const RuntimeOptions& options) {
-  const char* const set = std::getenv("TROUPE_SYNCHRONOUS");
-  const std::string_view value = set != nullptr ? set : "";
-  require(value.empty() || value == "0" || value == "1",
-          "TROUPE_SYNCHRONOUS is {}, but must be 0 or 1", in_quotes(value));
-  return options.synchronous || value == "1";
-}
-
-std::size_t queue_limit_of(const RuntimeOptions& options) {
+RuntimeCore::RuntimeCore(const RuntimeOptions& given, Drive drive, Assembly parts)
+    : options(given), assembly(parts), control(drive), open_gpu(open_cuda), drive_(drive) {
   require(options.queue_limit > 0, "queue_limit must be at least 1");
-  return options.queue_limit;
-}
-
-int slots_for(const RuntimeOptions& options) {
-  constexpr int most = 1024;
-  require(options.threads >= 0 && options.threads <= most,
-          "threads is {}, but must be from 1 to {}, or 0 for the default", options.threads, most);
-  if (is_synchronous(options)) return 1;
-  if (options.threads > 0) return options.threads;
-  return std::min(options.cpus.empty() ? usable_cpus() : CpuSet(options.cpus).count(), most);
-}
-
-}  // namespace
-
-RuntimeCore::RuntimeCore(const RuntimeOptions& options, Drive drive)
-    : queue_limit(queue_limit_of(options)),
-      control(drive),
-      device(std::make_shared<CpuDevice>(
-          control.system(), slots_for(options),
-          options.cpus.empty() ? CpuSet() : CpuSet(options.cpus),
-          options.memory_limit > 0 ? options.memory_limit : usable_memory(), drive,
-          is_synchronous(options))),
-      supervisor(control.system(), device),
-      dispatcher(std::make_unique<Dispatcher>(*this)),
-      open_gpu(open_cuda),
-      drive_(drive),
-      network_options_(options.network) {
+  caf::actor_system& system = control.system();
+  for (const CpuDevice::Options& share : CpuDevice::divide_machine(options, drive)) {
+    const auto create = [&] {
+      return std::make_shared<CpuDevice>(static_cast<int>(cpus_.size()), system, share);
+    };
+    cpus_.push_back(std::static_pointer_cast<CpuDevice>(spawn_device(system, create)));
+  }
   kernels::cpu::onednn::construct_caches();
   kernels::cpu::onednn::share_instruction_limit();
 }
 
-RuntimeCore::~RuntimeCore() = default;
-
 Gate::Pass RuntimeCore::enter() {
   require_own_process();
-  Gate::Pass pass = gate.enter();
-  if (!pass) fail(ErrorCode::shut_down, "the runtime has shut down");
-  return pass;
+  return gate().enter();
 }
 
-void RuntimeCore::add_resident(std::weak_ptr<Resident> resident) {
-  const std::scoped_lock lock(residents_mutex_);
-  const Gate::Pass pass = enter();
-  std::erase_if(residents_, [](const auto& known) { return known.expired(); });
-  residents_.push_back(std::move(resident));
-}
-
-void RuntimeCore::evict_residents() {
-  std::unique_lock lock(residents_mutex_);
-  const auto residents = std::exchange(residents_, {});
-  lock.unlock();
-  for (const auto& known : residents) {
-    if (const auto resident = known.lock()) resident->evict();
+std::shared_ptr<ComputeDevice> RuntimeCore::device(Device name) {
+  if (name.kind == Device::Kind::cpu) {
+    if (name.index >= 0 && name.index < std::ssize(cpus_)) return cpus_[name.index];
+    fail(ErrorCode::no_device,
+         "there is no cpu device number {}: the runtime has {}, and RuntimeOptions::cpu_devices "
+         "adds more",
+         name.index, cpus_.size());
   }
-}
-
-const RuntimeCore::Gpu* RuntimeCore::gpu(Device name) {
-  if (name == Device()) return nullptr;
   if (name.kind != Device::Kind::cuda || name.index < 0) {
-    fail(ErrorCode::no_device, "there is no {} device number {}",
-         name.kind == Device::Kind::cpu ? "cpu" : "cuda", name.index);
+    fail(ErrorCode::no_device, "there is no cuda device number {}", name.index);
   }
   const std::scoped_lock lock(gpus_mutex_);
-  if (!gpus_.contains(name.index)) {
-    const auto opened = std::make_shared<GpuDevice>(name, open_gpu(name.index), drive_);
-    gpus_.emplace(name.index, Gpu{opened, {control.system(), opened}});
-  }
-  return &gpus_.at(name.index);
+  const auto known = std::ranges::find(gpus_, name, &ComputeDevice::name);
+  if (known != gpus_.end()) return *known;
+  const Gate::Pass pass = enter();
+  gpus_.reserve(gpus_.size() + 1);
+  return gpus_.emplace_back(spawn_device(control.system(), [&] {
+    return std::make_shared<GpuDevice>(name, open_gpu(name.index), cpu(), drive_);
+  }));
 }
 
-Network& RuntimeCore::network() {
-  const std::scoped_lock lock(network_mutex_);
-  if (!network_) {
-    // Shutting down has to know of it before it waits for the gate to empty.
-    const Gate::Pass pass = enter();
-    network_ = std::make_unique<Network>(network_options_, *device->memory);
-    device->threads.give_way();
-  }
-  return *network_;
+void RuntimeCore::for_each_device(FunctionRef<void(ComputeDevice&)> visit) const {
+  for (const auto& gpu : gpus_) visit(*gpu);
+  for (const auto& each : cpus_) visit(*each);
 }
 
 Tensor RuntimeCore::transfer(const Tensor& tensor, Device target) {
   if (tensor.device() == target) return tensor;
-  if (target != Device()) require_accelerated(tensor.dtype(), target);
+  if (target.kind != Device::Kind::cpu) require_accelerated(tensor.dtype(), target);
   const Gate::Pass pass = enter();
-  const kernels::Context context{device->threads, *device->memory};
-  const Gpu* const from = gpu(tensor.device());
-  const Gpu* const to = gpu(target);
-  Tensor moved = from != nullptr ? download(tensor, *from->device, context) : tensor;
-  if (to != nullptr) moved = upload(moved, *to->device, context);
-  note_activity(to != nullptr ? to : from);
+  const kernels::Context context = cpu().context();
+  GpuDevice* const from = device(tensor.device())->as_gpu();
+  GpuDevice* const to = device(target)->as_gpu();
+  Tensor moved = from != nullptr ? download(tensor, *from, context) : tensor;
+  if (to != nullptr) moved = upload(moved, *to, context);
+  if (GpuDevice* const used = to != nullptr ? to : from) used->note_activity();
   return moved;
+}
+
+RuntimeCounters RuntimeCore::counters() {
+  RuntimeCounters all;
+  const std::scoped_lock lock(gpus_mutex_);
+  for_each_device([&](ComputeDevice& each) {
+    const RuntimeCounters own = each.counters();
+    all.requests_in_flight += own.requests_in_flight;
+    all.requests_succeeded += own.requests_succeeded;
+    all.requests_failed += own.requests_failed;
+    if (each.as_gpu() != nullptr) return;
+    all.memory_in_use += own.memory_in_use;
+    all.memory_idle += own.memory_idle;
+    all.peak_memory += own.peak_memory;
+  });
+  return all;
+}
+
+void RuntimeCore::attach(std::weak_ptr<Feature> feature) {
+  const std::scoped_lock lock(features_mutex_);
+  const Gate::Pass pass = enter();
+  std::erase_if(attached_, [](const auto& known) { return known.expired(); });
+  attached_.push_back(std::move(feature));
+}
+
+Feature& RuntimeCore::add(const std::type_info& type,
+                          FunctionRef<std::shared_ptr<Feature>()> make) {
+  require_own_process();
+  const std::scoped_lock lock(features_mutex_);
+  if (Feature* const known = find(type)) return *known;
+  // Once it is made, it must be stopped.
+  own_features_.reserve(own_features_.size() + 1);
+  attached_.reserve(attached_.size() + 1);
+  Feature& fresh = *own_features_.emplace_back(make());
+  attached_.emplace_back(own_features_.back());
+  fresh.older_ = newest_feature_;
+  newest_feature_.store(&fresh, std::memory_order_release);
+  return fresh;
+}
+
+void RuntimeCore::note_stop() {
+  for (Feature* each = newest_feature_; each != nullptr; each = each->older_) each->note_stop();
 }
 
 std::unique_ptr<Inspection> RuntimeCore::inspect(std::shared_ptr<const Watchers::Snapshot> of_model,
@@ -129,42 +122,45 @@ std::unique_ptr<Inspection> RuntimeCore::inspect(std::shared_ptr<const Watchers:
     of_runtime = std::move(both);
   }
   // A node that is watched waits for its work on an accelerator, as a synchronous one must.
-  if (!of_runtime && !of_model && !(device->threads.is_synchronous() && place != Device())) {
+  if (!of_runtime && !of_model &&
+      !(cpu().threads.is_synchronous() && place.kind != Device::Kind::cpu)) {
     return nullptr;
   }
   return std::make_unique<Inspection>(std::move(of_runtime), std::move(of_model), std::string(name),
                                       place);
 }
 
-void RuntimeCore::note_activity(const Gpu* gpu) const noexcept {
-  supervisor.note_activity();
-  if (gpu != nullptr) gpu->supervisor.note_activity();
+void RuntimeCore::close() noexcept {
+  gate().close();
+  const std::scoped_lock lock(gpus_mutex_);
+  for_each_device([](ComputeDevice& each) { each.gate.close(); });
 }
 
 void RuntimeCore::shut_down() {
-  gate.close();
-  evict_residents();
-  std::unique_lock lock(network_mutex_);
-  Network* const connections = network_.get();
+  close();
+  std::unique_lock lock(features_mutex_);
+  const auto features = std::exchange(attached_, {});
   lock.unlock();
-  if (connections != nullptr) connections->evict();
-  if (device->threads.is_stepped()) settle();
-  gate.wait_until_empty();
-  if (connections != nullptr) connections->stop();
-  dispatcher->stop();
+  const auto tell_features = [&](void (Feature::*step)()) {
+    for (const auto& known : features) {
+      if (const auto feature = known.lock()) (*feature.*step)();
+    }
+  };
+
+  tell_features(&Feature::evict);
+  if (drive_ == Drive::stepped) settle();
+  for_each_device([](ComputeDevice& each) { each.gate.emptied.wait(); });
+  tell_features(&Feature::stop);
   watchers.clear();
-  for (const auto& [index, gpu] : gpus_) {
-    gpu.device->poller().stop();
-    gpu.supervisor.stop();
-  }
-  device->threads.stop();
-  supervisor.stop();
+  for_each_device([](const ComputeDevice& each) { stop_device(each); });
   control.stop();
 }
 
 void RuntimeCore::settle() {
-  const auto poll = [](const auto& entry) { return entry.second.device->poller().poll(); };
-  while (control.step() || device->threads.step() || std::ranges::any_of(gpus_, poll)) {
+  for (bool has_moved = true; has_moved;) {
+    has_moved = control.step();
+    for (const auto& each : cpus_) has_moved = has_moved || each->threads.step();
+    for (const auto& gpu : gpus_) has_moved = has_moved || gpu->as_gpu()->poller().poll();
   }
 }
 

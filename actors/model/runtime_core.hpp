@@ -1,12 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <map>
+#include <mutex>
+#include <typeinfo>
 
 #include "actors/devices/cpu_device.hpp"
-#include "actors/model/model_actor.hpp"
+#include "actors/model/feature.hpp"
 #include "actors/nodes/observing/watchers.hpp"
-#include "actors/scheduler/gate.hpp"
+#include "actors/nodes/plan.hpp"
 #include "actors/scheduler/private_system.hpp"
 #include "support/fork.hpp"
 #include "troupe/runtime.hpp"
@@ -17,86 +18,88 @@ class Accelerator;
 
 namespace troupe::actors {
 
-class Dispatcher;
 class Inspection;
-class Network;
-class GpuDevice;
-
-/// Holds a pass of the gate even when it is idle, and so has to be told to leave.
-class Resident {
- public:
-  virtual void evict() noexcept = 0;
-
- protected:
-  ~Resident() = default;
-};
 
 /// What a `Runtime` is a handle to. Models share it, so it can outlast `shut_down`, but from then
 /// on its gate admits nobody.
 class RuntimeCore : public ProcessBound {
  public:
-  struct Gpu {
-    std::shared_ptr<GpuDevice> device;
-    DeviceSupervisor supervisor;
+  /// What it is told of the features when it is made.
+  struct Assembly {
+    /// Null for a node that only runs a kernel.
+    ActorFactory (*actor_for)(const ir::Node& node);
+    /// Compiles a model whose options name workers.
+    Model (*deploy)(const std::shared_ptr<RuntimeCore>& runtime, Graph graph,
+                    CompileOptions options);
   };
 
-  RuntimeCore(const RuntimeOptions& options, Drive drive);
-  ~RuntimeCore();
+  RuntimeCore(const RuntimeOptions& given, Drive drive, Assembly parts);
 
+  /// cpu:0, which also hosts the GPUs and whatever is not placed.
+  CpuDevice& cpu() const { return *cpus_.front(); }
+  /// That of cpu:0, which lasts as long as the runtime.
+  Gate& gate() const { return cpu().gate; }
   /// A pass of the gate. Throws `shut_down` if there are no more.
   Gate::Pass enter();
 
-  /// Has `shut_down` evict it. Throws `shut_down` if it is too late for that.
-  void add_resident(std::weak_ptr<Resident> resident);
-
-  /// Opens it on first use. Null for the CPU. The caller holds a pass of the gate.
-  const Gpu* gpu(Device name);
-
-  /// Starts it on first use, for which the caller holds a pass of the gate.
-  Network& network();
-
+  /// Opens a GPU on first use. Throws `no_device`.
+  std::shared_ptr<ComputeDevice> device(Device name);
   Tensor transfer(const Tensor& tensor, Device target);
+  RuntimeCounters counters();
+
+  /// Has it told when the runtime shuts down. Throws `shut_down` if it is too late for that.
+  void attach(std::weak_ptr<Feature> feature);
+  /// The runtime's own one of this type, which is made from the runtime on first use.
+  template <class Kind>
+  Kind& feature() {
+    Feature* const known = find(typeid(Kind));
+    return static_cast<Kind&>(known != nullptr ? *known : add(typeid(Kind), [&] {
+      return std::make_shared<Kind>(*this);
+    }));
+  }
+  /// Tells those that a request has been stopped.
+  void note_stop();
 
   /// For a request that starts now. Null if nothing has to watch it. `of_model` may be null. So
   /// may `own`, which sees all of this request as the runtime's observers do.
   std::unique_ptr<Inspection> inspect(std::shared_ptr<const Watchers::Snapshot> of_model,
                                       std::string_view name, Device place,
                                       std::shared_ptr<Observer> own = {}) const;
-  /// Tells the CPU's supervisor, and that of `gpu` unless it is null, that a request has ended.
-  void note_activity(const Gpu* gpu) const noexcept;
 
-  /// Stops the requests in flight, waits for them, and then stops every thread.
+  /// Stops the requests in flight, and admits no more.
+  void close() noexcept;
+  /// The same, and then it waits for them and has every device's actor exit.
   void shut_down();
 
   /// For a stepped runtime: runs jobs, supervisors and GPUs until none has anything to do.
   void settle();
 
-  struct {
-    std::atomic<std::uint64_t> made = 0;
-    std::atomic<std::uint64_t> succeeded = 0;
-    std::atomic<std::uint64_t> failed = 0;
-  } requests;
-  const std::size_t queue_limit;
-  Gate gate;
+  const RuntimeOptions options;
+  const Assembly assembly;
   PrivateSystem control;
-  const std::shared_ptr<CpuDevice> device;
-  const DeviceSupervisor supervisor;
   Watchers watchers;
-  const std::unique_ptr<Dispatcher> dispatcher;
   /// Tests put a simulation here.
   std::function<std::unique_ptr<kernels::Accelerator>(int index)> open_gpu;
 
  private:
-  void evict_residents();
+  void for_each_device(FunctionRef<void(ComputeDevice&)> visit) const;
+  Feature* find(const std::type_info& type) const {
+    Feature* each = newest_feature_.load(std::memory_order_acquire);
+    while (each != nullptr && typeid(*each) != type) each = each->older_;
+    return each;
+  }
+  Feature& add(const std::type_info& type, FunctionRef<std::shared_ptr<Feature>()> make);
 
   const Drive drive_;
-  std::mutex residents_mutex_;
-  std::vector<std::weak_ptr<Resident>> residents_;
+  std::vector<std::shared_ptr<CpuDevice>> cpus_;
+  /// None is added once the gate is closed.
+  std::vector<std::shared_ptr<ComputeDevice>> gpus_;
   std::mutex gpus_mutex_;
-  std::map<int, Gpu> gpus_;
-  const NetworkOptions network_options_;
-  std::mutex network_mutex_;
-  std::unique_ptr<Network> network_;
+
+  std::mutex features_mutex_;
+  std::vector<std::shared_ptr<Feature>> own_features_;
+  std::atomic<Feature*> newest_feature_ = nullptr;
+  std::vector<std::weak_ptr<Feature>> attached_;
 };
 
 }  // namespace troupe::actors

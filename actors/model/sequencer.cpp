@@ -16,8 +16,6 @@ std::shared_ptr<Request> Sequencer::push(Inputs inputs, const RequestOptions& op
   const std::optional<TimePoint> deadline = Request::deadline_for(*model_, options);
   auto request = std::make_shared<Request>(model_, shared_from_this(), affinity_);
   {
-    // Declared first, so that the slot is taken back only after the lock has been released.
-    std::optional<ThreadPool::Blocking> slot;
     std::unique_lock lock(mutex_);
     // A callback cannot wait, so it may use the credit that its own request has just returned.
     const bool has_turn = waiting_.empty() || deliverer_ == std::this_thread::get_id();
@@ -25,17 +23,12 @@ std::shared_ptr<Request> Sequencer::push(Inputs inputs, const RequestOptions& op
       if (!may_wait) return nullptr;
       refuse_own_callback("wait for room in");
       refuse_own_operator();
-      slot.emplace();
       const auto turn = waiting_.insert(waiting_.end(), std::this_thread::get_id());
       const auto admitted = [&] { return has_credit() && turn == waiting_.begin(); };
-      if (deadline) {
-        // One whose deadline has passed takes its place without credit, as it will do no work.
-        changed_.wait_until(lock, *deadline, admitted);
-      } else {
-        changed_.wait(lock, admitted);
-      }
+      // One whose deadline has passed takes its place without credit, as it will do no work.
+      changed_.wait(lock, admitted, deadline.value_or(never));
       waiting_.erase(turn);
-      changed_.notify_all();
+      changed_.notify();
     }
     line_.push_back({request});
   }
@@ -56,20 +49,19 @@ void Sequencer::finished(const Request& request) noexcept {
     line_.pop_front();
     // A waiter that woke to a held lock would only have to sleep again.
     lock.unlock();
-    changed_.notify_all();
+    changed_.notify();
     head->deliver();
     lock.lock();
   }
   deliverer_ = std::thread::id();
   const bool is_drained = line_.empty();
   lock.unlock();
-  if (is_drained) changed_.notify_all();
+  if (is_drained) changed_.notify();
 }
 
 void Sequencer::drain() {
   refuse_own_callback("drain");
   refuse_own_operator();
-  const ThreadPool::Blocking slot;
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return line_.empty() && deliverer_ == std::thread::id(); });
 }

@@ -36,7 +36,7 @@ class Sequencer : public ProcessBound, public std::enable_shared_from_this<Seque
   const std::shared_ptr<Affinity> affinity_;
   const std::size_t credits_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  Condition changed_;
   std::deque<Place> line_;
   /// Those waiting for credit, oldest first.
   std::list<std::thread::id> waiting_;

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <string>
 
 namespace troupe::ir {
 class CustomStates;
@@ -11,15 +10,8 @@ class CustomStates;
 
 namespace troupe::actors {
 
-class Replica;
+struct Home;
 class Line;
-
-/// Where a subgraph's state is. Only the network's thread looks inside.
-struct Home {
-  /// Null once it has ended.
-  Replica* replica;
-  std::string why_gone{};
-};
 
 /// Names a stream that has a state of its own on workers. It is never 0.
 using StreamId = std::uint64_t;
@@ -28,7 +20,7 @@ using StreamId = std::uint64_t;
 struct Affinity {
   /// Where its requests take turns.
   std::shared_ptr<Line> line;
-  /// By subgraph.
+  /// Where its state is on workers, by subgraph.
   std::map<std::size_t, std::shared_ptr<Home>> homes{};
   /// A stream with a state of its own has one of these: the state if it is here, or else its name,
   /// whose end tells the workers to drop it.

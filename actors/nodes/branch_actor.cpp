@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/devices/backlog.hpp"
 #include "actors/nodes/frame.hpp"
 #include "graph/ops/control.hpp"
 #include "support/fail.hpp"
@@ -45,11 +44,7 @@ BranchActor::Progress BranchActor::advance(ExecutionUnit& /*unit*/) noexcept {
     ending.absorb(payload);
     if (port < outputs.size()) outputs[port] = std::move(payload.value);
   }
-  if (Backlog* const backlog = frame().backlog()) {
-    backlog->adopt(std::move(body_));
-  } else {
-    frame().pool().put_back(std::move(body_));
-  }
+  frame().adopt(std::move(body_));
   return Progress::finished;
 }
 

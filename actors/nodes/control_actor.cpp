@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/devices/gpu_device.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/probe.hpp"
 #include "actors/scheduler/execution_unit.hpp"
@@ -25,8 +24,8 @@ void ControlActor::report(Envelope& envelope, caf::execution_unit* unit) noexcep
   }
 }
 
-bool ControlActor::is_done(const WorkPtr& work) noexcept {
-  if (!awaits_work_ && work) awaits_work_ = frame().plan().device->poller().listen(*work, *this);
+bool ControlActor::is_done(Completion& work) noexcept {
+  if (!awaits_work_) awaits_work_ = work.listen(*this);
   return !awaits_work_;
 }
 

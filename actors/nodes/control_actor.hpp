@@ -2,7 +2,6 @@
 
 #include <caf/intrusive/lifo_inbox.hpp>
 
-#include "actors/devices/work.hpp"
 #include "actors/nodes/node_actor.hpp"
 
 namespace troupe::actors {
@@ -15,7 +14,7 @@ bool is_true(const Value& condition);
 ///
 /// A captured input that is a failure goes into the body like a value. It thus matters only if a
 /// node that runs reads it, which is what lets work be hoisted out of a loop that may not run.
-class ControlActor : public NodeActor, private Listener {
+class ControlActor : public NodeActor, private Waiter {
  public:
   ControlActor(caf::actor_config& config, Frame& frame, const PlanNode& node,
                std::size_t first_captured_input);
@@ -36,9 +35,16 @@ class ControlActor : public NodeActor, private Listener {
   /// use, and it has set either the outputs or the ending.
   virtual Progress advance(ExecutionUnit& unit) noexcept = 0;
 
-  /// Whether `work`, which may be null, is done. If not, `advance` will be called when it is. One
-  /// piece of work can be awaited at a time, and the actor must not finish meanwhile.
-  bool is_done(const WorkPtr& work) noexcept;
+  /// Whether `work` is done. If not, `advance` will be called when it is. One piece of work can be
+  /// awaited at a time, and the actor must not finish meanwhile.
+  bool is_done(Completion& work) noexcept;
+  /// The same for all that a quiet frame has left with its device.
+  bool has_settled(Frame& body) noexcept {
+    while (Completion* const work = body.settle()) {
+      if (!is_done(*work)) return false;
+    }
+    return !awaits_work_;
+  }
 
   std::vector<Payload> inputs;
   std::vector<Value> outputs;
@@ -53,7 +59,7 @@ class ControlActor : public NodeActor, private Listener {
   void fire(ExecutionUnit& unit) noexcept final;
   bool start(ExecutionUnit& unit) noexcept;
   void finish(ExecutionUnit& unit) noexcept;
-  void wake() noexcept final { report(alarm_, nullptr); }
+  void wake(ExecutionUnit* /*unit*/) noexcept final { report(alarm_, nullptr); }
 
   std::size_t first_captured_input_;
   bool running_ = false;

@@ -1,24 +1,22 @@
 #include "actors/nodes/custom_actor.hpp"
 
-#include "actors/devices/submission.hpp"
 #include "actors/nodes/affinity.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
 
 /// Tells the actor once how a deferred call ended. The event's callback owns it, so it also notices
 /// when the event is dropped.
-class CustomActor::Completion {
+class CustomActor::Deferral {
  public:
-  explicit Completion(CustomActor& actor) : actor_(&actor) {}
-  Completion(const Completion&) = delete;
-  Completion& operator=(const Completion&) = delete;
-  ~Completion() {
+  explicit Deferral(CustomActor& actor) : actor_(&actor) {}
+  Deferral(const Deferral&) = delete;
+  Deferral& operator=(const Deferral&) = delete;
+  ~Deferral() {
     report([] {
       fail(ErrorCode::custom_failed, "it dropped the event from finish_later without finishing it");
     });
@@ -33,7 +31,7 @@ class CustomActor::Completion {
     } catch (...) {
       actor->late_failure_ = actor->current_failure().failure;
     }
-    if (actor->unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1) actor->schedule(nullptr);
+    actor->event_ended_.complete();
   }
 
  private:
@@ -42,11 +40,9 @@ class CustomActor::Completion {
 
 CustomActor::CustomActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : NodeActor(config, frame, node),
-      submission_(node.placement == ir::Placement::accelerator ? frame.make_submission() : nullptr),
-      queue_(submission_ ? submission_->device().accelerator().make_queue() : nullptr),
+      device_(frame.submitter(node.placement)),
       firing_(node.op.as<ops::CustomNode>(), node.intake.constants.size(), node.output_types,
-              submission_ ? submission_->context() : frame.plan().context,
-              submission_ ? submission_->device().name() : Device(), *this),
+              device_.context(), device_.memory(), *this),
       blocks_(node.op.as<ops::CustomNode>().properties().blocks),
       has_state_(node.op.as<ops::CustomNode>().instance != nullptr) {}
 
@@ -61,7 +57,7 @@ void CustomActor::fire(ExecutionUnit& unit) noexcept {
     ending = start(unit);
     if (is_deferred_) {
       early_failure_ = ending.failure;
-      if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+      if (event_ended_.listen(*this)) return;
     }
   }
   finish(ending);
@@ -88,20 +84,13 @@ void CustomActor::call(ExecutionUnit& unit) {
   const Visit visit(&unit, &frame().execution());
   const Inspection* const inspection = frame().inspection();
   const bool is_monitored = inspection != nullptr && inspection->monitor() != nullptr;
-  if (submission_) {
-    for (const Value& input : firing_.inputs()) submission_->read(input);
-    submission_->queue();
-  }
+  device_.begin_lending(firing_.inputs());
   const Affinity* const affinity = has_state_ ? frame().execution().affinity() : nullptr;
   firing_.prepare(is_monitored ? std::span<const std::size_t>() : planned().unread,
                   affinity != nullptr ? affinity->state.get() : nullptr);
-  if (!queue_ && !blocks_) return firing_.call(nullptr);
-
   commit();
-  std::optional<ThreadPool::Blocking> slot;
-  if (blocks_) slot.emplace();
-  if (!queue_) return firing_.call(nullptr);
-  queue_->lend([&](void* stream) { firing_.call(stream); });
+  const Blocking slot(blocks_);
+  device_.lend([&](void* stream) { firing_.call(stream); });
 }
 
 void CustomActor::finish(Payload& ending) noexcept {
@@ -111,22 +100,14 @@ void CustomActor::finish(Payload& ending) noexcept {
     if (!ending.failure) ending.failure = late;
   }
   try {
-    if (submission_) rejoin_streams();
+    device_.end_lending(firing_.inputs(), firing_.written());
     if (ending.has_value()) firing_.collect();
   } catch (...) {
     if (!ending.failure) ending = current_failure();
   }
-  if (submission_) note_work(submission_->finish());
+  note_work(device_.finish());
   firing_.release();
   if (!ending.has_value()) std::ranges::fill(firing_.outputs(), Value());
-}
-
-void CustomActor::rejoin_streams() {
-  for (const Value& input : firing_.inputs()) submission_->read(input);
-  for (const Tensor& target : firing_.written()) {
-    if (target) submission_->write(target);
-  }
-  submission_->queue().wait_for(*queue_->mark());
 }
 
 Payload CustomActor::current_failure() const noexcept {
@@ -139,22 +120,17 @@ Event CustomActor::finish_later() {
   if (is_deferred_) fail(ErrorCode::custom_failed, "it called finish_later twice");
   Event event;
   event.record();
-  const auto completion = std::make_shared<Completion>(*this);
+  const auto deferral = std::make_shared<Deferral>(*this);
   is_deferred_ = true;
-  unfinished_.store(2, std::memory_order_relaxed);
-  event.then([completion](const Event& ended) {
-    completion->report([&] {
+  event_ended_.reset();
+  event.then([deferral](const Event& ended) {
+    deferral->report([&] {
       if (ended.query() == Event::Status::failed) {
         throw Error(ErrorCode::custom_failed, ended.message());
       }
     });
   });
   return event;
-}
-
-void CustomActor::commit() {
-  if (!submission_) return;
-  if (const WorkPtr work = submission_->finish()) work->precede(*queue_);
 }
 
 }  // namespace troupe::actors

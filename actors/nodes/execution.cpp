@@ -19,7 +19,7 @@ Error Execution::why_stopped() const {
     case ErrorCode::cancelled: return {ErrorCode::cancelled, "the request was cancelled"};
     case ErrorCode::deadline_exceeded:
       return {ErrorCode::deadline_exceeded, "the request's deadline passed"};
-    default: return {ErrorCode::shut_down, "the runtime has shut down"};
+    default: return gate_.why_closed();
   }
 }
 

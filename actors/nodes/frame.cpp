@@ -1,23 +1,12 @@
 #include "actors/nodes/frame.hpp"
 
-#include "actors/cluster/client/remote_actor.hpp"
-#include "actors/cluster/worker/all_reduce_actor.hpp"
 #include "actors/devices/backlog.hpp"
-#include "actors/nodes/branch_actor.hpp"
-#include "actors/nodes/custom_actor.hpp"
+#include "actors/devices/device_buffer.hpp"
+#include "actors/nodes/control_actor.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/observing/inspection.hpp"
-#include "actors/nodes/loop_actor.hpp"
-#include "actors/nodes/node_actor.hpp"
-#include "actors/nodes/recorded/recorded_loop_actor.hpp"
-#include "actors/nodes/recorded/region_actor.hpp"
 #include "actors/nodes/sink.hpp"
-#include "actors/nodes/transfer_actor.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "actors/scheduler/spawn.hpp"
-#include "actors/scheduler/thread_pool.hpp"
-#include "graph/ops/backward.hpp"
-#include "graph/ops/internal.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -40,41 +29,34 @@ class Frame::Relay final : public Receiver {
   const Frame& frame_;
 };
 
+struct Frame::Unsettled {
+  explicit Unsettled(GpuDevice& device) : gpu(device) {}
+
+  GpuDevice& gpu;
+  Backlog backlog;
+  BriefMutex mutex;
+  /// Each adopted frame holds the next as its `sibling`.
+  std::unique_ptr<Frame> adopted;
+  std::unique_ptr<Frame> sibling;
+};
+
 Frame::Frame(const Plan& plan, FramePool& pool)
     : plan_(plan),
       pool_(pool),
-      backlog_(plan.device ? std::make_unique<Backlog>() : nullptr),
+      unsettled_(plan.device->as_gpu() != nullptr
+                     ? std::make_unique<Unsettled>(*plan.device->as_gpu())
+                     : nullptr),
       constant_results_(plan.constant_results),
       destinations_(plan.outline->outputs.size()) {
   caf::actor_system& system = pool.threads().system();
   std::vector<Receiver*> receivers;
-  const auto spawn = [&]<class Actor>(std::type_identity<Actor> /*type*/,
-                                      const auto&... arguments) {
-    receivers.push_back(spawn_into<Actor>(actors_, system, *this, arguments...));
-  };
-  for (const PlanNode& node : plan.nodes) {
-    if (node.op.is<ops::Loop>() && node.placement == ir::Placement::accelerator) {
-      spawn(std::type_identity<RecordedLoopActor>(), node);
-    } else if (node.op.is<ops::Loop>()) {
-      spawn(std::type_identity<LoopActor>(), node);
-    } else if (node.op.is<ops::If>()) {
-      spawn(std::type_identity<BranchActor>(), node);
-    } else if (node.op.is<ops::Region>()) {
-      spawn(std::type_identity<RegionActor>(), node);
-    } else if (node.op.is<ops::Remote>()) {
-      spawn(std::type_identity<RemoteActor>(), node);
-    } else if (node.op.is<ops::AllReduce>()) {
-      spawn(std::type_identity<AllReduceActor>(), node);
-    } else if (node.op.is<ops::Transfer>()) {
-      spawn(std::type_identity<TransferActor>(), node);
-    } else if (node.op.is<ops::CustomNode>()) {
-      spawn(std::type_identity<CustomActor>(), node);
-    } else {
-      spawn(std::type_identity<KernelActor>(), node);
-    }
+  for (const PlanNode& node : plan.nodes) receivers.push_back(node.spawn(actors_, *this, node));
+  if (plan.outline->is_body) {
+    sink_ = spawn_into<Relay>(actors_, system, *this);
+  } else {
+    sink_ = spawn_into<Sink>(actors_, system, *this);
   }
-  plan.outline->is_body ? spawn(std::type_identity<Relay>()) : spawn(std::type_identity<Sink>());
-  sink_ = receivers.back();
+  receivers.push_back(sink_);
 
   for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
     static_cast<NodeActor*>(receivers[node])->connect(receivers);
@@ -132,9 +114,44 @@ std::string Frame::path() const {
   return outer_->path() + name + (name.empty() ? "" : "/");
 }
 
-std::unique_ptr<Submission> Frame::make_submission() const {
-  if (!plan_.device) return nullptr;
-  return std::make_unique<Submission>(*plan_.device, plan_.context, backlog());
+Submitter Frame::submitter(ir::Placement placement) const {
+  if (!unsettled_ || placement != ir::Placement::accelerator)
+    return {nullptr, plan_.context, nullptr};
+  return {&unsettled_->gpu, plan_.context, &unsettled_->backlog};
+}
+
+bool Frame::add_writer(const Value& value) const noexcept {
+  const WorkPtr writer = writer_of(value, unsettled_->gpu);
+  unsettled_->backlog.add(writer);
+  return writer != nullptr;
+}
+
+void Frame::adopt(std::unique_ptr<Frame> body) noexcept {
+  if (!unsettled_) return pool_.put_back(std::move(body));
+  unsettled_->backlog.add(body->unsettled_->backlog);
+  const std::scoped_lock lock(unsettled_->mutex);
+  body->unsettled_->sibling = std::move(unsettled_->adopted);
+  unsettled_->adopted = std::move(body);
+}
+
+Completion* Frame::settle_backlog() noexcept {
+  GpuDevice& gpu = unsettled_->gpu;
+  if (const WorkPtr work = unsettled_->backlog.unfinished()) return &gpu.poller().await(*work);
+  release();
+  for (Envelope& report : reports()) {
+    Payload& payload = report.payload();
+    if (const WorkPtr writer = writer_of(payload.value, gpu)) payload.failure = writer->failure();
+  }
+  return nullptr;
+}
+
+void Frame::release() noexcept {
+  unsettled_->backlog.clear();
+  while (std::unique_ptr<Frame> body = std::move(unsettled_->adopted)) {
+    unsettled_->adopted = std::move(body->unsettled_->sibling);
+    body->release();
+    pool_.put_back(std::move(body));
+  }
 }
 
 Payload Frame::failure_of(const PlanNode& node) const noexcept {

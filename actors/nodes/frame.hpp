@@ -5,17 +5,17 @@
 #include <unordered_map>
 #include <vector>
 
+#include "actors/devices/submitter.hpp"
+#include "actors/nodes/plan.hpp"
 #include "actors/scheduler/lean_actor.hpp"
 #include "actors/scheduler/spin.hpp"
 
 namespace troupe::actors {
 
-class Backlog;
 class ControlActor;
 class Execution;
 class FramePool;
 class Inspection;
-class Submission;
 
 /// The actors for one request, iteration or branch in flight: one for each node of the plan, and a
 /// sink. Once every port of the sink has had its message the frame is quiet. It can then be reused,
@@ -64,16 +64,31 @@ class Frame {
   /// Such as "decode[17]/".
   std::string path() const;
 
-  /// Both are null unless the model has an accelerator.
-  Backlog* backlog() const { return backlog_.get(); }
-  std::unique_ptr<Submission> make_submission() const;
+  // A device may still be at a node's work when the node has fired. A CPU never is.
+
+  /// For a node that runs there. The frame will wait for what it submits.
+  Submitter submitter(ir::Placement placement = ir::Placement::accelerator) const;
+  /// Has the frame also wait for whatever is writing `value`, and says whether anything is.
+  bool await_writer(const Value& value) const noexcept { return unsettled_ && add_writer(value); }
+  /// Takes over the quiet frame of a body with its work, so that its owner need not wait.
+  void adopt(std::unique_ptr<Frame> body) noexcept;
+  /// For a quiet frame: the end of some work that is not done, or null. With null, the sink's
+  /// messages have taken on the failures of that work, and the frame can be reused.
+  Completion* settle() noexcept { return unsettled_ ? settle_backlog() : nullptr; }
 
  private:
   class Relay;
+  struct Unsettled;
+
+  bool add_writer(const Value& value) const noexcept;
+  Completion* settle_backlog() noexcept;
+  /// Forgets its work, and puts the adopted frames back in their pool.
+  void release() noexcept;
 
   const Plan& plan_;
   FramePool& pool_;
-  const std::unique_ptr<Backlog> backlog_;
+  /// Null on a CPU.
+  const std::unique_ptr<Unsettled> unsettled_;
   std::vector<caf::strong_actor_ptr> actors_;
   Receiver* sink_ = nullptr;
   std::vector<Outbox> entries_;

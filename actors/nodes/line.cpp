@@ -26,7 +26,7 @@ void Line::leave(const Member& member) noexcept {
   Member* const next = waiting_.empty() ? nullptr : waiting_.extract(waiting_.begin()).mapped();
   current_ = next;
   lock.unlock();
-  if (next != nullptr) next->take_turn();
+  if (next != nullptr) next->wake(nullptr);
 }
 
 void Line::refuse_own_operator() const {

@@ -4,17 +4,16 @@
 #include <map>
 #include <mutex>
 
+#include "actors/scheduler/completion.hpp"
+
 namespace troupe::actors {
 
 /// Gives the users of a model's state a turn each, in the order in which they came. Those who wait
 /// hold no thread.
 class Line {
  public:
-  class Member {
-   public:
-    /// Called by whoever leaves before it, if it had to wait.
-    virtual void take_turn() noexcept = 0;
-
+  /// It is woken by whoever leaves before it, if it had to wait.
+  class Member : public Waiter {
    protected:
     ~Member() = default;
 

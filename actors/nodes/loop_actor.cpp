@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/devices/backlog.hpp"
-#include "actors/devices/device_buffer.hpp"
-#include "actors/devices/submission.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ir/dims.hpp"
@@ -25,7 +22,7 @@ LoopActor::LoopActor(caf::actor_config& config, Frame& frame, const PlanNode& no
     : ControlActor(config, frame, node, node.op.as<Loop>().first_captured_input()),
       loop_(node.op.as<Loop>()),
       body_(node.bodies.front()),
-      submission_(frame.make_submission()),
+      device_(frame.submitter()),
       carried_(loop_.carried),
       window_(loop_.window > 0 ? loop_.window : body_.loop_window),
       slices_(loop_.scanned.size()) {
@@ -73,9 +70,7 @@ void LoopActor::begin_stacks() {
 }
 
 const kernels::Context& LoopActor::context_of(std::size_t stack) const {
-  const DType dtype = body_.outline->outputs[loop_.carried + stack].edge->type.dtype;
-  return submission_ && dtypes::accelerated.contains(dtype) ? submission_->context()
-                                                            : body_.context;
+  return device_.context_for(body_.outline->outputs[loop_.carried + stack].edge->type.dtype);
 }
 
 void LoopActor::conclude(std::int64_t iterations, std::span<const Tensor> carried) {
@@ -108,7 +103,7 @@ std::int64_t LoopActor::begin_scans() {
 
 LoopActor::Progress LoopActor::advance(ExecutionUnit& unit) noexcept {
   while (!in_flight_.empty() && in_flight_.front().awaited_reports == 0 &&
-         (!submission_ || has_settled(*in_flight_.front().frame))) {
+         has_settled(*in_flight_.front().frame)) {
     retire_oldest(unit);
   }
 
@@ -136,7 +131,7 @@ LoopActor::Progress LoopActor::advance(ExecutionUnit& unit) noexcept {
   } catch (...) {
     ending = frame().failure_of(planned());
   }
-  if (submission_) submission_->finish();
+  device_.finish();
   stacks_.clear();
   std::ranges::fill(carried_, std::nullopt);
   std::ranges::fill(slices_, Tensor());
@@ -149,16 +144,12 @@ void LoopActor::start_iteration(ExecutionUnit& unit) {
   if (idle_.empty()) idle_.push_back(frame().pool().take(body_));
   Frame& body = *idle_.back();
   Tensor index = body.reads(0) ? integer_scalar(body_.context.memory, started_) : Tensor();
-  if (index && planned().placement == ir::Placement::accelerator) {
-    const Submission::Piece piece(*submission_);
-    index = submission_->upload(index);
-  }
+  if (index && planned().placement == ir::Placement::accelerator) index = device_.place(index);
   for (std::size_t scan = 0; scan < slicers_.size(); ++scan) {
     const Tensor& data = inputs[loop_.first_scanned_input() + scan].value.tensor();
     slices_[scan] = slicers_[scan].at(data, started_);
   }
-  // A block of a stack on an accelerator has one ready event, so iterations cannot share it.
-  for (std::size_t stack = 0; stack < stacks_.size() && !submission_; ++stack) {
+  for (std::size_t stack = 0; stack < stacks_.size() && device_.can_share_tensors(); ++stack) {
     body.destination(loop_.carried + stack) = stacks_[stack].place_of(started_);
   }
   in_flight_.emplace_back() = {std::move(idle_.back()), body.reports().size()};
@@ -186,13 +177,12 @@ void LoopActor::receive(Envelope& report, ExecutionUnit& unit) noexcept {
   Payload& payload = report.payload();
   --iteration.awaited_reports;
 
-  const WorkPtr writer = submission_ ? writer_of(payload.value, submission_->device()) : nullptr;
-  if (writer) iteration.frame->backlog()->add(writer);
+  const bool is_being_written = iteration.frame->await_writer(payload.value);
 
   if (port < loop_.carried) {
     if (loop_.keeps_shapes) check_carried(port, payload);
     // The report keeps a value whose writer may yet fail.
-    Payload next{.value = writer ? payload.value : std::move(payload.value),
+    Payload next{.value = is_being_written ? payload.value : std::move(payload.value),
                  .skipped = !payload.has_value()};
     if (place + 1 < in_flight_.size()) {
       in_flight_[place + 1].frame->send(in_body(Loop::first_carried_input + port), std::move(next),
@@ -231,23 +221,6 @@ void LoopActor::give_up_after(std::int64_t iteration) noexcept {
   }
 }
 
-bool LoopActor::has_settled(Frame& body) noexcept {
-  for (bool is_empty = false; !is_empty;) {
-    const WorkPtr work = body.backlog()->unfinished();
-    if (!is_done(work)) return false;
-    is_empty = !work;
-  }
-  body.backlog()->clear();
-  for (Envelope& report : body.reports()) {
-    Payload& payload = report.payload();
-    if (const WorkPtr writer = writer_of(payload.value, submission_->device())) {
-      payload.failure = writer->failure();
-    }
-    if (payload.failure) give_up_after(retired_);
-  }
-  return true;
-}
-
 void LoopActor::retire_oldest(ExecutionUnit& unit) noexcept {
   Frame& body = *in_flight_.front().frame;
   const std::span<Envelope> reports = body.reports();
@@ -255,6 +228,7 @@ void LoopActor::retire_oldest(ExecutionUnit& unit) noexcept {
   for (Envelope& report : reports) {
     if (counts) ending.absorb(report.payload());
   }
+  if (ending.failure) give_up_after(retired_);
   for (std::size_t stack = 0; stack < stacks_.size(); ++stack) {
     body.destination(loop_.carried + stack) = {};
     try {
@@ -264,7 +238,7 @@ void LoopActor::retire_oldest(ExecutionUnit& unit) noexcept {
       give_up_after(retired_);
     }
   }
-  if (submission_) submission_->finish();
+  device_.finish();
   for (Envelope& report : reports) report.payload() = {};
 
   idle_.push_back(std::move(in_flight_.front().frame));

@@ -12,7 +12,7 @@ namespace troupe::actors {
 /// An iteration starts as soon as it is known that it will run, and gets each carried value when
 /// the one before reports it. Iterations retire in order. Only then are their steps stacked and
 /// their failures believed, and only the oldest may have effects, so no result depends on the
-/// timing. With an accelerator, an iteration retires only when its work there is done.
+/// timing. An iteration retires only when the device has finished its work.
 class LoopActor : public ControlActor {
  public:
   LoopActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
@@ -45,8 +45,7 @@ class LoopActor : public ControlActor {
 
   const ops::Loop& loop_;
   const Plan& body_;
-  /// Null unless there is an accelerator.
-  const std::unique_ptr<Submission> submission_;
+  const Submitter device_;
   /// The carried values that have come for the iteration that is yet to start.
   std::vector<std::optional<Payload>> carried_;
   std::vector<Slicer> slicers_;
@@ -71,15 +70,11 @@ class LoopActor : public ControlActor {
   void decide(Payload& condition) noexcept;
   /// Starts no more iterations, and has those after this one skip their work.
   void give_up_after(std::int64_t iteration) noexcept;
-  /// Whether an accelerator has finished the work of a quiet frame. If so, its reports have taken
-  /// on any failures of that work.
-  bool has_settled(Frame& body) noexcept;
   void retire_oldest(ExecutionUnit& unit) noexcept;
   void append_step(std::size_t stack, const Value& step);
   void set_outputs();
   /// The stacks of a loop that did not run, whose shapes have to be inferred.
   void set_empty_stacks();
-  /// Stacks are on the accelerator if there is one and it can hold them.
   const kernels::Context& context_of(std::size_t stack) const;
 
   const std::size_t window_;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "actors/nodes/frame.hpp"
+#include "actors/scheduler/spawn.hpp"
+#include "actors/scheduler/thread_pool.hpp"
 
 namespace troupe::actors {
 
@@ -86,21 +88,11 @@ class NodeActor : public LeanActor {
   std::unique_ptr<Probe> probe_;
 };
 
-/// When its inputs have come it runs its kernel, and sends the outputs on. A kernel on an
-/// accelerator has only been enqueued by then.
-class KernelActor final : public NodeActor {
- public:
-  KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
-  ~KernelActor() override;
-
- private:
-  void fire(ExecutionUnit& unit) noexcept override;
-  Payload run_kernel() noexcept;
-
-  /// Null on the CPU.
-  const std::unique_ptr<Submission> submission_;
-  const bool is_opaque_;
-  kernels::Call call_;
-};
+/// An `ActorFactory`.
+template <class Actor>
+NodeActor* spawn_node(std::vector<caf::strong_actor_ptr>& owned, Frame& frame,
+                      const PlanNode& node) {
+  return spawn_into<Actor>(owned, frame.pool().threads().system(), frame, node);
+}
 
 }  // namespace troupe::actors

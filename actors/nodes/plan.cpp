@@ -4,11 +4,10 @@
 #include <ranges>
 
 #include "actors/devices/submission.hpp"
+#include "actors/nodes/kernel_actor.hpp"
 #include "actors/nodes/precedence.hpp"
-#include "graph/ops/backward.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/custom.hpp"
-#include "graph/ops/internal.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "support/fail.hpp"
@@ -149,8 +148,12 @@ class Planner {
 
   void add_node(ir::Node& node) {
     std::vector<Plan> bodies = plan_bodies(node);
-    PlanNode& planned = plan_.nodes.emplace_back(
-        PlanNode{node.op, {graph_, node}, node.outputs.size(), node.placement, std::move(bodies)});
+    PlanNode& planned = plan_.nodes.emplace_back(PlanNode{node.op,
+                                                          {graph_, node},
+                                                          node.outputs.size(),
+                                                          node.placement,
+                                                          std::move(bodies),
+                                                          plan_.actor_for(node)});
     try {
       const bool is_offloaded = node.placement == ir::Placement::accelerator;
       kernels::Blueprint blueprint(node, is_offloaded ? uploads_->context() : plan_.context,
@@ -159,10 +162,11 @@ class Planner {
         check_custom_engine(node);
         for (const ir::Edge* const output : node.outputs)
           planned.output_types.push_back(output->type);
-      } else if (node.op.bodies().empty() && !node.op.is<ops::Transfer>() &&
-                 !node.op.is<ops::AllReduce>()) {
-        const kernels::KernelRegistry& registry =
-            is_offloaded ? plan_.device->accelerator().kernels() : kernels::cpu::registry_for(node);
+      } else if (planned.spawn == nullptr) {
+        planned.spawn = spawn_node<KernelActor>;
+        const kernels::KernelRegistry& registry = is_offloaded
+                                                      ? uploads_->device().accelerator().kernels()
+                                                      : kernels::cpu::registry_for(node);
         planned.kernel = registry.build(blueprint, node.op.engine());
       }
       for (const ir::Edge* const input : node.inputs) {
@@ -222,9 +226,10 @@ class Planner {
 
 Plan make_plan(ir::Graph graph, const Setting& setting) {
   kernels::Derivatives derivatives;
-  const auto uploads = setting.device
-                           ? std::make_unique<Submission>(*setting.device, setting.context, nullptr)
-                           : nullptr;
+  const Gate::Pass pass = setting.device->gate.enter();
+  GpuDevice* const gpu = setting.device->as_gpu();
+  const auto uploads =
+      gpu != nullptr ? std::make_unique<Submission>(*gpu, setting.context, nullptr) : nullptr;
   return Planner(std::move(graph), setting, derivatives, uploads.get()).run();
 }
 

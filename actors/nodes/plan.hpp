@@ -1,35 +1,16 @@
 #pragma once
 
+#include <caf/fwd.hpp>
 #include <deque>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "actors/scheduler/route.hpp"
 #include "graph/ir/describe.hpp"
 #include "kernels/call.hpp"
 
 namespace troupe::actors {
-
-/// In place of an input's or an output's number: a message with no value, that only says "go" or
-/// "done". Actors that would otherwise have no message to wait for, or to send, get one. Effectful
-/// nodes pass one from each to the next, which keeps them in order.
-inline constexpr std::size_t signal = std::numeric_limits<std::size_t>::max();
-/// In place of an output's number: a signal that says "go" even if its sender has failed. It keeps
-/// a `Precedence`.
-inline constexpr std::size_t cue = signal - 1;
-
-/// One message that an actor sends each time it fires.
-struct Route {
-  std::size_t output;
-  /// The receiver's number among the nodes. The sink's comes after the last.
-  std::size_t receiver;
-  std::size_t port;
-  /// No later route carries this output, so the message can take the sender's own reference.
-  bool moves = false;
-};
-
-using Routes = std::vector<Route>;
 
 /// How an actor gets its inputs.
 struct Intake {
@@ -39,18 +20,26 @@ struct Intake {
   std::vector<Tensor> constants{};
 };
 
-class Cluster;
-class GpuDevice;
+class ComputeDevice;
+class Deployment;
+class Frame;
+class NodeActor;
 struct Plan;
+struct PlanNode;
+
+/// Spawns a node's actor for one frame, and adds the reference that keeps it to `owned`.
+using ActorFactory = NodeActor* (*)(std::vector<caf::strong_actor_ptr> & owned, Frame& frame,
+                                    const PlanNode& node);
 
 struct PlanNode {
   ir::Op op;
   ir::NodeLabel label;
   std::size_t output_count;
   ir::Placement placement;
-  /// A control-flow node has a plan for each of its bodies. Any other has a kernel, unless it is a
-  /// Transfer, a Remote, an AllReduce or a custom one.
+  /// One for each body of a control-flow node.
   std::vector<Plan> bodies;
+  ActorFactory spawn;
+  /// Only of a node whose actor is a `KernelActor`.
   kernels::Kernel kernel{};
   Intake intake{};
   Routes routes{};
@@ -66,16 +55,17 @@ struct PlanNode {
 
 /// What a model's graph and all its bodies have in common.
 struct Setting {
-  /// Null unless the model has an accelerator.
-  std::shared_ptr<GpuDevice> device;
-  /// The host's.
+  std::shared_ptr<ComputeDevice> device;
+  /// That of its host.
   kernels::Context context;
   /// For loops that set none.
   int loop_window;
   /// Whether monitors can be shown the constants as they were written.
   bool keeps_constants;
   /// Null unless the model has workers.
-  Cluster* cluster;
+  Deployment* deployment;
+  /// Null for a node that only runs a kernel.
+  ActorFactory (*actor_for)(const ir::Node& node);
 };
 
 /// A graph or a body, made ready to run: its kernels, weights and wiring. It never changes, and

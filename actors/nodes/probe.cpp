@@ -1,5 +1,6 @@
 #include "actors/nodes/probe.hpp"
 
+#include "actors/devices/cpu_device.hpp"
 #include "actors/devices/waiting.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
@@ -40,11 +41,12 @@ void Probe::begin(std::span<Envelope> mailbox, ExecutionUnit& unit) noexcept {
   }
   const bool is_offloaded =
       node_.placement == ir::Placement::accelerator || node_.op.is<ops::Transfer>();
+  ComputeDevice& device = *frame_.plan().device;
   activity_ = {.kind = node_.op.bodies().empty() ? Activity::Kind::kernel : Activity::Kind::control,
                .name = node_.label.name(),
                .op = node_.op.def().name,
                .path = path_,
-               .device = is_offloaded ? inspection().request().device : Device()};
+               .device = is_offloaded ? device.name : device.host().name};
   for (const Envelope& envelope : mailbox) {
     activity_.ready = std::max(activity_.ready, envelope.stamp.time);
   }
@@ -65,7 +67,7 @@ Payload Probe::end(std::span<const Value> outputs, Payload ending, ExecutionUnit
   is_open_ = false;
   const Visit visit(&frame_.execution());
   if (const WorkPtr work = std::move(work_)) {
-    wait_for(*work, *frame_.plan().device);
+    frame_.plan().device->as_gpu()->poller().await(*work).wait();
     activity_.stream = static_cast<int>(work->stream.number);
     if (!ending.failure) ending.failure = work->failure();
   }
@@ -113,7 +115,7 @@ void Probe::show(bool is_input, std::size_t index, FunctionRef<Value()> value) c
   const Plan& plan = frame_.plan();
   Tensor tensor = is_on_host(shown.tensor())
                       ? kernels::for_application(plan.context, shown).tensor()
-                      : download(shown.tensor(), *plan.device, plan.context);
+                      : download(shown.tensor(), *plan.device->as_gpu(), plan.context);
   monitor.show({std::move(name), std::move(tensor), is_input, node, std::string(def.name), path_,
                 inspection().request().id});
 }

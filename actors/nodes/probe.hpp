@@ -2,6 +2,7 @@
 
 #include "actors/devices/work.hpp"
 #include "actors/nodes/observing/inspection.hpp"
+#include "actors/nodes/plan.hpp"
 #include "actors/scheduler/lean_actor.hpp"
 
 namespace troupe::actors {

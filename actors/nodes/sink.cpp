@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/devices/backlog.hpp"
-#include "actors/devices/device_buffer.hpp"
-#include "actors/devices/submission.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/inspection.hpp"
@@ -14,16 +11,16 @@
 
 namespace troupe::actors {
 
-Sink::Sink(caf::actor_config& config, const Frame& frame)
+Sink::Sink(caf::actor_config& config, Frame& frame)
     : LeanActor(config, frame.pool().threads(), frame.plan().sink.ports.size()),
       frame_(frame),
-      submission_(frame.make_submission()) {}
-
-Sink::~Sink() = default;
+      device_(frame.submitter()) {}
 
 void Sink::fire(ExecutionUnit& unit) noexcept {
   if (!std::exchange(handed_over_, true)) hand_over();
-  if (submission_ && !has_settled()) return;
+  while (Completion* const work = frame_.settle()) {
+    if (work->listen(*this)) return;
+  }
   handed_over_ = false;
   const Payload ending = gather();
   if (Inspection* const inspection = frame_.inspection()) {
@@ -42,30 +39,13 @@ void Sink::hand_over() noexcept {
   for (Envelope& envelope : mailbox().first(frame_.plan().outline->outputs.size())) {
     Payload& output = envelope.payload();
     if (output.value.is_tensor() && is_presentable(output.value.tensor())) continue;
-    const bool stays = output.value.is_tensor() && !is_on_host(output.value.tensor());
     try {
-      output.value = kernels::for_application(
-          stays ? submission_->context() : frame_.plan().context, output.value);
+      output.value = device_.for_application(output.value);
+      frame_.await_writer(output.value);
     } catch (...) {
       output = {.failure = current_failure()};
     }
-    if (!stays) continue;
-    submission_->finish();
-    frame_.backlog()->add(writer_of(output.value, submission_->device()));
   }
-}
-
-bool Sink::has_settled() noexcept {
-  GpuDevice& device = submission_->device();
-  while (const WorkPtr work = frame_.backlog()->unfinished()) {
-    if (device.poller().listen(*work, *this)) return false;
-  }
-  frame_.backlog()->clear();
-  for (Envelope& envelope : mailbox()) {
-    Payload& output = envelope.payload();
-    if (const WorkPtr writer = writer_of(output.value, device)) output.failure = writer->failure();
-  }
-  return true;
 }
 
 Payload Sink::gather() noexcept try {

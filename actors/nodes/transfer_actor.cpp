@@ -7,14 +7,14 @@ namespace troupe::actors {
 
 TransferActor::TransferActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : NodeActor(config, frame, node),
-      submission_(frame.make_submission()),
+      device_(frame.submitter()),
       to_host_(node.op.as<ops::Transfer>().to_host) {}
 
 void TransferActor::fire(ExecutionUnit& unit) noexcept {
   observe(unit);
   if (!work_) {
     start();
-    if (work_ && submission_->device().poller().listen(*work_, *this)) return;
+    if (work_ && submission_.device().poller().await(*work_).listen(*this)) return;
   }
   if (work_) receive_download();
   Payload payload = std::exchange(payload_, {});
@@ -34,14 +34,14 @@ void TransferActor::start() noexcept {
   const Value source = std::exchange(payload_.value, {});
   try {
     if (to_host_) {
-      download_ = submission_->download(source.tensor());
+      download_ = submission_.download(source.tensor());
     } else {
-      payload_.value = submission_->upload(source.tensor());
+      payload_.value = submission_.upload(source.tensor());
     }
   } catch (...) {
     payload_ = frame().failure_of(planned());
   }
-  WorkPtr work = submission_->finish();
+  WorkPtr work = submission_.finish();
   note_work(work);
   if (!to_host_ || !payload_.has_value()) return;
   work_ = std::move(work);

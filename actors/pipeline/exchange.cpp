@@ -34,18 +34,10 @@ void Exchange::release() noexcept {
   while (!deferred.called.empty()) static_cast<StageActor&>(deferred.called.pop_front()).call();
 }
 
-bool Exchange::Lock::wait(std::condition_variable& changed, FunctionRef<bool()> condition,
-                          TimePoint limit) {
+bool Exchange::Lock::wait(Condition& changed, FunctionRef<bool()> condition, TimePoint limit) {
   while (!condition()) {
     if (exchange_.now() >= limit) return false;
-    exchange_.release();
-    {
-      // Declared first, so that the slot is taken back only after the lock has been released.
-      const ThreadPool::Blocking slot;
-      std::unique_lock lock(exchange_.mutex_.plain());
-      changed.wait_until(lock, limit, condition);
-    }
-    exchange_.acquire();
+    changed.wait_once(*this, limit);
   }
   return true;
 }
@@ -108,7 +100,7 @@ void Exchange::wake_sleepers() noexcept {
   while (!sleepers_.empty() && sleepers_.begin()->first <= now_) {
     Sleeper& sleeper = *sleepers_.begin()->second;
     forget(sleeper);
-    sleeper.wake();
+    sleeper.wake(nullptr);
   }
   alarms_.forget_until(now_);
   try {

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <condition_variable>
+#include <list>
 #include <map>
 #include <set>
 
 #include "actors/model/runtime_core.hpp"
+#include "actors/pipeline/alarm_clock.hpp"
 #include "actors/pipeline/token.hpp"
 #include "actors/scheduler/alarms.hpp"
 
@@ -13,10 +14,7 @@ namespace troupe::actors {
 class StreamState;
 
 /// Something that has to act at a time of its choosing.
-class Sleeper {
- public:
-  virtual void wake() noexcept = 0;
-
+class Sleeper : public Waiter {
  protected:
   ~Sleeper() = default;
 
@@ -44,10 +42,13 @@ class Exchange {
     ~Lock() { exchange_.release(); }
 
     /// Lets go of the lock and the thread's compute slot until `condition` holds or `limit` comes.
-    bool wait(std::condition_variable& changed, FunctionRef<bool()> condition,
-              TimePoint limit = never);
+    bool wait(Condition& changed, FunctionRef<bool()> condition, TimePoint limit = never);
 
    private:
+    friend class Condition;
+    void lock() noexcept { exchange_.acquire(); }
+    void unlock() noexcept { exchange_.release(); }
+
     Exchange& exchange_;
   };
 
@@ -70,8 +71,7 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
-  ThreadPool& threads() const { return runtime->device->threads; }
-  kernels::Context context() const { return {threads(), *runtime->device->memory}; }
+  ThreadPool& threads() const { return runtime->cpu().threads; }
 
   bool is_inside() const;
   /// Throws from inside, where waiting could be for ever.

@@ -18,8 +18,7 @@ bool FunctionActor::proceed() noexcept {
   Task& task = tasks_.front();
   const Visit visit(nullptr);
   const Exchange::Inside inside(exchange_);
-  std::optional<ThreadPool::Blocking> slot;
-  if (stage_.wired().declared.blocks) slot.emplace();
+  const Blocking slot(stage_.wired().declared.blocks);
   try {
     if (task.token->kind == Token::Kind::item) {
       call_function(*task.token, *task.queue);

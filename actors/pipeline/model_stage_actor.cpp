@@ -79,7 +79,7 @@ void ModelStageActor::send() {
   Inputs inputs;
   try {
     if (sent.count > 1 && !admit()) return;
-    inputs = binding_->request_for(arguments_in(sent), exchange_.context());
+    inputs = binding_->request_for(arguments_in(sent), stage_.cpu().context());
   } catch (const Error& error) {
     return retry_or_fail(error);
   }
@@ -103,7 +103,7 @@ bool ModelStageActor::admit() {
   // The guard runs the application's rules of inference, and its handler of the log.
   const Visit visit(nullptr);
   const Exchange::Inside inside(exchange_);
-  auto checks = binding_->guard().admit(arguments_in(ranges_.back()), exchange_.context());
+  auto checks = binding_->guard().admit(arguments_in(ranges_.back()), stage_.cpu().context());
   checks ? void(checks_ = std::move(*checks)) : break_up();
   return checks.has_value();
 }
@@ -133,7 +133,7 @@ void ModelStageActor::conclude() {
   if (!outputs_.empty()) return conclude_check(result);
   if (!result.ok()) return retry_or_fail(result.error());
   try {
-    outputs_ = binding_->split(result.outputs(), arguments_in(range), exchange_.context());
+    outputs_ = binding_->split(result.outputs(), arguments_in(range), stage_.cpu().context());
   } catch (const Error& error) {
     return retry_or_fail(error);
   }

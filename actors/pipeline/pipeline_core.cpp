@@ -30,7 +30,7 @@ std::shared_ptr<PipelineCore> PipelineCore::start(std::shared_ptr<RuntimeCore> r
                                                   const PipelineOptions& options) {
   auto core = std::make_shared<PipelineCore>(std::move(runtime), std::move(declared), options);
   core->exchange.start_clock(core);
-  core->exchange.runtime->add_resident(core);
+  core->exchange.runtime->attach(core);
   return core;
 }
 
@@ -101,7 +101,7 @@ void PipelineCore::note_closed(const StreamState& stream) noexcept {
 
 void PipelineCore::note_ended(const StreamState& stream) noexcept {
   exchange.ended_streams().splice(exchange.ended_streams().end(), streams_, stream.place);
-  if (streams_.empty()) changed_.notify_all();
+  if (streams_.empty()) changed_.notify();
 }
 
 void PipelineCore::close() {
@@ -152,7 +152,7 @@ void PipelineCore::wind_down_if_stopped() noexcept {
   const Exchange::Lock lock(exchange);
   pass = exchange.leave_runtime();
   phase_ = Phase::gone;
-  changed_.notify_all();
+  changed_.notify();
 }
 
 std::vector<StageCounters> PipelineCore::counters() {

@@ -11,7 +11,7 @@ namespace troupe::actors {
 /// What a `Pipeline` is a handle to. Its streams share it, so it can outlast the handle and the
 /// runtime, but by then it has let go of its actors, functions and models.
 class PipelineCore final : public ProcessBound,
-                           public Resident,
+                           public Feature,
                            public std::enable_shared_from_this<PipelineCore> {
  public:
   static std::shared_ptr<PipelineCore> start(std::shared_ptr<RuntimeCore> runtime,
@@ -70,7 +70,7 @@ class PipelineCore final : public ProcessBound,
   const Failure pipeline_gone_;
   const Failure runtime_gone_;
   Failure stop_reason_;
-  std::condition_variable changed_;
+  Condition changed_;
 
   /// Those that have not ended.
   std::list<std::shared_ptr<StreamState>> streams_;

@@ -15,8 +15,7 @@ bool ResultsActor::proceed() noexcept {
   StreamState& stream = tasks_.front().queue->stream;
   const Visit visit(nullptr);
   const Exchange::Inside inside(exchange_);
-  std::optional<ThreadPool::Blocking> slot;
-  if (is_slow_) slot.emplace();
+  const Blocking slot(is_slow_);
   try {
     token.kind == Token::Kind::end ? stream.deliver_end() : stream.deliver(token);
   } catch (...) {

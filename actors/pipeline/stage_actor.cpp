@@ -12,7 +12,7 @@ StageActor::StageActor(caf::actor_config& config, PipelineCore& core, StageState
 
 void StageActor::accept(Envelope& envelope, caf::execution_unit* /*unit*/) noexcept {
   // Not on the sender's unit, which may be in the application's code for a long time.
-  ThreadPool& threads = exchange_.threads();
+  ThreadPool& threads = stage_.cpu().threads;
   if (threads.is_synchronous()) {
     ExecutionUnit(threads).run(*this);
   } else if (&envelope == &mailbox()[resumed]) {

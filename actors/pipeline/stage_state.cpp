@@ -31,6 +31,14 @@ std::size_t capacity_of(const Channel& channel) {
   return channel.overload == Overload::keep_latest ? 1 : channel.capacity;
 }
 
+/// Callbacks run where the last stage does, so that no other device can hold up the results.
+CpuDevice& cpu_of(const WiredStage& wired, const PipelineCore& core) try {
+  if (wired.role == Role::results) return core.stages.back().cpu();
+  return core.exchange.runtime->device(wired.declared.device)->host();
+} catch (const Error& error) {
+  throw in_stage(wired.declared.name, error);
+}
+
 std::size_t concurrency_of(const WiredStage& wired, const ModelBinding* model,
                            const ThreadPool& threads) {
   if (wired.declared.concurrency > 0) return wired.declared.concurrency;
@@ -63,10 +71,11 @@ StageState::StageState(PipelineCore& core, WiredStage wired, std::size_t index,
       tally(model ? model->options.batching.max_size : 0),
       core_(core),
       wired_(std::move(wired)),
+      cpu_(&cpu_of(wired_, core)),
       capacity_(capacity_of(wired_.declared.channel)),
       batch_size_(model ? model->options.batching.max_size : 1),
       batch_wait_(model ? model->options.batching.max_wait : std::chrono::nanoseconds()),
-      concurrency_(concurrency_of(wired_, model.get(), exchange.threads())),
+      concurrency_(concurrency_of(wired_, model.get(), cpu().threads)),
       is_elastic_(!model && wired_.declared.concurrency == 0) {
   // The binding has the options now, and a model that is swapped out must not be held here.
   if (model) wired_.declared.work = stages::Map();
@@ -84,14 +93,15 @@ std::shared_ptr<const ModelBinding> StageState::bind(
   window_ = is_serial ? 1 : concurrency_ * batch_size_;
   // One request can use all the threads of a model that is here.
   const bool shares_threads =
-      model && wired_.declared.concurrency == 0 && !RuntimeAccess::loaded(model->model)->cluster;
+      model && wired_.declared.concurrency == 0 && !RuntimeAccess::loaded(model->model)->deployment;
+  if (model) cpu_ = &RuntimeAccess::loaded(model->model)->program.device.host();
   prompt_window_ = shares_threads ? 1 : window_;
   return std::exchange(binding_, std::move(model));
 }
 
 bool StageState::expects_slow_call(const StageQueue& queue) const {
   // With more calls than slots, some have gone to sleep.
-  return queue.was_slow || last_was_slow_ || std::cmp_greater(working_, exchange.threads().count());
+  return queue.was_slow || last_was_slow_ || std::cmp_greater(working_, cpu().threads.count());
 }
 
 bool StageState::has_expired(const Token& token) const {
@@ -150,7 +160,7 @@ void StageState::call_actor() noexcept {
 }
 
 void StageState::spawn_actor() {
-  caf::actor_system& system = exchange.threads().system();
+  caf::actor_system& system = cpu().threads.system();
   // An actor must be able to become idle when there is no memory.
   if (idle_.capacity() <= actors_.size()) idle_.reserve(2 * actors_.size() + 1);
   switch (wired_.role) {

@@ -59,6 +59,8 @@ class StageState final : private Sleeper {
   ~StageState();
 
   const WiredStage& wired() const { return wired_; }
+  /// Where its actors run. It needs no lock.
+  CpuDevice& cpu() const { return *cpu_; }
   std::size_t capacity() const { return capacity_; }
   std::size_t batch_size() const { return batch_size_; }
   /// How many items of one stream may have been started and not passed on.
@@ -101,7 +103,7 @@ class StageState final : private Sleeper {
   LargestBatch largest_batch;
 
  private:
-  void wake() noexcept override { call_actor(); }
+  void wake(ExecutionUnit* /*unit*/) noexcept override { call_actor(); }
   /// Whether a whole batch waits for an actor.
   bool has_backlog() const { return offered_ >= batch_size_; }
   /// Whether it keeps the latest, and an item of any stream would queue at a later stage.
@@ -116,6 +118,7 @@ class StageState final : private Sleeper {
 
   PipelineCore& core_;
   WiredStage wired_;
+  std::atomic<CpuDevice*> cpu_;
   const std::size_t capacity_;
   const std::size_t batch_size_;
   const std::chrono::nanoseconds batch_wait_;

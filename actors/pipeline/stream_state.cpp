@@ -127,7 +127,7 @@ void StreamState::finish(const Task& task) noexcept {
   phase_ = Phase::ended;
   exchange_.forget(*this);
   core_->note_ended(*this);
-  changed_.notify_all();
+  changed_.notify();
 }
 
 void StreamState::note_failure(const Token& token) noexcept {
@@ -214,7 +214,7 @@ void StreamState::change(StageQueue& queue, FunctionRef<void()> edit) noexcept {
     mark_stopped(StreamEnd::failed, current_failure(), 0);
   }
   if (is_abandoned_) abandon();
-  changed_.notify_all();
+  changed_.notify();
 }
 
 void StreamState::advance_touched() {
@@ -247,7 +247,7 @@ void StreamState::watch_idleness() {
   if (occupied_ == 0) exchange_.wake_at(after(idle_since_, options_.idle_timeout), *this);
 }
 
-void StreamState::wake() noexcept {
+void StreamState::wake(ExecutionUnit* /*unit*/) noexcept {
   change(input(), [&] {
     for (Entry& entry : queues_) touch(entry.queue);
     if (idle_since_ != never && after(idle_since_, options_.idle_timeout) <= exchange_.now()) {

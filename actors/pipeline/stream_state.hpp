@@ -84,7 +84,7 @@ class StreamState final : public ProcessBound, public Sleeper {
   /// What is left to do when there is no memory even to report the items.
   void abandon() noexcept;
   void watch_idleness();
-  void wake() noexcept override;
+  void wake(ExecutionUnit* /*unit*/) noexcept override;
 
   void add(Item item, TimePoint deadline);
   void require_open() const;
@@ -100,7 +100,7 @@ class StreamState final : public ProcessBound, public Sleeper {
   std::vector<Entry*> touched_;
   std::size_t occupied_ = 0;
   TimePoint idle_since_ = never;
-  std::condition_variable changed_;
+  Condition changed_;
 
   Phase phase_ = Phase::open;
   StreamEnd end_ = StreamEnd::closed;

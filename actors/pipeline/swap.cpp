@@ -93,8 +93,8 @@ void swap_model(PipelineCore& pipeline, const std::string& name, const ModelSour
     const auto fresh = std::make_shared<const ModelBinding>(
         name, RuntimeAccess::load(source, exchange.runtime), old.options);
     require_fit(pipeline, bindings, stage.number, fresh);
-    for (const Item& sample : samples) rehearse(*fresh, sample, 1, exchange.context());
-    if (samples.empty()) warm_up_on_zeros(*fresh, old, largest, exchange.context());
+    for (const Item& sample : samples) rehearse(*fresh, sample, 1, stage.cpu().context());
+    if (samples.empty()) warm_up_on_zeros(*fresh, old, largest, stage.cpu().context());
 
     std::shared_ptr<const ModelBinding> replaced;
     const Exchange::Lock lock(exchange);

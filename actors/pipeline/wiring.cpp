@@ -42,6 +42,10 @@ Role checked_role(const Stage& stage) try {
   const Role role = std::visit(RoleOf(), stage.work);
   require(role != Role::infer || (!stage.blocks && stage.takes.empty() && !stage.gives),
           "blocks, takes and gives are for a function, not a model");
+  require(role != Role::infer || stage.device == Device(),
+          "a model's stage runs on the device in its CompileOptions");
+  require(stage.device.kind == Device::Kind::cpu, "a function runs on a CPU device, not on {}",
+          to_string(stage.device));
   return role;
 } catch (const Error& error) {
   throw in_stage(stage.name, error);

@@ -49,6 +49,7 @@ class ExecutionUnit final : public caf::execution_unit {
   Stamp stamp;
 
  private:
+  friend class Blocking;
   friend class ThreadPool;
   friend class Visit;
 

@@ -1,48 +1,44 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <memory>
 #include <mutex>
 
+#include "actors/scheduler/completion.hpp"
+#include "troupe/error.hpp"
+
 namespace troupe::actors {
 
-/// Counts who is using a runtime, so that it can turn newcomers away and wait for the rest.
+/// Counts who is using a device, so that it can turn newcomers away and wait for the rest.
 class Gate {
   struct Leave {
-    void operator()(Gate* gate) const {
-      const std::scoped_lock lock(gate->mutex_);
-      if (--gate->inside_ == 0) gate->emptied_.notify_all();
-    }
+    void operator()(Gate* gate) const { gate->leave(); }
   };
 
  public:
-  /// While one is held, the runtime's threads and actor system are there.
+  /// While one is held, the device's threads and the runtime's actor system are there.
   using Pass = std::unique_ptr<Gate, Leave>;
 
   /// Null once the gate is closed.
-  Pass enter() {
-    const std::scoped_lock lock(mutex_);
-    if (is_closed()) return nullptr;
-    ++inside_;
-    return Pass(this);
-  }
+  Pass try_enter();
+  /// Throws why it is closed.
+  Pass enter();
 
-  void close() {
-    const std::scoped_lock lock(mutex_);
-    closed_ = true;
-  }
+  /// Without a reason, the runtime is shutting down. The first call counts.
+  void close(std::shared_ptr<const Error> why = nullptr) noexcept;
   bool is_closed() const { return closed_.load(std::memory_order_relaxed); }
+  Error why_closed() const;
 
-  void wait_until_empty() {
-    std::unique_lock lock(mutex_);
-    emptied_.wait(lock, [&] { return inside_ == 0; });
-  }
+  /// It comes when the gate is closed and nobody is inside.
+  Completion emptied;
 
  private:
-  std::mutex mutex_;
-  std::condition_variable emptied_;
-  std::size_t inside_ = 0;
+  void leave() noexcept;
+
+  mutable std::mutex mutex_;
+  /// An open gate counts as being inside itself.
+  std::size_t inside_ = 1;
+  std::shared_ptr<const Error> why_;
   /// Every node reads this, so it is kept off the mutex's cache line.
   alignas(64) std::atomic<bool> closed_ = false;
 };

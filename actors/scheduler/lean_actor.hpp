@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "actors/nodes/plan.hpp"
 #include "actors/scheduler/job.hpp"
+#include "actors/scheduler/route.hpp"
 #include "messaging/tensor/payload.hpp"
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::Payload)

@@ -33,14 +33,8 @@ struct ThreadPool::Loop {
   }
 };
 
-ThreadPool::ThreadPool(caf::actor_system& system, int slots, const CpuSet& cpus, Drive drive,
-                       bool is_synchronous)
-    : system_(system),
-      slots_(slots),
-      cpus_(cpus),
-      drive_(drive),
-      is_synchronous_(is_synchronous),
-      free_slots_(slots) {
+ThreadPool::ThreadPool(caf::actor_system& system, const Options& options)
+    : system_(system), options_(options), free_slots_(options.slots) {
   // The others start when they are needed. With one, every job runs even if they cannot.
   const Lock lock(mutex_);
   if (counts_slots()) start_thread();
@@ -51,7 +45,7 @@ ThreadPool::~ThreadPool() { stop(); }
 void ThreadPool::start_thread() {
   threads_.emplace_back([this] {
     pthread_setname_np(pthread_self(), "troupe-compute");
-    cpus_.adopt();
+    options_.cpus.adopt();
     serve();
   });
   ++searching_;
@@ -76,7 +70,7 @@ int ThreadPool::open_tasks() const {
 
 void ThreadPool::announce() {
   note_queue();
-  if (is_synchronous_) return woken_.notify_all();
+  if (options_.is_synchronous) return woken_.notify_all();
   if (reclaiming_ > 0 && free_slots_ > 0) slot_freed_.notify_one();
   const int open = open_tasks();
   if (open == 0 || is_stepped() || stopping_) return;
@@ -112,7 +106,7 @@ void ThreadPool::serve() {
     } else if (patient && searching_ <= spare_slots()) {
       const unsigned seen = news_.load(std::memory_order_relaxed);
       // Between requests, the thread that is to bring the next may be waiting for this very core.
-      const bool gives_way = gives_way_ || free_slots_ == slots_;
+      const bool gives_way = gives_way_ || free_slots_ == options_.slots;
       lock.unlock();
       patient =
           spin_until([&] { return news_.load(std::memory_order_relaxed) != seen; }, gives_way);
@@ -158,7 +152,7 @@ bool ThreadPool::do_some_work(Lock& lock, ExecutionUnit& unit, const Job* origin
 
 void ThreadPool::parallel_for(int tasks, FunctionRef<void(int)> task) {
   Loop loop{task, tasks};
-  if (tasks <= 1 || slots_ == 1) {
+  if (tasks <= 1 || options_.slots == 1) {
     loop.work_from(0);
   } else {
     Lock lock(mutex_);
@@ -219,10 +213,10 @@ void ThreadPool::hurry(const Job& origin) {
   }
 }
 
-void ThreadPool::work_on(Job& job, const std::atomic<bool>& done) {
+void ThreadPool::work_on(Job& job, const Completion& done) {
   const Blocking own_slot;
   Lock lock(mutex_);
-  if (spare_slots() <= 0 || !queue_.empty() || is_stepped()) {
+  if (spare_slots() <= 0 || !queue_.empty() || is_stepped() || !options_.lends_slots) {
     // A request from a callback goes first. Behind the others, each would block one more thread.
     ExecutionUnit::current() != nullptr ? queue_.push_front(job) : queue_.push_back(job);
     announce();
@@ -239,22 +233,23 @@ void ThreadPool::work_on(Job& job, const std::atomic<bool>& done) {
 }
 
 void ThreadPool::help_until(Lock& lock, ExecutionUnit& unit, const Job& origin,
-                            const std::atomic<bool>& done) {
-  for (bool patient = true; patient && !done && reclaiming_ == 0;) {
+                            const Completion& done) {
+  for (bool patient = true; patient && !done.is_done() && reclaiming_ == 0;) {
     if (do_some_work(lock, unit, &origin)) continue;
     // Another request's job could keep the caller long after its own has ended.
     if (!queue_.empty()) return;
     const unsigned seen = news_.load(std::memory_order_relaxed);
     lock.unlock();
-    patient = spin_until([&] { return done || news_.load(std::memory_order_relaxed) != seen; },
-                         gives_way_);
+    patient =
+        spin_until([&] { return done.is_done() || news_.load(std::memory_order_relaxed) != seen; },
+                   gives_way_);
     lock.lock();
   }
 }
 
-void ThreadPool::work_until(const Job* origin, const std::atomic<bool>& done) {
+void ThreadPool::work_until(const Job* origin, const Completion& done) {
   ExecutionUnit unit(*this);
-  for (Lock lock(mutex_); !done;) {
+  for (Lock lock(mutex_); !done.is_done();) {
     Job* job = queue_.front();
     while (job != nullptr && job->origin != origin) job = JobList::after(*job);
     if (job == nullptr) {
@@ -310,20 +305,11 @@ void ThreadPool::reclaim_slot() noexcept {
   announce();
 }
 
-ThreadPool::Blocking::Blocking() {
-  ExecutionUnit* const unit = ExecutionUnit::current();
-  if (unit == nullptr || !unit->pool().counts_slots()) return;
-  const Lock lock(unit->pool().mutex_);
-  state_before_ = unit->slot_.exchange(ExecutionUnit::vacated);
-  if (state_before_ == ExecutionUnit::vacated) return;
-  unit_ = unit;
-  unit->pool().vacate(*unit);
-}
-
-ThreadPool::Blocking::~Blocking() {
-  if (unit_ == nullptr) return;
-  unit_->pool().reclaim_slot();
-  unit_->slot_.store(state_before_, std::memory_order_release);
+std::uint64_t ThreadPool::give_up_slot(ExecutionUnit& unit) {
+  const Lock lock(mutex_);
+  const std::uint64_t before = unit.slot_.exchange(ExecutionUnit::vacated);
+  if (before != ExecutionUnit::vacated) vacate(unit);
+  return before;
 }
 
 }  // namespace troupe::actors

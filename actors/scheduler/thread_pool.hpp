@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "actors/scheduler/completion.hpp"
 #include "actors/scheduler/drive.hpp"
 #include "actors/scheduler/fair_shares.hpp"
 #include "actors/scheduler/job.hpp"
@@ -25,18 +26,27 @@ namespace troupe::actors {
 /// A synchronous pool has no threads. Each caller runs the jobs of its own request.
 class ThreadPool final : public kernels::Threads {
  public:
-  ThreadPool(caf::actor_system& system, int slots, const CpuSet& cpus, Drive drive,
-             bool is_synchronous);
+  struct Options {
+    int slots;
+    /// A thread would otherwise take after whichever caller happened to start it.
+    CpuSet cpus;
+    Drive drive;
+    bool is_synchronous;
+    /// Whether a caller may compute on its own thread, wherever that is running.
+    bool lends_slots;
+  };
+
+  ThreadPool(caf::actor_system& system, const Options& options);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() override;
 
   caf::actor_system& system() const { return system_; }
-  bool is_stepped() const { return drive_ == Drive::stepped; }
-  bool is_synchronous() const { return is_synchronous_; }
-  bool counts_slots() const { return !is_stepped() && !is_synchronous_; }
+  bool is_stepped() const { return options_.drive == Drive::stepped; }
+  bool is_synchronous() const { return options_.is_synchronous; }
+  bool counts_slots() const { return !is_stepped() && !options_.is_synchronous; }
 
-  int count() const override { return slots_; }
+  int count() const override { return options_.slots; }
   void parallel_for(int tasks, FunctionRef<void(int)> task) override;
 
   /// Queues a job behind the others.
@@ -54,12 +64,13 @@ class ThreadPool final : public kernels::Threads {
   /// Whether jobs wait for a thread. The answer may be out of date.
   bool has_queue() const { return has_queue_.load(std::memory_order_relaxed); }
 
-  /// Runs `job` and what follows from it on the calling thread, if a slot is free, and posts it if
-  /// not. Returns when `done` is set or there is nothing left to help with.
-  void work_on(Job& job, const std::atomic<bool>& done);
+  /// Runs `job` and what follows from it on the calling thread, if it can borrow a slot, and posts
+  /// it if not. Returns when `done` comes or there is nothing left to help with.
+  void work_on(Job& job, const Completion& done);
 
-  /// For a synchronous pool: runs the jobs that come from `origin` until one of them sets `done`.
-  void work_until(const Job* origin, const std::atomic<bool>& done);
+  /// For a synchronous pool: runs the jobs that come from `origin` until one of them completes
+  /// `done`.
+  void work_until(const Job* origin, const Completion& done);
 
   /// Call when what idle threads wait for may come from threads that need their cores.
   void give_way() { gives_way_ = true; }
@@ -67,6 +78,8 @@ class ThreadPool final : public kernels::Threads {
   StallWatch& stalls() { return stalls_; }
   /// Frees a unit's slot for another thread, if it is still on this visit.
   void take_slot(ExecutionUnit& unit, std::uint64_t visit);
+  /// The same for the calling thread's own unit. It returns what the unit had.
+  std::uint64_t give_up_slot(ExecutionUnit& unit);
   /// Waits for a slot.
   void reclaim_slot() noexcept;
 
@@ -79,20 +92,6 @@ class ThreadPool final : public kernels::Threads {
   /// Makes another job the next: the one at `place`, counted round and round the queue.
   void bring_forward(std::size_t place);
 
-  /// While one lasts, the calling thread's slot, if it has one, is free for another thread, and
-  /// so are the jobs that it was going to run.
-  class Blocking {
-   public:
-    Blocking();
-    Blocking(const Blocking&) = delete;
-    Blocking& operator=(const Blocking&) = delete;
-    ~Blocking();
-
-   private:
-    ExecutionUnit* unit_ = nullptr;
-    std::uint64_t state_before_ = 0;
-  };
-
  private:
   struct Loop;
   using Lock = std::unique_lock<BriefMutex>;
@@ -102,8 +101,7 @@ class ThreadPool final : public kernels::Threads {
   Job* chosen_job() const;
   /// Does a job or helps with a loop, without the lock. With `origin`, only that request's jobs.
   bool do_some_work(Lock& lock, ExecutionUnit& unit, const Job* origin);
-  void help_until(Lock& lock, ExecutionUnit& unit, const Job& origin,
-                  const std::atomic<bool>& done);
+  void help_until(Lock& lock, ExecutionUnit& unit, const Job& origin, const Completion& done);
   /// Frees the slot of a unit that is not going to compute, and queues its jobs.
   void vacate(ExecutionUnit& unit);
   /// Call after changing the work or the slots. Wakes or starts as many threads as can be used.
@@ -114,11 +112,7 @@ class ThreadPool final : public kernels::Threads {
   int open_tasks() const;
 
   caf::actor_system& system_;
-  const int slots_;
-  /// A thread would otherwise take after whichever caller happened to start it.
-  const CpuSet cpus_;
-  const Drive drive_;
-  const bool is_synchronous_;
+  const Options options_;
   StallWatch stalls_;
   std::atomic<bool> gives_way_ = false;
 

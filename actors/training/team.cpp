@@ -3,8 +3,6 @@
 // one counted. The client applies the same sums to a copy of its own. It can therefore start a new
 // team from any workers at all, and a loss costs only the attempt.
 
-#include <future>
-
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/cluster/client/deploy.hpp"
 #include "actors/model/loaded_model.hpp"
@@ -49,12 +47,10 @@ class StepCall final : public RemoteCall {
   }
 
   bool is_stopped() const override { return has_expired || gate_.is_closed(); }
-  void finish() noexcept override { std::promise(std::move(ended)).set_value(); }
 
   /// The shards of the latest attempt.
   Accepted attempt;
   std::atomic<bool> has_expired = false;
-  std::promise<void> ended;
 
  private:
   const BatchShares& shares_;
@@ -82,7 +78,7 @@ class Team final : public Stepper {
         output_count_(step.outputs.size()),
         change_count_(step.weight_count),
         update_(compile_on(runtime_, GraphAccess::wrap(std::move(step.update)), {})),
-        cluster_(lease_cluster(runtime_->network(), options)) {
+        cluster_(lease_cluster(runtime_->feature<Network>(), options)) {
     refuse_auxiliary_states(step.whole);
     for (const ir::Terminal& output : step.whole.outputs)
       result_types_.push_back(output.edge->type);
@@ -105,12 +101,12 @@ class Team final : public Stepper {
   Outcome run(std::vector<Value> inputs, const RequestOptions& options) override {
     const Gate::Pass pass = runtime_->enter();
     // A link may still be sending them after the step has ended, so none may be borrowed.
-    const kernels::Context context{runtime_->device->threads, *runtime_->device->memory};
+    const kernels::Context context = runtime_->cpu().context();
     for (Value& input : inputs) input = kernels::for_application(context, input);
     const std::vector batch(inputs.begin(),
                             inputs.begin() + static_cast<std::ptrdiff_t>(batch_size_));
     const BatchShares shares(cut_for(batch), batch);
-    StepCall call(shares, batch_size_, accepted_, runtime_->gate);
+    StepCall call(shares, batch_size_, accepted_, runtime_->gate());
     call.inputs = std::move(inputs);
     call.outputs.resize(change_count_ + cluster_->options.workers.size() * output_count_);
     wait_for(call, options);
@@ -168,15 +164,12 @@ class Team final : public Stepper {
   }
 
   void wait_for(StepCall& call, const RequestOptions& options) {
-    const std::future<void> ended = call.ended.get_future();
     cluster_->submit(0, call);
-    const ThreadPool::Blocking slot;
-    if (options.deadline &&
-        ended.wait_for(std::min(*options.deadline, longest_wait)) != std::future_status::ready) {
+    if (!call.ended.wait(after(TimePoint::clock::now(), options.deadline))) {
       call.has_expired = true;
-      runtime_->network().note_stop();
+      runtime_->note_stop();
     }
-    ended.wait();
+    call.ended.wait();
     if (call.ending.failure) throw Error(*call.ending.failure);
     if (!call.ending.skipped) return;
     if (call.has_expired) fail(ErrorCode::deadline_exceeded, "the step's deadline passed");

@@ -186,9 +186,7 @@ class Trainer::State : public ProcessBound {
     require_own_process();
     require(actors::Execution::current() == nullptr,
             "an operator cannot wait for a trainer that is in a step, which may be waiting for it");
-    const actors::ThreadPool::Blocking slot;
-    turn.lock();
-    return turn;
+    return actors::wait_for_lock(stepping_);
   }
 
   void add_state_to(std::vector<Value>& inputs) {

@@ -132,7 +132,7 @@ std::string_view role_of_body(const Op& op, std::size_t index) {
   return index == 0 ? "then" : "else";
 }
 
-std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator) {
+std::vector<NodeInfo> describe_nodes(const Graph& graph, Device device) {
   EdgeNames names(graph);
   const auto describe = [&](const Edges& edges) {
     std::vector<NodeInfo::Operand> operands(edges.size());
@@ -151,8 +151,10 @@ std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator) {
                                                  describe(node.inputs),
                                                  describe(node.outputs),
                                                  {}});
-    if (node.placement == Placement::accelerator || node.op.is<ops::Transfer>())
-      info.device = accelerator;
+    if (node.placement == Placement::accelerator || node.op.is<ops::Transfer>() ||
+        device.kind == Device::Kind::cpu) {
+      info.device = device;
+    }
     info.attributes = attributes_of(node.op);
     info.engine = node.op.engine();
     info.falls_back = node.placement == Placement::fallback;
@@ -163,7 +165,7 @@ std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator) {
     for (const auto& body : node.op.bodies()) {
       info.bodies.push_back({std::string(role_of_body(node.op, info.bodies.size())),
                              input_ports(*body), output_ports(*body),
-                             describe_nodes(*body, accelerator)});
+                             describe_nodes(*body, device)});
     }
   }
   return infos;

@@ -35,7 +35,7 @@ class NodeLabel {
 std::string_view role_of_body(const Op& op, std::size_t index);
 
 /// `accelerator` is the device of the nodes that are placed on one.
-std::vector<NodeInfo> describe_nodes(const Graph& graph, Device accelerator = {});
+std::vector<NodeInfo> describe_nodes(const Graph& graph, Device device = {});
 std::vector<Port> input_ports(const Graph& graph);
 std::vector<Port> output_ports(const Graph& graph);
 

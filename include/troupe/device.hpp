@@ -6,14 +6,15 @@
 
 namespace troupe {
 
-/// Where a tensor lives or a node runs.
+/// Where a tensor lives or a node runs. CPU devices share the host's memory, so a tensor that any
+/// of them makes is on "cpu".
 struct Device {
   enum class Kind : std::uint8_t { cpu, cuda };
 
   Kind kind = Kind::cpu;
   int index = 0;
 
-  /// Reads "cpu", "cuda" or "cuda:1".
+  /// Reads "cpu", "cpu:1", "cuda" or "cuda:1".
   static Device parse(std::string_view text);
 
   friend bool operator==(Device, Device) = default;

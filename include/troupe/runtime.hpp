@@ -19,6 +19,17 @@ class RuntimeCore;
 enum class Drive : bool;
 }  // namespace actors
 
+/// One more CPU device, with threads and memory of its own.
+struct CpuDeviceOptions {
+  /// With 0, as many as `cpus` lists, or else one.
+  int threads = 0;
+  /// By default, one for each thread from the highest that no other device has. If there are too
+  /// few, it shares all of them, with a warning.
+  std::vector<int> cpus{};
+  std::size_t memory_limit = 0;
+};
+
+/// `threads`, `cpus` and `memory_limit` are those of the device "cpu", which is also "cpu:0".
 struct RuntimeOptions {
   /// How many threads may compute at once, callers of `run` included; at most 1024. With 0, as
   /// many as `cpus` lists, or else as the affinity mask and the container's CPU quota allow.
@@ -37,6 +48,13 @@ struct RuntimeOptions {
   /// The most requests from `Model::submit` that one model may have unfinished. Another ends with
   /// `overloaded`.
   std::size_t queue_limit = 250'000;
+  /// The devices "cpu:1", "cpu:2" and so on; at most 255. What is placed on one is not delayed by
+  /// the load on another. By default, "cpu:0" has the CPUs that they leave. With any, a caller of
+  /// `run` only waits, since it may be on another device's core.
+  ///
+  ///     troupe::Runtime runtime({.cpu_devices = {{.threads = 2}}});
+  ///     auto urgent = runtime.load("vad.onnx", {.device = troupe::Device::parse("cpu:1")});
+  std::vector<CpuDeviceOptions> cpu_devices{};
 };
 
 struct RuntimeCounters {
@@ -126,10 +144,12 @@ class Runtime {
   /// Gives the observer back, or null for a handle that is not one of this runtime's.
   std::shared_ptr<Observer> detach(ObserverHandle handle) const;
 
-  /// The number of compute slots.
+  /// The number of compute slots of "cpu:0".
   int threads() const;
-  /// Of its models' requests, and of the CPU's memory.
+  /// Of all its models' requests, and of the memory of its CPU devices, whose peaks are added up.
   RuntimeCounters counters() const;
+  /// Of one device's memory, and of the requests of the models on it.
+  RuntimeCounters counters(Device device) const;
 
  private:
   friend struct RuntimeAccess;

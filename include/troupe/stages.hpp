@@ -172,6 +172,8 @@ struct Stage {
   /// when the pipeline is built, and against each item.
   std::vector<Port> takes{};
   std::optional<std::vector<Port>> gives{};
+  /// The CPU device whose threads call it. A model's stage runs where its model is placed.
+  Device device{};
 };
 
 }  // namespace troupe

@@ -7,19 +7,19 @@
 namespace troupe {
 
 Device Device::parse(std::string_view text) {
-  if (text == "cpu") return {Kind::cpu, 0};
-  if (text == "cuda") return {Kind::cuda, 0};
-  if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
-    int index = -1;
-    const auto parsed = std::from_chars(text.begin() + prefix.size(), text.end(), index);
-    if (parsed.ptr == text.end() && index >= 0) return {Kind::cuda, index};
-  }
-  fail(ErrorCode::invalid_argument, "{} is not a device; expected cpu, cuda or cuda:N",
-       in_quotes(text));
+  const std::size_t colon = text.find(':');
+  const std::string_view kind = text.substr(0, colon);
+  const std::string_view number = colon == std::string_view::npos ? "0" : text.substr(colon + 1);
+  int index = -1;
+  const bool is_whole = std::from_chars(number.begin(), number.end(), index).ptr == number.end();
+  require((kind == "cpu" || kind == "cuda") && is_whole && index >= 0,
+          "{} is not a device; expected cpu, cpu:N, cuda or cuda:N", in_quotes(text));
+  return {kind == "cpu" ? Kind::cpu : Kind::cuda, index};
 }
 
 std::string to_string(Device device) {
-  return device.kind == Device::Kind::cpu ? "cpu" : fmt::format("cuda:{}", device.index);
+  if (device == Device()) return "cpu";
+  return fmt::format("{}:{}", device.kind == Device::Kind::cpu ? "cpu" : "cuda", device.index);
 }
 
 std::string_view to_string(Engine engine) noexcept {

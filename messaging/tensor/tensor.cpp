@@ -63,6 +63,7 @@ Tensor Tensor::wrap(DType dtype, const Shape& shape, const Strides& strides, con
 
 Tensor Tensor::wrap(Device device, DType dtype, const Shape& shape, const Strides& strides,
                     const void* data, std::shared_ptr<const void> owner) {
+  device = memory_of(device);
   if (device != Device()) require_accelerated(dtype, device);
   require(dtypes::all.contains(dtype), "a tensor needs a dtype");
   require(shape.is_static(), "a tensor cannot have the shape {}", shape);

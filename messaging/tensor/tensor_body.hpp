@@ -35,6 +35,11 @@ struct TensorAccess {
                      std::byte* data);
 };
 
+/// Where the tensors of a device lie. All CPU devices share the host's memory.
+inline Device memory_of(Device device) {
+  return device.kind == Device::Kind::cpu ? Device() : device;
+}
+
 /// The first element, unchecked. Only whoever allocated the tensor may write, before sending it.
 template <class T = std::byte>
 T* data_of(const Tensor& tensor) {

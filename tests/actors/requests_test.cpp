@@ -1,5 +1,6 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "actors/devices/device_actor.hpp"
 #include "tests/actors/stepped.hpp"
 #include "tests/support/loops.hpp"
 #include "tests/support/programming.hpp"
@@ -155,7 +156,7 @@ TEST_CASE("An idle device gives back its memory, and then sets no timer", "[requ
   const actors::CpuDevice& device = *stepped.core->device;
   CHECK(device.memory->bytes_idle() == 1 << 20);
 
-  stepped.advance(actors::DeviceSupervisor::idle_time);
+  stepped.advance(actors::device_idle_time);
   CHECK(device.memory->bytes_idle() == 0);
   stepped.core->control.advance(24h);
   CHECK_FALSE(stepped.core->control.step());

@@ -11,7 +11,7 @@ struct Stepped {
       : runtime(RuntimeAccess::make(options, actors::Drive::stepped)),
         core(RuntimeAccess::core(runtime)) {}
 
-  actors::ThreadPool& jobs() const { return core->device->threads; }
+  actors::ThreadPool& jobs() const { return core->cpu().threads; }
 
   /// Runs jobs and supervisors until none has anything to do.
   void settle() const { core->settle(); }

@@ -35,7 +35,7 @@ class Task final : public actors::Job {
 };
 
 actors::ThreadPool& pool_of(const Runtime& runtime) {
-  return RuntimeAccess::core(runtime)->device->threads;
+  return RuntimeAccess::core(runtime)->cpu().threads;
 }
 
 void on_threads(int count, const std::function<void(int)>& body) {
@@ -82,7 +82,7 @@ TEST_CASE("A long request makes way for another model's, but not for one of its 
   });
   first.emplace([&](actors::ExecutionUnit& unit) {
     if (done == 0) unit.pool().post(second);
-    worker.note_time(1ms);
+    unit.note_time(1ms);
     ++done < steps ? unit.wake(*first) : ended.count_down();
   });
   first->account = actors::FairShares::open_account();
@@ -136,24 +136,34 @@ TEST_CASE("A parallel loop gets help when there is any, and finishes when there 
   CHECK(sum == 10);
 }
 
+TEST_CASE("A job that waits for a completion gives up its slot by itself", "[threads]") {
+  actors::Completion second_ran;
+  actors::Completion first_ended;
+  Task second([&](actors::ExecutionUnit& /*unit*/) { second_ran.complete(); });
+  Task first([&](actors::ExecutionUnit& unit) {
+    unit.wake(second);
+    if (second_ran.wait(std::chrono::steady_clock::now() + 60s)) first_ended.complete();
+  });
+  const Runtime runtime({.threads = 1});
+  pool_of(runtime).post(first);
+  CHECK(first_ended.wait(std::chrono::steady_clock::now() + 60s));
+}
+
 TEST_CASE("No more threads compute at once than there are slots", "[threads]") {
   const Runtime runtime({.threads = 2});
   std::atomic<int> computing = 0;
   std::atomic<bool> exceeded = false;
   on_threads(6, [&](int /*index*/) {
     for (int round = 0; round < 200; ++round) {
-      const auto done = std::make_shared<std::atomic<bool>>(false);
-      Task task([&, done](actors::ExecutionUnit& /*unit*/) {
+      actors::Completion done;
+      Task task([&](actors::ExecutionUnit& /*unit*/) {
         if (++computing > 2) exceeded = true;
         std::this_thread::yield();
         --computing;
-        // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it outlives the task.
-        const auto flag = done;
-        *flag = true;
-        flag->notify_one();
+        done.complete();
       });
-      pool_of(runtime).work_on(task, *done);
-      done->wait(false);
+      pool_of(runtime).work_on(task, done);
+      done.wait();
     }
   });
   CHECK_FALSE(exceeded);

@@ -18,7 +18,7 @@ struct SteppedGpu : Simulated {
   void settle() const { RuntimeAccess::core(runtime)->settle(); }
   /// Runs the actors until they all wait for the device, which does nothing.
   void run_actors() const {
-    while (RuntimeAccess::core(runtime)->device->threads.step()) {
+    while (RuntimeAccess::core(runtime)->cpu().threads.step()) {
     }
   }
   Outputs run(const Model& model, Inputs inputs) const {

@@ -89,7 +89,7 @@ class Schedule {
     stream_.reset();
     model_.reset();
     if (!shuts_down_) stepped_.settle();
-    REQUIRE(stepped_.core->device->memory->bytes_in_use() == 0);
+    REQUIRE(stepped_.core->cpu().memory->bytes_in_use() == 0);
   }
 
  private:

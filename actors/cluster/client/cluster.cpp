@@ -4,7 +4,6 @@
 
 #include "actors/cluster/client/peer.hpp"
 #include "actors/cluster/client/service.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -27,9 +26,6 @@ std::vector<std::size_t> workers_of_pins(const CompileOptions& options) {
 class StateReading final : public RemoteCall {
  public:
   bool is_stopped() const override { return false; }
-  void finish() noexcept override { Event(ended).finish(); }
-
-  Event ended;
 };
 
 }  // namespace
@@ -40,16 +36,14 @@ Cluster::Cluster(Network& on, CompileOptions given)
 Cluster::~Cluster() = default;
 
 void Cluster::wait(FunctionRef<void()> begin, std::function<bool()> is_over) {
-  std::future<void> outcome;
+  Wait own{std::move(is_over)};
   network.run([&] {
     if (is_stopped_) throw shutting_down();
     begin();
-    wait_ = std::make_unique<Wait>(Wait{std::move(is_over)});
-    outcome = wait_->outcome.get_future();
+    wait_ = &own;
     review();
   });
-  const ThreadPool::Blocking slot;
-  outcome.get();
+  own.outcome.wait();
 }
 
 std::vector<ir::Capacity> Cluster::connect() {
@@ -122,7 +116,7 @@ NamedValues Cluster::states(Affinity& affinity) {
   call.affinity = &affinity;
   call.reads_states = true;
   for (const std::size_t subgraph : keepers) {
-    call.ended = Event();
+    call.ended.reset();
     submit(subgraph, call);
     call.ended.wait();
     if (call.ending.failure) throw Error(*call.ending.failure);
@@ -136,7 +130,7 @@ void Cluster::review() {
       service->placer.review();
       service->dispatch();
     }
-    if (wait_ && wait_->is_over()) std::exchange(wait_, nullptr)->outcome.set_value();
+    if (wait_ && wait_->is_over()) std::exchange(wait_, nullptr)->outcome.ended.complete();
   } catch (...) {
     note_fault(current_error(), true);
   }
@@ -144,7 +138,8 @@ void Cluster::review() {
 
 void Cluster::note_fault(const Error& fault, bool is_news) {
   if (wait_) {
-    std::exchange(wait_, nullptr)->outcome.set_exception(std::make_exception_ptr(fault));
+    wait_->outcome.failure = std::make_exception_ptr(fault);
+    std::exchange(wait_, nullptr)->outcome.ended.complete();
     is_rehearsal_ = true;
   } else if (is_news && !is_rehearsal_) {
     network.warn_later(fault.what());

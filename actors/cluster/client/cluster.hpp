@@ -1,7 +1,5 @@
 #pragma once
 
-#include <future>
-
 #include "actors/cluster/client/remote_call.hpp"
 #include "actors/cluster/transport/network.hpp"
 #include "graph/cluster/partition.hpp"
@@ -12,7 +10,9 @@ class Peer;
 class Service;
 
 /// One model's workers, and a service for each of its subgraphs.
-class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster> {
+class Cluster final : public Tenant,
+                      public Deployment,
+                      public std::enable_shared_from_this<Cluster> {
  public:
   using Digests = std::unordered_map<ir::ConstantPtr, Digest>;
 
@@ -36,8 +36,8 @@ class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster
   /// In place of what it has served so far. Throws unless all of it loads.
   void serve(Programme programme);
   void submit(std::size_t subgraph, RemoteCall& call);
-  std::vector<ModelPart> placement() const;
-  NamedValues states(Affinity& affinity);
+  std::vector<ModelPart> placement() const override;
+  NamedValues states(Affinity& affinity) override;
 
   // For the network's thread.
 
@@ -64,7 +64,7 @@ class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster
   struct Wait {
     /// What it throws fails the wait.
     std::function<bool()> is_over;
-    std::promise<void> outcome{};
+    Outcome outcome{};
   };
 
   void wait(FunctionRef<void()> begin, std::function<bool()> is_over);
@@ -74,7 +74,8 @@ class Cluster final : public Tenant, public std::enable_shared_from_this<Cluster
   Digests digests_;
   bool is_rehearsal_ = true;
   bool is_stopped_ = false;
-  std::unique_ptr<Wait> wait_;
+  /// It lies on the stack of the thread that waits.
+  Wait* wait_ = nullptr;
 };
 
 }  // namespace troupe::actors

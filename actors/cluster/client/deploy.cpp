@@ -46,7 +46,7 @@ class Deployer {
   Deployer(const std::shared_ptr<RuntimeCore>& runtime, const CompileOptions& options)
       : runtime_(runtime),
         options_(options),
-        cluster_(lease_cluster(runtime->network(), options)),
+        cluster_(lease_cluster(runtime->feature<Network>(), options)),
         workers_(cluster_->connect()) {}
 
   ir::Costs measure(const ir::Graph& graph, Inputs samples) {
@@ -144,7 +144,7 @@ Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOp
 
   Deployer deployer(runtime, options);
   // Before the graph is cut, so that no result depends on where.
-  if (options.device == Device()) ir::widen_halves(lowered);
+  if (options.device.kind == Device::Kind::cpu) ir::widen_halves(lowered);
   // Which kernels suit a quantised model depends on each worker's CPU.
   if (options.optimize && !ir::has_deferred_nodes(lowered)) {
     optimize_on(*runtime, lowered, ir::Hoisting::off);

@@ -39,7 +39,10 @@ bool RemoteActor::submit() noexcept try {
   is_traced = probe() != nullptr;
   losses = 0;
   is_waiting_ = true;
-  frame().plan().cluster->submit(planned().op.as<ops::Remote>().subgraph, *this);
+  ended.reset();
+  ended.listen(*this);
+  static_cast<Cluster*>(frame().plan().deployment)
+      ->submit(planned().op.as<ops::Remote>().subgraph, *this);
   return true;
 } catch (...) {
   is_waiting_ = false;

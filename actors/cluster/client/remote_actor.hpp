@@ -7,7 +7,7 @@ namespace troupe::actors {
 
 /// A Remote node. It hands its inputs to the model's cluster, and holds no thread until that
 /// answers.
-class RemoteActor final : public NodeActor, private RemoteCall {
+class RemoteActor final : public NodeActor, private Waiter, private RemoteCall {
  public:
   RemoteActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
@@ -20,7 +20,7 @@ class RemoteActor final : public NodeActor, private RemoteCall {
   void check_outputs() const;
 
   bool is_stopped() const override { return frame().is_stopped(); }
-  void finish() noexcept override { schedule(nullptr); }
+  void wake(ExecutionUnit* /*unit*/) noexcept override { schedule(nullptr); }
 
   bool is_waiting_ = false;
 };

@@ -2,11 +2,12 @@
 
 #include "actors/cluster/transport/timelines.hpp"
 #include "actors/nodes/affinity.hpp"
+#include "actors/scheduler/completion.hpp"
 #include "messaging/tensor/payload.hpp"
 
 namespace troupe::actors {
 
-/// One run of a subgraph. From when it is submitted until it finishes, it belongs to the network's
+/// One run of a subgraph. From when it is submitted until it has ended, it belongs to the network's
 /// thread.
 class RemoteCall {
  public:
@@ -16,16 +17,14 @@ class RemoteCall {
     feed.values = protocol::pick(inputs, shard.arguments);
   }
   virtual bool is_stopped() const = 0;
-  /// Called once, when the outputs or the ending have been set.
-  virtual void finish() noexcept = 0;
 
   void end_with(const Error& error) {
     ending.failure = std::make_shared<Error>(error);
-    finish();
+    ended.complete();
   }
   void skip() {
     ending.skipped = true;
-    finish();
+    ended.complete();
   }
 
   /// They are kept to the end, in case it has to be run again.
@@ -37,6 +36,8 @@ class RemoteCall {
   /// How many of its attempts have been lost.
   int losses = 0;
 
+  /// It comes when the outputs or the ending have been set.
+  Completion ended;
   std::vector<Value> outputs;
   Payload ending;
   NamedValues states;

@@ -190,7 +190,7 @@ void Replica::take(protocol::Reply& reply) {
     cancel(reply.call, flight).end_with(shards_[number].peer->blamed_for(*reply.error));
   }
   if (flight.awaited > 0) return;
-  if (RemoteCall* const call = flights_.extract(found).mapped().call) call->finish();
+  if (RemoteCall* const call = flights_.extract(found).mapped().call) call->ended.complete();
   const bool was_on_trial = service_.quarantine.is_on_trial();
   service_.quarantine.note_answer(*this, was_on_trial && service_.has_replays());
   phase_ == Phase::retiring || was_on_trial ? service_.cluster.review() : service_.dispatch();

@@ -4,6 +4,15 @@
 
 namespace troupe::actors {
 
+class Replica;
+
+/// Where a subgraph's state is. Only the network's thread looks inside.
+struct Home {
+  /// Null once it has ended.
+  Replica* replica;
+  std::string why_gone{};
+};
+
 class Peer;
 class Service;
 

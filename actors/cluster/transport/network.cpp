@@ -148,9 +148,11 @@ class Network::Postbox {
   caf::actor broker_;
 };
 
-Network::Network(NetworkOptions given, BufferPool& pool)
-    : options(checked_options(std::move(given))),
-      memory(pool),
+Network::Network(RuntimeCore& runtime) : Network(runtime, runtime.enter()) {}
+
+Network::Network(RuntimeCore& runtime, const Gate::Pass& /*pass*/)
+    : options(checked_options(runtime.options.network)),
+      memory(*runtime.cpu().memory),
       system_(Drive::threads,
               [&](caf::actor_system_config& config) { configure(config, options); }),
       postbox_(std::make_shared<Postbox>()) {
@@ -162,6 +164,7 @@ Network::Network(NetworkOptions given, BufferPool& pool)
   thread_ = broker_->multiplexer().thread_id();
   broker_->launch(config.host, /*lazy=*/false, /*hide=*/true);
   postbox_->lead_to(std::move(broker));
+  runtime.cpu().threads.give_way();
 }
 
 Network::~Network() = default;
@@ -184,11 +187,17 @@ void Network::post_or_run(Task task) {
 bool Network::is_own_thread() const { return std::this_thread::get_id() == thread_; }
 
 void Network::run(FunctionRef<void()> task) const {
-  const auto job = std::make_shared<std::packaged_task<void()>>(task);
-  std::future<void> done = job->get_future();
-  post([job] { (*job)(); });
-  const ThreadPool::Blocking slot;
-  done.get();
+  require_own_process();
+  Outcome outcome;
+  post([&] {
+    try {
+      task();
+    } catch (...) {
+      outcome.failure = std::current_exception();
+    }
+    outcome.ended.complete();
+  });
+  outcome.wait();
 }
 
 void Network::note_stop() {

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <functional>
 #include <vector>
 
 #include "actors/cluster/transport/address.hpp"
 #include "actors/cluster/transport/chores.hpp"
 #include "actors/cluster/transport/link.hpp"
+#include "actors/model/runtime_core.hpp"
 #include "actors/scheduler/private_system.hpp"
 #include "actors/scheduler/spin.hpp"
 #include "support/fork.hpp"
@@ -29,22 +31,32 @@ class Tenant {
   ~Tenant() = default;
 };
 
+/// How something ended that another thread waits for.
+struct Outcome {
+  /// Throws its failure.
+  void wait() {
+    ended.wait();
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  std::exception_ptr failure;
+  Completion ended;
+};
+
 /// A runtime's connections. One CAF broker has them all, and everything that uses them runs inside
 /// that actor, or in its place.
 ///
 /// CAF loads modules only when a system is built, so the network has a system of its own, which is
 /// made on first use.
-class Network : private ProcessBound {
+class Network final : public Feature, private ProcessBound {
  public:
   using Task = std::function<void()>;
 
   /// So many ticks make up `NetworkOptions::patience`.
   static constexpr int ticks_of_patience = 12;
 
-  Network(NetworkOptions given, BufferPool& pool);
-  Network(const Network&) = delete;
-  Network& operator=(const Network&) = delete;
-  ~Network();
+  explicit Network(RuntimeCore& runtime);
+  ~Network() override;
 
   // For any thread.
 
@@ -56,12 +68,12 @@ class Network : private ProcessBound {
   /// Like `post`, but it waits, and throws what the task does. The caller holds a pass of the gate.
   void run(FunctionRef<void()> task) const;
   /// Tells every tenant to `look_for_stops`, soon.
-  void note_stop();
+  void note_stop() override;
   /// Stops a tenant, and lets go of it.
   void dismiss(std::shared_ptr<Tenant> tenant) noexcept;
   /// Stops every tenant, and admits no more.
-  void evict();
-  void stop();
+  void evict() override;
+  void stop() override;
 
   // For the broker.
 
@@ -89,6 +101,9 @@ class Network : private ProcessBound {
  private:
   class Broker;
   class Postbox;
+
+  /// The pass makes a runtime that shuts down meanwhile wait until it knows of the network.
+  Network(RuntimeCore& runtime, const Gate::Pass& pass);
 
   std::shared_ptr<Link> make_link(std::weak_ptr<Link::Owner> owner, bool was_accepted);
   void connect(Link& link, Descriptor& connection, bool was_accepted);

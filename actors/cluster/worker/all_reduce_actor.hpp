@@ -10,7 +10,7 @@ namespace troupe::actors {
 /// A small or a sparse tensor goes whole to every worker. A large one takes two rounds: each worker
 /// sums one slice, and then sends that to the others. Sums go in the order of the ranks, so every
 /// worker gets the same bits.
-class AllReduceActor final : public NodeActor, private Collective::Listener {
+class AllReduceActor final : public NodeActor, private Waiter {
  public:
   using NodeActor::NodeActor;
 
@@ -18,7 +18,7 @@ class AllReduceActor final : public NodeActor, private Collective::Listener {
   enum class Round : std::uint8_t { none, whole, slices, sums };
 
   void fire(ExecutionUnit& unit) noexcept override;
-  void hear() noexcept override { schedule(nullptr); }
+  void wake(ExecutionUnit* /*unit*/) noexcept override { schedule(nullptr); }
 
   /// Goes as far as it can, and returns whether it has to wait.
   bool advance();

@@ -4,7 +4,7 @@
 
 namespace troupe::actors {
 
-bool Collective::exchange(std::int64_t number, std::vector<Value> values, Listener& listener) {
+bool Collective::exchange(std::int64_t number, std::vector<Value> values, Waiter& waiter) {
   for (std::size_t receiver = 0; receiver < size; ++receiver) {
     if (receiver != rank) send_(receiver, number, std::move(values[receiver]));
   }
@@ -12,9 +12,7 @@ bool Collective::exchange(std::int64_t number, std::vector<Value> values, Listen
   Inbox& inbox = inboxes_[number];
   require(inbox.values.emplace(rank, std::move(values[rank])).second,
           "it shares its tag with another");
-  if (failure_ || inbox.values.size() == size) return false;
-  inbox.listener = &listener;
-  return true;
+  return !failure_ && inbox.values.size() < size && inbox.filled.listen(waiter);
 }
 
 std::vector<Value> Collective::take(std::int64_t number) {
@@ -27,23 +25,18 @@ std::vector<Value> Collective::take(std::int64_t number) {
 
 void Collective::deliver(std::int64_t number, std::size_t sender, Value value) {
   constexpr std::size_t most_exchanges = 1 << 17;
-  std::unique_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   Inbox& inbox = inboxes_[number];
   require(sender < size && sender != rank && inboxes_.size() <= most_exchanges &&
               inbox.values.emplace(sender, std::move(value)).second,
           "it sent a share that was not awaited");
-  Listener* const listener =
-      inbox.values.size() == size ? std::exchange(inbox.listener, nullptr) : nullptr;
-  lock.unlock();
-  if (listener != nullptr) listener->hear();
+  if (inbox.values.size() == size) inbox.filled.complete();
 }
 
 void Collective::give_up(const Error& why) noexcept {
   const std::scoped_lock lock(mutex_);
   if (!failure_) failure_ = why;
-  for (auto& [number, inbox] : inboxes_) {
-    if (inbox.listener != nullptr) std::exchange(inbox.listener, nullptr)->hear();
-  }
+  for (auto& [number, inbox] : inboxes_) inbox.filled.complete();
 }
 
 }  // namespace troupe::actors

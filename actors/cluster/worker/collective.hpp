@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "actors/scheduler/completion.hpp"
 #include "troupe/error.hpp"
 #include "troupe/value.hpp"
 
@@ -15,21 +16,14 @@ namespace troupe::actors {
 /// value to every other. Any thread may use it.
 class Collective {
  public:
-  class Listener {
-   public:
-    virtual void hear() noexcept = 0;
-
-   protected:
-    ~Listener() = default;
-  };
   using Send = std::function<void(std::size_t receiver, std::int64_t exchange, Value value)>;
 
   Collective(std::size_t own_rank, std::size_t team_size, Send send)
       : rank(own_rank), size(team_size), send_(std::move(send)) {}
 
-  /// `values` has one for each rank. Returns whether the listener will hear when the others' have
+  /// `values` has one for each rank. Returns whether the waiter will be woken when the others' have
   /// come. If not, they are here.
-  bool exchange(std::int64_t number, std::vector<Value> values, Listener& listener);
+  bool exchange(std::int64_t number, std::vector<Value> values, Waiter& waiter);
   /// What each rank sent. Throws if the step was given up.
   std::vector<Value> take(std::int64_t number);
 
@@ -44,7 +38,8 @@ class Collective {
  private:
   struct Inbox {
     std::map<std::size_t, Value> values;
-    Listener* listener = nullptr;
+    /// It also comes if the step is given up.
+    Completion filled;
   };
 
   const Send send_;

@@ -12,11 +12,11 @@ namespace troupe::actors {
 Server::Server(std::shared_ptr<RuntimeCore> core, std::string listening_on,
                const WorkerOptions& given)
     : runtime(std::move(core)),
-      network(runtime->network()),
+      network(runtime->feature<Network>()),
       address(std::move(listening_on)),
       cache(given.cache_limit),
       weight_limit_(given.weight_limit > 0 ? given.weight_limit
-                                           : runtime->device->memory->limit() / 2),
+                                           : runtime->cpu().memory->limit() / 2),
       max_connections_(given.max_connections) {}
 
 Server::~Server() = default;
@@ -37,7 +37,7 @@ void Server::close_door() {
   if (door_) std::exchange(door_, nullptr)->graceful_shutdown();
 }
 
-std::shared_future<void> Server::drain() {
+Completion& Server::drain() {
   close_door();
   inform_all();
   return drained_;
@@ -66,14 +66,14 @@ WorkerCounters Server::count() const {
 
 void Server::inform(Session& session) const {
   const protocol::Status status{
-      incarnation, static_cast<std::uint32_t>(runtime->device->threads.count()),
+      incarnation, static_cast<std::uint32_t>(runtime->cpu().threads.count()),
       weight_limit_ - counters.weight_bytes + session.weight_bytes, !door_};
   if (std::exchange(session.told, status) != status) session.link->send(status);
 }
 
 void Server::inform_all() {
   for (auto& [link, session] : sessions_) inform(session);
-  if (!door_ && shards_.empty() && emptied_) std::exchange(emptied_, nullptr)->set_value();
+  if (!door_ && shards_.empty()) drained_.complete();
 }
 
 void Server::receive(Link& link, protocol::Message& message, const std::optional<Error>& shortage) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <future>
 #include <unordered_map>
 
 #include "actors/cluster/transport/network.hpp"
@@ -26,7 +25,7 @@ class Server final : public ProcessBound,
 
   void open(Descriptor& listening);
   /// What it returns is ready once no shard is left.
-  std::shared_future<void> drain();
+  Completion& drain();
   void tick() override;
   void stop() override;
   WorkerCounters count() const;
@@ -67,9 +66,7 @@ class Server final : public ProcessBound,
   const std::size_t max_connections_;
   /// Null once it drains.
   caf::intrusive_ptr<Door> door_;
-  /// Null once it is fulfilled.
-  std::unique_ptr<std::promise<void>> emptied_ = std::make_unique<std::promise<void>>();
-  const std::shared_future<void> drained_ = emptied_->get_future();
+  Completion drained_;
   std::unordered_map<const Link*, Session> sessions_;
   std::unordered_map<ShardId, std::shared_ptr<HostedShard>> shards_;
 };

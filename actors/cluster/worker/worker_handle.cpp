@@ -1,7 +1,6 @@
 // The public handle of a server.
 
 #include <caf/io/network/native_socket.hpp>
-#include <future>
 
 #include "actors/cluster/worker/server.hpp"
 #include "actors/model/handles.hpp"
@@ -13,11 +12,11 @@ namespace {
 std::shared_ptr<actors::Server> start_server(const std::shared_ptr<actors::RuntimeCore>& runtime,
                                              const std::string& text,
                                              const WorkerOptions& options) {
-  require(!runtime->device->threads.is_synchronous(), "a synchronous runtime cannot be a worker");
+  require(!runtime->cpu().threads.is_synchronous(), "a synchronous runtime cannot be a worker");
   require(options.max_connections > 0, "max_connections must be at least 1");
   actors::Address address = actors::Address::parse(text);
   const actors::Gate::Pass pass = runtime->enter();
-  const actors::Network& network = runtime->network();
+  const actors::Network& network = runtime->feature<actors::Network>();
   std::shared_ptr<actors::Descriptor> listening;
   try {
     listening = listen_on(address, network.options);
@@ -50,7 +49,8 @@ Worker::~Worker() {
   server_->network.dismiss(server_);
   try {
     // Its port is free once the broker has got to that.
-    if (const actors::Gate::Pass pass = server_->runtime->gate.enter()) server_->network.run([] {});
+    if (const actors::Gate::Pass pass = server_->runtime->gate().try_enter())
+      server_->network.run([] {});
   } catch (...) {
     warn_of_exception("closing a worker");
   }
@@ -66,13 +66,12 @@ WorkerCounters Worker::counters() const {
 }
 
 bool Worker::drain(std::chrono::nanoseconds timeout) const {
-  std::shared_future<void> drained;
-  if (const actors::Gate::Pass pass = actors::checked(server_)->runtime->gate.enter()) {
-    server_->network.run([&] { drained = server_->drain(); });
+  actors::Completion* drained = nullptr;
+  if (const actors::Gate::Pass pass = actors::checked(server_)->runtime->gate().try_enter()) {
+    server_->network.run([&] { drained = &server_->drain(); });
   }
-  const actors::ThreadPool::Blocking slot;
-  return !drained.valid() || drained.wait_for(std::clamp(timeout, {}, actors::longest_wait)) ==
-                                 std::future_status::ready;
+  return drained == nullptr ||
+         drained->wait(actors::after(std::chrono::steady_clock::now(), timeout));
 }
 
 }  // namespace troupe

@@ -2,7 +2,7 @@
 
 #include <regex>
 
-#include "actors/scheduler/thread_pool.hpp"
+#include "actors/scheduler/completion.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -33,12 +33,7 @@ Monitoring::Monitoring(Monitor callback, const MonitorOptions& options)
 }
 
 void Monitoring::show(const Monitored& monitored) try {
-  std::optional<ThreadPool::Blocking> slot;
-  std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock) {
-    slot.emplace();
-    lock.lock();
-  }
+  const std::unique_lock lock = wait_for_lock(mutex_);
   callback_(monitored);
 } catch (...) {
   throw application_error();

@@ -27,7 +27,7 @@ RecordedBody::RecordedBody(Submission& submission, const Frame& frame)
     : submission_(submission),
       host_(frame.plan().context),
       context_{host_.threads, host_.memory, host_.precision, this},
-      culprit_{&frame},
+      frame_(frame),
       capture_(submission.device().accelerator().make_capture()) {}
 
 RecordedBody::~RecordedBody() { submission_.device().recorded_bytes -= bytes_; }
@@ -48,7 +48,7 @@ BufferRef RecordedBody::allocate(std::size_t bytes) {
     fit = free_blocks_.emplace(bytes, add_block(bytes)->data());
   }
   return BufferRef(std::make_unique<ArenaBuffer>(free_blocks_.extract(fit), &free_blocks_,
-                                                 submission_.device().name()));
+                                                 submission_.device().name));
 }
 
 Tensor RecordedBody::reserve(DType dtype, const Shape& shape, const Strides& strides) {
@@ -73,10 +73,9 @@ Tensor RecordedBody::upload(const Tensor& tensor) {
 }
 
 kernels::Fault* RecordedBody::watch(Explain explain) {
-  FaultWatch& fresh = watches_.emplace_back(culprit_);
-  fresh.explain = std::move(explain);
-  fresh.slot = submission_.device().pinned().allocate(sizeof(kernels::Fault));
-  return &fresh.fault();
+  BufferRef slot = submission_.device().pinned().allocate(sizeof(kernels::Fault));
+  watches_.push_back({blame_, std::move(explain), std::move(slot)});
+  return &watches_.back().fault();
 }
 
 std::vector<Tensor> RecordedBody::record(const Plan& body, std::vector<Tensor> arguments) {
@@ -124,8 +123,9 @@ std::vector<Tensor> RecordedBody::record_node(const PlanNode& node,
   kernels::Call& call = calls_.emplace_back(
       node.op, node.kernel, node.placement == ir::Placement::accelerator ? context_ : host_,
       std::vector<Tensor>(inputs.size()), node.output_count);
-  culprit_.node = &node;
-  culprit_.call = &call;
+  blame_ = [&frame = frame_, &node, &call, path = path_](const Error& fault) {
+    return node.label.explain(fault, call.inference().inputs(), frame.path() + path);
+  };
   for (std::size_t index = 0; index < inputs.size(); ++index) call.set_input(index, inputs[index]);
   call.prepare();
   call.run();
@@ -140,10 +140,10 @@ std::vector<Tensor> RecordedBody::record_if(const PlanNode& node,
     const auto first =
         inputs.begin() + static_cast<std::ptrdiff_t>(ir::first_captured_input(node.op, branch));
     const Plan& body = node.bodies[branch];
-    const std::string outer = culprit_.path;
-    culprit_.path += fmt::format("{}[{}]/", node.label.name(), ir::role_of_body(node.op, branch));
+    const std::string outer = path_;
+    path_ += fmt::format("{}[{}]/", node.label.name(), ir::role_of_body(node.op, branch));
     std::vector<Tensor> results = record(body, {first, first + std::ssize(body.entries)});
-    culprit_.path = outer;
+    path_ = outer;
     return results;
   };
   const Tensor& condition = inputs[0];

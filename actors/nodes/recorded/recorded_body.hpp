@@ -61,7 +61,10 @@ class RecordedBody final : private kernels::Offload {
   Blocks free_blocks_;
   /// Their steps hold what the commands need.
   std::deque<kernels::Call> calls_;
-  FaultWatch culprit_;
+  const Frame& frame_;
+  /// The way from the frame to the branch that is being recorded, and whom to blame in it.
+  std::string path_;
+  Blame blame_;
   std::vector<FaultWatch> watches_;
   std::unique_ptr<kernels::CommandGraph> recording_;
   std::unique_ptr<kernels::Capture> capture_;

@@ -59,7 +59,7 @@ void record_next_states(const kernels::Context& context, std::span<Tensor> next,
 }  // namespace
 
 RecordedLoopActor::RecordedLoopActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
-    : LoopActor(config, frame, node), replays_(*submission_, frame) {}
+    : LoopActor(config, frame, node), replays_(submission_, frame) {}
 
 std::vector<Tensor> RecordedLoopActor::first_arguments() const {
   std::vector<Tensor> arguments;
@@ -76,14 +76,14 @@ std::vector<Tensor> RecordedLoopActor::first_arguments() const {
 void RecordedLoopActor::begin(ExecutionUnit& unit) {
   LoopActor::begin(unit);
   if (most_iterations() == 0 || frame().inspection() != nullptr) return;
-  const Submission::Piece piece(*submission_);
+  const Submission::Piece piece(submission_);
   const std::vector<Tensor> arguments = first_arguments();
   const Replay* const replay =
       replays_.find(arguments, most_iterations() >= long_loop ? 1 : ReplayCache::usual_sightings,
                     [&](Replay& fresh) { record(fresh, arguments); });
   if (replay == nullptr) return;
 
-  const kernels::Context& device = submission_->context();
+  const kernels::Context& device = submission_.context();
   for (std::size_t input = Loop::first_carried_input; input < replay->inputs.size(); ++input) {
     const Tensor& argument = arguments[input - Loop::first_carried_input];
     if (!loop_.is_scanned(input) && !is_on_host(argument))
@@ -142,18 +142,18 @@ void RecordedLoopActor::launch_stint() {
     const Slicer& slicer = slicers_[scan];
     const Tensor first =
         slicer.at(inputs[loop_.first_scanned_input() + scan].value.tensor(), iterations_);
-    kernels::copy(submission_->context(),
+    kernels::copy(submission_.context(),
                   view(first, Shape{allowed}.concat(slicer.shape),
                        Strides{slicer.step}.concat(slicer.strides)),
                   narrow(tables[scan], 0, 0, allowed));
   }
   const Tensor& counters = replay_->inputs[counters_input];
-  submission_->upload(Tensor::of<std::int64_t>(counters.shape(), {iterations_, 0, allowed, 0}),
-                      counters);
+  submission_.upload(Tensor::of<std::int64_t>(counters.shape(), {iterations_, 0, allowed, 0}),
+                     counters);
   replay_->recorded.launch();
-  counters_ = submission_->download(counters);
-  goes_on_ = submission_->download(replay_->inputs[condition_input]);
-  stint_ = submission_->finish();
+  counters_ = submission_.download(counters);
+  goes_on_ = submission_.download(replay_->inputs[condition_input]);
+  stint_ = submission_.finish();
 }
 
 void RecordedLoopActor::follow_stint() {
@@ -171,16 +171,16 @@ void RecordedLoopActor::follow_stint() {
   std::vector<Tensor> states;
   for (const Tensor& state :
        std::span(replay_->inputs).subspan(Loop::first_carried_input, loop_.carried)) {
-    states.push_back(kernels::duplicate_in_layout(submission_->context(), state));
+    states.push_back(kernels::duplicate_in_layout(submission_.context(), state));
   }
   conclude(iterations_, states);
 }
 
 RecordedLoopActor::Progress RecordedLoopActor::advance(ExecutionUnit& unit) noexcept {
   while (stint_) {
-    if (!is_done(stint_)) return Progress::waiting;
+    if (!is_done(submission_.device().poller().await(*stint_))) return Progress::waiting;
     try {
-      const Submission::Piece piece(*submission_);
+      const Submission::Piece piece(submission_);
       follow_stint();
     } catch (...) {
       ending = frame().failure_of(planned());

@@ -25,6 +25,7 @@ class RecordedLoopActor final : public LoopActor {
   /// Stacks the steps of the stint that is done, and launches another or concludes the loop.
   void follow_stint();
 
+  Submission& submission_ = device_.on_gpu();
   ReplayCache replays_;
   const Replay* replay_ = nullptr;
   /// Null unless the loop is running as a recording.

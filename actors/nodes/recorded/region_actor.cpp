@@ -6,12 +6,10 @@
 namespace troupe::actors {
 
 RegionActor::RegionActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
-    : BranchActor(config, frame, node),
-      submission_(frame.make_submission()),
-      replays_(*submission_, frame) {}
+    : BranchActor(config, frame, node), device_(frame.submitter()), replays_(submission_, frame) {}
 
 void RegionActor::begin(ExecutionUnit& unit) {
-  const Submission::Piece piece(*submission_);
+  const Submission::Piece piece(submission_);
   // Nothing could watch the nodes of a recording.
   if (frame().inspection() != nullptr || !replay()) enter(0, unit);
 }
@@ -20,7 +18,7 @@ bool RegionActor::replay() {
   std::vector<Tensor> given;
   for (const Payload& input : inputs) {
     given.push_back(input.value.is_tensor() ? input.value.tensor() : Tensor());
-    submission_->read(input.value);
+    submission_.read(input.value);
   }
   const Replay* const replay =
       replays_.find(given, ReplayCache::usual_sightings, [&](Replay& fresh) {
@@ -29,7 +27,7 @@ bool RegionActor::replay() {
       });
   if (replay == nullptr) return false;
 
-  const kernels::Context& device = submission_->context();
+  const kernels::Context& device = submission_.context();
   for (std::size_t index = 0; index < given.size(); ++index) {
     if (!is_on_host(given[index])) kernels::copy(device, given[index], replay->inputs[index]);
   }

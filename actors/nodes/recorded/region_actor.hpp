@@ -19,7 +19,8 @@ class RegionActor final : public BranchActor {
   /// Returns false if there is no recording for the inputs.
   bool replay();
 
-  const std::unique_ptr<Submission> submission_;
+  const Submitter device_;
+  Submission& submission_ = device_.on_gpu();
   ReplayCache replays_;
 };
 

@@ -56,7 +56,7 @@ std::unique_ptr<Batcher> batcher_for(const Model& model, const stages::Infer& op
   require(batching.max_wait.count() >= 0, "its max_wait is negative");
   if (batching.max_size == 1) return nullptr;
   const LoadedModel& loaded = *RuntimeAccess::loaded(model);
-  require(!loaded.options.outputs_stay_on_device || model.device() == Device(),
+  require(!loaded.options.outputs_stay_on_device || model.device().kind == Device::Kind::cpu,
           "a model whose outputs stay on its device cannot be batched");
   return std::make_unique<Batcher>(model, options);
 }

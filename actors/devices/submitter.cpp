@@ -1,0 +1,45 @@
+#include "actors/devices/submitter.hpp"
+
+#include "kernels/copy.hpp"
+#include "messaging/tensor/dtypes.hpp"
+
+namespace troupe::actors {
+
+const kernels::Context& Submitter::context_for(DType dtype) const {
+  return dtypes::accelerated.contains(dtype) ? context() : host_;
+}
+
+Tensor Submitter::place(const Tensor& tensor) const {
+  if (!submission_) return tensor;
+  const Submission::Piece piece(*submission_);
+  return submission_->upload(tensor);
+}
+
+Value Submitter::for_application(const Value& value) const {
+  if (!value.is_tensor() || is_on_host(value.tensor()))
+    return kernels::for_application(host_, value);
+  const Submission::Piece piece(*submission_);
+  return kernels::for_application(context(), value);
+}
+
+void Submitter::begin_lending(std::span<const Value> inputs) {
+  if (!submission_) return;
+  if (!lent_) lent_ = submission_->device().accelerator().make_queue();
+  for (const Value& input : inputs) submission_->read(input);
+  submission_->queue();
+}
+
+void Submitter::commit() const {
+  if (const WorkPtr work = finish()) work->precede(*lent_);
+}
+
+void Submitter::end_lending(std::span<const Value> inputs, std::span<const Tensor> written) const {
+  if (!lent_) return;
+  for (const Value& input : inputs) submission_->read(input);
+  for (const Tensor& target : written) {
+    if (target) submission_->write(target);
+  }
+  submission_->queue().wait_for(*lent_->mark());
+}
+
+}  // namespace troupe::actors

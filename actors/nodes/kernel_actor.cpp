@@ -1,0 +1,43 @@
+#include "actors/nodes/kernel_actor.hpp"
+
+#include "actors/nodes/execution.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+
+namespace troupe::actors {
+
+KernelActor::KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
+    : NodeActor(config, frame, node),
+      device_(frame.submitter(node.placement)),
+      is_opaque_(node.op.traits().opaque),
+      call_(node.op, node.kernel, device_.context(), node.intake.constants, node.output_count) {
+  device_.set_blame([this](const Error& fault) {
+    return planned().label.explain(fault, call_.inference().inputs(), this->frame().path());
+  });
+}
+
+void KernelActor::fire(ExecutionUnit& unit) noexcept {
+  observe(unit);
+  Payload ending = open_mail(
+      [&](std::size_t input, Value&& value) { call_.set_input(input, std::move(value)); });
+  if (const std::optional<std::size_t>& result = planned().result) {
+    call_.set_destination(std::move(frame().destination(*result)));
+  }
+  if (ending.has_value()) ending = frame().is_stopped() ? Payload{.skipped = true} : run_kernel();
+  if (WorkPtr work = device_.finish()) note_work(std::move(work));
+  if (!ending.has_value()) call_.clear();
+  unit.note_time(cost);
+  unit.charge_wakes_to(*this);
+  send(call_.outputs(), ending, unit);
+}
+
+Payload KernelActor::run_kernel() noexcept try {
+  device_.read(call_.input_count(), [&](std::size_t input) { return call_.value(input); });
+  std::optional<Visit> visit;
+  if (is_opaque_) visit.emplace(&frame().execution());
+  run_timed(call_.prepare(), [&] { call_.run(); });
+  return {};
+} catch (...) {
+  return frame().failure_of(planned(), [&] { return call_.facts(); });
+}
+
+}  // namespace troupe::actors
