@@ -5,17 +5,18 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "troupe/error.hpp"
 #include "troupe/log.hpp"
-#include "troupe/value.hpp"
 
 namespace troupe {
 
-// These let fmt print our types.
-inline std::string_view format_as(DType dtype) { return to_string(dtype); }
-inline std::string format_as(const Shape& shape) { return to_string(shape); }
-inline std::string format_as(const Type& type) { return to_string(type); }
+/// Lets fmt print whichever of our types has a `to_string`.
+template <class T>
+auto format_as(const T& value) -> decltype(to_string(value)) {
+  return to_string(value);
+}
 
 [[noreturn]] void throw_error(ErrorCode code, fmt::string_view format, fmt::format_args args);
 
