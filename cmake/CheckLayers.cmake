@@ -49,7 +49,7 @@ macro(declare_layers)
 
   # The C API is part of the library. It turns exceptions into errors as the rest does, and lays out
   # DLPack's tensors as its own.
-  layer(bindings bindings/c SEES include support/fail.hpp messaging/tensor)
+  layer(bindings SEES include support/fail.hpp messaging/tensor)
   layer(bindings/caf SEES include USES caf)
   layer(cli SEES include USES CLI fmt nlohmann)
   layer(examples/common examples/c_api examples/caf_actors examples/distributed_pipeline

@@ -4,8 +4,7 @@
 
 #include <vector>
 
-#include "troupe/cluster.hpp"
-#include "troupe/value.hpp"
+#include "troupe/model.hpp"
 
 namespace troupe::actors {
 
