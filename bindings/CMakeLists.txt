@@ -1,3 +1,5 @@
-troupe_sources(sources .)
+troupe_sources(sources . EXCEPT caf/)
 troupe_layer(bindings SOURCES ${sources} USES dlpack::dlpack)
 target_compile_definitions(troupe_bindings PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(caf)

@@ -6,6 +6,7 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/troupe")
 set(needed_folder "${CMAKE_INSTALL_LIBDIR}/troupe")
 
 install(TARGETS troupe EXPORT troupe RUNTIME_DEPENDENCY_SET needed)
+install(TARGETS troupe_caf EXPORT troupe_caf)
 install(TARGETS troupe_onnx RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 if(troupe_has_cuda)
   # It needs nothing more but NVIDIA's libraries, which belong to the machine.
@@ -26,10 +27,13 @@ install(RUNTIME_DEPENDENCY_SET needed
   POST_EXCLUDE_REGEXES "^(/usr)?/lib.*/lib(stdc\\+\\+|gcc_s|ssl|crypto|z)\\.so"
   LIBRARY DESTINATION "${needed_folder}")
 
-install(EXPORT troupe NAMESPACE troupe:: FILE troupe-config.cmake DESTINATION "${package_folder}")
+install(EXPORT troupe NAMESPACE troupe:: FILE troupe-targets.cmake DESTINATION "${package_folder}")
+install(EXPORT troupe_caf NAMESPACE troupe:: FILE troupe-caf-targets.cmake DESTINATION "${package_folder}")
+configure_file(cmake/troupe-config.cmake.in troupe-config.cmake @ONLY)
 # A program written for one release builds with every later one.
 write_basic_package_version_file(troupe-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES "${PROJECT_BINARY_DIR}/troupe-config-version.cmake" DESTINATION "${package_folder}")
+install(FILES "${PROJECT_BINARY_DIR}/troupe-config.cmake" "${PROJECT_BINARY_DIR}/troupe-config-version.cmake"
+  cmake/FindCAF.cmake DESTINATION "${package_folder}")
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

@@ -39,6 +39,10 @@ target_compile_options(embedding_server PRIVATE -O1)
 # With the default of 5, a burst of connections would have to be tried again a second later.
 target_compile_definitions(embedding_server PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024)
 
+add_executable(caf_actors caf_actors/main.cpp)
+troupe_target(caf_actors)
+target_link_libraries(caf_actors PRIVATE troupe::caf)
+
 add_executable(c_api c_api/main.c)
 troupe_target(c_api)
 target_link_libraries(c_api PRIVATE troupe::troupe)

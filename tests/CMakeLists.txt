@@ -31,6 +31,13 @@ troupe_target(troupe_stress)
 target_link_libraries(troupe_stress PRIVATE test_support)
 catch_discover_tests(troupe_stress DISCOVERY_MODE PRE_TEST ADD_TAGS_AS_LABELS PROPERTIES TIMEOUT 300)
 
+# A program of its own, which reaches CAF only as an application does.
+troupe_sources(sources caf)
+add_executable(caf_tests ${sources})
+troupe_target(caf_tests)
+target_link_libraries(caf_tests PRIVATE test_support troupe::caf)
+catch_discover_tests(caf_tests DISCOVERY_MODE PRE_TEST ADD_TAGS_AS_LABELS PROPERTIES TIMEOUT 300)
+
 foreach(source IN ITEMS plugins/from_the_future.c plugins/tally.c ../examples/plugin/scale.c)
   cmake_path(GET source STEM plugin)
   if(NOT TARGET ${plugin})

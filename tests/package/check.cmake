@@ -47,6 +47,12 @@ else()
   message(STATUS "Left out: an application with its own protobuf, since the system has none")
 endif()
 
+string(CONCAT answers "[^\n]*{3, 4} -> ${answer}" "[^\n]*{1, 0} -> float32\\[1, 2\\] {6, 4}\n"
+  "[^\n]*{1, 2, 3} -> invalid_argument: [^\n]*\"x\"[^\n]*\n" "the model's actor has exited: ")
+expect("${answers}shut_down: the runtime has shut down\n" build/caf_application)
+expect("${answers}[^\n]*user_shutdown[^\n]*\n"
+  "${CMAKE_CURRENT_LIST_DIR}/two_processes.sh" build/caf_application)
+
 if(GIT)
   file(GLOB_RECURSE programs "${scratch}/build/_deps/troupe-build/bin/*")
   if(programs)
@@ -59,7 +65,8 @@ expect("y: ${answer}" "${prefix}/bin/troupe" run model.onnx --input x=x.npy)
 
 file(GLOB_RECURSE library "${prefix}/libtroupe.so")
 cmake_path(GET library PARENT_PATH libraries)
-foreach(file IN ITEMS "${prefix}/bin/troupe" "${libraries}/libtroupe_onnx.so" build/application)
+foreach(file IN ITEMS "${prefix}/bin/troupe" "${libraries}/libtroupe_onnx.so" build/application
+    build/caf_application)
   run(ldd "${file}")
   string(REPLACE "${prefix}" "" elsewhere "${output}")
   if(elsewhere MATCHES "not found|=> /[^\n]*/(\\.deps|build)/|=> /(usr/)?lib/[^/\n]*-gnu/lib(caf|zip|bz2)")
@@ -67,7 +74,8 @@ foreach(file IN ITEMS "${prefix}/bin/troupe" "${libraries}/libtroupe_onnx.so" bu
   endif()
 endforeach()
 
-run(nm --dynamic --defined-only --demangle "${library}" "${libraries}/libtroupe_onnx.so")
+run(nm --dynamic --defined-only --demangle "${library}" "${libraries}/libtroupe_onnx.so"
+  "${libraries}/libtroupe_caf.so")
 string(REGEX REPLACE "[^\n]*troupe[^\n]*" "" foreign "${output}")
 if(foreign MATCHES "[^\n]")
   message(FATAL_ERROR "the libraries export ${foreign}")
