@@ -8,8 +8,8 @@
 #include "actors/nodes/recorded/recorded_loop_actor.hpp"
 #include "actors/nodes/recorded/region_actor.hpp"
 #include "actors/nodes/transfer_actor.hpp"
-#include "graph/ops/backward.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/gradient_ops.hpp"
+#include "graph/ir/internal_ops.hpp"
 
 namespace troupe {
 namespace actors {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 #include "kernels/context.hpp"
 
 namespace troupe::kernels {

@@ -1,7 +1,7 @@
 #include "graph/ops/data/views.hpp"
 
 #include "graph/ir/dims.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/ops/layers/training.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/kernel.hpp"

@@ -8,7 +8,7 @@
 #include "actors/imperative/operator_calls.hpp"
 #include "actors/imperative/recorder.hpp"
 #include "actors/imperative/tracing.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 
 namespace troupe {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "actors/devices/gpu_device.hpp"
 #include "graph/builder/operator.hpp"
+#include "graph/custom/node.hpp"
 #include "graph/ir/attribute_text.hpp"
 #include "graph/ir/op_registry.hpp"
-#include "graph/mxnet/operators.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "support/fail.hpp"
 

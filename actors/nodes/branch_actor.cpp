@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "actors/nodes/frame.hpp"
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {

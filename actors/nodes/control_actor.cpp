@@ -6,7 +6,7 @@
 #include "actors/nodes/probe.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "actors/scheduler/thread_pool.hpp"
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 #include "messaging/tensor/convert.hpp"
 
 namespace troupe::actors {

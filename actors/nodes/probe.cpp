@@ -6,7 +6,7 @@
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/monitoring.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
 

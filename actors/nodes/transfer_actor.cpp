@@ -1,7 +1,7 @@
 #include "actors/nodes/transfer_actor.hpp"
 
 #include "actors/nodes/frame.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 
 namespace troupe::actors {
 

@@ -10,7 +10,7 @@
 #include "actors/training/batch_shares.hpp"
 #include "actors/training/stepper.hpp"
 #include "graph/builder/builder.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
 

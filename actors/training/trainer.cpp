@@ -8,8 +8,8 @@
 #include "actors/training/checkpoint.hpp"
 #include "actors/training/stepper.hpp"
 #include "graph/builder/builder.hpp"
+#include "graph/builder/weights.hpp"
 #include "graph/training/variables.hpp"
-#include "graph/training/weights.hpp"
 #include "messaging/tensor/tensor_body.hpp"
 
 namespace troupe {

@@ -2,7 +2,7 @@
 
 #include "graph/batching/axis_rules.hpp"
 #include "graph/batching/independence.hpp"
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 
 namespace troupe::ir {
 

@@ -2,8 +2,8 @@
 #include <ranges>
 
 #include "graph/builder/builder.hpp"
+#include "graph/ir/copier.hpp"
 #include "graph/ir/describe.hpp"
-#include "graph/ir/transcript.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "graph/custom/node.hpp"
 #include "graph/ir/attribute_text.hpp"
 #include "graph/ir/op_registry.hpp"
-#include "graph/mxnet/operators.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 

@@ -5,7 +5,7 @@
 #include "graph/builder/builder.hpp"
 #include "graph/builder/operator.hpp"
 #include "graph/custom/inference.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 #include "support/fail.hpp"
 
 namespace troupe {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 
 namespace troupe::ir {
 

@@ -7,7 +7,7 @@
 #include "graph/gradients/backward.hpp"
 #include "graph/gradients/joint.hpp"
 #include "graph/ir/body.hpp"
-#include "graph/ir/transcript.hpp"
+#include "graph/ir/copier.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 

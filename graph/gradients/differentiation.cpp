@@ -5,7 +5,7 @@
 
 #include "graph/gradients/backward.hpp"
 #include "graph/ir/describe.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::ir {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 
 namespace troupe::ir {
 

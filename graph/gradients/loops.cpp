@@ -9,8 +9,8 @@
 #include "graph/gradients/joint.hpp"
 #include "graph/gradients/steadiness.hpp"
 #include "graph/ir/body.hpp"
-#include "graph/ir/transcript.hpp"
-#include "graph/ops/backward.hpp"
+#include "graph/ir/copier.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 

@@ -1,6 +1,6 @@
 #include "graph/gradients/normalization.hpp"
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

@@ -1,7 +1,7 @@
 #include "graph/gradients/pullback.hpp"
 
 #include "graph/gradients/joint.hpp"
-#include "graph/ir/transcript.hpp"
+#include "graph/ir/copier.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::ir {

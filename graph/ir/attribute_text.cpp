@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 #include "support/fail.hpp"
 #include "support/parse_number.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 
 namespace troupe::ir {
 

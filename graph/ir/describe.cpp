@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "graph/ir/attribute_text.hpp"
-#include "graph/ops/control.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/control.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "support/fail.hpp"
 
 namespace troupe {

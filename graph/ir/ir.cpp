@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "graph/ir/body.hpp"
+#include "graph/ir/control.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/dims.hpp"
-#include "graph/ops/control.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "support/fail.hpp"
 

@@ -1,7 +1,7 @@
 #include "graph/ir/key.hpp"
 
-#include "graph/mxnet/operators.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 
 namespace troupe::ir {
 

@@ -4,7 +4,7 @@
 
 #include "graph/ir/dims.hpp"
 #include "graph/ir/expansion.hpp"
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "graph/ops/data/views.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/sparse.hpp"

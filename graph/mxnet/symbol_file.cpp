@@ -5,7 +5,7 @@
 
 #include "graph/ir/attribute_text.hpp"
 #include "graph/ir/body.hpp"
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "support/fail.hpp"
 #include "support/input_file.hpp"
 

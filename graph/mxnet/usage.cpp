@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 
 namespace troupe::mxnet {
 namespace {

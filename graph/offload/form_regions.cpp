@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "graph/ir/body.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/ops/internal.hpp"
 #include "graph/passes/rebuilder.hpp"
 #include "support/fail.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/ops/internal.hpp"
 #include "graph/passes/rewriter.hpp"
 #include "troupe/ops/elementwise.hpp"
 

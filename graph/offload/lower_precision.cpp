@@ -2,8 +2,8 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/ops/internal.hpp"
 #include "graph/passes/rebuilder.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "troupe/ops/elementwise.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 
 namespace troupe::ir {
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "graph/custom/binding.hpp"
+#include "graph/ir/control.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/ops/control.hpp"
-#include "graph/ops/internal.hpp"
 #include "graph/passes/rebuilder.hpp"
 
 namespace troupe::ir {

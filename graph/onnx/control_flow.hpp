@@ -1,6 +1,6 @@
 #pragma once
 
-// ONNX's operators with bodies, in terms of the two in "graph/ops/control.hpp".
+// ONNX's operators with bodies, in terms of the two in "graph/ir/control.hpp".
 
 #include "graph/onnx/node_draft.hpp"
 

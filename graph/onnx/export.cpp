@@ -2,10 +2,10 @@
 
 #include <numeric>
 
+#include "graph/ir/control.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/onnx/model_draft.hpp"
-#include "graph/ops/control.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

@@ -2,13 +2,13 @@
 
 #include <unordered_map>
 
+#include "graph/ir/internal_ops.hpp"
 #include "graph/onnx/export.hpp"
 #include "graph/onnx/functions.hpp"
 #include "graph/onnx/metadata.hpp"
 #include "graph/onnx/node_order.hpp"
 #include "graph/onnx/translate.hpp"
 #include "graph/onnx/values.hpp"
-#include "graph/ops/internal.hpp"
 #include "graph/serialization/importer.hpp"
 #include "support/scratch_map.hpp"
 #include "troupe/ops.hpp"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/training/weights.hpp"
+#include "graph/builder/weights.hpp"
 
 namespace troupe::onnx_export {
 

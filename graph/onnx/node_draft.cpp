@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "graph/custom/node.hpp"
 #include "graph/ir/attribute_text.hpp"
 #include "graph/ir/expansion.hpp"
 #include "graph/ir/op_registry.hpp"
-#include "graph/ops/custom.hpp"
 
 namespace troupe::onnx_import {
 namespace {

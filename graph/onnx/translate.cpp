@@ -4,12 +4,12 @@
 #include <array>
 #include <limits>
 
+#include "graph/custom/node.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/ir/op_registry.hpp"
 #include "graph/onnx/control_flow.hpp"
 #include "graph/onnx/formulas.hpp"
 #include "graph/onnx/values.hpp"
-#include "graph/ops/custom.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "troupe/ops.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 
 #include "graph/ops/family.hpp"
 

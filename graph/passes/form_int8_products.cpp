@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/quantized.hpp"
 #include "messaging/tensor/convert.hpp"

@@ -1,4 +1,4 @@
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"

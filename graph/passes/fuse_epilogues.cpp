@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/quantized.hpp"

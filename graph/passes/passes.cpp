@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/ir/expansion.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/pass_log.hpp"
 #include "graph/passes/quantized.hpp"

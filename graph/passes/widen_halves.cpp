@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 #include "graph/passes/pass_log.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rebuilder.hpp"

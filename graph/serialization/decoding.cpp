@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "graph/custom/node.hpp"
 #include "graph/ir/body.hpp"
 #include "graph/ir/op_registry.hpp"
-#include "graph/ops/custom.hpp"
 #include "graph/serialization/encoding.hpp"
 #include "support/fail.hpp"
 #include "troupe/runtime.hpp"

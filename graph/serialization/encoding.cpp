@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "graph/ops/control.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
+#include "graph/ir/control.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::ir {

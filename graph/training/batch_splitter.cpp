@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "graph/batching/item_tracer.hpp"
+#include "graph/builder/weights.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/training/training_mode.hpp"
-#include "graph/training/weights.hpp"
 #include "graph/training/whole_batch.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/sparse.hpp"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/builder/weights.hpp"
 #include "graph/gradients/differentiation.hpp"
 #include "graph/ir/describe.hpp"
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "graph/training/training_mode.hpp"
-#include "graph/training/weights.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 #include "troupe/ops.hpp"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "graph/custom/node.hpp"
 #include "graph/ir/body.hpp"
-#include "graph/ir/transcript.hpp"
-#include "graph/ops/backward.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/ir/copier.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "graph/training/whole_batch.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"

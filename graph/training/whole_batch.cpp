@@ -1,7 +1,7 @@
 #include "graph/training/whole_batch.hpp"
 
 #include "graph/batching/axis_rules.hpp"
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

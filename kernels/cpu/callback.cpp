@@ -1,4 +1,4 @@
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
 

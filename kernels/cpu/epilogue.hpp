@@ -2,7 +2,7 @@
 
 // What follows a convolution or a matrix product: `activation(product + bias + residual)`.
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/call.hpp"
 #include "kernels/simd/panels.hpp"
 

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <unordered_map>
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "kernels/cuda/map.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops/elementwise.hpp"

@@ -7,7 +7,7 @@
 #include <typeindex>
 #include <vector>
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 
 namespace troupe::kernels::cuda {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "tests/support/networks.hpp"
 
 namespace troupe::test {

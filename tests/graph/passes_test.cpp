@@ -3,8 +3,8 @@
 #include <limits>
 #include <numbers>
 
+#include "graph/ir/internal_ops.hpp"
 #include "graph/ir/ir.hpp"
-#include "graph/ops/internal.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/ir/control.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "graph/ir/op_registry.hpp"
-#include "graph/ops/control.hpp"
-#include "graph/ops/internal.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/offload.hpp"

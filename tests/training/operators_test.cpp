@@ -1,7 +1,7 @@
 #include <set>
 
+#include "graph/ir/gradient_ops.hpp"
 #include "graph/ir/op_registry.hpp"
-#include "graph/ops/backward.hpp"
 #include "tests/training/harness.hpp"
 
 namespace troupe::test {

@@ -4,7 +4,7 @@
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/probe.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "graph/ops/control.hpp"
+#include "graph/ir/control.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
 

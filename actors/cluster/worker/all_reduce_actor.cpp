@@ -1,7 +1,7 @@
 #include "actors/cluster/worker/all_reduce_actor.hpp"
 
 #include "actors/nodes/execution.hpp"
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/sparse/sparse_rows.hpp"

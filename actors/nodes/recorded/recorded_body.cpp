@@ -2,8 +2,8 @@
 
 #include "actors/nodes/control_actor.hpp"
 #include "actors/nodes/frame.hpp"
-#include "graph/ops/control.hpp"
-#include "graph/ops/internal.hpp"
+#include "graph/ir/control.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "graph/ir/gradient_ops.hpp"
 #include "graph/ir/inference.hpp"
-#include "graph/ops/backward.hpp"
 #include "troupe/ops/training.hpp"
 
 namespace troupe::ir {

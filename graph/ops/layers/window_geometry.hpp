@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "troupe/shape.hpp"
 
 namespace troupe::ir {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/products/panel_matrix.hpp"
 #include "kernels/cpu/registry.hpp"

@@ -2,7 +2,7 @@
 
 // Our own convolution, for constant float32 weights and one or two spatial axes.
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/cpu/convolution/windows.hpp"
 #include "kernels/kernel.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/kernel.hpp"
 
 namespace troupe::kernels::cpu {

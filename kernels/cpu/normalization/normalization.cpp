@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/onednn/normalization.hpp"
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/normalization/row_normalization.hpp"

@@ -1,7 +1,7 @@
 #include "kernels/cpu/onednn/normalization.hpp"
 
 #include "graph/ir/dims.hpp"
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
 #include "messaging/tensor/strides.hpp"

@@ -5,7 +5,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <vector>
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/context.hpp"
 #include "kernels/cpu/onednn/statics.hpp"
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/sparse/sparse_rows.hpp"

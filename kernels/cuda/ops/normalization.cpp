@@ -1,6 +1,6 @@
 #include "kernels/cuda/ops/normalization.hpp"
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cuda/map.hpp"
 #include "kernels/cuda/ops/reductions.hpp"

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "graph/ops/backward.hpp"
+#include "graph/ir/gradient_ops.hpp"
 #include "graph/ops/math/reductions.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cuda/libraries.hpp"

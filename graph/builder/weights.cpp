@@ -1,7 +1,7 @@
-#include "graph/training/weights.hpp"
+#include "graph/builder/weights.hpp"
 
 #include "graph/builder/builder.hpp"
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 #include "graph/passes/rewriter.hpp"
 #include "support/fail.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/ir/transcript.hpp"
+#include "graph/ir/copier.hpp"
 
 #include "support/fail.hpp"
 

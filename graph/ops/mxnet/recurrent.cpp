@@ -1,7 +1,7 @@
 // MXNet's RNN, which holds the weights of all its layers in one vector.
 
 #include "graph/ir/body.hpp"
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

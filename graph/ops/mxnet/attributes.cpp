@@ -1,4 +1,4 @@
-#include "graph/mxnet/attributes.hpp"
+#include "graph/ops/mxnet/attributes.hpp"
 
 #include <strings.h>
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "graph/ir/dims.hpp"
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

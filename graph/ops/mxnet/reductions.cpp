@@ -1,7 +1,7 @@
 // Reductions and products.
 
 #include "graph/ir/dims.hpp"
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 

@@ -1,7 +1,7 @@
 // The gradient of a custom node is a node that calls its backward, and reads only what that
 // declares.
 
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 
 #include "graph/gradients/backward.hpp"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/ir/expansion.hpp"
-#include "graph/mxnet/attributes.hpp"
+#include "graph/ops/mxnet/attributes.hpp"
 
 namespace troupe::mxnet {
 

@@ -1,5 +1,5 @@
 #include "graph/ir/dims.hpp"
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

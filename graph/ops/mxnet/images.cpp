@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "graph/ir/dims.hpp"
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 
 #include "graph/ops/family.hpp"
 #include "graph/ops/layers/windows.hpp"

@@ -1,4 +1,4 @@
-#include "graph/ops/custom.hpp"
+#include "graph/custom/node.hpp"
 
 #include <algorithm>
 

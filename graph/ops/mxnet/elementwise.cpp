@@ -1,6 +1,6 @@
 #include <numbers>
 
-#include "graph/mxnet/operators.hpp"
+#include "graph/ops/mxnet/operators.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
