@@ -7,6 +7,7 @@
 #include "actors/imperative/recorder.hpp"
 #include "actors/imperative/tracing.hpp"
 #include "graph/builder/operator.hpp"
+#include "graph/ir/pen.hpp"
 #include "kernels/copy.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops/elementwise.hpp"
@@ -139,7 +140,7 @@ Array Array::copy_to(Device device) const {
   const Array source = actors::snapshot(*this);
   ir::Graph graph("");
   ir::Edge* const input = graph.add_input({"0", ArrayAccess::cell(source).type});
-  ir::Edge* const output = graph.add_node(ir::Op(ops::Identity{}), "copy_to", {input}).outputs[0];
+  ir::Edge* const output = ir::Pen{graph, "copy_to"}.add(ir::Op(ops::Identity{}), {input})[0];
   graph.add_output({"", output->type}, output);
   const CompileOptions options{.device = device == Device() ? cell.device : device,
                                .outputs_stay_on_device = device != Device()};

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "actors/imperative/invocation.hpp"
-#include "graph/ir/expansion.hpp"
+#include "graph/ir/pen.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -42,8 +42,7 @@ ir::Graph graph_of(const Call& call, const std::vector<ir::Fact>& inputs) {
                            : graph.add_input({std::to_string(operands.size()), input.type}));
   }
   const std::string name(call.name.empty() ? call.op.def().name : call.name);
-  for (ir::Edge* const output :
-       ir::add_operator(graph, call.op, name, operands, call.outputs.size())) {
+  for (ir::Edge* const output : ir::Pen{graph, name}.add(call.op, operands, call.outputs.size())) {
     graph.add_output({"", output->type}, output);
   }
   return graph;

@@ -6,7 +6,7 @@
 #include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "graph/ir/expansion.hpp"
+#include "graph/ir/pen.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 
@@ -152,7 +152,7 @@ std::shared_ptr<const Recorder::Prepared> Recorder::prepare(const Call& call, De
     key.add(known ? 2 : int{slot_of(input).has_value()});
     if (known) {
       key.add(known);
-      operands.push_back(graph.add_constant(ir::make_constant(known)));
+      operands.push_back(graph.add_constant(known));
     } else {
       operands.push_back(input ? graph.add_input({std::to_string(operands.size()), type})
                                : nullptr);
@@ -163,7 +163,7 @@ std::shared_ptr<const Recorder::Prepared> Recorder::prepare(const Call& call, De
   if (!prepared) {
     const std::string name(call.name.empty() ? def.name : call.name);
     for (ir::Edge* const output :
-         ir::add_operator(graph, call.op, name, operands, call.outputs.size())) {
+         ir::Pen{graph, name}.add(call.op, operands, call.outputs.size())) {
       graph.add_output({"", output->type}, output);
     }
     prepared = std::make_shared<Prepared>(graph, which_are_set(slots_of(inputs)), key.text());

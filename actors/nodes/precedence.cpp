@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 
+#include "graph/ir/pen.hpp"
 #include "messaging/tensor/buffer_pool.hpp"
 #include "troupe/ops/sequence.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -263,9 +264,8 @@ std::vector<Precedence> without_cycles(const Dependencies& graph,
 void add_sequence_exits(ir::Graph& body) {
   for (ir::Terminal& output : body.outputs) {
     if (!is_sequence(output.edge) || output.edge->uses == 1) continue;
-    ir::Edge* const exit =
-        body.add_node(ir::Op(ops::Identity{}), output.edge->name + " exit", {output.edge})
-            .outputs[0];
+    const ir::Pen pen{body, output.edge->name + " exit"};
+    ir::Edge* const exit = pen.add(ir::Op(ops::Identity{}), {output.edge})[0];
     --std::exchange(output.edge, exit)->uses;
     ++exit->uses;
   }

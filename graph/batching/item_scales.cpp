@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/ir/body.hpp"
+#include "graph/ir/copier.hpp"
 #include "graph/ir/term.hpp"
 #include "graph/passes/match.hpp"
-#include "graph/passes/rebuilder.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {
@@ -34,22 +33,20 @@ Term with_known_dims(Term x, const std::optional<Shape>& known, std::size_t open
 class ItemScaler {
  public:
   ItemScaler(const Graph& source, std::size_t input, std::size_t axis)
-      : source_(source), rebuilder_(source), ancestries_(source.edges.size()) {
+      : source_(source), copier_(source), ancestries_(source.edges.size()) {
     for (const Terminal& given : source.inputs) ancestries_[given.edge->id].varies = true;
-    Pen pen{rebuilder_.graph(), "items"};
-    count_ =
-        pen(rebuilder_[source.inputs[input].edge]).length(static_cast<std::int64_t>(axis)).edge();
+    Pen pen{copier_.graph(), "items"};
+    count_ = pen(copier_[source.inputs[input].edge]).length(static_cast<std::int64_t>(axis)).edge();
   }
 
   /// The nodes that the loops replace are left for the passes to drop.
   Graph finish() && {
     for (const Node& node : source_.nodes) {
-      rebuilder_.add(node, node.op, rebuilder_[node.inputs]);
+      copier_.copy(node);
       trace(node);
       if (node.outputs.size() == 1 && ancestry(node.outputs[0]).is_closed()) loop_up_to(node);
     }
-    const Edges outputs = rebuilder_[results_of(source_)];
-    return std::move(rebuilder_).finish(outputs);
+    return std::move(copier_).finish();
   }
 
  private:
@@ -104,45 +101,35 @@ class ItemScaler {
     std::vector<const Node*> region;
     const Edge* const result = last.outputs[0];
     if (!collect(last, region) || result->type.shape == Shape()) return;
-    Pen pen{rebuilder_.graph(), last.name};
+    Pen pen{copier_.graph(), last.name};
     const Term count = pen(count_);
 
     ops::Loop loop{.stacked = {{}}};
     Edges own_inputs(ops::Loop::first_carried_input);
     for (const Node* const node : region) {
       if (!is_quantizer(*node)) continue;
-      const Term x = pen(rebuilder_[node->inputs[0]]);
+      const Term x = pen(copier_[node->inputs[0]]);
       if (x.type().shape == Shape()) return;
       const Term by_item = x.shaped({count, x.length(0) / count, x.shape(1)});
       own_inputs.push_back(with_known_dims(by_item, x.type().shape, 2).edge());
       loop.scanned.emplace_back();
     }
 
-    Body body(rebuilder_.graph(), loop, own_inputs);
+    Body body(copier_.graph(), loop, own_inputs);
     auto slice = body.parameters().begin();
-    std::unordered_map<const Edge*, Edge*> inner{{nullptr, nullptr}};
+    Copier inside(body, &copier_);
     for (const Node* const node : region) {
-      Edges inputs;
-      for (const Edge* const input : node->inputs) {
-        inputs.push_back(is_quantizer(*node)     ? *++slice
-                         : inner.contains(input) ? inner.at(input)
-                                                 : body.capture(rebuilder_[input]));
-      }
-      const Node& copy = body.graph().add_node(node->op, node->name, inputs, node->outputs.size());
-      for (std::size_t index = 0; index < copy.outputs.size(); ++index) {
-        inner[node->outputs[index]] = copy.outputs[index];
-      }
+      inside.copy(*node, node->op, is_quantizer(*node) ? Edges{*++slice} : inside[node->inputs]);
     }
-    body.add_output(inner.at(result));
+    body.add_output(inside[result]);
 
-    const Term stack = pen(
-        std::move(body).to_loop(loop, own_inputs).add_to(rebuilder_.graph(), last.name).front());
+    const Term stack = pen(std::move(body).to_loop(loop, own_inputs).add_to(pen).front());
     const Term joined = stack.shaped({count * stack.length(1), stack.shape(2)});
-    rebuilder_.bind(result, with_known_dims(joined, result->type.shape, 1).edge());
+    copier_.bind(last, {with_known_dims(joined, result->type.shape, 1).edge()});
   }
 
   const Graph& source_;
-  Rebuilder rebuilder_;
+  Copier copier_;
   std::vector<Ancestry> ancestries_;
   /// The number of items.
   Edge* count_;

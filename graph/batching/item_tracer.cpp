@@ -27,8 +27,7 @@ bool has_effects(const Node& node, const Pairings& inputs) {
 
 Tensor measured(const Op& op, const Shape& shape) {
   if (op.is<ops::Size>()) return Tensor::scalar(shape.element_count());
-  const Shape dims = reported_dims(op.as<ops::Shape>(), shape);
-  return Tensor::of<std::int64_t>({dims.end() - dims.begin()}, std::span(dims.begin(), dims.end()));
+  return list_of(reported_dims(op.as<ops::Shape>(), shape));
 }
 
 /// The first obstacle among the inputs, or among those whose elements matter.

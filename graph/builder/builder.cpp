@@ -1,17 +1,11 @@
 #include "graph/builder/builder.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <atomic>
 
 #include "graph/builder/operator.hpp"
+#include "graph/ir/copier.hpp"
 #include "graph/ir/describe.hpp"
-#include "graph/ir/expansion.hpp"
-#include "graph/mxnet/import.hpp"
-#include "graph/mxnet/symbol_file.hpp"
-#include "graph/serialization/graph_file.hpp"
-#include "graph/serialization/importer.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops/sparse.hpp"
@@ -62,10 +56,9 @@ ir::Edges Graph::State::reach_all(const Symbols& symbols, std::string_view reade
 
 Symbols Graph::State::add(ir::Op op, std::string name, ir::Edges inputs, std::size_t outputs) {
   if (outputs == 0) outputs = op.usual_output_count();
-  return symbols(all_or_nothing(innermost(), [&] {
-    return ir::add_operator(innermost(), std::move(op), std::move(name), std::move(inputs),
-                            outputs);
-  }));
+  const ir::Pen pen{innermost(), std::move(name)};
+  return symbols(all_or_nothing(
+      pen.graph, [&] { return pen.add(std::move(op), std::move(inputs), outputs); }));
 }
 
 std::string Graph::State::title_of(const ir::Op& op, const std::string& name) {
@@ -103,31 +96,6 @@ Graph::Graph(Graph&&) noexcept = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
 Graph::~Graph() = default;
 
-Graph GraphAccess::load(const std::filesystem::path& path, const LoadOptions& options,
-                        ir::StoredWeights& weights) {
-  if (mxnet::is_symbol_file(path)) return mxnet::load_checkpoint(path, options.params);
-  require(options.params.empty(), "{} is not an MXNet symbol, so it takes no params",
-          path.string());
-  require(path.extension() != ".params",
-          "{} holds only weights; load the symbol JSON that goes with it", path.string());
-  require(path.extension() != ".safetensors", "{} holds only tensors, and no graph", path.string());
-  return wrap(ir::is_graph_file(path)
-                  ? ir::read_graph_file(path, weights)
-                  : ir::onnx_importer().load_model(path, options.map_weights, weights));
-}
-
-Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
-  ir::StoredWeights weights;
-  Graph graph = GraphAccess::load(path, options, weights);
-  weights.take_checksums();
-  return graph;
-}
-
-void Graph::save(const std::filesystem::path& path) const {
-  const bool is_onnx = strcasecmp(path.extension().c_str(), ".onnx") == 0;
-  (is_onnx ? ir::onnx_importer().save_model : ir::write_graph_file)(GraphAccess::ir(*this), path);
-}
-
 Symbol Graph::input(std::string name, DType dtype, const Shape& shape) {
   return input(std::move(name), Type{dtype, shape});
 }
@@ -149,19 +117,16 @@ Symbol Graph::input(std::string name, const Type& type) {
 
 Symbol Graph::constant(const Tensor& value, std::string name) {
   State& state = GraphAccess::state(*this);
-  return GraphAccess::symbol(state.serial,
-                             state.ir.add_constant(ir::make_constant(value), std::move(name))->id);
+  return GraphAccess::symbol(state.serial, state.ir.add_constant(value, std::move(name))->id);
 }
 
 Symbol Graph::constant(const SparseTensor& value) {
   const Value checked(value);
-  const Shape& shape = value.shape();
-  const Tensor dims = Tensor::of<std::int64_t>({shape.end() - shape.begin()},
-                                               std::span(shape.begin(), shape.end()));
   ir::Graph& ir = GraphAccess::state(*this).innermost();
   ir::Edges parts;
-  for (const Tensor& part : {value.data(), value.indices(), value.indptr(), dims}) {
-    parts.push_back(part ? ir.add_constant(ir::make_constant(part)) : nullptr);
+  for (const Tensor& part :
+       {value.data(), value.indices(), value.indptr(), ir::list_of(value.shape())}) {
+    parts.push_back(part ? ir.add_constant(part) : nullptr);
   }
   return GraphAccess::state(*this).add(ir::Op(ops::AssembleSparse{}), {}, parts, 1).front();
 }
@@ -200,7 +165,8 @@ Symbols Graph::call(const Graph& callee, const Symbols& inputs) {
     ir::check_argument(input.port, edge != nullptr ? &edge->type : nullptr);
     arguments.push_back(edge);
   }
-  return all_or_nothing(ir, [&] { return state.symbols(ir.splice(body, arguments)); });
+  return all_or_nothing(
+      ir, [&] { return state.symbols(ir::Copier(ir::Pen{ir}).splice(body, arguments)); });
 }
 
 Type Graph::type(Symbol symbol) const {

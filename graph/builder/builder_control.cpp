@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "graph/builder/builder.hpp"
+#include "graph/ir/copier.hpp"
+#include "graph/ir/term.hpp"
 #include "support/fail.hpp"
-#include "troupe/ops/elementwise.hpp"
 #include "troupe/runtime.hpp"
 
 namespace troupe {
@@ -75,7 +76,7 @@ class Construction {
   Symbols add(const ir::ControlNode& node) const {
     const int depth = static_cast<int>(state_.open.size()) + node.op.depth();
     ir::check_nesting(depth, name_);
-    return state_.symbols(node.add_to(outer_, name_));
+    return state_.symbols(node.add_to({outer_, name_}));
   }
 
   LoopValues add_loop(ir::Body body, const Loop& loop, ir::Edges own_inputs) const {
@@ -118,42 +119,37 @@ class Condition {
   }
 
   ir::Edge* before_loop(ir::Graph& outer, const ir::Edges& states) const {
-    return outer.splice(*graph_, joined(joined({nullptr}, states), captured_), name_ + '/').front();
+    return apply({outer, name_ + '/'}, joined(states, captured_));
   }
 
   /// Nothing reads the result in the last iteration that `limit` allows. A condition that could be
   /// seen to have run all the same, by its effects or by never ending, is kept from running then.
   ir::Edge* after_step(ir::Body& body, const ir::Edges& states, std::int64_t limit) const {
-    ir::Edges arguments = states;
-    for (ir::Edge* const edge : captured_) arguments.push_back(body.capture(edge));
+    const ir::Edges arguments = joined(states, body.capture(captured_));
     const ir::Op as_node(ops::If{}, {graph_});
     const auto is_opaque = [](const ir::Node& node) { return node.op.traits().opaque; };
     if (!as_node.is_effectful() && as_node.depth() == 1 &&
         std::ranges::none_of(graph_->nodes, is_opaque)) {
-      return apply(body, arguments);
+      return apply({body.graph()}, arguments);
     }
 
     ir::Body then(body.graph());
-    for (ir::Edge*& edge : arguments) edge = then.capture(edge);
-    ir::Edge* const verdict = apply(then, arguments);
+    ir::Edge* const verdict = apply({then.graph()}, then.capture(arguments));
     then.add_output(verdict);
     ir::Body otherwise(body.graph());
     const DType dtype = ir::is_unknown(verdict->type) ? DType::boolean : verdict->type.dtype;
-    otherwise.add_output(
-        otherwise.graph().add_constant(ir::make_constant(Tensor::zeros(dtype, {}))));
+    otherwise.add_output(otherwise.graph().add_constant(Tensor::zeros(dtype, {})));
 
-    ir::Graph& graph = body.graph();
-    ir::Edge* const last = graph.add_constant(ir::make_constant(Tensor::scalar(limit - 1)));
-    ir::Edge* const has_room =
-        graph.add_node(ir::Op(ops::Less{}), "has_room", {body.parameters()[0], last}).outputs[0];
-    return ir::Body::to_if(has_room, std::move(then), std::move(otherwise))
-        .add_to(graph, "condition")
+    ir::Pen pen{body.graph(), "has_room"};
+    const ir::Term has_room = pen(body.parameters()[0]) < pen.constant(Tensor::scalar(limit - 1));
+    return ir::Body::to_if(has_room.edge(), std::move(then), std::move(otherwise))
+        .add_to({body.graph(), "condition"})
         .front();
   }
 
  private:
-  ir::Edge* apply(ir::Body& body, const ir::Edges& arguments) const {
-    return body.graph().splice(*graph_, joined({nullptr}, arguments)).front();
+  ir::Edge* apply(ir::Pen pen, const ir::Edges& arguments) const {
+    return ir::Copier(std::move(pen)).splice(*graph_, joined({nullptr}, arguments)).front();
   }
 
   std::string name_;
@@ -181,7 +177,7 @@ LoopValues Graph::foreach (const Symbols& data, const Symbols& states, const For
                                 part_of(parameters, 1, states.size())),
                            loop);
   };
-  for (ir::Edge* const result : node.write_in(inner, write)) inner.add_output(result);
+  inner.add_outputs(node.write_in(inner, write));
   return node.add_loop(std::move(inner), loop, inputs);
 }
 
@@ -194,8 +190,7 @@ LoopValues Graph::while_loop(const Symbols& states, const LoopCondition& conditi
              fmt::format("max_iterations is {}, but must be at least 1", options.max_iterations));
   Loop loop{.carried = states.size(), .body_decides = true, .window = node.window(options.window)};
   const ir::Edges first = node.reach(states);
-  ir::Edge* const limit =
-      node.outer().add_constant(ir::make_constant(Tensor::scalar(options.max_iterations)));
+  ir::Edge* const limit = node.outer().add_constant(Tensor::scalar(options.max_iterations));
   ir::Edges inputs = joined({limit, nullptr}, first);
 
   const Condition test(node, loop, inputs, condition);
@@ -203,7 +198,7 @@ LoopValues Graph::while_loop(const Symbols& states, const LoopCondition& conditi
   ir::Edges results = node.write_in(inner, [&](const Symbols& parameters) {
     return node.results_of(body(part_of(parameters, 1, states.size())), loop);
   });
-  for (ir::Edge* const result : results) inner.add_output(result);
+  inner.add_outputs(results);
   for (Loop::Direction& stack : loop.stacked) stack.pads = options.pad;
   results.resize(states.size());
   node.check_states(first, results);
@@ -222,9 +217,7 @@ Symbols Graph::cond(Symbol condition, const Branch& then, const Branch& otherwis
   ir::Edge* const verdict = node.reach({condition}).front();
   const auto branch = [&](const Branch& write) {
     ir::Body body(node.outer());
-    for (ir::Edge* const result : node.write_in(body, [&](const Symbols&) { return write(); })) {
-      body.add_output(result);
-    }
+    body.add_outputs(node.write_in(body, [&](const Symbols&) { return write(); }));
     return body;
   };
   ir::Body first = branch(then);
@@ -235,8 +228,8 @@ void Graph::callback(Callback function, const Symbols& inputs, std::string name)
   require(function != nullptr, "the callback is empty");
   State& state = GraphAccess::state(*this);
   const ir::Edges operands = state.reach_all(inputs, "a callback");
-  state.innermost().add_node(ir::Op(ops::Callback{std::move(function)}), std::move(name), operands,
-                             0);
+  ir::Pen{state.innermost(), std::move(name)}.add(ir::Op(ops::Callback{std::move(function)}),
+                                                  operands, 0);
 }
 
 }  // namespace troupe

@@ -51,13 +51,13 @@ Graph Graph::extract(const std::vector<std::string>& outputs) const {
 
   ir::Graph part(whole.name);
   part.metadata = whole.metadata;
-  ir::Transcript copy(part);
+  ir::Copier copier(ir::Pen{part});
   for (const ir::Terminal& input : whole.inputs) {
-    if (is_needed(input.edge)) copy.bind(input.edge, part.add_input(input.port, input.fallback));
+    if (is_needed(input.edge)) copier.bind(input.edge, part.add_input(input.port, input.fallback));
   }
-  copy.copy(nodes);
+  copier.copy(nodes);
   for (const std::string& name : outputs) {
-    part.add_output(values.at(name).port, copy[values.at(name).edge]);
+    part.add_output(values.at(name).port, copier[values.at(name).edge]);
   }
   return GraphAccess::wrap(std::move(part));
 }

@@ -4,7 +4,6 @@
 #include "graph/gradients/differentiation.hpp"
 #include "graph/ir/describe.hpp"
 #include "support/fail.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe {
 namespace {
@@ -58,7 +57,7 @@ Symbols Graph::gradients(const Symbols& outputs, const Symbols& arguments,
     if (ir::is_unknown(result.type())) ir::refuse_unsupported(state.ir);
     require_floats(result.type(), "output", index);
     pass.add(results[index],
-             seeds.empty() ? ir::emit(ops::Expand{}, {result.number(1), result.shape()})
+             seeds.empty() ? result.number(1).expanded(result.shape())
                            : shaped_like(pen(seeds[index]), result, "output gradient", index));
   }
   pass.run();

@@ -2,7 +2,7 @@
 
 #include "graph/builder/builder.hpp"
 #include "graph/custom/node.hpp"
-#include "graph/passes/rewriter.hpp"
+#include "graph/ir/copier.hpp"
 #include "support/fail.hpp"
 
 namespace troupe {
@@ -10,7 +10,7 @@ namespace ir {
 namespace {
 
 void find_unlearnable(const Graph& graph, std::unordered_set<const Constant*>& found) {
-  for (const Node& node : graph.nodes) {
+  for_each_node(graph, [&](const Node& node) {
     std::size_t first = node.op.def().first_setting;
     std::size_t last = node.inputs.size();
     if (node.op.is<ops::CustomNode>()) {
@@ -20,8 +20,7 @@ void find_unlearnable(const Graph& graph, std::unordered_set<const Constant*>& f
     for (; first < last; ++first) {
       if (const Edge* const input = node.inputs[first]) found.insert(input->constant.get());
     }
-    for (const auto& body : node.op.bodies()) find_unlearnable(*body, found);
-  }
+  });
 }
 
 void replace_constants(Graph& graph, const Replacements& replacements) {

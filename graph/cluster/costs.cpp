@@ -66,9 +66,7 @@ double Costs::bytes(const Edge& edge) const {
 
 void for_each_within(const Node& node, FunctionRef<void(const Node&)> visit) {
   visit(node);
-  for (const auto& body : node.op.bodies()) {
-    for (const Node& inner : body->nodes) for_each_within(inner, visit);
-  }
+  for (const auto& body : node.op.bodies()) for_each_node(*body, visit);
 }
 
 void for_each_weight(const Node& node, FunctionRef<void(const Constant&)> visit) {

@@ -4,9 +4,7 @@
 #include <cmath>
 
 #include "graph/custom/binding.hpp"
-#include "graph/ir/body.hpp"
-#include "graph/passes/rebuilder.hpp"
-#include "graph/passes/rewriter.hpp"
+#include "graph/ir/copier.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -24,11 +22,8 @@ void require_known(const std::string& name, const std::vector<std::string>& name
 }
 
 bool is_tied_to_client(const Node& node) {
-  const auto is_object = [](const Edge* edge) {
-    return edge != nullptr && edge->type.kind == Value::Kind::object;
-  };
-  return node.op.is<ops::Callback>() || std::ranges::any_of(node.inputs, is_object) ||
-         std::ranges::any_of(node.outputs, is_object);
+  return node.op.is<ops::Callback>() ||
+         node.any_value([](const Edge& edge) { return edge.type.kind == Value::Kind::object; });
 }
 
 void set_pins(Graph& graph, const std::vector<Pin>& pins) {
@@ -88,7 +83,7 @@ class Distributor {
     keep_states_together(order);
     if (loop != nullptr && !options_.replicate) replicate_iterations(order, graph, *loop);
 
-    Rebuilder fresh(graph);
+    Copier fresh(graph);
     for (auto next = order.begin(); next != order.end();) {
       const Role role = next->role;
       Nodes nodes;
@@ -99,8 +94,7 @@ class Distributor {
         add_remote(fresh, nodes, role.kind, total);
       }
     }
-    const Edges results = fresh[results_of(graph)];
-    return std::move(fresh).finish(results);
+    return std::move(fresh).finish();
   }
 
   std::vector<Subgraph> subgraphs;
@@ -200,59 +194,31 @@ class Distributor {
     return total;
   }
 
-  void add_local(Rebuilder& fresh, const Node& node) {
+  void add_local(Copier& fresh, const Node& node) {
     const ops::Loop* const loop = node.op.is<ops::Loop>() ? &node.op.as<ops::Loop>() : nullptr;
-    Bodies bodies;
-    for (const auto& body : node.op.bodies()) {
-      bodies.push_back(std::make_shared<Graph>(rebuild(*body, loop)));
-    }
-    fresh.add(node, node.op.with_bodies(std::move(bodies)), fresh[node.inputs]);
+    const auto rebuilt = [&](const Graph& body) { return rebuild(body, loop); };
+    fresh.copy(node, node.op.map_bodies(rebuilt), fresh[node.inputs]);
   }
 
-  void add_remote(Rebuilder& fresh, const Nodes& nodes, Role::Kind kind, double total) {
+  void add_remote(Copier& fresh, const Nodes& nodes, Role::Kind kind, double total) {
     Subgraph subgraph{.is_replicated = kind == Role::Kind::replicated};
     if (kind == Role::Kind::split) {
       subgraph.width = static_cast<std::size_t>(
           std::max(1.0, std::ceil(worker_count_ * seconds_of(nodes) / total)));
     }
-    Body body(fresh.graph());
-    std::unordered_map<const Edge*, Edge*> twins;
-    for (const Node* const node : nodes) {
-      claim_states(*node);
-      Edges inputs;
-      for (const Edge* const input : node->inputs) {
-        const auto twin = twins.find(input);
-        inputs.push_back(twin != twins.end() ? twin->second
-                         : input != nullptr  ? body.capture(fresh[input])
-                                             : nullptr);
-      }
-      const Node& twin = body.graph().add_node(node->op, node->name, inputs, node->outputs.size());
-      subgraph.seconds.push_back(costs_.seconds(*node));
-      subgraph.bytes.resize(body.graph().edges.size());
-      subgraph.has_effects |= node->op.is_effectful();
-      for (std::size_t index = 0; index < twin.outputs.size(); ++index) {
-        twin.outputs[index]->name = node->outputs[index]->name;
-        subgraph.bytes[twin.outputs[index]->id] = costs_.bytes(*node->outputs[index]);
-        twins[node->outputs[index]] = twin.outputs[index];
-      }
-    }
-
-    std::vector<const Edge*> results;
-    for (const Node* const node : nodes) {
-      for (const Edge* const output : node->outputs) {
-        if (twins[output]->uses == output->uses) continue;
-        body.add_output(twins[output]);
-        results.push_back(output);
-      }
-    }
-    Edges captured;
-    subgraph.graph = std::move(body).close(captured);
+    const std::size_t number = subgraphs.size();
+    subgraph.graph =
+        fresh.outline(nodes, ops::Remote{number}, name_of_subgraph(number)).op.bodies().front();
     subgraph.has_state = has_stateful_node(*subgraph.graph);
-    const Node& remote =
-        fresh.graph().add_node(Op(ops::Remote{subgraphs.size()}, {subgraph.graph}),
-                               name_of_subgraph(subgraphs.size()), captured, results.size());
-    for (std::size_t index = 0; index < results.size(); ++index) {
-      fresh.bind(results[index], remote.outputs[index]);
+    subgraph.bytes.resize(subgraph.graph->edges.size());
+    for (auto twin = subgraph.graph->nodes.begin(); const Node* const node : nodes) {
+      claim_states(*node);
+      subgraph.seconds.push_back(costs_.seconds(*node));
+      subgraph.has_effects |= node->op.is_effectful();
+      for (std::size_t index = 0; index < node->outputs.size(); ++index) {
+        subgraph.bytes[twin->outputs[index]->id] = costs_.bytes(*node->outputs[index]);
+      }
+      ++twin;
     }
     subgraphs.push_back(std::move(subgraph));
   }
@@ -279,7 +245,7 @@ class Distributor {
 
 /// Even a graph that only passes its inputs on does so through its workers.
 Graph with_identities(const Graph& graph) {
-  Rebuilder fresh(graph);
+  Copier fresh(graph);
   Edges results = fresh[results_of(graph)];
   for (Edge*& result : results) result = fresh.derive(ops::Identity{}, {result}, "passed on");
   return std::move(fresh).finish(results);
@@ -290,12 +256,10 @@ Graph with_identities(const Graph& graph) {
 void apply_pins(Graph& graph, const CompileOptions& options) {
   std::vector<std::string> names;
   std::vector<std::string> loops;
-  for (const Node& outer : graph.nodes) {
-    for_each_within(outer, [&](const Node& node) {
-      names.push_back(node.name);
-      if (node.op.is<ops::Loop>()) loops.push_back(node.name);
-    });
-  }
+  for_each_node(graph, [&](const Node& node) {
+    names.push_back(node.name);
+    if (node.op.is<ops::Loop>()) loops.push_back(node.name);
+  });
   for (const Pin& pin : options.pins) require_known(pin.node, names, "node to pin");
   for (const std::string& loop : options.spread) require_known(loop, loops, "loop to spread");
   if (!options.pins.empty()) set_pins(graph, options.pins);

@@ -2,31 +2,26 @@
 
 #include <charconv>
 
-#include "graph/passes/rebuilder.hpp"
+#include "graph/ir/copier.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::ir {
 
 Graph Rehearsal::stand_in_for(const Graph& original) {
-  Rebuilder fresh(original);
+  Copier fresh(original);
   for (const Node& node : original.nodes) {
     if (node.op.traits().effectful) {
       for (const Edge* const output : node.outputs) {
-        const ConstantPtr zeros = make_constant(typical_value(output->type).tensor());
-        fresh.bind(output, fresh.graph().add_constant(zeros));
+        fresh.bind(output, fresh.graph().add_constant(typical_value(output->type).tensor()));
       }
       continue;
     }
-    Bodies bodies;
-    for (const auto& body : node.op.bodies()) {
-      bodies.push_back(std::make_shared<Graph>(stand_in_for(*body)));
-    }
-    Node& twin = fresh.add(node, node.op.with_bodies(std::move(bodies)), fresh[node.inputs]);
+    const Op op = node.op.map_bodies([&](const Graph& body) { return stand_in_for(body); });
+    Node& twin = fresh.copy(node, op, fresh[node.inputs]);
     twin.name += fmt::format(" #{}", tallies_.size());
     tallies_.push_back({&node});
   }
-  const Edges results = fresh[results_of(original)];
-  return std::move(fresh).finish(results);
+  return std::move(fresh).finish();
 }
 
 void Rehearsal::note(std::string_view name, const NodeCost& cost) {

@@ -1,10 +1,8 @@
 #include "graph/custom/binding.hpp"
 
-#include <algorithm>
-
+#include "graph/ir/copier.hpp"
 #include "graph/ir/describe.hpp"
-#include "graph/offload/offload.hpp"
-#include "graph/passes/rewriter.hpp"
+#include "graph/ir/target.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::ir {
@@ -76,13 +74,7 @@ class Binder {
 
 }  // namespace
 
-bool has_stateful_node(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return is_stateful(node) || std::ranges::any_of(node.op.bodies(), [](const auto& body) {
-             return has_stateful_node(*body);
-           });
-  });
-}
+bool has_stateful_node(const Graph& graph) { return any_node(graph, &is_stateful); }
 
 std::optional<BoundGraph> bind_custom_nodes(const Graph& graph, Device device) {
   if (!has_stateful_node(graph)) return std::nullopt;
@@ -112,12 +104,11 @@ CustomInstance& CustomStates::in_place_of(const CustomInstance& shared) {
 }
 
 bool runs_on_accelerator(const Node& node) {
-  const auto fits = [](const Edge* edge) {
-    return edge == nullptr || edge->type.kind == Value::Kind::object ||
-           can_be_offloaded(edge->type);
+  const auto stays_on_host = [](const Edge& edge) {
+    return edge.type.kind != Value::Kind::object && !can_be_offloaded(edge.type);
   };
   return node.op.as<ops::CustomNode>().properties().runs_on_cuda && !asks_for_cpu(node) &&
-         std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits);
+         !node.any_value(stays_on_host);
 }
 
 std::shared_ptr<CustomOperator> create_object(const CustomProperties& properties, Device device,

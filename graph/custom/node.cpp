@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "graph/custom/inference.hpp"
-#include "graph/ops/family.hpp"
+#include "graph/gradients/backward.hpp"
+#include "graph/ir/key.hpp"
 #include "messaging/tensor/sparse.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -44,6 +46,59 @@ void custom_types(Inference& node) {
   }
 }
 
+/// It is a node that calls the operator's backward, and reads only what that declares.
+Terms custom_gradient(Backward& node) {
+  auto custom = node.op<CustomNode>();
+  const CustomProperties& properties = custom.properties();
+  require_backward(custom);
+  const std::size_t outputs = custom.output_count();
+  const std::size_t arguments = custom.argument_count();
+
+  custom.form = Form::training_in_model;
+  custom.has_fresh_objects |= node.pass.is_in_loop;
+  Edges results = node.node.outputs;
+  results.resize(outputs + (properties.create ? 1 : 0));
+  node.pass.extend(node.node, custom_op(custom), node.node.inputs, std::move(results));
+
+  const auto reads = [&](std::size_t tensor) { return custom.definition->depends_on(tensor); };
+  Terms inputs;
+  for (std::size_t index = 0; index < node.input_count(); ++index) {
+    inputs.push_back(index >= arguments || reads(outputs + index) ? node.input(index) : Term());
+  }
+  for (std::size_t index = 0; index < outputs; ++index) {
+    inputs.push_back(reads(outputs + arguments + index) ? node.output(index) : Term());
+  }
+  for (std::size_t index = 0; index < outputs; ++index) {
+    inputs.push_back(reads(index) ? node.gradient(index) : Term());
+  }
+  for (std::size_t index = 0; index < arguments; ++index)
+    inputs.push_back(node.input(index).zeros());
+  if (properties.create) inputs.push_back(node.pass.pen(node.node.outputs.back()));
+
+  custom.form = Form::backward_in_model;
+  custom.written.clear();
+  const Op backward = custom_op(std::move(custom)).with_options_of(node.node.op);
+  return node.pass.pen(node.pass.pen.add(backward, edges_of(inputs), arguments));
+}
+
+void identify_custom(const Op& op, Key& key) {
+  const auto& node = op.as<CustomNode>();
+  key.add(nullptr);  // No built-in operator's key starts so.
+  key.add(node.definition->registration);
+  key.add(node.definition->parameters.size());
+  for (const auto& [name, value] : node.definition->parameters) {
+    key.add(name);
+    key.add(value);
+  }
+  key.add(node.form);
+  key.add(node.has_fresh_objects);
+  for (const ops::CustomNode::Written& written : node.written) {
+    key.add(written.request);
+    key.add(written.starts_as);
+  }
+  for (const Type& type : node.argument_types) key.add(type);
+}
+
 void declare(std::vector<Operand>& operands, const std::vector<std::string>& names,
              Operand::Arity arity = Operand::Arity::required) {
   for (const std::string& name : names) operands.push_back({name, dtypes::all, arity});
@@ -72,6 +127,8 @@ Op custom_op(CustomNode node) {
       OpDef{node.definition->name, properties.description, CustomNode{}, nullptr});
   def->types = custom_types;
   def->gradient = custom_gradient;
+  def->identify = identify_custom;
+  def->parameters = &node.definition->parameters;
   def->traits = {.effectful = properties.has_effects || properties.outputs.empty() ||
                               node.definition->is_stateful(),
                  .opaque = true};

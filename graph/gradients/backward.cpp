@@ -59,10 +59,9 @@ Terms Backward::through(FunctionRef<Terms()> define) const {
 Terms Backward::by_tracing(Terms settings) const {
   const Term x = input();
   const Term size = emit(ops::ReduceProd{.keepdims = false}, {x.shape()});
-  const Term positions = emit(ops::Range{}, {size.number(0), size, size.number(1)});
-  settings.insert(settings.begin(), positions.reshaped_like(x));
-  const Term sources = pass.pen.add(node.op, settings, 1).front();
-  const Term zeros = emit(ops::Expand{}, {x.number(0), size.reshaped({1})});
+  settings.insert(settings.begin(), size.counted().reshaped_like(x));
+  const Term sources = emit(node.op, settings, 1).front();
+  const Term zeros = x.number(0).expanded(size.reshaped({1}));
   return {emit(ops::ScatterElements{.reduction = ops::ScatterND::Reduction::add},
                {zeros, sources.reshaped({-1}), gradient().reshaped({-1})})
               .reshaped_like(x)};

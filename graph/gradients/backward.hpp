@@ -2,7 +2,6 @@
 
 #include "graph/gradients/differentiation.hpp"
 #include "support/function_ref.hpp"
-#include "troupe/ops/recurrent.hpp"
 
 namespace troupe::ir {
 
@@ -53,10 +52,8 @@ class Backward {
 /// The rule of an operator whose output has the elements of its first input, in the same order.
 Terms same_elements(Backward& node);
 
-// The rules that have files of their own.
+// The rules of control flow.
 Terms branch_gradient(Backward& node);
-Terms custom_gradient(Backward& node);
 Terms loop_gradient(Backward& node);
-Terms recurrent_gradient(Backward& node, const ops::Recurrence& op, std::int64_t gates);
 
 }  // namespace troupe::ir

@@ -21,7 +21,7 @@ Term stand_in_for(const Type& type, Pen& pen) {
   for (const std::int64_t dim : type.shape.value_or(Shape())) {
     dims.push_back(std::max<std::int64_t>(dim, 0));
   }
-  return emit(ops::Expand{}, {zero, zero.integers(dims)});
+  return zero.expanded(zero.integers(dims));
 }
 
 class BranchGradient {
@@ -48,8 +48,7 @@ class BranchGradient {
     outputs.resize(forward.output_count);
     node_.pass.extend(node_.node, forward.op, forward.inputs, std::move(outputs));
 
-    const Edges results =
-        Body::to_if(condition, write_backward(0), write_backward(1)).add_to(pen_.graph, pen_.name);
+    const Edges results = Body::to_if(condition, write_backward(0), write_backward(1)).add_to(pen_);
     for (std::size_t index = 0; index < results.size(); ++index) {
       node_.pass.add(targets_[index].value.edge(), pen_(results[index]));
     }
@@ -131,16 +130,16 @@ class BranchGradient {
   Body write_forward(std::size_t branch) const {
     const Side& side = sides_[branch];
     Body body(pen_.graph);
-    Transcript copy(body.graph());
-    for (const auto& [inner, outer] : side.captured) copy.bind(inner, body.capture(outer));
-    copy.copy(side.joint.forward);
-    for (const Terminal& output : side.joint.graph.outputs) body.add_output(copy[output.edge]);
+    Copier copier(body);
+    for (const auto& [inner, outer] : side.captured) copier.bind(inner, body.capture(outer));
+    copier.copy(side.joint.forward);
+    body.add_outputs(copier[results_of(side.joint.graph)]);
 
     Pen pen{body.graph(), pen_.name};
     for (const Side& owner : sides_) {
       for (const Edge* const residual : owner.joint.residuals) {
         const bool is_ours = &owner == &side;
-        Term value = is_ours ? pen(copy[residual]) : stand_in_for(residual->type, pen);
+        Term value = is_ours ? pen(copier[residual]) : stand_in_for(residual->type, pen);
         if (is_ours && !is_stackable(residual->type)) value = recorded(new_tape(pen), value);
         body.add_output(value.edge());
       }
@@ -151,10 +150,10 @@ class BranchGradient {
   Body write_backward(std::size_t branch) const {
     const Side& side = sides_[branch];
     Body body(pen_.graph);
-    Transcript copy(body.graph());
+    Copier copier(body);
     Pen pen{body.graph(), pen_.name};
     for (const auto* const list : {&side.captured, &side.seeds}) {
-      for (const auto& [inner, outer] : *list) copy.bind(inner, body.capture(outer));
+      for (const auto& [inner, outer] : *list) copier.bind(inner, body.capture(outer));
     }
     std::size_t output = node_.output_count() + branch * sides_[0].joint.residuals.size();
     for (const Edge* const residual : side.joint.residuals) {
@@ -162,12 +161,12 @@ class BranchGradient {
       if (!is_stackable(residual->type)) {
         value = recalled(value, pen.constant(Tensor::scalar(std::int64_t{0})), residual->type);
       }
-      copy.bind(residual, value.edge());
+      copier.bind(residual, value.edge());
     }
-    copy.copy(side.joint.backward);
+    copier.copy(side.joint.backward);
     for (const Target& target : targets_) {
       const Term term = target.terms[branch];
-      body.add_output(term ? copy[term.edge()]
+      body.add_output(term ? copier[term.edge()]
                            : body.capture(target.value.zeros(target.storage).edge()));
     }
     return body;

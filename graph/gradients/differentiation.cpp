@@ -105,13 +105,15 @@ std::vector<ConstantPtr> Differentiation::constants_in(const Op& op) const {
   return found;
 }
 
+bool Differentiation::passes_on(const Node& node) const {
+  return !node.op.def().is_flat &&
+         (std::ranges::any_of(node.inputs, [&](const Edge* input) { return varies(input); }) ||
+          !constants_in(node.op).empty());
+}
+
 void Differentiation::spread() {
   for (const Node* const node : nodes_) {
-    if (node->op.def().is_flat) continue;
-    if (std::ranges::none_of(node->inputs, [&](const Edge* input) { return varies(input); }) &&
-        constants_in(node->op).empty()) {
-      continue;
-    }
+    if (!passes_on(*node)) continue;
     for (const Edge* const output : node->outputs) {
       if (is_differentiable(output->type)) varied_.insert(output);
     }
@@ -138,12 +140,8 @@ void Differentiation::run() {
   spread();
   for (Node* const node : std::views::reverse(nodes_)) {
     const auto has_gradient = [&](const Edge* output) { return terms_.contains(output); };
-    if (node->op.def().is_flat || std::ranges::none_of(node->outputs, has_gradient)) continue;
     // One that is wanted itself may have nothing that is wanted before it.
-    if (std::ranges::none_of(node->inputs, [&](const Edge* input) { return varies(input); }) &&
-        constants_in(node->op).empty()) {
-      continue;
-    }
+    if (std::ranges::none_of(node->outputs, has_gradient) || !passes_on(*node)) continue;
     try {
       pass_back(*node);
     } catch (const Error& error) {

@@ -57,6 +57,8 @@ class Differentiation {
   bool is_in_loop = false;
 
  private:
+  /// Whether its outputs change with a value that is wanted.
+  bool passes_on(const Node& node) const;
   void pass_back(Node& node);
   void drop_unused_nodes() noexcept;
 

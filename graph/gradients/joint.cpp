@@ -53,7 +53,7 @@ bool is_stackable(const Type& type) {
          dtypes::addressable.contains(type.dtype);
 }
 
-Term new_tape(Pen& pen) { return pen.add(Op(ops::NewTape{}), {}, 1).front(); }
+Term new_tape(Pen& pen) { return pen(pen.add(Op(ops::NewTape{}), {}).front()); }
 
 Term recorded(Term tape, Term value) { return emit(ops::Record{}, {tape, value}); }
 

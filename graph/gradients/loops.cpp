@@ -272,28 +272,28 @@ class LoopGradient {
       if (input < loop_.first_captured_input()) own.push_back(node_.input(input).edge());
     }
     Body body(graph, fuller, own);
-    Transcript copy(body.graph());
+    Copier copier(body);
     const Edges& parameters = body.parameters();
-    copy.bind(joint_.input(0), parameters[0]);
+    copier.bind(joint_.input(0), parameters[0]);
     for (std::size_t input = Loop::first_carried_input; input < node_.input_count(); ++input) {
       const std::size_t place = input - 1 + (loop_.is_scanned(input) ? taped_.size() : 0);
-      copy.bind(inside(input), input < loop_.first_captured_input()
-                                   ? parameters[place]
-                                   : body.capture(node_.input(input).edge()));
+      copier.bind(inside(input), input < loop_.first_captured_input()
+                                     ? parameters[place]
+                                     : body.capture(node_.input(input).edge()));
     }
-    copy.copy(joint_.forward);
+    copier.copy(joint_.forward);
 
     Pen pen{body.graph(), pen_.name};
     const auto add_outputs = [&](std::size_t first, std::size_t last) {
-      for (; first < last; ++first) body.add_output(copy[joint_.output(first)]);
+      for (; first < last; ++first) body.add_output(copier[joint_.output(first)]);
     };
     add_outputs(0, loop_.carried);
     for (std::size_t tape = 0; tape < taped_.size(); ++tape) {
       body.add_output(
-          recorded(pen(parameters[1 + loop_.carried + tape]), pen(copy[taped_[tape]])).edge());
+          recorded(pen(parameters[1 + loop_.carried + tape]), pen(copier[taped_[tape]])).edge());
     }
     add_outputs(loop_.carried, loop_.output_count());
-    for (const Edge* const residual : stacked) body.add_output(copy[residual]);
+    body.add_outputs(copier[stacked]);
     add_outputs(loop_.output_count(), joint_.graph.outputs.size());
     return std::move(body).to_loop(fuller, own);
   }
@@ -311,23 +311,23 @@ class LoopGradient {
     if (loop.output_count() == 0) return {};
 
     Body body(pen_.graph, loop, own);
-    Transcript copy(body.graph());
+    Copier copier(body);
     auto parameter = body.parameters().begin();
-    for (const Carry& carry : carries_) copy.bind(carry.seed, *++parameter);
-    for (const Scan& scan : scans_) copy.bind(scan.slice, *++parameter);
+    for (const Carry& carry : carries_) copier.bind(carry.seed, *++parameter);
+    for (const Scan& scan : scans_) copier.bind(scan.slice, *++parameter);
     for (std::size_t input = loop_.first_captured_input(); input < node_.input_count(); ++input) {
-      copy.bind(inside(input), body.capture(node_.input(input).edge()));
+      copier.bind(inside(input), body.capture(node_.input(input).edge()));
     }
     Pen pen{body.graph(), pen_.name};
     for (std::size_t index = 0; index < taped_.size(); ++index) {
       const Term tape = pen(body.capture(node_.node.outputs[loop_.carried + index]));
-      copy.bind(taped_[index],
-                recalled(tape, pen(copy[joint_.input(0)]), taped_[index]->type).edge());
+      copier.bind(taped_[index],
+                  recalled(tape, pen(copier[joint_.input(0)]), taped_[index]->type).edge());
     }
-    copy.copy(joint_.backward);
-    for (const Carry& carry : carries_) body.add_output(copy[carry.next]);
-    for (const Step& step : steps_) body.add_output(copy[step.edge]);
-    return std::move(body).to_loop(loop, own).add_to(pen_.graph, pen_.name);
+    copier.copy(joint_.backward);
+    for (const Carry& carry : carries_) body.add_output(copier[carry.next]);
+    for (const Step& step : steps_) body.add_output(copier[step.edge]);
+    return std::move(body).to_loop(loop, own).add_to(pen_);
   }
 
   void deliver(const Edges& results) {
@@ -348,7 +348,7 @@ class LoopGradient {
                                : stack(step));
       }
       if (!op.is<ops::Gemm>()) operands.push_back(target.shape());
-      give(target, pen_.add(op, operands, 1).front());
+      give(target, emit(op, operands, 1).front());
     }
   }
 

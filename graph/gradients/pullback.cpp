@@ -10,16 +10,14 @@ namespace {
 /// The nodes of a joint graph that lead from some of its edges to others.
 Graph half_of(const std::vector<const Node*>& nodes, const Edges& inputs, const Edges& outputs) {
   Graph half("");
-  Transcript copy(half);
+  Copier copier(Pen{half});
   for (const Edge* const input : inputs) {
-    copy.bind(input, half.add_input({std::to_string(half.inputs.size()), input->type}));
+    copier.bind(input, half.add_input({std::to_string(half.inputs.size()), input->type}));
   }
-  copy.copy(nodes);
-  for (Edge* output : copy[outputs]) {
+  copier.copy(nodes);
+  for (Edge* output : copier[outputs]) {
     // A call is named after its last node, so it needs one.
-    if (half.nodes.empty()) {
-      output = half.add_node(Op(ops::Identity{}), "gradient", {output}).outputs.front();
-    }
+    if (half.nodes.empty()) output = Pen{half, "gradient"}.add(Op(ops::Identity{}), {output})[0];
     half.add_output({"", output->type}, output);
   }
   return half;

@@ -1,8 +1,9 @@
 #include "graph/ir/attribute_text.hpp"
 
+#include <strings.h>
+
 #include <algorithm>
 
-#include "graph/custom/node.hpp"
 #include "support/fail.hpp"
 #include "support/parse_number.hpp"
 
@@ -37,86 +38,73 @@ std::string_view without(std::string_view text, std::string_view at_the_ends) {
   return text.substr(0, text.find_last_not_of(at_the_ends) + 1);
 }
 
-class Parser {
- public:
-  Parser(const Attribute& attribute, std::string_view text)
-      : attribute_(attribute), text_(without(text, " \t\r\n")) {}
-
-  AttributeValue parse() const {
-    switch (attribute_.kind) {
-      using enum Attribute::Kind;
-      case integer: return number<std::int64_t>(text_);
-      case optional_integer:
-        return text_ == "None" ? AttributeValue() : number<std::int64_t>(text_);
-      case integers: return numbers<std::int64_t>();
-      case flag: return truth();
-      case real: return number<float>(text_);
-      case reals: return numbers<float>();
-      case texts: return Tensor::of<std::string>({std::ssize(items())}, items());
-      case dtype: return dtype_number();
-      case text:
-      case choice: return std::string(text_);
-      case tensor: break;
-    }
-    return text_ == "None" ? Tensor() : Tensor::scalar(number<float>(text_));
-  }
-
- private:
-  [[noreturn]] void refuse(std::string_view fault = "") const {
-    fail(ErrorCode::invalid_argument, "attribute {} is {}{}; expected {}", attribute_.name,
-         in_quotes(text_), fault, kind_text(attribute_));
-  }
-
-  template <class T>
-  T number(std::string_view digits) const {
-    if (digits.starts_with("+-")) refuse();
-    T value{};
-    const std::errc error = parse_number(digits, value);
-    if (error == std::errc::result_out_of_range) refuse(", which is out of range");
-    if (error != std::errc()) refuse();
-    return value;
-  }
-
-  std::vector<std::string_view> items() const {
-    std::string_view rest = text_;
-    if ((rest.starts_with('(') && rest.ends_with(')')) ||
-        (rest.starts_with('[') && rest.ends_with(']'))) {
-      rest = without(rest.substr(1, rest.size() - 2), " ");
-    }
-    std::vector<std::string_view> all;
-    while (!rest.empty()) {
-      const std::size_t comma = std::min(rest.find(','), rest.size());
-      all.push_back(without(rest.substr(0, comma), " '\""));
-      rest.remove_prefix(std::min(comma + 1, rest.size()));
-    }
-    return all;
-  }
-
-  template <class T>
-  std::vector<T> numbers() const {
-    std::vector<T> all;
-    for (const std::string_view item : items()) all.push_back(number<T>(item));
-    return all;
-  }
-
-  std::int64_t truth() const {
-    if (text_ == "1" || text_ == "true" || text_ == "True") return 1;
-    if (text_ == "0" || text_ == "false" || text_ == "False") return 0;
-    refuse();
-  }
-
-  std::int64_t dtype_number() const {
-    if (text_ == to_string(DType::undefined)) return 0;
-    if (const auto dtype = dtype_named(text_, dtypes::all))
-      return static_cast<std::int64_t>(*dtype);
-    return number<std::int64_t>(text_);
-  }
-
-  const Attribute& attribute_;
-  std::string_view text_;
-};
+/// A dtype may also be given by the number that ONNX has for it.
+std::int64_t dtype_number(const AttributeText& given) {
+  if (given.text() == to_string(DType::undefined)) return 0;
+  const std::optional<DType> named = dtype_named(given.text(), dtypes::all);
+  return named ? static_cast<std::int64_t>(*named) : given.number<std::int64_t>();
+}
 
 }  // namespace
+
+AttributeText::AttributeText(std::string_view name, std::string_view text, std::string expected)
+    : name_(name), text_(without(text, " \t\r\n")), expected_(std::move(expected)) {}
+
+void AttributeText::refuse(std::string_view fault) const {
+  fail(ErrorCode::invalid_argument, "attribute {} is {}{}; expected {}", name_, in_quotes(text_),
+       fault, expected_);
+}
+
+bool AttributeText::flag() const {
+  const auto is = [&](std::string_view word) {
+    return text_.size() == word.size() &&
+           strncasecmp(&text_.front(), &word.front(), word.size()) == 0;
+  };
+  if (!is("true") && !is("1") && !is("false") && !is("0")) refuse();
+  return is("true") || is("1");
+}
+
+template <class T>
+std::vector<std::optional<T>> AttributeText::optionals() const {
+  std::vector<std::optional<T>> list;
+  for (std::string_view word : words_of(is_none() ? "" : text_, "()[], '\"")) {
+    std::optional<T>& item = list.emplace_back();
+    if (word == "None") continue;
+    if (std::is_integral_v<T> && word.ends_with('L')) word.remove_suffix(1);
+    const std::errc error = parse_number(word, item.emplace());
+    if (error == std::errc::result_out_of_range) refuse(", which is out of range");
+    if (error != std::errc()) refuse();
+  }
+  return list;
+}
+
+template std::vector<std::optional<std::int32_t>> AttributeText::optionals() const;
+template std::vector<std::optional<std::int64_t>> AttributeText::optionals() const;
+template std::vector<std::optional<float>> AttributeText::optionals() const;
+template std::vector<std::optional<double>> AttributeText::optionals() const;
+
+std::vector<std::string_view> AttributeText::strings() const {
+  std::string_view rest = text_;
+  if ((rest.starts_with('(') && rest.ends_with(')')) ||
+      (rest.starts_with('[') && rest.ends_with(']'))) {
+    rest = without(rest.substr(1, rest.size() - 2), " ");
+  }
+  std::vector<std::string_view> all;
+  while (!rest.empty()) {
+    const std::size_t comma = std::min(rest.find(','), rest.size());
+    all.push_back(without(rest.substr(0, comma), " '\""));
+    rest.remove_prefix(std::min(comma + 1, rest.size()));
+  }
+  return all;
+}
+
+std::vector<std::string_view> words_of(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> words;
+  while (!(text = without(text, separators)).empty()) {
+    text.remove_prefix(words.emplace_back(text.substr(0, text.find_first_of(separators))).size());
+  }
+  return words;
+}
 
 std::string to_text(const AttributeValue& value) { return std::visit(Printer(), value); }
 
@@ -127,8 +115,24 @@ std::string to_text(const Op& op, const Attribute& attribute) {
 }
 
 AttributeValue from_text(const Attribute& attribute, std::string_view text) {
-  if (attribute.kind == Attribute::Kind::text) return std::string(text);
-  return Parser(attribute, text).parse();
+  const AttributeText given(attribute.name, text, kind_text(attribute));
+  switch (attribute.kind) {
+    using Kind = Attribute::Kind;
+    case Kind::integer: return given.number<std::int64_t>();
+    case Kind::optional_integer:
+      return given.is_none() ? AttributeValue() : given.number<std::int64_t>();
+    case Kind::integers: return given.numbers<std::int64_t>();
+    case Kind::flag: return std::int64_t{given.flag()};
+    case Kind::real: return given.number<float>();
+    case Kind::reals: return given.numbers<float>();
+    case Kind::text: return std::string(text);
+    case Kind::texts:
+      return Tensor::of<std::string>({std::ssize(given.strings())}, given.strings());
+    case Kind::dtype: return dtype_number(given);
+    case Kind::choice: return std::string(given.text());
+    case Kind::tensor: break;
+  }
+  return given.is_none() ? Tensor() : Tensor::scalar(given.number<float>());
 }
 
 std::string kind_text(const Attribute& attribute) {
@@ -149,16 +153,9 @@ std::string kind_text(const Attribute& attribute) {
   return "one of " + comma_separated(attribute.choices, std::identity());
 }
 
-bool is_annotation(std::string_view name) {
-  return name.size() > 4 && name.starts_with("__") && name.ends_with("__");
-}
-
 Parameters attributes_of(const Op& op) {
   Parameters all = op.annotations();
-  if (op.is<ops::CustomNode>()) {
-    const Parameters& given = op.as<ops::CustomNode>().definition->parameters;
-    all.insert(given.begin(), given.end());
-  }
+  if (const Parameters* const given = op.def().parameters) all.insert(given->begin(), given->end());
   for (const Attribute& attribute : op.def().attributes) {
     all.emplace(attribute.name, to_text(op, attribute));
   }

@@ -33,9 +33,9 @@ std::vector<Type> types_of_every_iteration(const ops::Loop& loop, const Graph& b
 
 }  // namespace
 
-Edges ControlNode::add_to(Graph& graph, std::string name) const {
-  check_nesting(op.depth(), name);
-  return graph.add_node(op, std::move(name), inputs, output_count).outputs;
+Edges ControlNode::add_to(const Pen& pen) const {
+  check_nesting(op.depth(), pen.name);
+  return pen.add(op, inputs, output_count);
 }
 
 void check_node_count(std::size_t count) {
@@ -79,6 +79,16 @@ Edge* Body::capture(Edge* outer) {
   const bool is_named = !outer->name.empty() || outer->producer == nullptr;
   captured_.push_back(outer);
   return inner = graph_.add_input({is_named ? outer->name : outer->producer->name, outer->type});
+}
+
+Edges Body::capture(std::span<Edge* const> outer) {
+  Edges inner;
+  for (Edge* const edge : outer) inner.push_back(capture(edge));
+  return inner;
+}
+
+void Body::add_outputs(std::span<Edge* const> edges) {
+  for (Edge* const edge : edges) add_output(edge);
 }
 
 void Body::add_output(Edge* edge) {

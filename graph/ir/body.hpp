@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/ir/control.hpp"
+#include "graph/ir/pen.hpp"
 
 namespace troupe::ir {
 
@@ -15,7 +16,7 @@ struct ControlNode {
   std::size_t output_count;
 
   /// Throws if its bodies would then lie deeper than `deepest_nesting`.
-  Edges add_to(Graph& graph, std::string name) const;
+  Edges add_to(const Pen& pen) const;
 };
 
 /// Throws `unsupported` if bodies may not lie `depth` deep. `node` is the one that has them.
@@ -44,7 +45,9 @@ class Body {
   /// What an edge of the graph just outside is in here. Constants are copied in, to be folded and
   /// packed like any other.
   Edge* capture(Edge* outer);
+  Edges capture(std::span<Edge* const> outer);
   void add_output(Edge* edge);
+  void add_outputs(std::span<Edge* const> edges);
 
   /// Makes the body's types as narrow as holds for every iteration.
   ControlNode to_loop(const ops::Loop& loop, Edges own_inputs) &&;

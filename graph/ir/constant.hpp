@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "troupe/tensor.hpp"
@@ -36,5 +37,16 @@ class Constant {
 using ConstantPtr = std::shared_ptr<const Constant>;
 
 inline ConstantPtr make_constant(const Tensor& value) { return std::make_shared<Constant>(value); }
+
+/// A constant in another dtype, to which it is cast whenever it is loaded.
+inline ConstantPtr cast_lazily(const ConstantPtr& given, DType dtype) {
+  return std::make_shared<Constant>(dtype, given->shape(),
+                                    [=] { return given->load().cast(dtype); });
+}
+
+/// Sizes, axes or indices as a vector of int64.
+inline Tensor list_of(std::span<const std::int64_t> values) {
+  return Tensor::of<std::int64_t>({std::ssize(values)}, values);
+}
 
 }  // namespace troupe::ir

@@ -90,6 +90,7 @@ inline std::size_t first_captured_input(const Op& op, std::size_t body) {
   return body == 0 ? 1 : 1 + op.bodies()[0]->inputs.size();
 }
 
+bool same_but_for_shape(const Type& a, const Type& b);
 /// The narrowest type that both are of.
 Type join(const Type& a, const Type& b);
 

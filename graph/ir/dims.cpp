@@ -1,5 +1,7 @@
 #include "graph/ir/dims.hpp"
 
+#include <algorithm>
+
 #include "support/fail.hpp"
 
 namespace troupe::ir {
@@ -83,6 +85,17 @@ void require_broadcasts_to(const Shape& shape, const Shape& target) {
 Shape checked_shape(std::span<const std::int64_t> dims) {
   for (const std::int64_t dim : dims) require(dim >= 0, "a dimension cannot be {}", dim);
   return Shape(dims);
+}
+
+std::int64_t clamped_position(std::int64_t position, std::int64_t length, std::int64_t least,
+                              std::int64_t most) {
+  return std::max(least, std::min(position < 0 ? position + length : position, most));
+}
+
+Shape reported_dims(const ops::Shape& op, const Shape& shape) {
+  const auto rank = static_cast<std::int64_t>(shape.rank());
+  return shape.slice(clamped_position(op.start, rank, 0, rank),
+                     clamped_position(op.end.value_or(rank), rank, 0, rank));
 }
 
 }  // namespace troupe::ir

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "troupe/error.hpp"
+#include "troupe/ops/shaping.hpp"
 #include "troupe/shape.hpp"
 
 namespace troupe::ir {
@@ -47,5 +48,11 @@ Shape checked_shape(std::span<const std::int64_t> dims);
 inline Shape open_shape(std::int64_t rank) {
   return Shape::filled(static_cast<std::size_t>(rank), dynamic);
 }
+
+/// `position` in a list of `length`, where a negative one counts from the end, kept within bounds.
+std::int64_t clamped_position(std::int64_t position, std::int64_t length, std::int64_t least,
+                              std::int64_t most);
+/// The part of `shape` that a Shape node reports.
+Shape reported_dims(const ops::Shape& op, const Shape& shape);
 
 }  // namespace troupe::ir

@@ -7,9 +7,9 @@
 
 namespace troupe::ir {
 
-Terms expand(Pen& pen, const Op& op, Terms inputs, std::size_t output_count) {
-  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
-  pen.graph.infer({op, pen.name, edges_of(inputs)}, output_count);
+Edges expand(Pen pen, const Op& op, const Edges& given, std::size_t output_count) {
+  pen.graph.infer({op, pen.name, given}, output_count);
+  const Terms inputs = pen(given);
   const std::size_t first_new_edge = pen.graph.edges.size();
   // Nothing can be said after an operator that Troupe lacks, and the graph will never run.
   const auto unknown =
@@ -30,15 +30,7 @@ Terms expand(Pen& pen, const Op& op, Terms inputs, std::size_t output_count) {
       *output = emit(ops::Identity{}, {*output});
     }
   }
-  return outputs;
-}
-
-Edges add_operator(Graph& graph, Op op, std::string name, Edges inputs, std::size_t output_count) {
-  if (!op.def().expands_at_once()) {
-    return graph.add_node(std::move(op), std::move(name), std::move(inputs), output_count).outputs;
-  }
-  Pen pen{graph, std::move(name)};
-  return edges_of(expand(pen, op, pen(inputs), output_count));
+  return edges_of(outputs);
 }
 
 }  // namespace troupe::ir

@@ -29,10 +29,7 @@ class Expansion {
   const Op& op_;
 };
 
-/// Its outputs are always those of new nodes.
-Terms expand(Pen& pen, const Op& op, Terms inputs, std::size_t output_count);
-
-/// Adds a node, or the nodes of a definition. If that throws, some of them may be left.
-Edges add_operator(Graph& graph, Op op, std::string name, Edges inputs, std::size_t output_count);
+/// Adds the nodes of a definition. Its outputs are always those of new nodes.
+Edges expand(Pen pen, const Op& op, const Edges& given, std::size_t output_count);
 
 }  // namespace troupe::ir

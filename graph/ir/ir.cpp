@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/ir/body.hpp"
 #include "graph/ir/control.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/dims.hpp"
@@ -11,6 +10,17 @@
 
 namespace troupe::ir {
 namespace {
+
+std::vector<Fact> facts_about(const Edges& inputs, std::span<const Type> assumed) {
+  std::vector<Fact> facts(inputs.size());
+  for (std::size_t index = 0; index < facts.size(); ++index) {
+    if (const Edge* const input = inputs[index]) {
+      facts[index] = {assumed.empty() ? input->type : assumed[input->id],
+                      input->constant ? input->constant->resident() : Tensor()};
+    }
+  }
+  return facts;
+}
 
 /// Putting nodes in a region must not hide what their shape rules would find.
 std::vector<Type> region_types(const Node& region, std::span<const Type> assumed) {
@@ -49,10 +59,7 @@ bool Node::is_fixed() const {
 }
 
 bool Node::has_sparse_values() const {
-  const auto holds_sparse = [](const Edge* edge) {
-    return edge != nullptr && is_sparse(edge->type.kind);
-  };
-  return std::ranges::any_of(inputs, holds_sparse) || std::ranges::any_of(outputs, holds_sparse);
+  return any_value([](const Edge& edge) { return is_sparse(edge.type.kind); });
 }
 
 Edge* Graph::add_edge(std::string edge_name, const Type& type) {
@@ -77,42 +84,12 @@ void Graph::add_output(Port port, Edge* edge) {
   ++edge->uses;
 }
 
-Node& Graph::add_node(Op op, std::string node_name, Edges operands, std::size_t output_count) {
-  return insert_node(nodes.end(), std::move(op), std::move(node_name), std::move(operands),
-                     output_count);
-}
-
-Node& Graph::insert_node(std::list<Node>::iterator before, Op op, std::string node_name,
-                         Edges operands, std::size_t output_count) {
-  check_node_count(nodes.size() + 1);
-  if (node_name.empty()) node_name = fmt::format("{}_{}", op.def().name, nodes.size());
-  while (!operands.empty() && operands.back() == nullptr) operands.pop_back();
-  Node draft{std::move(op), std::move(node_name), std::move(operands)};
-  const std::vector<Type> types = infer(draft, output_count).outputs();
-
-  Node& node = *nodes.insert(before, std::move(draft));
-  for (Edge* const input : node.inputs) {
-    if (input != nullptr) ++input->uses;
-  }
-  for (const Type& type : types) {
-    node.outputs.emplace_back(add_edge({}, type))->producer = &node;
-  }
-  return node;
-}
-
 Inference Graph::infer(const Node& node, std::size_t output_count,
                        std::span<const Type> assumed) const {
-  std::vector<Fact> facts(node.inputs.size());
-  for (std::size_t index = 0; index < facts.size(); ++index) {
-    if (const Edge* const input = node.inputs[index]) {
-      facts[index] = {assumed.empty() ? input->type : assumed[input->id],
-                      input->constant ? input->constant->resident() : Tensor()};
-    }
-  }
   try {
-    return {node.op, facts, output_count, is_lenient};
+    return {node.op, facts_about(node.inputs, assumed), output_count, is_lenient};
   } catch (const Error& error) {
-    throw NodeLabel(*this, node).explain(error, facts);
+    throw NodeLabel(*this, node).explain(error, facts_about(node.inputs, assumed));
   }
 }
 
@@ -134,40 +111,6 @@ std::vector<Type> Graph::types_given(std::span<const Type> input_types) const {
   return types;
 }
 
-Edges Graph::splice(const Graph& callee, std::span<Edge* const> arguments,
-                    std::string_view prefix) {
-  return splice(nodes.end(), callee, arguments, prefix);
-}
-
-Edges Graph::splice(std::list<Node>::iterator before, const Graph& callee,
-                    std::span<Edge* const> arguments, std::string_view prefix) {
-  Edges counterparts(callee.edges.size());
-  for (std::size_t index = 0; index < arguments.size(); ++index) {
-    counterparts[callee.inputs[index].edge->id] = arguments[index];
-  }
-  const auto counterpart = [&](const Edge* edge) -> Edge* {
-    if (edge == nullptr) return nullptr;
-    Edge*& known = counterparts[edge->id];
-    if (known == nullptr) known = add_constant(edge->constant, edge->name);
-    return known;
-  };
-
-  for (const Node& node : callee.nodes) {
-    Edges operands(node.inputs.size());
-    std::ranges::transform(node.inputs, operands.begin(), counterpart);
-    Node& twin = insert_node(before, node.op, std::string(prefix) + node.name, std::move(operands),
-                             node.outputs.size());
-    twin.placement = node.placement;
-    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-      twin.outputs[index]->name = node.outputs[index]->name;
-      counterparts[node.outputs[index]->id] = twin.outputs[index];
-    }
-  }
-  Edges results;
-  for (const Terminal& output : callee.outputs) results.push_back(counterpart(output.edge));
-  return results;
-}
-
 std::list<Node>::iterator Graph::place_of(const Node& node) {
   return std::ranges::find_if(nodes, [&](const Node& each) { return &each == &node; });
 }
@@ -182,21 +125,6 @@ std::list<Node>::iterator Graph::erase(std::list<Node>::iterator node) noexcept 
 
 void Graph::truncate(std::size_t count) {
   while (nodes.size() > count) erase(std::prev(nodes.end()));
-}
-
-Graph Graph::copy() const {
-  Graph twin(name);
-  twin.is_body = is_body;
-  twin.is_lenient = is_lenient;
-  twin.metadata = metadata;
-  Edges arguments;
-  for (const Terminal& input : inputs)
-    arguments.push_back(twin.add_input(input.port, input.fallback));
-  const Edges results = twin.splice(*this, arguments);
-  for (std::size_t index = 0; index < results.size(); ++index) {
-    twin.add_output(outputs[index].port, results[index]);
-  }
-  return twin;
 }
 
 void Graph::verify() const {
@@ -223,6 +151,26 @@ void Graph::verify() const {
   }
   for (const Terminal& output : outputs) read(*output.edge);
   for (const Edge& edge : edges) check(edge.uses == uses[edge.id], edge, "has a wrong use count");
+}
+
+Edges results_of(const Graph& graph) {
+  Edges results;
+  for (const Terminal& output : graph.outputs) results.push_back(output.edge);
+  return results;
+}
+
+bool any_node(const Graph& graph, FunctionRef<bool(const Node&)> test) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    const auto holds_in = [&](const auto& body) { return any_node(*body, test); };
+    return std::ranges::any_of(node.op.bodies(), holds_in) || test(node);
+  });
+}
+
+void for_each_node(const Graph& graph, FunctionRef<void(const Node&)> visit) {
+  for (const Node& node : graph.nodes) {
+    for (const auto& body : node.op.bodies()) for_each_node(*body, visit);
+    visit(node);
+  }
 }
 
 void for_each_constant(const Graph& graph, FunctionRef<void(const Edge&)> visit) {

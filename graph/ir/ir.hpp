@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <list>
 #include <span>
@@ -53,6 +54,11 @@ struct Node {
   Placement placement = Placement::host;
 
   Edge* input(std::size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
+  /// Whether `test` holds for any of its inputs or outputs.
+  bool any_value(const auto& test) const {
+    const auto holds = [&](const Edge* edge) { return edge != nullptr && test(*edge); };
+    return std::ranges::any_of(inputs, holds) || std::ranges::any_of(outputs, holds);
+  }
   /// Whether it must run as it was written, if it runs at all.
   bool is_fixed() const;
   /// Whether any of its inputs or outputs is sparse.
@@ -67,7 +73,7 @@ struct Terminal {
   ConstantPtr fallback{};
 };
 
-/// A typed dataflow graph. Each node comes after those it reads from.
+/// A typed dataflow graph. Each node comes after those it reads from. A `Pen` adds them.
 class Graph {
  public:
   explicit Graph(std::string graph_name) : name(std::move(graph_name)) {}
@@ -79,18 +85,10 @@ class Graph {
 
   Edge* add_input(Port port, ConstantPtr fallback = {});
   Edge* add_constant(ConstantPtr constant, std::string edge_name = {});
+  Edge* add_constant(const Tensor& value, std::string edge_name = {}) {
+    return add_constant(value, std::move(edge_name));
+  }
   void add_output(Port port, Edge* edge);
-
-  /// Checks the node and infers its types; if that throws, the graph is unchanged.
-  Node& add_node(Op op, std::string node_name, Edges operands, std::size_t output_count = 1);
-  Node& insert_node(std::list<Node>::iterator before, Op op, std::string node_name, Edges operands,
-                    std::size_t output_count = 1);
-
-  /// Copies the nodes of `callee`, reading `arguments`, and returns what its outputs became. Their
-  /// names get `prefix`.
-  Edges splice(const Graph& callee, std::span<Edge* const> arguments, std::string_view prefix = {});
-  Edges splice(std::list<Node>::iterator before, const Graph& callee,
-               std::span<Edge* const> arguments, std::string_view prefix);
 
   /// For a node to take as an output.
   Edge* add_edge(std::string edge_name, const Type& type);
@@ -123,7 +121,15 @@ class Graph {
   std::vector<Terminal> outputs;
 };
 
-/// Calls `visit` for each use of a constant, in bodies too.
+/// The edges of a graph's outputs.
+Edges results_of(const Graph& graph);
+
+// These three look into bodies too.
+
+bool any_node(const Graph& graph, FunctionRef<bool(const Node&)> test);
+/// A node comes after those in its bodies.
+void for_each_node(const Graph& graph, FunctionRef<void(const Node&)> visit);
+/// Calls `visit` for each use of a constant.
 void for_each_constant(const Graph& graph, FunctionRef<void(const Edge&)> visit);
 
 /// Whether a value of type `given` may stand where one of `wanted` is expected.

@@ -1,8 +1,5 @@
 #include "graph/ir/key.hpp"
 
-#include "graph/custom/node.hpp"
-#include "graph/ops/mxnet/operators.hpp"
-
 namespace troupe::ir {
 
 void Key::add_bytes(std::span<const std::byte> bytes) {
@@ -29,34 +26,13 @@ void Key::add(const Tensor& tensor) {
 void Key::add(const Op& op) {
   const OpDef& def = op.def();
   add(op.engine());
-  if (def.definition && op.is<mxnet::Operation>()) {
-    add(op.as<mxnet::Operation>().translation);
-    for (const auto& [name, value] : op.as<mxnet::Operation>().attributes.all()) add(value);
-    return;
-  }
-  const bool is_custom = def.traits.opaque && op.is<ops::CustomNode>();
-  add(is_custom ? nullptr : &def);
+  if (def.identify != nullptr) return def.identify(op, *this);
+  add(&def);
   for (const Attribute& attribute : def.attributes) {
     const AttributeValue value = op.get(attribute);
     add(value.index());
     std::visit([&](const auto& held) { add(held); }, value);
   }
-  if (!is_custom) return;
-
-  const auto& node = op.as<ops::CustomNode>();
-  add(node.definition->registration);
-  add(node.definition->parameters.size());
-  for (const auto& [name, value] : node.definition->parameters) {
-    add(name);
-    add(value);
-  }
-  add(node.form);
-  add(node.has_fresh_objects);
-  for (const ops::CustomNode::Written& written : node.written) {
-    add(written.request);
-    add(written.starts_as);
-  }
-  for (const Type& type : node.argument_types) add(type);
 }
 
 }  // namespace troupe::ir

@@ -9,7 +9,6 @@
 namespace troupe::ir {
 namespace {
 
-using Integers = std::vector<std::int64_t>;
 using Reals = std::vector<float>;
 using Texts = std::vector<std::string>;
 
@@ -78,6 +77,12 @@ Op::Op(std::shared_ptr<const OpDef> def, std::any attributes)
 
 Op Op::with_bodies(Bodies bodies) const {
   return bodies.empty() ? *this : Op(attributes_, std::move(bodies)).with_options_of(*this);
+}
+
+Op Op::map_bodies(FunctionRef<Graph(const Graph&)> rebuild) const {
+  Bodies bodies;
+  for (const auto& body : bodies_) bodies.push_back(std::make_shared<Graph>(rebuild(*body)));
+  return with_bodies(std::move(bodies));
 }
 
 std::size_t Op::usual_output_count() const {

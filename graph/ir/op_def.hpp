@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "messaging/tensor/dtypes.hpp"
+#include "support/function_ref.hpp"
 #include "troupe/graph.hpp"
 
 namespace troupe::ir {
@@ -21,6 +22,8 @@ class Backward;
 class Expansion;
 class Graph;
 class Inference;
+class Key;
+class Op;
 class Term;
 
 /// How deep the bodies of control-flow nodes may lie inside each other.
@@ -157,6 +160,10 @@ struct OpDef {
   /// Whether its gradient is zero wherever it has one.
   bool is_flat = false;
   Traits traits{};
+  /// For a declaration that is made for one node, and so has no `attributes`: what tells the
+  /// operator from every other, and the parameters to list for it, if any.
+  void (*identify)(const Op&, Key&) = nullptr;
+  const Parameters* parameters = nullptr;
   /// The inputs from this one on are settings, such as shapes and axes. They are on the host even
   /// for a kernel on an accelerator, where they may have any strides.
   std::size_t first_setting = std::numeric_limits<std::size_t>::max();
@@ -183,6 +190,8 @@ class Op {
 
   const Bodies& bodies() const { return bodies_; }
   Op with_bodies(Bodies bodies) const;
+  /// The same, with what `rebuild` makes of each body.
+  Op map_bodies(FunctionRef<Graph(const Graph&)> rebuild) const;
   /// Whether it has the trait, or anything in its bodies does.
   bool is_effectful() const { return effectful_; }
   /// How many levels of bodies lie inside it.

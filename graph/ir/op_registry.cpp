@@ -4,103 +4,8 @@
 
 namespace troupe::ir {
 
-using enum Operand::Arity;
-
-Declaration& Declaration::input(std::string_view name, const DTypeRule& dtype,
-                                std::string_view doc) {
-  def_->inputs.push_back({name, dtype, Operand::Arity::required, doc});
-  return *this;
-}
-
-Declaration& Declaration::optional_input(std::string_view name, const DTypeRule& dtype,
-                                         std::string_view doc) {
-  def_->inputs.push_back({name, dtype, optional, doc});
-  return *this;
-}
-
-Declaration& Declaration::variadic_input(std::string_view name, const DTypeRule& dtype,
-                                         std::string_view doc) {
-  def_->inputs.push_back({name, dtype, variadic, doc});
-  return *this;
-}
-
-Declaration& Declaration::remaining_inputs(std::string_view name) {
-  def_->inputs.push_back({name, dtypes::all, rest});
-  return *this;
-}
-
-Declaration& Declaration::settings() {
-  def_->first_setting = def_->inputs.size();
-  return *this;
-}
-
-Declaration& Declaration::output(std::string_view name, const DTypeRule& dtype) {
-  def_->outputs.push_back({name, dtype, Operand::Arity::required});
-  return *this;
-}
-
-Declaration& Declaration::optional_output(std::string_view name, const DTypeRule& dtype) {
-  def_->outputs.push_back({name, dtype, optional});
-  return *this;
-}
-
-Declaration& Declaration::variadic_output(std::string_view name, const DTypeRule& dtype) {
-  def_->outputs.push_back({name, dtype, variadic});
-  return *this;
-}
-
-Declaration& Declaration::remaining_outputs(std::string_view name) {
-  def_->outputs.push_back({name, dtypes::all, rest});
-  return *this;
-}
-
-Declaration& Declaration::types(ShapeRule rule) {
-  def_->types = rule;
-  return *this;
-}
-
-Declaration& Declaration::shapes(ShapeRule rule) {
-  def_->shapes = rule;
-  return *this;
-}
-
-Declaration& Declaration::storage(StorageRule rule) {
-  def_->storage = rule;
-  return *this;
-}
-
-Declaration& Declaration::ranks(ShapeRule rule) {
-  def_->ranks = rule;
-  return *this;
-}
-
-Declaration& Declaration::definition(Definition rule) {
-  def_->definition = std::move(rule);
-  return *this;
-}
-
-Declaration& Declaration::gradient(GradientRule rule) {
-  def_->gradient = std::move(rule);
-  return *this;
-}
-
-Declaration& Declaration::flat() {
-  def_->is_flat = true;
-  return *this;
-}
-
-Declaration& Declaration::traits(const Traits& traits) {
-  def_->traits = traits;
-  return *this;
-}
-
-Declaration& Declaration::required() {
-  def_->attributes.back().required = true;
-  return *this;
-}
-
-Declaration& Declaration::counts_outputs() {
-  def_->attributes.back().counts_outputs = true;
+Declaration& Declaration::add_operand(std::vector<Operand>& operands, const Operand& operand) {
+  operands.push_back(operand);
   return *this;
 }
 
@@ -110,24 +15,6 @@ Declaration& Declaration::add_attribute(std::string_view name, Attribute::Kind k
   def_->attributes.push_back(
       {name, doc, kind, static_cast<const std::byte*>(field) - start, choices});
   return *this;
-}
-
-const OpRegistry& OpRegistry::builtin() {
-  // Never destroyed, because a runtime that is a static object may outlive it.
-  static const OpRegistry& registry = *[] {
-    auto* const fresh = new OpRegistry;
-    for (const auto define :
-         {define_activations, define_assembling, define_control,       define_elementwise,
-          define_indexing,    define_internal,   define_normalization, define_products,
-          define_recurrent,   define_reductions, define_resize,        define_sequences,
-          define_sparse,      define_training,   define_views,         define_window_gradients,
-          define_windows,     define_einsum,     define_quantization,  define_random,
-          define_selection,   define_signal,     define_text,          define_vision}) {
-      define(*fresh);
-    }
-    return fresh;
-  }();
-  return registry;
 }
 
 Declaration OpRegistry::add(std::string_view name, std::string_view summary, std::any defaults,

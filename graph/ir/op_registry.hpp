@@ -18,26 +18,44 @@ class Declaration {
 
   explicit Declaration(OpDef& def) : def_(&def) {}
 
-  Declaration& input(std::string_view name, const DTypeRule& dtype, std::string_view doc = {});
+  Declaration& input(std::string_view name, const DTypeRule& dtype, std::string_view doc = {}) {
+    return add_operand(def_->inputs, {name, dtype, Arity::required, doc});
+  }
   Declaration& optional_input(std::string_view name, const DTypeRule& dtype,
-                              std::string_view doc = {});
+                              std::string_view doc = {}) {
+    return add_operand(def_->inputs, {name, dtype, Arity::optional, doc});
+  }
   Declaration& variadic_input(std::string_view name, const DTypeRule& dtype,
-                              std::string_view doc = {});
-  Declaration& remaining_inputs(std::string_view name);
+                              std::string_view doc = {}) {
+    return add_operand(def_->inputs, {name, dtype, Arity::variadic, doc});
+  }
+  Declaration& remaining_inputs(std::string_view name) {
+    return add_operand(def_->inputs, {name, dtypes::all, Arity::rest});
+  }
   /// Makes the inputs that are declared after this settings.
-  Declaration& settings();
-  Declaration& output(std::string_view name, const DTypeRule& dtype = like(0));
-  Declaration& optional_output(std::string_view name, const DTypeRule& dtype);
-  Declaration& variadic_output(std::string_view name, const DTypeRule& dtype);
-  Declaration& remaining_outputs(std::string_view name);
-  Declaration& shapes(ShapeRule rule);
-  Declaration& ranks(ShapeRule rule);
-  Declaration& definition(Definition rule);
-  Declaration& types(ShapeRule rule);
-  Declaration& storage(StorageRule rule);
-  Declaration& gradient(GradientRule rule);
-  Declaration& flat();
-  Declaration& traits(const Traits& traits);
+  Declaration& settings() { return set(def_->first_setting, def_->inputs.size()); }
+
+  Declaration& output(std::string_view name, const DTypeRule& dtype = like(0)) {
+    return add_operand(def_->outputs, {name, dtype, Arity::required});
+  }
+  Declaration& optional_output(std::string_view name, const DTypeRule& dtype) {
+    return add_operand(def_->outputs, {name, dtype, Arity::optional});
+  }
+  Declaration& variadic_output(std::string_view name, const DTypeRule& dtype) {
+    return add_operand(def_->outputs, {name, dtype, Arity::variadic});
+  }
+  Declaration& remaining_outputs(std::string_view name) {
+    return add_operand(def_->outputs, {name, dtypes::all, Arity::rest});
+  }
+
+  Declaration& shapes(ShapeRule rule) { return set(def_->shapes, rule); }
+  Declaration& ranks(ShapeRule rule) { return set(def_->ranks, rule); }
+  Declaration& definition(Definition rule) { return set(def_->definition, std::move(rule)); }
+  Declaration& types(ShapeRule rule) { return set(def_->types, rule); }
+  Declaration& storage(StorageRule rule) { return set(def_->storage, rule); }
+  Declaration& gradient(GradientRule rule) { return set(def_->gradient, std::move(rule)); }
+  Declaration& flat() { return set(def_->is_flat, true); }
+  Declaration& traits(const Traits& traits) { return set(def_->traits, traits); }
 
   /// For an enum, `choices` names each enumerator in order.
   template <class Struct, class T>
@@ -60,11 +78,13 @@ class Declaration {
   }
 
   /// Makes the attribute just declared one that a file must give.
-  Declaration& required();
+  Declaration& required() { return set(def_->attributes.back().required, true); }
   /// Makes it the one that says how many variadic outputs there are.
-  Declaration& counts_outputs();
+  Declaration& counts_outputs() { return set(def_->attributes.back().counts_outputs, true); }
 
  private:
+  using Arity = Operand::Arity;
+
   template <class T>
   static consteval Attribute::Kind kind_of() {
     using enum Attribute::Kind;
@@ -82,6 +102,12 @@ class Declaration {
     throw std::logic_error("attributes cannot have this type");  // Fails to compile.
   }
 
+  template <class T>
+  Declaration& set(T& member, T value) {
+    member = std::move(value);
+    return *this;
+  }
+  Declaration& add_operand(std::vector<Operand>& operands, const Operand& operand);
   Declaration& add_attribute(std::string_view name, Attribute::Kind kind, const void* field,
                              std::string_view doc, Choices choices);
 
@@ -115,31 +141,5 @@ class OpRegistry {
   std::unordered_map<std::type_index, const OpDef*> by_type_;
   std::unordered_map<std::string_view, const OpDef*> by_name_;
 };
-
-// One for each file in graph/ops.
-void define_activations(OpRegistry& registry);
-void define_assembling(OpRegistry& registry);
-void define_control(OpRegistry& registry);
-void define_einsum(OpRegistry& registry);
-void define_elementwise(OpRegistry& registry);
-void define_indexing(OpRegistry& registry);
-void define_internal(OpRegistry& registry);
-void define_normalization(OpRegistry& registry);
-void define_products(OpRegistry& registry);
-void define_quantization(OpRegistry& registry);
-void define_random(OpRegistry& registry);
-void define_recurrent(OpRegistry& registry);
-void define_reductions(OpRegistry& registry);
-void define_resize(OpRegistry& registry);
-void define_selection(OpRegistry& registry);
-void define_sequences(OpRegistry& registry);
-void define_signal(OpRegistry& registry);
-void define_sparse(OpRegistry& registry);
-void define_text(OpRegistry& registry);
-void define_training(OpRegistry& registry);
-void define_views(OpRegistry& registry);
-void define_vision(OpRegistry& registry);
-void define_window_gradients(OpRegistry& registry);
-void define_windows(OpRegistry& registry);
 
 }  // namespace troupe::ir

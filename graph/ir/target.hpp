@@ -28,4 +28,14 @@ class Target {
   virtual Halves halves(const OpDef& def) const = 0;
 };
 
+/// Whether it is a tensor that an accelerator can hold.
+inline bool can_be_offloaded(const Type& type) {
+  return type.kind == Value::Kind::tensor && !type.optional &&
+         dtypes::accelerated.contains(type.dtype);
+}
+
+inline bool asks_for_cpu(const Node& node) {
+  return node.op.engine() != Engine::any && node.op.engine() != Engine::cuda;
+}
+
 }  // namespace troupe::ir

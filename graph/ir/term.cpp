@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "graph/ir/dims.hpp"
-#include "graph/ir/expansion.hpp"
 #include "graph/ir/gradient_ops.hpp"
-#include "graph/ops/data/views.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "support/fail.hpp"
@@ -19,24 +17,6 @@ Term combine(std::any op, const Quantity& a, const Quantity& b) {
 }
 
 }  // namespace
-
-Term Pen::operator()(Edge* edge) { return {*this, edge}; }
-
-Terms Pen::operator()(const Edges& edges) {
-  Terms terms;
-  for (Edge* const edge : edges) terms.push_back((*this)(edge));
-  return terms;
-}
-
-Term Pen::constant(const Tensor& value) {
-  return {*this, graph.add_constant(make_constant(value))};
-}
-
-Terms Pen::add(Op op, const Terms& inputs, std::size_t output_count) {
-  if (op.def().expands_at_once()) return expand(*this, op, inputs, output_count);
-  return (*this)(
-      graph.insert_node(before, std::move(op), name, edges_of(inputs), output_count).outputs);
-}
 
 const Type& Term::type() const {
   require(edge_ != nullptr, "an input that it needs is left out");
@@ -53,9 +33,7 @@ Term Term::number(double value) const {
   return pen_->constant(Tensor::scalar(value).cast(dtype()));
 }
 
-Term Term::integers(const Integers& values) const {
-  return pen_->constant(Tensor::of<std::int64_t>({std::ssize(values)}, values));
-}
+Term Term::integers(const Integers& values) const { return pen_->constant(list_of(values)); }
 
 Term Term::axes_from(std::int64_t first) const {
   Integers axes;
@@ -192,7 +170,12 @@ Edges edges_of(const Terms& terms) {
 Term emit(std::any op, const Terms& inputs) { return emit(std::move(op), inputs, 1).front(); }
 
 Terms emit(std::any op, const Terms& inputs, std::size_t count) {
-  return inputs.front().pen().add(Op(std::move(op)), inputs, count);
+  return emit(Op(std::move(op)), inputs, count);
+}
+
+Terms emit(Op op, const Terms& inputs, std::size_t count) {
+  Pen& pen = inputs.front().pen();
+  return pen(pen.add(std::move(op), edges_of(inputs), count));
 }
 
 Term operator-(Term x) { return emit(ops::Neg{}, {x}); }

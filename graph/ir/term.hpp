@@ -3,30 +3,13 @@
 // Arithmetic that adds nodes to a graph, so that a formula reads as one.
 
 #include <any>
-#include <string>
 #include <vector>
 
-#include "graph/ir/ir.hpp"
+#include "graph/ir/pen.hpp"
 
 namespace troupe::ir {
 
-class Term;
 struct Quantity;
-using Terms = std::vector<Term>;
-
-/// Where the nodes of terms go, and what they are called.
-struct Pen {
-  Graph& graph;
-  std::string name{};
-  std::list<Node>::iterator before = graph.nodes.end();
-
-  /// Null for a null edge.
-  Term operator()(Edge* edge);
-  Terms operator()(const Edges& edges);
-  Term constant(const Tensor& value);
-  /// An operator that has a definition becomes the nodes of that, unless it is deferred.
-  Terms add(Op op, const Terms& inputs, std::size_t output_count);
-};
 
 /// A value of a graph. A null one stands for an input that is left out, or a gradient of zero.
 class Term {
@@ -102,6 +85,7 @@ Edges edges_of(const Terms& terms);
 /// Adds a node beside the first input, and returns its first output or `count` of them.
 Term emit(std::any op, const Terms& inputs);
 Terms emit(std::any op, const Terms& inputs, std::size_t count);
+Terms emit(Op op, const Terms& inputs, std::size_t count);
 
 /// A term, or a number that takes the dtype of the term that it meets.
 struct Quantity {

@@ -6,10 +6,9 @@
 #include <map>
 #include <ranges>
 
-#include "graph/ir/body.hpp"
+#include "graph/ir/copier.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/passes/rebuilder.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::ir {
@@ -101,62 +100,25 @@ bool is_worth_recording(const Nodes& nodes) {
          std::ranges::count(nodes, Placement::accelerator, &Node::placement) >= least_nodes;
 }
 
-void add_region(const Nodes& nodes, Rebuilder& built) {
-  Body body(built.graph());
-  std::unordered_map<const Edge*, Edge*> inside;
-  for (const Node* const node : nodes) {
-    Edges inputs;
-    for (const Edge* const input : node->inputs) {
-      const auto made = inside.find(input);
-      inputs.push_back(made != inside.end() ? made->second
-                       : input != nullptr   ? body.capture(built[input])
-                                            : nullptr);
-    }
-    Node& twin = body.graph().add_node(node->op, node->name, inputs, node->outputs.size());
-    twin.placement = node->placement;
-    for (std::size_t index = 0; index < twin.outputs.size(); ++index) {
-      twin.outputs[index]->name = node->outputs[index]->name;
-      inside[node->outputs[index]] = twin.outputs[index];
-    }
-  }
-
-  Edges leaving;
-  for (const Node* const node : nodes) {
-    // NOLINTNEXTLINE(misc-const-correctness): `leaving` needs it.
-    for (Edge* const output : node->outputs) {
-      if (output->uses == inside[output]->uses) continue;
-      body.add_output(inside[output]);
-      leaving.push_back(output);
-    }
-  }
-  Edges inputs;
-  const Op op(ops::Region{}, {std::move(body).close(inputs)});
-  const std::string name = fmt::format("{} to {}", nodes.front()->name, nodes.back()->name);
-  built.add({op, name, {}, leaving, Placement::accelerator}, op, inputs);
-}
-
-void add_alone(const Node& node, Rebuilder& built) {
-  Bodies bodies = node.op.bodies();
+void add_alone(const Node& node, Copier& built) {
   // The body of a loop that is recorded as a whole has to stay flat.
-  if (node.placement != Placement::accelerator || !node.op.is<ops::Loop>()) {
-    for (auto& body : bodies) body = std::make_shared<Graph>(form_regions(*body));
-  }
-  built.add(node, node.op.with_bodies(std::move(bodies)), built[node.inputs]);
+  const bool stays_flat = node.placement == Placement::accelerator && node.op.is<ops::Loop>();
+  built.copy(node, stays_flat ? node.op : node.op.map_bodies(&form_regions), built[node.inputs]);
 }
 
 }  // namespace
 
 Graph form_regions(const Graph& graph) {
-  Rebuilder built(graph);
+  Copier built(graph);
   for (const auto& [key, nodes] : groups_of(graph)) {
     if (key.second != apart && is_worth_recording(nodes)) {
-      add_region(nodes, built);
+      const std::string name = fmt::format("{} to {}", nodes.front()->name, nodes.back()->name);
+      built.outline(nodes, ops::Region{}, name).placement = Placement::accelerator;
     } else {
       for (const Node* const node : nodes) add_alone(*node, built);
     }
   }
-  const Edges outputs = built[results_of(graph)];
-  return std::move(built).finish(outputs);
+  return std::move(built).finish();
 }
 
 }  // namespace troupe::ir

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "graph/ir/copier.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/passes/rebuilder.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "troupe/ops/elementwise.hpp"
 
@@ -46,7 +46,7 @@ class Lowerer {
  private:
   void add(const Node& node) {
     if (node.op.traits().reads_only_shape) {
-      built_.add(node, node.op, built_[node.inputs]);
+      built_.copy(node);
       return;
     }
     const bool in_halves = runs_in_halves(node);
@@ -60,11 +60,8 @@ class Lowerer {
         inputs.push_back(halved(node.inputs[index]));
       }
     }
-    Bodies bodies;
-    for (const auto& body : node.op.bodies()) {
-      bodies.push_back(std::make_shared<Graph>(Lowerer(*body, lowering_).run()));
-    }
-    built_.add(node, node.op.with_bodies(std::move(bodies)), std::move(inputs));
+    const auto lower = [&](const Graph& body) { return Lowerer(body, lowering_).run(); };
+    built_.copy(node, node.op.map_bodies(lower), std::move(inputs));
   }
 
   static bool is_float_data(const Node& node, std::size_t index) {
@@ -103,11 +100,7 @@ class Lowerer {
     if (known != nullptr) return known;
     if (!old->constant) return known = cast(built_[old], lowering_.halves);
     ConstantPtr& constant = lowering_.constants[old->constant];
-    if (!constant) {
-      constant = std::make_shared<Constant>(
-          lowering_.halves, old->constant->shape(),
-          [full = old->constant, halves = lowering_.halves] { return full->load().cast(halves); });
-    }
+    if (!constant) constant = cast_lazily(old->constant, lowering_.halves);
     return known = built_.graph().add_constant(constant, old->name);
   }
 
@@ -116,7 +109,7 @@ class Lowerer {
   Edge* halved_mask(const Edge* old) {
     Edge*& known = masks_[old];
     if (known != nullptr) return known;
-    Edge* const floor = built_.graph().add_constant(make_constant(Tensor::scalar(-largest_half)));
+    Edge* const floor = built_.graph().add_constant(Tensor::scalar(-largest_half));
     return known = cast(built_.derive(ops::Max{}, {as_written(old), floor}, "bounded"),
                         lowering_.halves);
   }
@@ -127,7 +120,7 @@ class Lowerer {
 
   const Graph& source_;
   Lowering& lowering_;
-  Rebuilder built_;
+  Copier built_;
   /// By old edge: its value in the precision that its producer does not give.
   Edges converted_;
   std::unordered_map<const Edge*, Edge*> masks_;

@@ -1,7 +1,5 @@
 #include "graph/offload/offload.hpp"
 
-#include <algorithm>
-
 #include "graph/ir/control.hpp"
 
 namespace troupe::ir {
@@ -19,10 +17,7 @@ Graph offload(const Graph& graph, const Target& target, const OffloadOptions& op
 }
 
 bool can_hold_values_of(const Node& node) {
-  const auto fits = [](const Edge* edge) {
-    return edge == nullptr || can_be_offloaded(edge->type);
-  };
-  return std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits);
+  return !node.any_value([](const Edge& edge) { return !can_be_offloaded(edge.type); });
 }
 
 bool has_kernel(const Node& node, const Target& target) {

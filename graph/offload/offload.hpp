@@ -30,18 +30,8 @@ void fuse_elementwise(Graph& graph, const Target& target);
 /// Gathers the nodes that can be recorded into as few Regions as it can.
 Graph form_regions(const Graph& graph);
 
-/// Whether it is a tensor that an accelerator can hold.
-inline bool can_be_offloaded(const Type& type) {
-  return type.kind == Value::Kind::tensor && !type.optional &&
-         dtypes::accelerated.contains(type.dtype);
-}
-
-/// Whether that is so of all its inputs and outputs.
+/// Whether all of its inputs and outputs can be offloaded.
 bool can_hold_values_of(const Node& node);
-
-inline bool asks_for_cpu(const Node& node) {
-  return node.op.engine() != Engine::any && node.op.engine() != Engine::cuda;
-}
 
 /// Whether the target has a kernel that the node may use, and can hold its values.
 bool has_kernel(const Node& node, const Target& target);

@@ -2,9 +2,9 @@
 
 #include "graph/custom/binding.hpp"
 #include "graph/ir/control.hpp"
+#include "graph/ir/copier.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
-#include "graph/passes/rebuilder.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -32,11 +32,7 @@ bool is_large_constant(const Edge* edge) {
 }
 
 bool holds_loop(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.op.is<Loop>() || std::ranges::any_of(node.op.bodies(), [](const auto& body) {
-             return holds_loop(*body);
-           });
-  });
+  return any_node(graph, [](const Node& node) { return node.op.is<Loop>(); });
 }
 
 /// Places one graph or body. Its functions take edges of the old graph, and give ones of the new.
@@ -55,6 +51,7 @@ class Placer {
       if (inputs[index] == Location::unknown && is_integral(input) &&
           input->type.shape == Shape()) {
         built_.bind(input, on_host(input));
+        built_[input]->name = input->name;
         values_[input->id].location = Location::host;
       }
     }
@@ -129,7 +126,7 @@ class Placer {
   }
 
   void add(const Node& old, Op op, Edges inputs, Placement placement, const Locations& outputs) {
-    built_.add(old, std::move(op), std::move(inputs)).placement = placement;
+    built_.copy(old, std::move(op), std::move(inputs)).placement = placement;
     for (std::size_t index = 0; index < old.outputs.size(); ++index) {
       values_[old.outputs[index]->id].location = outputs[index];
     }
@@ -263,7 +260,7 @@ class Placer {
   const Graph& source_;
   const Target& target_;
   bool records_;
-  Rebuilder built_;
+  Copier built_;
   /// By old edge.
   std::vector<Placed> values_;
 };

@@ -9,24 +9,14 @@ namespace {
 using ir::Body;
 using ir::Edge;
 using ir::Edges;
+using ir::emit;
 using ir::Integers;
+using ir::Pen;
+using ir::Term;
 using ops::Loop;
 
 const onnx::GraphProto& take_graph(NodeDraft& node, std::string_view key) {
   return node.take_message(key, onnx::AttributeProto::GRAPH).g();
-}
-
-/// Adds a node that a body needs besides those in the file.
-Edge* add(Body& body, std::any op, Edges inputs) {
-  return body.graph().add_node(ir::Op(std::move(op)), {}, std::move(inputs)).outputs[0];
-}
-
-Edge* constant(Body& body, const Tensor& value) {
-  return body.graph().add_constant(ir::make_constant(value));
-}
-
-Edge* list_of_one(Body& body, std::int64_t value) {
-  return constant(body, Tensor::of<std::int64_t>({1}, {value}));
 }
 
 /// The inputs of a Loop node: these two, and then the inputs of `node` from `first` on.
@@ -55,18 +45,18 @@ std::optional<Shape> declared_step(const onnx::ValueInfoProto& output,
 }
 
 /// `stack`, which takes the shape `empty` if `rows` is 0.
-Edge* or_empty(ir::Term stack, ir::Term rows, const Shape& empty) {
+Edge* or_empty(Term stack, Term rows, const Shape& empty) {
   ir::Graph& graph = stack.pen().graph;
   Body none(graph);
+  Pen pen{none.graph()};
   // Where its rank is known, a 0 keeps whatever the loop could tell from its inputs.
-  const Tensor dims = Tensor::of<std::int64_t>({empty.end() - empty.begin()},
-                                               std::span(empty.begin(), empty.end()));
-  none.add_output(add(none, ops::Reshape{.allowzero = !stack.type().shape},
-                      {none.capture(stack.edge()), constant(none, dims)}));
+  const ops::Reshape op{.allowzero = !stack.type().shape};
+  none.add_output(
+      emit(op, {pen(none.capture(stack.edge())), pen.constant(ir::list_of(empty))}).edge());
   Body some(graph);
   some.add_output(some.capture(stack.edge()));
   return Body::to_if(equals(rows, 0).edge(), std::move(none), std::move(some))
-      .add_to(graph, stack.pen().name + "/empty")
+      .add_to({graph, stack.pen().name + "/empty"})
       .front();
 }
 
@@ -74,15 +64,15 @@ Edge* or_empty(ir::Term stack, ir::Term rows, const Shape& empty) {
 /// the shapes of its stacks.
 Edges add_loop(NodeDraft& node, const ir::ControlNode& control, const onnx::GraphProto& proto) {
   const auto& loop = control.op.as<Loop>();
-  Edges results = control.add_to(node.graph, node.name);
+  Edges results = control.add_to(node.pen);
   const int first_step = proto.output_size() - static_cast<int>(loop.stacked.size());
   for (int index = 0; index < std::ssize(loop.stacked); ++index) {
     const std::size_t output = loop.carried + index;
     const std::optional<Shape> step = declared_step(
         proto.output(first_step + index), control.op.bodies()[0]->outputs[output].edge->type.shape);
     if (!step || !node.wants_output(output)) continue;
-    const ir::Term stack = node.pen(results[output]);
-    const ir::Term rows =
+    const Term stack = node.pen(results[output]);
+    const Term rows =
         loop.scanned.empty()
             ? stack.length(0)
             : node.pen(control.inputs[loop.first_scanned_input()]).length(loop.scanned[0].axis);
@@ -92,10 +82,10 @@ Edges add_loop(NodeDraft& node, const ir::ControlNode& control, const onnx::Grap
 }
 
 /// A scalar for the body's input of that number, which some exporters declare as a list of one.
-Edge* as_declared(Body& body, Edge* scalar, const onnx::GraphProto& proto, int input) {
+Edge* as_declared(Term scalar, const onnx::GraphProto& proto, int input) {
   const bool is_list =
       input < proto.input_size() && proto.input(input).type().tensor_type().shape().dim_size() == 1;
-  return is_list ? add(body, ops::Unsqueeze{}, {scalar, list_of_one(body, 0)}) : scalar;
+  return (is_list ? scalar.unsqueezed({0}) : scalar).edge();
 }
 
 std::vector<Loop::Direction> take_directions(NodeDraft& node, std::string_view axes_key,
@@ -126,29 +116,28 @@ Edges scan_batch(NodeDraft& node, const onnx::GraphProto& proto, const Loop& loo
 
   Edges sequences{nullptr, nullptr};
   sequences.insert(sequences.end(), item.parameters().begin() + 1, item.parameters().end());
-  Edge* padding = nullptr;
+  Pen pen{item.graph()};
+  Term padding;
   if (lengths != nullptr) {
-    Edge* const zero = list_of_one(item, 0);
-    Edge* const length = add(item, ops::Unsqueeze{}, {sequences.back(), zero});
+    const Term length = pen(sequences.back()).unsqueezed({0});
     sequences.pop_back();
-    Edge* const longest = add(item, ops::Shape{.end = 1}, {sequences.back()});
-    padding = add(item, ops::Concat{}, {zero, add(item, ops::Sub{}, {longest, length})});
+    padding = length.list({0, pen(sequences.back()).shape(0, 1) - length});
     for (Edge*& data : std::span(sequences).subspan(loop.first_scanned_input())) {
-      data = add(item, ops::Slice{}, {data, zero, length});
+      data = pen(data).sliced(0, 0, length).edge();
     }
   }
 
   Body step(item, loop, sequences);
   const Edges arguments(step.parameters().begin() + 1, step.parameters().end());
-  for (Edge* const result : node.import_body(proto, step, arguments)) step.add_output(result);
-  const Edges results = std::move(step).to_loop(loop, sequences).add_to(item.graph(), "steps");
-  for (std::size_t index = 0; index < results.size(); ++index) {
-    const bool pads = padding != nullptr && index >= loop.carried;
-    item.add_output(
-        pads ? add(item, ops::Pad{}, {results[index], padding, nullptr, list_of_one(item, 0)})
-             : results[index]);
+  step.add_outputs(node.import_body(proto, step, arguments));
+  const Edges results = std::move(step).to_loop(loop, sequences).add_to({item.graph(), "steps"});
+  for (std::size_t index = 0; Term result : pen(results)) {
+    if (padding && index++ >= loop.carried) {
+      result = emit(ops::Pad{}, {result, padding, {}, result.integers({0})});
+    }
+    item.add_output(result.edge());
   }
-  return std::move(item).to_loop(over_batch, inputs).add_to(node.graph, node.name);
+  return std::move(item).to_loop(over_batch, inputs).add_to(node.pen);
 }
 
 }  // namespace
@@ -156,16 +145,14 @@ Edges scan_batch(NodeDraft& node, const onnx::GraphProto& proto, const Loop& loo
 Edges translate_if(NodeDraft& node) {
   const auto branch = [&](std::string_view key) {
     Body body(node.graph);
-    for (Edge* const result : node.import_body(take_graph(node, key), body, {})) {
-      body.add_output(result);
-    }
+    body.add_outputs(node.import_body(take_graph(node, key), body, {}));
     return body;
   };
   Body then = branch("then_branch");
   Body otherwise = branch("else_branch");
   node.refuse_other_attributes();
   return Body::to_if(node.inputs.required(0), std::move(then), std::move(otherwise))
-      .add_to(node.graph, node.name);
+      .add_to(node.pen);
 }
 
 Edges translate_loop(NodeDraft& node) {
@@ -180,12 +167,13 @@ Edges translate_loop(NodeDraft& node) {
 
   Body body(node.graph, loop, inputs);
   Edges arguments = body.parameters();
-  arguments[0] = as_declared(body, arguments[0], proto, 0);
+  Pen pen{body.graph()};
+  arguments[0] = as_declared(pen(arguments[0]), proto, 0);
   // An iteration runs only if its condition was true.
   arguments.insert(arguments.begin() + 1,
-                   as_declared(body, constant(body, Tensor::scalar(true)), proto, 1));
+                   as_declared(pen.constant(Tensor::scalar(true)), proto, 1));
   const Edges results = node.import_body(proto, body, arguments);
-  for (Edge* const result : std::span(results).subspan(1)) body.add_output(result);
+  body.add_outputs(std::span(results).subspan(1));
   body.add_output(results[0]);
   return add_loop(node, std::move(body).to_loop(loop, inputs), proto);
 }
@@ -210,7 +198,7 @@ Edges translate_scan(NodeDraft& node) {
   const Edges inputs = loop_inputs(nullptr, nullptr, node, 0);
   Body body(node.graph, loop, inputs);
   const Edges arguments(body.parameters().begin() + 1, body.parameters().end());
-  for (Edge* const result : node.import_body(proto, body, arguments)) body.add_output(result);
+  body.add_outputs(node.import_body(proto, body, arguments));
   return add_loop(node, std::move(body).to_loop(loop, inputs), proto);
 }
 
@@ -220,25 +208,23 @@ Edges translate_sequence_map(NodeDraft& node) {
   const Loop loop{.carried = static_cast<std::size_t>(proto.output_size())};
   // The loop carries a sequence for each output, whose dtype only the body can tell.
   Edge open_sequence{0, {}, {.kind = Value::Kind::sequence}};
-  Edges inputs{node.add(ops::SequenceLength{}, {node.inputs.required(0)}), nullptr};
+  Edges inputs{emit(ops::SequenceLength{}, {node.term(0)}).edge(), nullptr};
   inputs.resize(inputs.size() + loop.carried, &open_sequence);
 
   Body body(node.graph, loop, inputs);
-  Edges arguments;
-  for (Edge* const given : node.inputs.variadic(0)) {
-    Edge* const input = body.capture(given);
-    const bool is_sequence = input->type.kind == Value::Kind::sequence;
-    arguments.push_back(is_sequence ? add(body, ops::SequenceAt{}, {input, body.parameters()[0]})
-                                    : input);
+  Pen pen{body.graph()};
+  const ir::Terms parameters = pen(body.parameters());
+  Edges arguments = body.capture(node.inputs.variadic(0));
+  for (Edge*& argument : arguments) {
+    if (argument->type.kind != Value::Kind::sequence) continue;
+    argument = emit(ops::SequenceAt{}, {pen(argument), parameters[0]}).edge();
   }
-  const Edges results = node.import_body(proto, body, arguments);
-  for (std::size_t index = 0; index < results.size(); ++index) {
+  for (std::size_t index = 0; const Term result : pen(node.import_body(proto, body, arguments))) {
     inputs[Loop::first_carried_input + index] =
-        node.add(ops::SequenceEmpty{results[index]->type.dtype}, {});
-    body.add_output(
-        add(body, ops::SequenceInsert{}, {body.parameters()[1 + index], results[index]}));
+        node.pen.add(ir::Op(ops::SequenceEmpty{result.dtype()}), {}).front();
+    body.add_output(emit(ops::SequenceInsert{}, {parameters[++index], result}).edge());
   }
-  return std::move(body).to_loop(loop, inputs).add_to(node.graph, node.name);
+  return std::move(body).to_loop(loop, inputs).add_to(node.pen);
 }
 
 }  // namespace troupe::onnx_import

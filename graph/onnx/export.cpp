@@ -102,9 +102,7 @@ class GraphExporter {
     return output;
   }
   std::string literal(const Tensor& tensor) { return literal(ir::make_constant(tensor)); }
-  std::string list(const ir::Integers& values) {
-    return literal(Tensor::of<std::int64_t>({std::ssize(values)}, values));
-  }
+  std::string list(const ir::Integers& values) { return literal(ir::list_of(values)); }
   std::string scalar(const std::string& value) { return add(ops::Reshape{}, {value, list({})}); }
   std::string truth(const std::string& value) {
     return scalar(add(ops::Cast{DType::boolean}, {value}));

@@ -71,7 +71,7 @@ class GraphImporter {
       const bool is_shared =
           result != nullptr &&
           std::ranges::count(arguments, result) + std::ranges::count(results, result) > 0;
-      results.push_back(is_shared ? node.add(ops::Identity{}, {result}) : result);
+      results.push_back(is_shared ? node.alias(result) : result);
     }
     return results;
   }
@@ -253,7 +253,7 @@ class GraphImporter {
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) throw;
       const ir::Op placeholder(ops::Unsupported{draft.op, error.what()});
-      outputs = graph_.add_node(placeholder, draft.name, inputs, output_count).outputs;
+      outputs = draft.pen.add(placeholder, inputs, output_count);
     }
     require(
         outputs.size() >= output_count && std::cmp_less_equal(outputs.size(), proto.output_size()),

@@ -12,8 +12,7 @@ using ir::Terms;
 
 /// From whichever of the attributes that start with `prefix` is there.
 Tensor take_labels(NodeDraft& node, const std::string& prefix) {
-  if (const auto list = node.take<ir::Integers>(prefix + "_int64s"))
-    return Tensor::of<std::int64_t>({std::ssize(*list)}, *list);
+  if (const auto list = node.take<ir::Integers>(prefix + "_int64s")) return ir::list_of(*list);
   if (const auto list = node.take<std::vector<float>>(prefix + "_floats"))
     return Tensor::of<float>({std::ssize(*list)}, *list);
   for (const char* const suffix : {"_strings", "_tensor"}) {

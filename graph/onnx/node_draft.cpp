@@ -4,8 +4,8 @@
 
 #include "graph/custom/node.hpp"
 #include "graph/ir/attribute_text.hpp"
-#include "graph/ir/expansion.hpp"
 #include "graph/ir/op_registry.hpp"
+#include "troupe/ops/shaping.hpp"
 
 namespace troupe::onnx_import {
 namespace {
@@ -57,7 +57,7 @@ void NodeDraft::set(const std::string& key, const ir::AttributeValue& value) {
 }
 
 void NodeDraft::set_input(std::size_t index, const Tensor& value) {
-  inputs.set(index, constant(value));
+  inputs.set(index, graph.add_constant(value));
 }
 
 bool NodeDraft::wants_output(std::size_t index) const {
@@ -71,12 +71,8 @@ std::size_t NodeDraft::output_count() const {
   return count;
 }
 
-ir::Edge* NodeDraft::constant(const Tensor& value) const {
-  return graph.add_constant(ir::make_constant(value));
-}
-
-ir::Edge* NodeDraft::add(std::any helper, ir::Edges operands) const {
-  return ir::add_operator(graph, ir::Op(std::move(helper)), name, std::move(operands), 1)[0];
+ir::Edge* NodeDraft::alias(ir::Edge* given) const {
+  return pen.add(ir::Op(ops::Identity{}), {given}).front();
 }
 
 ir::Op NodeDraft::to_op() {
@@ -112,9 +108,9 @@ ir::Op NodeDraft::to_custom_op() {
 ir::Edges NodeDraft::finish() {
   const ir::Op made = to_op();
   if (!made.is<ops::CustomNode>())
-    return ir::add_operator(graph, made, name, inputs.all(), outputs_to_make(*this, made.def()));
+    return pen.add(made, inputs.all(), outputs_to_make(*this, made.def()));
   // A custom operator gives all of its outputs, however many the file names.
-  ir::Edges outputs = graph.add_node(made, name, inputs.all(), made.usual_output_count()).outputs;
+  ir::Edges outputs = pen.add(made, inputs.all(), made.usual_output_count());
   outputs.resize(std::min(outputs.size(), output_count()));
   return outputs;
 }

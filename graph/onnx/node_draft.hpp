@@ -59,9 +59,8 @@ struct NodeDraft {
   ir::Term term(std::size_t index) { return pen(inputs.required(index)); }
   ir::Term optional_term(std::size_t index) { return pen(inputs.optional(index)); }
   void set_input(std::size_t index, const Tensor& value);
-  ir::Edge* constant(const Tensor& value) const;
-  /// Adds another node that this one needs, and returns its output.
-  ir::Edge* add(std::any helper, ir::Edges operands) const;
+  /// A value of the node's own that equals `given`, and so can have another name.
+  ir::Edge* alias(ir::Edge* given) const;
 
   /// Whether the file gives the output a name.
   bool wants_output(std::size_t index) const;

@@ -16,12 +16,9 @@
 namespace troupe::onnx_import {
 namespace {
 
-using Integers = std::vector<std::int64_t>;
+using ir::Integers;
+using ir::list_of;
 using Floats = std::vector<float>;
-
-Tensor list_of(const Integers& values) {
-  return Tensor::of<std::int64_t>({std::ssize(values)}, values);
-}
 
 void list_becomes_input(NodeDraft& node, std::string_view attribute, std::size_t index) {
   if (const auto values = node.take<Integers>(attribute)) node.set_input(index, list_of(*values));
@@ -54,7 +51,7 @@ ir::Edges old_slice(NodeDraft& node) {
 }
 
 ir::Edges old_top_k(NodeDraft& node) {
-  if (const auto k = node.take<std::int64_t>("k")) node.set_input(1, list_of({*k}));
+  if (const auto k = node.take<std::int64_t>("k")) node.set_input(1, list_of(Integers{*k}));
   return node.finish();
 }
 
@@ -73,13 +70,10 @@ ir::Edges old_pad(NodeDraft& node) {
 /// It treated its input as a matrix, whose rows start at `axis`.
 ir::Edges old_softmax(NodeDraft& node) {
   const std::int64_t axis = node.take<std::int64_t>("axis").value_or(1);
-  ir::Edge* const x = node.inputs.required(0);
-  if (axis == -1 || (x->type.shape && std::cmp_equal(axis, x->type.shape->rank() - 1))) {
-    return node.finish();
-  }
-  node.inputs.set(0, node.add(ops::Flatten{axis}, {x}));
-  ir::Edge* const rows = node.finish().front();
-  return {node.add(ops::Reshape{.allowzero = true}, {rows, node.add(ops::Shape{}, {x})})};
+  const ir::Term x = node.term(0);
+  if (axis == -1 || (x.type().shape && axis == x.rank() - 1)) return node.finish();
+  node.inputs.set(0, ir::emit(ops::Flatten{axis}, {x}).edge());
+  return {node.pen(node.finish().front()).reshaped_like(x).edge()};
 }
 
 /// A constant stays one, so that the shape of what it resizes is known.
@@ -135,14 +129,10 @@ ir::Edges old_group_norm(NodeDraft& node) {
   const auto groups = node.take<std::int64_t>("num_groups");
   require(groups.has_value(), "attribute num_groups is missing");
   node.set("num_groups", groups.value_or(0));
-  ir::Edge* const channels = node.add(ops::Shape{.start = 1, .end = 2}, {node.inputs.required(0)});
-  ir::Edge* const group_size =
-      node.add(ops::Div{}, {channels, node.constant(list_of({groups.value_or(0)}))});
+  const ir::Term channels = node.term(0).shape(1, 2);
   for (const std::size_t index : {1, 2}) {
-    ir::Edge* const column =
-        node.add(ops::Unsqueeze{}, {node.inputs.required(index), node.constant(list_of({1}))});
-    node.inputs.set(
-        index, node.add(ops::Reshape{}, {node.add(ops::Expand{}, {column, group_size}), channels}));
+    const ir::Term rows = node.term(index).unsqueezed({1}).expanded(channels / groups.value_or(0));
+    node.inputs.set(index, rows.shaped({channels}).edge());
   }
   return node.finish();
 }
@@ -165,13 +155,12 @@ ir::Edges dropout(NodeDraft& node) {
   node.inputs.optional(1);
   node.take<float>("ratio");
   node.take<std::int64_t>("seed");
-  ir::Edges outputs{node.add(ops::Identity{}, {node.inputs.required(0)})};
+  ir::Edges outputs{node.alias(node.inputs.required(0))};
   if (node.output_count() > 1) {
     const DType dtype = node.opset < 10 ? node.inputs.required(0)->type.dtype : DType::boolean;
     const Tensor keep =
         Tensor::scalar(true).cast(dtype == DType::undefined ? DType::float32 : dtype);
-    outputs.push_back(
-        node.add(ops::ConstantOfShape{keep}, {node.add(ops::Shape{}, {node.inputs.required(0)})}));
+    outputs.push_back(ir::emit(ops::ConstantOfShape{keep}, {node.term(0).shape()}).edge());
   }
   return outputs;
 }
@@ -190,7 +179,7 @@ Tensor constant_value(NodeDraft& node) {
   fail(ErrorCode::unsupported, "it has no value");
 }
 
-ir::Edges constant(NodeDraft& node) { return {node.constant(constant_value(node))}; }
+ir::Edges constant(NodeDraft& node) { return {node.graph.add_constant(constant_value(node))}; }
 
 ir::Edges optional(NodeDraft& node) {
   if (node.attributes.contains("type")) {
@@ -346,8 +335,7 @@ ir::Edges apply_formula(Formula formula, NodeDraft& node) {
     // It comes after an operator that Troupe lacks, so the graph will never run.
     node.attributes.clear();
     node.inputs = {};
-    while (outputs.size() < node.output_count())
-      outputs.push_back(node.add(ops::Identity{}, {input}));
+    while (outputs.size() < node.output_count()) outputs.push_back(node.alias(input));
     return outputs;
   }
   outputs = ir::edges_of(formula(node));
@@ -355,8 +343,7 @@ ir::Edges apply_formula(Formula formula, NodeDraft& node) {
   for (std::size_t index = 0; ir::Edge*& output : outputs) {
     if (output == nullptr && node.wants_output(index))
       fail(ErrorCode::unsupported, "its output {} is not supported", index);
-    if (output != nullptr && std::ranges::count(inputs, output) > 0)
-      output = node.add(ops::Identity{}, {output});
+    if (output != nullptr && std::ranges::count(inputs, output) > 0) output = node.alias(output);
     ++index;
   }
   return outputs;

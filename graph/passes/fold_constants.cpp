@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/ops/data/views.hpp"
+#include "graph/ir/dims.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/simplify_control_flow.hpp"
 #include "messaging/tensor/convert.hpp"
@@ -39,8 +39,8 @@ void flatten_scalars(const Node& node, Rewriter& rewriter) {
         node.inputs[index] != nullptr ? node.inputs[index]->constant.get() : nullptr;
     if (value != nullptr && value->shape().element_count() == 1 && value->shape().rank() > 0 &&
         value->shape().rank() <= varying_rank) {
-      rewriter.set_input(index, rewriter.constant(make_constant(value->load().reshape({})),
-                                                  node.inputs[index]->name));
+      rewriter.set_input(index, rewriter.graph().add_constant(value->load().reshape({}),
+                                                              node.inputs[index]->name));
     }
   }
 }
@@ -51,9 +51,7 @@ Tensor known_dims(const Node& node) {
   const std::optional<Shape>& shape = node.inputs[0]->type.shape;
   if (!shape) return {};
   const Shape dims = reported_dims(node.op.as<ops::Shape>(), *shape);
-  if (!dims.is_static()) return {};
-  return Tensor::of<std::int64_t>({static_cast<std::int64_t>(dims.rank())},
-                                  std::span(dims.begin(), dims.end()));
+  return dims.is_static() ? list_of(dims) : Tensor();
 }
 
 bool worth_evaluating(const Node& node) {
@@ -113,7 +111,7 @@ void fold_constants(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) 
     }
     for (std::size_t index = 0; index < results.size(); ++index) {
       Edge* const output = node.outputs[index];
-      rewriter.forward(output, rewriter.constant(make_constant(results[index]), output->name));
+      rewriter.forward(output, rewriter.graph().add_constant(results[index], output->name));
     }
   });
 }

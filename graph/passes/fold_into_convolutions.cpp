@@ -84,10 +84,10 @@ void fold_input_scale(const Node& conv, Rewriter& rewriter) {
   // A more extreme one could take the weights out of float32's range.
   const bool is_moderate = std::abs(product.scale) > 0x1p-20 && std::abs(product.scale) < 0x1p20;
   if (product.factors.size() != 1 || product.factors[0] == input || !is_moderate) return;
-  const Edges inputs{
-      product.factors[0],
-      rewriter.constant(scaled_filters(weights->constant, {product.scale}), weights->name),
-      conv.input(2)};
+  const Edges inputs{product.factors[0],
+                     rewriter.graph().add_constant(
+                         scaled_filters(weights->constant, {product.scale}), weights->name),
+                     conv.input(2)};
   rewriter.replace(conv.op.as<ops::Conv>(), inputs);
 }
 
@@ -129,14 +129,14 @@ class Folder {
       ConstantPtr scaled = scaled_filters(weights->constant, affine.scale);
       const int length = recipe_lengths_[weights] + 1;
       if (length == longest_recipe) scaled = make_constant(scaled->load());
-      weights = rewriter.constant(std::move(scaled), weights->name);
+      weights = rewriter.graph().add_constant(std::move(scaled), weights->name);
       recipe_lengths_[weights] = length % longest_recipe;
     }
     node.name = conv.name;
     rewriter.replace(
         conv.op.as<ops::Conv>(),
         {conv.inputs[0], weights,
-         rewriter.constant(Tensor::of<double>({channels}, bias).cast(DType::float32))});
+         rewriter.graph().add_constant(Tensor::of<double>({channels}, bias).cast(DType::float32))});
   }
 
   std::unordered_map<const Edge*, int> recipe_lengths_;

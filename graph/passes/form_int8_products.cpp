@@ -123,7 +123,7 @@ void form_product(Node& node, Rewriter& rewriter, std::int64_t axis, int largest
 
   Pen pen = rewriter.pen();
   const Edges inputs{x->inputs[0],
-                     rewriter.constant(make_constant(centered), w->inputs[0]->name),
+                     rewriter.graph().add_constant(centered, w->inputs[0]->name),
                      node.input(bias_input),
                      nullptr,
                      scale_product(pen, x->inputs[1], w->inputs[1]),

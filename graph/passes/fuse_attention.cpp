@@ -56,8 +56,8 @@ std::optional<Scores> masked_scores(Edge* edge, Rewriter& rewriter) {
     auto scores = scaled_scores(where->inputs[kept]);
     if (!scores || scalar_of(where->inputs[3 - kept]).value_or(0) == 0) continue;
     Edges inputs = where->inputs;
-    inputs[kept] = rewriter.constant(Tensor::scalar(0.0F));
-    scores->mask = rewriter.insert(ops::Where{}, std::move(inputs), where->name);
+    inputs[kept] = rewriter.graph().add_constant(Tensor::scalar(0.0F));
+    scores->mask = rewriter.pen(where->name).add(Op(ops::Where{}), std::move(inputs))[0];
     scores->mask_fills = true;
     return scores;
   }

@@ -36,8 +36,7 @@ void expand_where(Graph& graph, FunctionRef<bool(const Node&)> is_due) {
   while (std::ranges::any_of(graph.nodes, expands)) {
     Rewriter::sweep_all(graph, [&](Node& node, Rewriter& rewriter) {
       if (!expands(node)) return;
-      Pen pen = rewriter.pen();
-      rewriter.supersede(edges_of(expand(pen, node.op, pen(node.inputs), node.outputs.size())));
+      rewriter.supersede(expand(rewriter.pen(), node.op, node.inputs, node.outputs.size()));
     });
   }
   rewrite_bodies(graph, [&](Graph& body) { expand_where(body, is_due); });
@@ -55,11 +54,7 @@ void fuse_quantized(Graph& graph, Int8Support support) {
 }  // namespace
 
 bool has_deferred_nodes(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.op.def().is_deferred() ||
-           std::ranges::any_of(node.op.bodies(),
-                               [](const auto& body) { return has_deferred_nodes(*body); });
-  });
+  return any_node(graph, [](const Node& node) { return node.op.def().is_deferred(); });
 }
 
 void expand_deferred_nodes(Graph& graph) {

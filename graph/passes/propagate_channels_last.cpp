@@ -30,7 +30,7 @@ void propagate_channels_last(Graph& graph) {
       // A kernel converts its own input, so a node of its own pays only when it is shared.
       if (input->uses == 1 && !converted.contains(input)) continue;
       Edge*& twin = converted[input];
-      if (twin == nullptr) twin = rewriter.insert(ops::Relayout{enters}, {input});
+      if (twin == nullptr) twin = rewriter.pen("").add(Op(ops::Relayout{enters}), {input})[0];
       rewriter.set_input(index, twin);
     }
 

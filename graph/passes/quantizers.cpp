@@ -90,7 +90,7 @@ Term unsigned_twin(Term bytes, int reach = 4) {
   }
   if (!only_picks_bytes(*source)) return shifted_to_unsigned(bytes);
   inputs[0] = unsigned_twin(inputs[0], reach - 1);
-  return pen.add(source->op, inputs, 1)[0];
+  return emit(source->op, inputs, 1)[0];
 }
 
 }  // namespace

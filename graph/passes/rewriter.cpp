@@ -30,25 +30,6 @@ void Rewriter::sweep_all(Graph& graph, Rule rule) {
   rewriter.erase_dropped();
 }
 
-Edge* Rewriter::constant(ConstantPtr value, std::string name) {
-  return graph_.add_constant(std::move(value), std::move(name));
-}
-
-Edge* Rewriter::insert(std::any op, Edges inputs, std::string name) {
-  return insert(Op(std::move(op)), std::move(inputs), std::move(name), 1)[0];
-}
-
-Edges Rewriter::insert(Op op, Edges inputs, std::string name, std::size_t output_count) {
-  return graph_
-      .insert_node(current_, std::move(op), std::move(name), std::move(inputs), output_count)
-      .outputs;
-}
-
-Edges Rewriter::splice(const Graph& callee, std::span<Edge* const> arguments,
-                       std::string_view prefix) {
-  return graph_.splice(current_, callee, arguments, prefix);
-}
-
 void Rewriter::replace(std::any op, Operands operands) {
   Edges inputs = std::move(operands.edges_);
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
@@ -112,18 +93,6 @@ void Rewriter::erase_dropped() {
   }
   if (!dropped_.empty())
     graph_.nodes.remove_if([&](const Node& node) { return dropped_.contains(&node); });
-}
-
-void rewrite_bodies(Graph& graph, FunctionRef<void(Graph&)> pass) {
-  for (Node& node : graph.nodes) {
-    Bodies bodies = node.op.bodies();
-    for (auto& body : bodies) {
-      auto rewritten = std::make_shared<Graph>(body->copy());
-      pass(*rewritten);
-      body = std::move(rewritten);
-    }
-    if (!bodies.empty()) node.op = node.op.with_bodies(std::move(bodies));
-  }
 }
 
 }  // namespace troupe::ir

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/ir/copier.hpp"
 #include "graph/ir/term.hpp"
 #include "support/function_ref.hpp"
 
@@ -44,18 +45,11 @@ class Rewriter {
   /// The same, for a rule that must see those too.
   static void sweep_all(Graph& graph, Rule rule);
 
-  const Graph& graph() const { return graph_; }
+  Graph& graph() const { return graph_; }
+  /// Writes ahead of the current node, under its name or another.
+  Pen pen() const { return pen(current_->name); }
+  Pen pen(std::string name) const { return {graph_, std::move(name), current_}; }
 
-  Edge* constant(ConstantPtr value, std::string name = {});
-  Edge* constant(const Tensor& value) { return constant(make_constant(value)); }
-
-  /// Adds a node ahead of the current one, and returns its output.
-  Edge* insert(std::any op, Edges inputs, std::string name = {});
-  Edges insert(Op op, Edges inputs, std::string name, std::size_t output_count);
-  /// The same for all the nodes of `callee`, whose names get `prefix`.
-  Edges splice(const Graph& callee, std::span<Edge* const> arguments, std::string_view prefix);
-  /// Writes ahead of the current node, under its name.
-  Pen pen() { return {graph_, current_->name, current_}; }
   /// Makes the current node compute the same outputs in another way.
   void replace(std::any op, Operands operands);
   void set_input(std::size_t index, Edge* edge);
@@ -81,8 +75,5 @@ class Rewriter {
   std::unordered_map<const Edge*, Edge*> forwarded_;
   std::unordered_set<const Node*> dropped_;
 };
-
-/// Gives each control-flow node copies of its bodies, as `pass` leaves them.
-void rewrite_bodies(Graph& graph, FunctionRef<void(Graph&)> pass);
 
 }  // namespace troupe::ir

@@ -1,8 +1,8 @@
 #include <mutex>
 #include <set>
 
+#include "graph/ir/copier.hpp"
 #include "graph/passes/passes.hpp"
-#include "graph/passes/rewriter.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops/layers.hpp"
@@ -27,31 +27,24 @@ void warn_of_fallback(const Node& node) {
   if (is_news) warn(text);
 }
 
-bool has_storage_to_settle(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.has_sparse_values() || node.op.is<ops::Dot>() ||
-           std::ranges::any_of(node.op.bodies(),
-                               [](const auto& body) { return has_storage_to_settle(*body); });
-  });
+bool has_storage_to_settle(const Node& node) {
+  return node.has_sparse_values() || node.op.is<ops::Dot>();
 }
 
 }  // namespace
 
 void settle_storage(Graph& graph) {
-  if (!has_storage_to_settle(graph)) return;
+  if (!any_node(graph, &has_storage_to_settle)) return;
   std::unordered_map<const Edge*, Edge*> dense;
   for (auto node = graph.nodes.begin(); node != graph.nodes.end(); ++node) {
     if (node->has_sparse_values() &&
         graph.infer(*node, node->outputs.size()).needs_dense_inputs()) {
       warn_of_fallback(*node);
+      const Pen pen{graph, node->name + " dense input", node};
       for (Edge*& input : node->inputs) {
         if (input == nullptr || !is_sparse(input->type.kind)) continue;
         Edge*& twin = dense[input];
-        if (twin == nullptr) {
-          twin =
-              graph.insert_node(node, Op(ops::CastStorage{}), node->name + " dense input", {input})
-                  .outputs[0];
-        }
+        if (twin == nullptr) twin = pen.add(Op(ops::CastStorage{}), {input})[0];
         --std::exchange(input, twin)->uses;
         ++twin->uses;
       }

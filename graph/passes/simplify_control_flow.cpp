@@ -33,19 +33,13 @@ Edges spread(Edges outputs, const Node& original, const Edges& kept) {
   return outputs;
 }
 
-Edges insert(const ControlNode& control, const Node& original, Rewriter& rewriter) {
-  return rewriter.insert(control.op, control.inputs, original.name, control.output_count);
-}
-
 /// A branch with the constants and types of its node's inputs, and only the outputs that are read.
 Body folded_branch(const Node& node, std::size_t branch, const Graph& outer, Fold fold) {
   const Graph& written = *node.op.bodies()[branch];
   Body body(outer);
-  Edges arguments;
-  for (std::size_t index = 0; index < written.inputs.size(); ++index) {
-    arguments.push_back(body.capture(node.inputs[first_captured_input(node.op, branch) + index]));
-  }
-  const Edges results = body.graph().splice(written, arguments);
+  const auto captured =
+      std::span(node.inputs).subspan(first_captured_input(node.op, branch), written.inputs.size());
+  const Edges results = Copier(body).splice(written, body.capture(captured));
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (node.outputs[index]->uses > 0) body.add_output(results[index]);
   }
@@ -61,9 +55,9 @@ void simplify_if(const Node& node, Rewriter& rewriter, Fold fold) {
   if (const std::optional<bool> verdict = constant_truth(node.inputs[0])) {
     Edges captured;
     const std::shared_ptr<Graph> chosen = branch(*verdict ? 0 : 1).close(captured);
-    kept = rewriter.splice(*chosen, captured, node.name + '/');
+    kept = Copier(rewriter.pen(node.name + '/')).splice(*chosen, captured);
   } else {
-    kept = insert(Body::to_if(node.inputs[0], branch(0), branch(1)), node, rewriter);
+    kept = Body::to_if(node.inputs[0], branch(0), branch(1)).add_to(rewriter.pen());
   }
   rewriter.supersede(spread(Edges(node.outputs.size()), node, kept));
 }
@@ -84,7 +78,7 @@ class LoopSimplifier {
     const ControlNode trimmed = trim();
     Graph body = trimmed.op.bodies()[0]->copy();
     fold(body);
-    const Edges results = insert(hoist_from(body, trimmed.inputs), node_, rewriter_);
+    const Edges results = hoist_from(body, trimmed.inputs).add_to(rewriter_.pen());
 
     Edges outputs(node_.outputs.size());
     auto next = results.begin();
@@ -123,7 +117,7 @@ class LoopSimplifier {
     for (std::size_t input = Loop::first_carried_input; input < node_.inputs.size(); ++input) {
       arguments.push_back(varies(input) ? *parameter++ : body.capture(node_.inputs[input]));
     }
-    const Edges results = body.graph().splice(written_body_, arguments);
+    const Edges results = Copier(body).splice(written_body_, arguments);
 
     for (std::size_t index = 0; index < written_.carried; ++index) {
       if (!is_unchanged(index)) body.add_output(results[index]);
@@ -147,46 +141,25 @@ class LoopSimplifier {
   /// `inputs` are those of the node that has `folded` for its body.
   ControlNode hoist_from(const Graph& folded, const Edges& inputs) {
     Body body(rewriter_.graph(), loop_, own_inputs_);
-    // What each edge of `folded` has become, outside the new body or inside it.
-    Edges outside(folded.edges.size());
-    Edges inside(folded.edges.size());
+    Copier outside(rewriter_.pen(node_.name + '/'));
+    Copier inside(body, &outside);
     const std::size_t first_capture = body.parameters().size();
     for (std::size_t index = 0; index < first_capture; ++index)
-      inside[folded.inputs[index].edge->id] = body.parameters()[index];
+      inside.bind(folded.inputs[index].edge, body.parameters()[index]);
     for (std::size_t index = first_capture; index < folded.inputs.size(); ++index)
-      outside[folded.inputs[index].edge->id] = inputs[1 + index];
+      outside.bind(folded.inputs[index].edge, inputs[1 + index]);
     const auto is_invariant = [&](const Edge* edge) {
-      return edge == nullptr || inside[edge->id] == nullptr;
+      return edge == nullptr || !inside.is_bound(edge);
     };
-    const auto outer = [&](const Edge* edge) {
-      Edge*& known = outside[edge->id];
-      return known != nullptr ? known : known = rewriter_.constant(edge->constant, edge->name);
-    };
-    const auto inner = [&](const Edge* edge) {
-      return is_invariant(edge) ? body.capture(outer(edge)) : inside[edge->id];
-    };
-
     for (const Node& node : folded.nodes) {
       const bool hoists = may_run_early(node) && std::ranges::all_of(node.inputs, is_invariant);
-      Edges operands = node.inputs;
-      for (Edge*& edge : operands) {
-        if (edge != nullptr) edge = hoists ? outer(edge) : inner(edge);
-      }
-      const std::size_t count = node.outputs.size();
-      const Edges results =
-          hoists ? rewriter_.insert(node.op, operands, node_.name + '/' + node.name, count)
-                 : body.graph().add_node(node.op, node.name, operands, count).outputs;
-      Edges& side = hoists ? outside : inside;
-      for (std::size_t index = 0; index < count; ++index) {
-        results[index]->name = node.outputs[index]->name;
-        side[node.outputs[index]->id] = results[index];
-      }
+      (hoists ? outside : inside).copy(node);
     }
 
     drop_true_conditions(folded);
     const std::size_t kept = loop_.output_count() + static_cast<std::size_t>(loop_.body_decides);
     for (const Terminal& output : std::span(folded.outputs).first(kept))
-      body.add_output(inner(output.edge));
+      body.add_output(inside[output.edge]);
     return std::move(body).to_loop(loop_, own_inputs_);
   }
 

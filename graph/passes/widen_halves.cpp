@@ -2,9 +2,9 @@
 #include <unordered_map>
 
 #include "graph/ir/control.hpp"
+#include "graph/ir/copier.hpp"
 #include "graph/passes/pass_log.hpp"
 #include "graph/passes/passes.hpp"
-#include "graph/passes/rebuilder.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
 
@@ -19,23 +19,12 @@ bool is_half_tensor(const Type& type) {
   return is_dense_tensor(type) && dtypes::halves.contains(type.dtype);
 }
 
-template <class Test>
-bool any_value_of(const Node& node, const Test& test) {
-  const auto passes = [&](const Edge* edge) { return edge != nullptr && test(*edge); };
-  return std::ranges::any_of(node.inputs, passes) || std::ranges::any_of(node.outputs, passes);
-}
-
 /// A lone operator between inputs and outputs needs no pass, since its kernel widens what it reads.
-bool has_halves_to_widen(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    const auto is_inner_half = [&](const Edge* input) {
-      return input != nullptr && is_half_tensor(input->type) &&
-             (input->constant || input->producer != nullptr || !node.op.bodies().empty() ||
-              node.op.def().is_deferred());
-    };
-    return std::ranges::any_of(node.inputs, is_inner_half) ||
-           std::ranges::any_of(node.op.bodies(),
-                               [](const auto& body) { return has_halves_to_widen(*body); });
+bool has_halves_to_widen(const Node& node) {
+  return std::ranges::any_of(node.inputs, [&](const Edge* input) {
+    return input != nullptr && is_half_tensor(input->type) &&
+           (input->constant || input->producer != nullptr || !node.op.bodies().empty() ||
+            node.op.def().is_deferred());
   });
 }
 
@@ -68,11 +57,11 @@ class Widener {
   void add(const Node& node) {
     if (node.op.is<ops::Loop>() || node.op.is<ops::If>()) return add_control_flow(node);
     if (node.op.traits().reads_only_shape) {
-      built_.add(node, node.op, built_[node.inputs]);
+      built_.copy(node);
     } else if (node.op.is<ops::Cast>() || node.op.is<ops::CastLike>()) {
       add_cast(node);
     } else {
-      built_.add(node, node.op, in_form(node.inputs, form_for(node)));
+      built_.copy(node, node.op, in_form(node.inputs, form_for(node)));
     }
   }
 
@@ -81,30 +70,28 @@ class Widener {
     const DType to = node.outputs[0]->type.dtype;
     Edge* const x = to == DType::string ? as_written(node.inputs[0]) : built_[node.inputs[0]];
     if (node.op.is<ops::Cast>()) {
-      built_.add(node, node.op, {x});
+      built_.copy(node, node.op, {x});
       return;
     }
     const auto& like = node.op.as<ops::CastLike>();
-    built_.add(node, Op(ops::Cast{to, like.saturate, like.round_mode}).with_options_of(node.op),
-               {x});
+    built_.copy(node, Op(ops::Cast{to, like.saturate, like.round_mode}).with_options_of(node.op),
+                {x});
   }
 
   void add_control_flow(const Node& node) {
     // An optional keeps its dtype, and so must a tensor that a body puts in its place.
-    const bool has_optional = any_value_of(node, [](const Edge& edge) {
+    const bool has_optional = node.any_value([](const Edge& edge) {
       return edge.type.optional && dtypes::halves.contains(edge.type.dtype);
     });
     const Ports ports = has_optional ? Ports::as_written : Ports::widened;
-    Bodies bodies;
-    for (const auto& body : node.op.bodies())
-      bodies.push_back(std::make_shared<Graph>(Widener(*body, constants_).run(ports)));
-    built_.add(node, node.op.with_bodies(std::move(bodies)), in_form(node.inputs, ports));
+    const auto widen = [&](const Graph& body) { return Widener(body, constants_).run(ports); };
+    built_.copy(node, node.op.map_bodies(widen), in_form(node.inputs, ports));
   }
 
   Ports form_for(const Node& node) {
     // The application's code, BitCast and containers see the dtype itself.
     if (node.op.traits().opaque || node.op.is<ops::BitCast>() || !node.op.bodies().empty() ||
-        any_value_of(node, [](const Edge& edge) { return !is_dense_tensor(edge.type); })) {
+        node.any_value([](const Edge& edge) { return !is_dense_tensor(edge.type); })) {
       return Ports::as_written;
     }
     // Moving elements rounds nothing, so a table stays small and only what is picked is widened.
@@ -145,17 +132,13 @@ class Widener {
       return known;
     }
     ConstantPtr& constant = constants_[old->constant];
-    if (!constant) {
-      constant = std::make_shared<Constant>(
-          dtype, old->constant->shape(),
-          [narrow = old->constant, dtype] { return narrow->load().cast(dtype); });
-    }
+    if (!constant) constant = cast_lazily(old->constant, dtype);
     return known = built_.graph().add_constant(constant, old->name);
   }
 
   const Graph& source_;
   WidenedConstants& constants_;
-  Rebuilder built_;
+  Copier built_;
   /// By old edge: its value in the dtype that its producer does not give.
   Edges converted_;
 };
@@ -167,7 +150,7 @@ void widen_halves(Graph& graph) {
     WidenedConstants constants;
     target = Widener(target, constants).run(Ports::as_written);
   };
-  run_pass(graph, "widens 16-bit values", widen, has_halves_to_widen(graph));
+  run_pass(graph, "widens 16-bit values", widen, any_node(graph, &has_halves_to_widen));
 }
 
 }  // namespace troupe::ir

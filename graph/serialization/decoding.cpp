@@ -94,7 +94,7 @@ class Decoder {
     require(node.op.bodies().empty() || output_names.size() == node.output_count,
             "node {} has other outputs than its body", in_quotes(name));
     node.output_count = output_names.size();
-    Edges outputs = node.add_to(graph, std::move(name));
+    Edges outputs = node.add_to({graph, std::move(name)});
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       outputs[index]->name = output_names[index];
     }
@@ -170,7 +170,7 @@ class Decoder {
     auto outer_edges = std::exchange(constant_edges_, {});
     const Edges results = read_contents(body.graph(), std::move(values));
     constant_edges_ = std::move(outer_edges);
-    for (Edge* const result : results) body.add_output(result);
+    body.add_outputs(results);
     return results.size();
   }
 

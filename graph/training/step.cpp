@@ -5,6 +5,7 @@
 
 #include "graph/builder/weights.hpp"
 #include "graph/gradients/differentiation.hpp"
+#include "graph/ir/copier.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/gradient_ops.hpp"
 #include "graph/training/training_mode.hpp"
@@ -76,7 +77,7 @@ class StepWriter {
     Edges arguments{given(StepInput::learning_rate).edge(), given(StepInput::number).edge()};
     arguments.insert(arguments.end(), variables_.begin(), variables_.end());
     for (const Term change : changes) arguments.push_back(change.edge());
-    for (Edge* const value : step_.whole.splice(step_.update, arguments)) {
+    for (Edge* const value : Copier(Pen{step_.whole}).splice(step_.update, arguments)) {
       step_.whole.add_output({"", value->type}, value);
     }
     step_.outputs = output_ports(written_);

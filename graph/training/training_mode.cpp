@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/custom/node.hpp"
-#include "graph/ir/body.hpp"
 #include "graph/ir/copier.hpp"
 #include "graph/ir/gradient_ops.hpp"
 #include "graph/training/whole_batch.hpp"
@@ -24,23 +23,17 @@ class TrainingScope {
         // The sums of the gradients have the first tags.
         whole_batch_(std::ssize(values.variables)),
         pen_{graph},
-        copy_(graph),
+        copier_(Pen{graph}),
         key_(values.key) {}
   TrainingScope(Body& body, TrainingScope& outer)
-      : values_(outer.values_),
-        outer_(&outer),
-        body_(&body),
-        pen_{body.graph()},
-        copy_(body.graph()) {}
+      : values_(outer.values_), outer_(&outer), body_(&body), pen_{body.graph()}, copier_(body) {}
 
   Edges write(const Graph& written, const Edges& arguments) {
     for (std::size_t index = 0; index < arguments.size(); ++index) {
-      copy_.bind(written.inputs[index].edge, arguments[index]);
+      copier_.bind(written.inputs[index].edge, arguments[index]);
     }
     for (const Node& node : written.nodes) add(node);
-    Edges results;
-    for (const Terminal& output : written.outputs) results.push_back(read(output.edge));
-    return results;
+    return read(results_of(written));
   }
 
   /// What a variable is at this point.
@@ -55,7 +48,7 @@ class TrainingScope {
     return edge != nullptr && values_.variables.contains(edge->constant.get());
   }
   Edge* read(const Edge* old) {
-    return is_variable(old) ? current(old->constant.get()) : copy_[old];
+    return is_variable(old) ? current(old->constant.get()) : copier_[old];
   }
   Edges read(const Edges& old) {
     Edges fresh;
@@ -90,17 +83,8 @@ class TrainingScope {
     return pen_(key_);
   }
 
-  void bind(const Node& node, const Edges& results) {
-    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-      results[index]->name = node.outputs[index]->name;
-      copy_.bind(node.outputs[index], results[index]);
-    }
-  }
-
   Edges add_like(const Node& node, Op op, std::size_t outputs) {
-    return pen_.graph
-        .add_node(std::move(op).with_options_of(node.op), node.name, read(node.inputs), outputs)
-        .outputs;
+    return pen_.add(std::move(op).with_options_of(node.op), read(node.inputs), outputs);
   }
 
   void add(const Node& node) {
@@ -110,15 +94,16 @@ class TrainingScope {
     if (node.op.is<ops::Dropout>()) return add_dropout(node);
     if (node.op.is<ops::BatchNormalization>()) return add_batch_norm(node);
     if (values_.crossings.contains(&node)) {
-      return bind(node, {whole_batch_.reduce(node, pen_(read(node.inputs)), share()).edge()});
+      return copier_.bind(node,
+                          {whole_batch_.reduce(node, pen_(read(node.inputs)), share()).edge()});
     }
     if (node.op.is<ops::CustomNode>() && !node.op.as<ops::CustomNode>().is_training()) {
       auto custom = node.op.as<ops::CustomNode>();
       custom.form = ops::CustomNode::Form::training_in_model;
       const std::size_t outputs = node.outputs.size() + (custom.properties().create ? 1 : 0);
-      return bind(node, add_like(node, custom_op(std::move(custom)), outputs));
+      return copier_.bind(node, add_like(node, custom_op(std::move(custom)), outputs));
     }
-    bind(node, add_like(node, node.op, node.outputs.size()));
+    copier_.bind(node, add_like(node, node.op, node.outputs.size()));
   }
 
   bool updates_statistics(const Node& node) const {
@@ -136,7 +121,7 @@ class TrainingScope {
         values_.crossings.contains(&node)
             ? edges_of(whole_batch_.batch_norm(op, pen_(read(node.inputs)), share()))
             : add_like(node, Op(op), std::max<std::size_t>(node.outputs.size(), updates ? 3 : 1));
-    bind(node, results);
+    copier_.bind(node, results);
     if (!updates) return;
     for (std::size_t index = 0; const ConstantPtr& statistic : statistics_of(node)) {
       updated_[statistic.get()] = emit(ops::StopGradient{}, {pen_(results[++index])}).edge();
@@ -146,7 +131,7 @@ class TrainingScope {
   void add_dropout(const Node& node) {
     const Term x = pen_(read(node.inputs[0]));
     if (values_.key == nullptr) {
-      return bind(node, edges_of(emit(ops::Dropout{}, {x}, node.outputs.size())));
+      return copier_.bind(node, edges_of(emit(ops::Dropout{}, {x}, node.outputs.size())));
     }
     Term ratio = node.input(1) != nullptr ? pen_(read(node.inputs[1])) : x.number(0.5);
     // A constant only says which mode the graph was written for.
@@ -160,35 +145,29 @@ class TrainingScope {
             ? emit(ops::DropoutMask{x.dtype()}, {own_key, own_key.number(0), ratio, x.shape()})
             : WholeBatch::dropout_mask(x, static_cast<std::int64_t>(crossing->second), own_key,
                                        ratio, share());
-    bind(node, edges_of({x * mask, node.outputs.size() > 1 ? mask > 0 : Term()}));
-  }
-
-  void find_statistics(const Op& op, Statistics& found) const {
-    for (const auto& body : op.bodies()) {
-      for (const Node& node : body->nodes) {
-        find_statistics(node.op, found);
-        if (!updates_statistics(node)) continue;
-        for (const ConstantPtr& statistic : statistics_of(node)) {
-          if (std::ranges::count(found, statistic.get()) == 0) found.push_back(statistic.get());
-        }
-      }
-    }
+    copier_.bind(node, edges_of({x * mask, node.outputs.size() > 1 ? mask > 0 : Term()}));
   }
 
   /// Those that change inside a control-flow node.
   Statistics statistics_in(const Node& node) const {
     Statistics found;
-    find_statistics(node.op, found);
+    const auto note = [&](const Node& inner) {
+      if (!updates_statistics(inner)) return;
+      for (const ConstantPtr& statistic : statistics_of(inner)) {
+        if (std::ranges::count(found, statistic.get()) == 0) found.push_back(statistic.get());
+      }
+    };
+    for (const auto& body : node.op.bodies()) for_each_node(*body, note);
     return found;
   }
 
   /// The node's first results are the new values of `statistics`.
   void finish(const Node& node, ControlNode control, const Statistics& statistics) {
     control.op = std::move(control.op).with_options_of(node.op);
-    const Edges results = control.add_to(pen_.graph, node.name);
+    const Edges results = control.add_to(pen_);
     auto result = results.begin();
     for (const Constant* const statistic : statistics) updated_[statistic] = *result++;
-    bind(node, {result, results.end()});
+    copier_.bind(node, {result, results.end()});
   }
 
   void add_loop(const Node& node) {
@@ -221,11 +200,9 @@ class TrainingScope {
     const auto branch = [&](std::size_t number) {
       const Graph& written = *node.op.bodies()[number];
       Body body(pen_.graph);
-      Edges arguments;
-      for (std::size_t index = 0; index < written.inputs.size(); ++index) {
-        arguments.push_back(
-            body.capture(read(node.inputs[first_captured_input(node.op, number) + index])));
-      }
+      const auto first =
+          node.inputs.begin() + static_cast<int>(first_captured_input(node.op, number));
+      const Edges arguments = body.capture(read({first, first + std::ssize(written.inputs)}));
       TrainingScope(body, *this).fill(written, arguments, statistics);
       return body;
     };
@@ -238,7 +215,7 @@ class TrainingScope {
   void fill(const Graph& written, const Edges& arguments, const Statistics& statistics) {
     const Edges results = write(written, arguments);
     for (const Constant* const statistic : statistics) body_->add_output(current(statistic));
-    for (Edge* const result : results) body_->add_output(result);
+    body_->add_outputs(results);
   }
 
   const TrainingValues& values_;
@@ -247,7 +224,7 @@ class TrainingScope {
   TrainingScope* outer_ = nullptr;
   Body* body_ = nullptr;
   Pen pen_;
-  Transcript copy_;
+  Copier copier_;
   /// Made when it is first needed.
   Edge* key_ = nullptr;
   /// How many keys have been made from that.

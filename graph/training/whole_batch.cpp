@@ -38,7 +38,7 @@ bool WholeBatch::can_reduce(const Node& node) {
 Term WholeBatch::reduce(const Node& node, const Terms& inputs, const ShareOfBatch& share) {
   Terms wide = inputs;
   wide[0] = summable(inputs[0]);
-  const auto own_part = [&] { return wide[0].pen().add(node.op, wide, 1).front(); };
+  const auto own_part = [&] { return emit(node.op, wide, 1).front(); };
   Term whole;
   if (node.op.is<ops::ReduceMean>()) {
     whole = mean_over_workers(own_part(), share);

@@ -50,7 +50,7 @@ add_executable(wire wire.cpp "${root}/actors/cluster/transport/transit.cpp")
 target_link_libraries(wire common)
 
 include("${root}/cmake/Targets.cmake")
-set(folders builder custom gradients ir mxnet ops passes serialization training)
+set(folders builder custom gradients ir mxnet ops serialization)
 list(TRANSFORM folders PREPEND "${root}/graph/")
 troupe_sources(sources ${folders})
 add_library(graph_layer STATIC ${sources})

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ir/pen.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
@@ -28,8 +29,7 @@ ir::Subgraph chain_of(const std::vector<Step>& steps) {
     }
     ir::Op op(ops::Add{});
     if (step.pin) op.set_pin(*step.pin);
-    value =
-        graph->add_node(op, "", {value, step.weight ? weights[*step.weight] : value}).outputs[0];
+    value = ir::Pen{*graph}.add(op, {value, step.weight ? weights[*step.weight] : value})[0];
     subgraph.seconds.push_back(step.milliseconds / 1000);
     subgraph.bytes.resize(graph->edges.size());
     subgraph.bytes[value->id] = step.output_bytes;

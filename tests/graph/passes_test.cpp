@@ -5,6 +5,7 @@
 
 #include "graph/ir/internal_ops.hpp"
 #include "graph/ir/ir.hpp"
+#include "graph/ir/pen.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
@@ -151,8 +152,9 @@ TEST_CASE("The verifier finds a fused node whose operands have shifted", "[passe
   ir::Graph graph("chain");
   ir::Edge* const x = graph.add_input({"x", {DType::float32, Shape{1, 2, 3, 3}}});
   ir::Edge* const w = graph.add_constant(ir::make_constant(random({2, 2, 1, 1})));
-  ir::Node& chain = graph.add_node(ir::Op(ops::ConvChain{{{}, {}, {}}}), "chain",
-                                   {x, w, nullptr, nullptr, w, nullptr, w});
+  ir::Pen{graph, "chain"}.add(ir::Op(ops::ConvChain{{{}, {}, {}}}),
+                              {x, w, nullptr, nullptr, w, nullptr, w});
+  ir::Node& chain = graph.nodes.back();
   graph.verify();
   chain.inputs.erase(chain.inputs.begin() + 5);
   CHECK_FAILS(graph.verify(), internal, "stage 0 has filters for its bias");

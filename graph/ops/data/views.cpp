@@ -9,12 +9,6 @@
 namespace troupe::ir {
 namespace {
 
-/// `position` in a list of `length`; a negative one counts from the end.
-std::int64_t clamped(std::int64_t position, std::int64_t length, std::int64_t least,
-                     std::int64_t most) {
-  return std::max(least, std::min(position < 0 ? position + length : position, most));
-}
-
 void shape_shape(Inference& node) {
   const Shape dims = reported_dims(node.op<ops::Shape>(), node.shape(0));
   node.set_shape(0, {static_cast<std::int64_t>(dims.rank())});
@@ -213,12 +207,6 @@ Declaration view_of(Declaration op, DTypeSet accepted, const DTypeRule& result =
 
 }  // namespace
 
-Shape reported_dims(const ops::Shape& op, const Shape& shape) {
-  const auto rank = static_cast<std::int64_t>(shape.rank());
-  return shape.slice(clamped(op.start, rank, 0, rank),
-                     clamped(op.end.value_or(rank), rank, 0, rank));
-}
-
 Shape permutation(const ops::Transpose& op, std::size_t rank) {
   require(op.perm.empty() || op.perm.size() == rank, "perm has {} axes, but the input has {}",
           op.perm.size(), rank);
@@ -253,8 +241,8 @@ std::optional<Slicing> slicing(const Inference& node, const Shape& data) {
     if (length == dynamic || length == 0) continue;
     const std::int64_t step = std::clamp((*steps)[entry], -length, length);
     const std::int64_t last = step > 0 ? length : length - 1;
-    const std::int64_t start = clamped((*starts)[entry], length, 0, last);
-    const std::int64_t end = clamped((*ends)[entry], length, step > 0 ? 0 : -1, last);
+    const std::int64_t start = clamped_position((*starts)[entry], length, 0, last);
+    const std::int64_t end = clamped_position((*ends)[entry], length, step > 0 ? 0 : -1, last);
     const std::int64_t distance = step > 0 ? end - start : start - end;
     result.starts[axis] = start;
     result.steps[axis] = step;

@@ -2,13 +2,11 @@
 
 #include <optional>
 
+#include "graph/ir/dims.hpp"
 #include "graph/ir/inference.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::ir {
-
-/// The part of `shape` that a Shape node reports.
-Shape reported_dims(const ops::Shape& op, const Shape& shape);
 
 /// Which input axis each output axis of a Transpose is.
 Shape permutation(const ops::Transpose& op, std::size_t rank);

@@ -165,11 +165,9 @@ void shapes_with_range(Inference& node) {
 }
 
 Terms gradient_of_definition(Backward& node) {
-  Terms inputs;
-  for (std::size_t index = 0; index < node.input_count(); ++index)
-    inputs.push_back(node.input(index));
+  Pen& pen = node.pass.pen;
   return node.through(
-      [&] { return expand(inputs[0].pen(), node.node.op, inputs, node.output_count()); });
+      [&] { return pen(expand(pen, node.node.op, node.node.inputs, node.output_count())); });
 }
 
 constexpr Traits of_quantizers{.strided = true, .keeps_layout = true};

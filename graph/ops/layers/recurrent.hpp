@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 
+#include "graph/ir/op_def.hpp"
 #include "troupe/ops/recurrent.hpp"
 
 namespace troupe::ir {
@@ -38,5 +39,7 @@ inline std::int64_t direction_count(const ops::Recurrence& op) {
 
 /// The activations of each direction in turn, for a layer of that many gates.
 std::vector<RecurrentActivation> activations_of(const ops::Recurrence& op, std::int64_t gates);
+
+std::vector<Term> recurrent_gradient(Backward& node, const ops::Recurrence& op, std::int64_t gates);
 
 }  // namespace troupe::ir

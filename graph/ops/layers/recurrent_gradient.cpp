@@ -49,21 +49,20 @@ class Unrolling {
   /// The hidden state of each step, as [steps, batch, hidden], and then the last states.
   Terms run() {
     Term x = node_.input(Input::x);
-    if (op_.layout) x = emit(ops::Transpose{{1, 0, 2}}, {x});
+    if (op_.layout) x = x.transposed({1, 0, 2});
     const Term r = own(Input::r);
     const Term zero_biases =
         emit(ops::Concat{},
              Terms(2, emit(ops::ReduceSum{.keepdims = false}, {r.zeros(), r.integers({1})})));
     const Terms biases = equal_parts(node_.input(Input::b) ? own(Input::b) : zero_biases, 0, 2);
-    const Term fed = emit(ops::MatMul{}, {x, emit(ops::Transpose{}, {own(Input::w)})}) + biases[0];
+    const Term fed = matmul(x, own(Input::w).transposed({})) + biases[0];
 
-    const Term state_shape =
-        emit(ops::Concat{}, {emit(ops::Shape{1, 2}, {x}), emit(ops::Shape{1}, {r})});
+    const Term state_shape = x.list({x.shape(1, 2), r.shape(1)});
     Terms own_inputs{{}, {}};
     for (const std::size_t input : {Input::initial_h, Input::initial_c}) {
       if (input == Input::initial_c && gates_ != 4) continue;
       own_inputs.push_back(node_.input(input) ? own(input, op_.layout ? 1 : 0)
-                                              : emit(ops::Expand{}, {x.number(0), state_shape}));
+                                              : x.number(0).expanded(state_shape));
     }
     const bool reverses = direction_ == 1 || op_.direction == ops::Recurrence::Direction::reverse;
     ops::Loop loop{.carried = own_inputs.size() - 2,
@@ -73,16 +72,14 @@ class Unrolling {
     own_inputs.push_back(fed);
     const Term lengths = column_of_lengths();
     if (lengths) {
-      const Term steps = emit(ops::Shape{0, 1}, {x}).reshaped({});
-      own_inputs.push_back(emit(ops::Range{}, {steps.number(0), steps, steps.number(1)}));
+      own_inputs.push_back(x.length(0).counted());
       loop.scanned.push_back(loop.scanned.front());
     }
 
     Pen& outer = x.pen();
     Body body(outer.graph, loop, edges_of(own_inputs));
     write_step(body, loop.carried, {r, biases[1], lengths});
-    const Edges results =
-        std::move(body).to_loop(loop, edges_of(own_inputs)).add_to(outer.graph, outer.name);
+    const Edges results = std::move(body).to_loop(loop, edges_of(own_inputs)).add_to(outer);
     Terms outputs{outer(results.back())};
     for (Edge* const state : std::span(results).first(loop.carried)) {
       outputs.push_back(lengths ? where(lengths > 0, outer(state), 0) : outer(state));
@@ -99,8 +96,7 @@ class Unrolling {
 
   /// This direction's part of an input.
   Term own(std::size_t input, std::int64_t axis = 0) const {
-    const Term all = node_.input(input);
-    return emit(ops::Gather{axis}, {all, all.pen().constant(Tensor::scalar(direction_))});
+    return node_.input(input).picked(axis, direction_);
   }
 
   Term column_of_lengths() const {
@@ -109,19 +105,16 @@ class Unrolling {
   }
 
   Term gate(std::size_t activation, Term x) const {
-    if (std::isfinite(op_.clip))
-      x = emit(ops::Clip{}, {x, x.number(-op_.clip), x.number(op_.clip)});
+    if (std::isfinite(op_.clip)) x = x.clipped(-op_.clip, op_.clip);
     return activated(activations_[activation], x);
   }
 
   void write_step(Body& body, std::size_t carried, const Shared& shared) const {
     Pen pen{body.graph(), node_.pass.pen.name};
     const auto inner = [&](Term outer) { return pen(body.capture(outer.edge())); };
-    Terms before;
-    for (std::size_t state = 0; state < carried; ++state) {
-      before.push_back(pen(body.parameters()[1 + state]));
-    }
-    const Term fed = pen(body.parameters()[1 + carried]);
+    const Terms parameters = pen(body.parameters());
+    const auto before = std::span(parameters).subspan(1, carried);
+    const Term fed = parameters[1 + carried];
     const Term weights = inner(shared.weights);
     const Term biases = inner(shared.biases);
     const auto recur = [&](Term h) {
@@ -135,8 +128,7 @@ class Unrolling {
       const Term peepholes = node_.input(Input::p) ? inner(own(Input::p)) : Term();
       after = lstm_step(equal_parts(fed + recur(before[0]), 1, 4), before[1], peepholes);
     }
-    const Term is_live =
-        shared.lengths ? pen(body.parameters().back()) < inner(shared.lengths) : Term();
+    const Term is_live = shared.lengths ? parameters.back() < inner(shared.lengths) : Term();
     for (std::size_t state = 0; state < carried; ++state) {
       body.add_output(
           (is_live ? where(is_live, after[state], before[state]) : after[state]).edge());
@@ -182,14 +174,14 @@ Terms recurrent_gradient(Backward& node, const ops::Recurrence& op, std::int64_t
     std::vector<Terms> outputs(gates == 4 ? 3 : 2);
     for (std::int64_t direction = 0; direction < direction_count(op); ++direction) {
       for (std::size_t index = 0; const Term part : Unrolling(node, op, gates, direction).run()) {
-        outputs[index++].push_back(emit(ops::Unsqueeze{}, {part, part.integers({-3})}));
+        outputs[index++].push_back(part.unsqueezed({-3}));
       }
     }
     Terms results;
     for (const Terms& parts : outputs) {
-      const Term joined = emit(ops::Concat{-3}, parts);
+      const Term joined = concat(-3, parts);
       const Integers batch_first = results.empty() ? Integers{2, 0, 1, 3} : Integers{1, 0, 2};
-      results.push_back(op.layout ? emit(ops::Transpose{batch_first}, {joined}) : joined);
+      results.push_back(op.layout ? joined.transposed(batch_first) : joined);
     }
     return results;
   });

@@ -16,7 +16,7 @@ constexpr std::size_t scales_input = 2;
 constexpr std::size_t sizes_input = 3;
 
 /// An input's numbers, if they are known. Exporters leave one out by making it empty.
-std::optional<std::vector<double>> numbers(const Inference& node, std::size_t input) {
+std::optional<std::vector<double>> known_numbers(const Inference& node, std::size_t input) {
   if (!node.has(input) || node.shape(input).element_count() == 0) return std::vector<double>{};
   if (const Tensor& known = node.value(input)) return to_doubles(known);
   return std::nullopt;
@@ -141,9 +141,9 @@ SourcePosition::SourcePosition(Resize::Coordinates mode, const AxisResize& axis,
 std::optional<std::vector<AxisResize>> resizing(const Inference& node, const Resize& op,
                                                 const Shape& input) {
   const bool crops = op.coordinate_transformation_mode == Resize::Coordinates::tf_crop_and_resize;
-  const auto roi = crops ? numbers(node, roi_input) : std::vector<double>{};
-  const auto scales = numbers(node, scales_input);
-  const auto sizes = numbers(node, sizes_input);
+  const auto roi = crops ? known_numbers(node, roi_input) : std::vector<double>{};
+  const auto scales = known_numbers(node, scales_input);
+  const auto sizes = known_numbers(node, sizes_input);
   if (!roi || !scales || !sizes) return std::nullopt;
 
   checked_axes(op.axes, input.rank());

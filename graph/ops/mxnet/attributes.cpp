@@ -1,34 +1,11 @@
 #include "graph/ops/mxnet/attributes.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
-#include <ranges>
 
 #include "support/fail.hpp"
-#include "support/parse_number.hpp"
 #include "support/spelling.hpp"
 
 namespace troupe::mxnet {
-namespace {
-
-template <class Number>
-std::optional<Number> number_in(std::string_view text) {
-  // Python 2 wrote this after long integers.
-  if (std::is_integral_v<Number> && text.ends_with('L')) text.remove_suffix(1);
-  Number number{};
-  return parse_number(text, number) == std::errc() ? std::optional(number) : std::nullopt;
-}
-
-}  // namespace
-
-std::vector<std::string_view> words_of(std::string_view text) {
-  std::vector<std::string_view> words;
-  for (const auto word : std::views::split(text, ' ')) {
-    if (!word.empty()) words.emplace_back(word.begin(), word.end());
-  }
-  return words;
-}
 
 Attributes::Attributes(std::string_view declared, Parameters given) {
   std::vector<std::string> names;
@@ -58,66 +35,26 @@ const std::string& Attributes::text(std::string_view key) const {
   return found->second;
 }
 
-void Attributes::refuse(std::string_view key, std::string_view expected) const {
-  fail(ErrorCode::invalid_argument, "attribute {} is {}; expected {}", key, in_quotes(text(key)),
-       expected);
-}
-
-bool Attributes::flag(std::string_view key) const {
-  const auto is = [&](const char* spelling) {
-    return strcasecmp(text(key).c_str(), spelling) == 0;
-  };
-  if (!is("true") && !is("1") && !is("false") && !is("0")) refuse(key, "a boolean");
-  return is("true") || is("1");
-}
-
-std::int64_t Attributes::integer(std::string_view key) const {
-  const ir::Integers list = integers(key);
-  if (list.size() != 1) refuse(key, "an integer");
-  return list.front();
-}
-
 std::size_t Attributes::count(std::string_view key) const {
   const std::int64_t number = integer(key);
-  if (number < 1 || number > 1 << 16) refuse(key, "a number from 1 to 65536");
+  if (number < 1 || number > 1 << 16) read(key, "a number from 1 to 65536").refuse();
   return number;
 }
 
-double Attributes::real(std::string_view key) const {
-  const std::optional<double> number = number_in<double>(text(key));
-  if (!number) refuse(key, "a number");
-  return *number;
-}
-
 std::vector<std::optional<std::int64_t>> Attributes::optionals(std::string_view key) const {
-  std::string spaced = has(key) ? text(key) : "";
-  std::ranges::replace_if(
-      spaced,
-      [](char each) { return std::string_view("()[],").find(each) != std::string_view::npos; },
-      ' ');
-  std::vector<std::optional<std::int64_t>> items;
-  for (const std::string_view word : words_of(spaced)) {
-    // Larger ones could overflow in the arithmetic on sizes.
-    const std::optional<std::int32_t> number = number_in<std::int32_t>(word);
-    if (!number && word != "None") refuse(key, "integers of 32 bits");
-    items.emplace_back(number);
-  }
-  return items;
+  const auto list = read(key, "integers of 32 bits").optionals<std::int32_t>();
+  return {list.begin(), list.end()};
 }
 
 ir::Integers Attributes::integers(std::string_view key) const {
-  ir::Integers list;
-  for (const std::optional<std::int64_t> item : optionals(key)) {
-    if (!item) refuse(key, "integers");
-    list.push_back(*item);
-  }
-  return list;
+  const auto list = read(key, "integers of 32 bits").numbers<std::int32_t>();
+  return {list.begin(), list.end()};
 }
 
 ir::Integers Attributes::per_axis(std::string_view key, std::size_t axes,
                                   std::int64_t usual) const {
   ir::Integers list = integers(key);
-  if (!list.empty() && list.size() != axes) refuse(key, fmt::format("{} integers", axes));
+  if (!list.empty() && list.size() != axes) read(key, fmt::format("{} integers", axes)).refuse();
   list.resize(axes, usual);
   return list;
 }
@@ -125,13 +62,14 @@ ir::Integers Attributes::per_axis(std::string_view key, std::size_t axes,
 std::size_t Attributes::choice(std::string_view key,
                                std::initializer_list<std::string_view> choices) const {
   const auto* const found = std::ranges::find(choices, text(key));
-  if (found == choices.end()) refuse(key, "one of " + comma_separated(choices, std::identity()));
+  if (found == choices.end())
+    read(key, "one of " + comma_separated(choices, std::identity())).refuse();
   return found - choices.begin();
 }
 
 DType Attributes::dtype(std::string_view key) const {
   const std::optional<DType> named = dtype_named(text(key), dtypes::accelerated);
-  if (!named) refuse(key, "a dtype");
+  if (!named) read(key, "a dtype").refuse();
   return *named;
 }
 

@@ -1,11 +1,14 @@
 #pragma once
 
+#include "graph/ir/attribute_text.hpp"
 #include "graph/ir/inference.hpp"
 
 namespace troupe::mxnet {
 
-/// A node's attributes, which are text in any of MXNet's spellings. Each reader throws, with the
-/// attribute's name, if that is malformed.
+using ir::words_of;
+
+/// A node's attributes, which `ir::AttributeText` reads. Integers have 32 bits, since larger ones
+/// could overflow in the arithmetic on sizes.
 class Attributes {
  public:
   Attributes() = default;
@@ -16,12 +19,14 @@ class Attributes {
   const Parameters& all() const { return values_; }
   const std::string& text(std::string_view key) const;
   /// Whether it is not "None".
-  bool has(std::string_view key) const { return text(key) != "None"; }
-  bool flag(std::string_view key) const;
-  std::int64_t integer(std::string_view key) const;
+  bool has(std::string_view key) const { return !read(key, "").is_none(); }
+  bool flag(std::string_view key) const { return read(key, "a boolean").flag(); }
+  std::int64_t integer(std::string_view key) const {
+    return read(key, "an integer").number<std::int32_t>();
+  }
   /// One from 1 to 65,536, which says how many nodes or values there are.
   std::size_t count(std::string_view key) const;
-  double real(std::string_view key) const;
+  double real(std::string_view key) const { return read(key, "a number").number<double>(); }
   float single(std::string_view key) const { return static_cast<float>(real(key)); }
   ir::Integers integers(std::string_view key) const;
   /// One for each of `axes`, which are all `usual` if it is empty.
@@ -32,12 +37,11 @@ class Attributes {
   DType dtype(std::string_view key) const;
 
  private:
-  [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;
+  ir::AttributeText read(std::string_view key, std::string expected) const {
+    return {key, text(key), std::move(expected)};
+  }
 
   Parameters values_;
 };
-
-/// The parts of a text between its spaces.
-std::vector<std::string_view> words_of(std::string_view text);
 
 }  // namespace troupe::mxnet

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "graph/ir/dims.hpp"
+#include "graph/ir/key.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
@@ -10,6 +11,12 @@ namespace troupe::mxnet {
 namespace {
 
 constexpr std::string_view name_prefix = "mxnet.";
+
+/// The struct of one of these operators.
+struct Operation {
+  const Translation* translation;
+  Attributes attributes;
+};
 
 struct Catalogue {
   Catalogue() {
@@ -87,6 +94,10 @@ ir::Op make_op(const Translation& translation, Parameters parameters) {
   def->definition = [](const ir::Expansion& node) {
     const auto& own = node.op<Operation>();
     return own.translation->define({own.attributes, node});
+  };
+  def->identify = [](const ir::Op& op, ir::Key& key) {
+    key.add(op.as<Operation>().translation);
+    for (const auto& [name, value] : op.as<Operation>().attributes.all()) key.add(value);
   };
   return {def, std::move(operation)};
 }

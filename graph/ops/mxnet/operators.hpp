@@ -46,12 +46,6 @@ struct Translation {
 };
 using Translations = std::vector<Translation>;
 
-/// The struct of one of these operators.
-struct Operation {
-  const Translation* translation;
-  Attributes attributes;
-};
-
 /// Null if there is none. `name` may start with "mxnet.".
 const Translation* find_translation(std::string_view name);
 /// Reads one word of a translation's `inputs`.

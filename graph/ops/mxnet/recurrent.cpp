@@ -139,7 +139,7 @@ class LayerStack {
     Term h = opened(3) * emit(ops::Tanh{}, {c});
     if (weights.projection) h = times(h, weights.projection);
     for (const Term result : {h, c, h.squeezed({0})}) body.add_output(result.edge());
-    const ir::Edges results = std::move(body).to_loop(loop, inputs).add_to(outer.graph, outer.name);
+    const ir::Edges results = std::move(body).to_loop(loop, inputs).add_to(outer);
     return {outer(results[2]), outer(results[0]), outer(results[1])};
   }
 
