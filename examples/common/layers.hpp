@@ -24,7 +24,7 @@ class Layers {
                         std::int64_t outputs) {
     x = graph_.add(troupe::ops::MatMul{}, x,
                    weight(name + ".weight", {inputs, outputs}, bound_for(inputs)));
-    return graph_.add(troupe::ops::Add{}, x, weight(name + ".bias", {outputs}, bound_for(inputs)));
+    return x + weight(name + ".bias", {outputs}, bound_for(inputs));
   }
 
   /// Of 3 x 3, and padded to keep the size.

@@ -18,7 +18,7 @@ troupe::Graph sentence_embedder(const troupe::Graph& encoder) {
   troupe::Graph graph("sentence embedder");
   const Symbol tokens = graph.input("tokens", DType::int64, {troupe::dynamic, troupe::dynamic});
   const Symbol mask = graph.add(ops::Sign{}, tokens);
-  const Symbol types = graph.add(ops::Sub{}, mask, mask);
+  const Symbol types = mask * 0;
   const Symbol vectors = graph.call(encoder, {tokens, mask, types}).front();
 
   const Symbol axis = graph.constant(Tensor::of<std::int64_t>({1}, {1}));

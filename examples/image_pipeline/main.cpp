@@ -60,17 +60,16 @@ Symbol prepared(troupe::Graph& graph, Symbol pixels) {
   // A square with seven eighths of the shorter side.
   const Symbol size = graph.add(ops::Shape{.end = 2}, pixels);
   const Symbol shorter = graph.add(ops::ReduceMin{}, size);
-  const Symbol side = graph.add(ops::Sub{}, shorter, graph.add(ops::Div{}, shorter, list({8})));
-  const Symbol corner = graph.add(ops::Div{}, graph.add(ops::Sub{}, size, side), list({2}));
-  Symbol x = graph.add(ops::Slice{}, pixels, corner, graph.add(ops::Add{}, corner, side));
+  const Symbol side = shorter - shorter / 8;
+  const Symbol corner = (size - side) / 2;
+  Symbol x = graph.add(ops::Slice{}, pixels, corner, corner + side);
 
   x = graph.add(ops::Unsqueeze{}, graph.add(ops::Transpose{{2, 0, 1}}, x), list({0}));
   const ops::Resize bicubic{
       .mode = ops::Resize::Mode::cubic, .antialias = true, .cubic_coeff_a = -0.5F};
   x = graph.add(bicubic, graph.add(ops::Cast{DType::float32}, x), Symbol(), Symbol(),
                 list({1, 3, 224, 224}));
-  x = graph.add(ops::Sub{}, x, per_colour(0.485F, 0.456F, 0.406F));
-  return graph.add(ops::Div{}, x, per_colour(0.229F, 0.224F, 0.225F));
+  return (x - per_colour(0.485F, 0.456F, 0.406F)) / per_colour(0.229F, 0.224F, 0.225F);
 }
 
 /// From a "path" to the "chances" and the "labels" that are likeliest.

@@ -61,7 +61,7 @@ class Network : NetworkWriter {
       if (layer > 0) x = graph_.add(ops::Relu{}, x);
       x = convolved(fmt::format("{}.layer.{}", name, layer), x, layer == layers - 2 ? stride : 1);
     }
-    return graph_.add(ops::Relu{}, graph_.add(ops::Add{}, x, shortcut));
+    return graph_.add(ops::Relu{}, x + shortcut);
   }
 };
 

@@ -96,8 +96,7 @@ class Network : NetworkWriter {
     const std::int64_t length = features.at("n_samples");
     const std::int64_t size = features.at("n_fft");
     const std::int64_t hop = features.at("hop_length");
-    const Symbol missing =
-        graph_.add(ops::Sub{}, list({length}), graph_.add(ops::Shape{}, samples));
+    const Symbol missing = length - graph_.add(ops::Shape{}, samples);
     Symbol x =
         graph_.add(ops::Pad{}, samples, graph_.add(ops::Concat{.axis = 0}, list({0}), missing));
     x = graph_.add(ops::Reshape{}, x, list({1, 1, length}));
@@ -108,10 +107,9 @@ class Network : NetworkWriter {
     x = graph_.add(ops::ReduceSumSquare{}, x, list({0}));
     x = graph_.add(ops::MatMul{}, graph_.constant(matrix_of(features.at("mel_filters"))), x);
 
-    x = graph_.add(ops::Log{}, graph_.add(ops::Max{}, x, real(1e-10F)));
-    x = graph_.add(ops::Div{}, x, real(std::numbers::ln10_v<float>));
-    x = graph_.add(ops::Max{}, x, graph_.add(ops::Sub{}, graph_.add(ops::ReduceMax{}, x), real(8)));
-    return graph_.add(ops::Div{}, graph_.add(ops::Add{}, x, real(4)), real(4));
+    x = graph_.add(ops::Log{}, graph_.add(ops::Max{}, x, real(1e-10F))) / std::numbers::ln10;
+    x = graph_.add(ops::Max{}, x, graph_.add(ops::ReduceMax{}, x) - 8);
+    return (x + 4) / 4;
   }
 
   Symbol encoded(Symbol x) {
@@ -122,7 +120,7 @@ class Network : NetworkWriter {
       x = graph_.add(ops::Gelu{}, x);
     }
     x = graph_.add(ops::Transpose{}, graph_.add(ops::Reshape{}, x, list({width_, -1})));
-    x = graph_.add(ops::Add{}, x, weight("encoder.embed_positions.weight"));
+    x = x + weight("encoder.embed_positions.weight");
     for (int index = 0; index < config_.at("encoder_layers"); ++index) {
       const std::string layer = fmt::format("encoder.layers.{}.", index);
       const Symbol seen = normalised(layer + "self_attn_layer_norm.", x);
@@ -149,10 +147,9 @@ class Network : NetworkWriter {
     const auto step = [&](Symbols states) {
       const Symbol scores = next_scores(states, heard);
       const Symbol row = graph_.add(ops::Min{}, states[1], number(rules.shape()[0] - 1));
-      const Symbol allowed =
-          graph_.add(ops::Add{}, scores, graph_.add(ops::Gather{}, graph_.constant(rules), row));
+      const Symbol allowed = scores + graph_.add(ops::Gather{}, graph_.constant(rules), row);
       states[0] = graph_.add(ops::ArgMax{.axis = 1, .keepdims = false}, allowed);
-      states[1] = graph_.add(ops::Add{}, states[1], number(1));
+      states[1] = states[1] + 1;
       return troupe::LoopValues{.outputs = {states[0]}, .states = states};
     };
     const std::int64_t most = config_.at("max_target_positions");
@@ -164,9 +161,8 @@ class Network : NetworkWriter {
   /// It appends to the keys and the values among `states`.
   Symbol next_scores(Symbols& states, const std::vector<Memory>& heard) {
     const Symbol words = weight("decoder.embed_tokens.weight");
-    Symbol x =
-        graph_.add(ops::Add{}, graph_.add(ops::Gather{}, words, states[0]),
-                   graph_.add(ops::Gather{}, weight("decoder.embed_positions.weight"), states[1]));
+    Symbol x = graph_.add(ops::Gather{}, words, states[0]) +
+               graph_.add(ops::Gather{}, weight("decoder.embed_positions.weight"), states[1]);
     for (std::size_t index = 0; index < heard.size(); ++index) {
       const std::string layer = fmt::format("decoder.layers.{}.", index);
       const Symbol seen = normalised(layer + "self_attn_layer_norm.", x);
@@ -208,16 +204,15 @@ class Network : NetworkWriter {
     const std::int64_t depth = width_ / heads_;
     Symbol y = graph_.add(ops::MatMul{}, by_head(layer + "q_proj.", asking),
                           graph_.add(ops::Transpose{{0, 1, 3, 2}}, memory.keys));
-    y = graph_.add(ops::Softmax{},
-                   graph_.add(ops::Div{}, y, real(std::sqrt(static_cast<float>(depth)))));
+    y = graph_.add(ops::Softmax{}, y / std::sqrt(depth));
     y = graph_.add(ops::Transpose{{0, 2, 1, 3}}, graph_.add(ops::MatMul{}, y, memory.values));
     y = graph_.add(ops::Reshape{}, y, list({-1, width_}));
-    return graph_.add(ops::Add{}, x, linear(layer + "out_proj.", y));
+    return x + linear(layer + "out_proj.", y);
   }
 
   Symbol plus_perceptron(const std::string& layer, Symbol x) {
     const Symbol wide = linear(layer + "fc1.", normalised(layer + "final_layer_norm.", x));
-    return graph_.add(ops::Add{}, x, linear(layer + "fc2.", graph_.add(ops::Gelu{}, wide)));
+    return x + linear(layer + "fc2.", graph_.add(ops::Gelu{}, wide));
   }
 
   json config_;

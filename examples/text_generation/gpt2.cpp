@@ -42,21 +42,21 @@ class Network : NetworkWriter {
     }
 
     const Symbol seen = graph_.add(ops::Gather{}, graph_.add(ops::Shape{}, caches[0]), number(2));
-    const Symbol total = graph_.add(ops::Add{}, seen, graph_.add(ops::Size{}, tokens));
+    const Symbol total = seen + graph_.add(ops::Size{}, tokens);
     const Symbol positions = graph_.add(ops::Range{}, seen, total, number(1));
     const Symbol mask = causal_mask(positions, total);
     const Symbol words = weight("wte.weight");
-    Symbol x = graph_.add(ops::Add{}, graph_.add(ops::Gather{}, words, tokens),
-                          graph_.add(ops::Gather{}, weight("wpe.weight"), positions));
+    Symbol x = graph_.add(ops::Gather{}, words, tokens) +
+               graph_.add(ops::Gather{}, weight("wpe.weight"), positions);
 
     for (std::size_t index = 0; index < layers_; ++index) {
       const std::string layer = fmt::format("h.{}.", index);
       const Symbol attended = attention(layer + "attn.", normalised(layer + "ln_1.", x), mask,
                                         caches[2 * index], caches[2 * index + 1]);
-      x = graph_.add(ops::Add{}, x, attended);
+      x = x + attended;
       const Symbol wide = graph_.add(ops::Gelu{ops::Gelu::Approximate::tanh},
                                      linear(layer + "mlp.c_fc.", normalised(layer + "ln_2.", x)));
-      x = graph_.add(ops::Add{}, x, linear(layer + "mlp.c_proj.", wide));
+      x = x + linear(layer + "mlp.c_proj.", wide);
     }
 
     const Symbol last = normalised("ln_f.", graph_.add(ops::Gather{}, x, list({-1})));
@@ -108,10 +108,9 @@ class Network : NetworkWriter {
     keys = graph_.add(ops::Concat{.axis = 2}, keys, parts[1]);
     values = graph_.add(ops::Concat{.axis = 2}, values, parts[2]);
 
-    Symbol scores =
+    const Symbol scores =
         graph_.add(ops::MatMul{}, parts[0], graph_.add(ops::Transpose{{0, 1, 3, 2}}, keys));
-    scores = graph_.add(ops::Mul{}, scores, real(1 / std::sqrt(static_cast<float>(depth))));
-    const Symbol shares = graph_.add(ops::Softmax{}, graph_.add(ops::Add{}, scores, mask));
+    const Symbol shares = graph_.add(ops::Softmax{}, scores / std::sqrt(depth) + mask);
     const Symbol by_token =
         graph_.add(ops::Transpose{{0, 2, 1, 3}}, graph_.add(ops::MatMul{}, shares, values));
     return linear(layer + "c_proj.", graph_.add(ops::Reshape{}, by_token, list({-1, width_})));

@@ -23,15 +23,13 @@ inline troupe::Graph character_network(std::int64_t alphabet) {
 
   const troupe::LoopValues all =
       graph.foreach ({fed}, states, [&](const Symbols& x, const Symbols& state) {
-        const Symbol sum = graph.add(
-            ops::Add{}, x[0], layers.linear("recurrent", state[0], lstm_width, 4 * lstm_width));
+        const Symbol sum = x[0] + layers.linear("recurrent", state[0], lstm_width, 4 * lstm_width);
         const Symbols gates = graph.add_node(ops::Split{.axis = 1, .num_outputs = 4}, {sum});
-        const auto gated = [&](std::size_t gate, Symbol value) {
-          return graph.add(ops::Mul{}, graph.add(ops::Sigmoid{}, gates[gate]), value);
+        const auto gate = [&](std::size_t index) {
+          return graph.add(ops::Sigmoid{}, gates[index]);
         };
-        const Symbol written = gated(0, graph.add(ops::Tanh{}, gates[2]));
-        const Symbol c = graph.add(ops::Add{}, written, gated(1, state[1]));
-        const Symbol h = gated(3, graph.add(ops::Tanh{}, c));
+        const Symbol c = gate(0) * graph.add(ops::Tanh{}, gates[2]) + gate(1) * state[1];
+        const Symbol h = gate(3) * graph.add(ops::Tanh{}, c);
         return troupe::LoopValues{.outputs = {h}, .states = {h, c}};
       });
 

@@ -1,20 +1,43 @@
 #include "graph/builder/builder.hpp"
 
 #include <algorithm>
-#include <atomic>
+#include <mutex>
 
 #include "graph/builder/operator.hpp"
 #include "graph/ir/copier.hpp"
 #include "graph/ir/describe.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "support/fail.hpp"
+#include "support/fork.hpp"
+#include "support/spelling.hpp"
 #include "troupe/ops/sparse.hpp"
 
 namespace troupe {
+namespace {
 
-std::uint64_t Graph::State::next_serial() {
-  static std::atomic<std::uint64_t> last = 0;
-  return ++last;
+struct Scopes {
+  ForkSafeMutex mutex;
+  std::unordered_map<std::uint64_t, GraphAccess::State*> graphs;
+  std::uint64_t count = 0;
+};
+
+/// Never destroyed, because a graph that is a static object may outlive it.
+Scopes& scopes() {
+  static Scopes& only = *new Scopes;
+  return only;
+}
+
+}  // namespace
+
+std::uint64_t Graph::State::add_scope() {
+  const std::scoped_lock lock(scopes().mutex);
+  return scopes().graphs.emplace(++scopes().count, this).first->first;
+}
+
+Graph::State::~State() {
+  const std::scoped_lock lock(scopes().mutex);
+  scopes().graphs.erase(serial);
+  for (const auto& [body, owner] : body_owners) scopes().graphs.erase(body);
 }
 
 Symbols Graph::State::symbols(const ir::Edges& edges) const {
@@ -70,6 +93,13 @@ Graph::State& GraphAccess::state(const Graph& graph) {
   return *graph.state_;
 }
 
+Graph::State& GraphAccess::state(Symbol symbol) {
+  const std::scoped_lock lock(scopes().mutex);
+  const auto found = scopes().graphs.find(symbol.scope_);
+  require(found != scopes().graphs.end(), "the symbol's graph no longer exists");
+  return *found->second;
+}
+
 const ir::Graph& GraphAccess::ir(const Graph& graph) { return state(graph).ir; }
 
 Graph GraphAccess::wrap(ir::Graph ir) {
@@ -91,7 +121,12 @@ std::pair<std::uint64_t, std::size_t> GraphAccess::scope_and_edge(Symbol symbol)
   return {symbol.scope_, symbol.edge_};
 }
 
-Graph::Graph(std::string name) : state_(new State{ir::Graph(std::move(name))}) {}
+std::string alternatives(std::string_view name, const std::vector<std::string>& names) {
+  if (std::string nearest = suggestion(name, names); !nearest.empty()) return nearest;
+  return "; it has " + (names.empty() ? "none" : comma_separated(names, std::identity()));
+}
+
+Graph::Graph(std::string name) : state_(std::make_unique<State>(std::move(name))) {}
 Graph::Graph(Graph&&) noexcept = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
 Graph::~Graph() = default;
@@ -167,6 +202,23 @@ Symbols Graph::call(const Graph& callee, const Symbols& inputs) {
   }
   return all_or_nothing(
       ir, [&] { return state.symbols(ir::Copier(ir::Pen{ir}).splice(body, arguments)); });
+}
+
+Symbols Graph::in_input_order(const std::vector<NamedSymbol>& inputs) const {
+  std::vector<std::string> names;
+  for (const ir::Terminal& input : GraphAccess::ir(*this).inputs) names.push_back(input.port.name);
+  Symbols ordered(names.size());
+  std::unordered_set<std::string_view> given;
+  for (const auto& [name, symbol] : inputs) {
+    const auto place = std::ranges::find(names, name);
+    if (place == names.end()) {
+      fail(ErrorCode::invalid_argument, "the called graph has no input {}{}", in_quotes(name),
+           alternatives(name, names));
+    }
+    require(given.insert(name).second, "input {} is given twice", in_quotes(name));
+    ordered[place - names.begin()] = symbol;
+  }
+  return ordered;
 }
 
 Type Graph::type(Symbol symbol) const {

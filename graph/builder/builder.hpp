@@ -23,6 +23,8 @@ struct GraphAccess {
                     ir::StoredWeights& weights);
   static Graph copy(const Graph& graph) { return wrap(ir(graph).copy()); }
   static State& state(const Graph& graph);
+  /// That of the graph which made a symbol. Throws if the graph is gone.
+  static State& state(Symbol symbol);
 
   static Symbol symbol(std::uint64_t scope, std::size_t edge);
   static std::pair<std::uint64_t, std::size_t> scope_and_edge(Symbol symbol);
@@ -36,7 +38,13 @@ struct Graph::State {
     ir::Body* body;
   };
 
-  static std::uint64_t next_serial();
+  explicit State(std::string name) : ir(std::move(name)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State();
+
+  /// Returns its serial number, by which symbols can find this graph for as long as it lasts.
+  std::uint64_t add_scope();
 
   /// Where new nodes go.
   ir::Graph& innermost() { return open.empty() ? ir : open.back().body->graph(); }
@@ -59,14 +67,17 @@ struct Graph::State {
   static std::string title_of(const ir::Op& op, const std::string& name);
 
   ir::Graph ir;
-  std::uint64_t serial = next_serial();
-  std::unordered_set<std::string> input_names{};
-  std::unordered_set<std::string> output_names{};
+  std::uint64_t serial = add_scope();
+  std::unordered_set<std::string> input_names;
+  std::unordered_set<std::string> output_names;
   /// Outermost first.
-  std::vector<OpenBody> open{};
+  std::vector<OpenBody> open;
   /// For every body that has been opened, the name of its node.
-  std::unordered_map<std::uint64_t, std::string> body_owners{};
+  std::unordered_map<std::uint64_t, std::string> body_owners;
 };
+
+/// What to say after a name that is none of `names`: the nearest, or else all of them.
+std::string alternatives(std::string_view name, const std::vector<std::string>& names);
 
 /// Runs `add`, and if it throws, takes back the nodes that it added to `graph`.
 template <class Add>

@@ -34,7 +34,7 @@ class Construction {
   /// gives the body's results.
   template <class Write>
   ir::Edges write_in(ir::Body& body, const Write& write) const {
-    const std::uint64_t serial = GraphAccess::State::next_serial();
+    const std::uint64_t serial = state_.add_scope();
     state_.body_owners.emplace(serial, name_);
     state_.open.push_back({serial, &body});
     try {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/builder/builder.hpp"
 #include "graph/custom/node.hpp"
 #include "graph/ir/attribute_text.hpp"
 #include "graph/ir/op_registry.hpp"
@@ -20,13 +21,10 @@ using Settings = std::map<std::string, std::variant<std::string, Tensor>, std::l
 using Input = ResolvedOperator::Input;
 using Arity = ir::Operand::Arity;
 
-/// What to say after a name that is none of those in `declared`.
-template <class Declared>
-std::string alternatives(std::string_view name, const std::vector<Declared>& declared) {
+std::vector<std::string> names_in(const auto& declared) {
   std::vector<std::string> names;
-  for (const Declared& each : declared) names.emplace_back(each.name);
-  if (std::string nearest = suggestion(name, names); !nearest.empty()) return nearest;
-  return "; it has " + (names.empty() ? "none" : comma_separated(names, std::identity()));
+  for (const auto& each : declared) names.emplace_back(each.name);
+  return names;
 }
 
 /// `def` is null for a custom operator, whose parameters have no positions.
@@ -67,7 +65,7 @@ ir::Op builtin_op(const ir::OpDef& def, const Settings& settings) {
     const auto attribute = std::ranges::find(def.attributes, name, &ir::Attribute::name);
     if (attribute == def.attributes.end()) {
       fail(ErrorCode::invalid_argument, "there is no attribute {}{}", in_quotes(name),
-           alternatives(name, def.attributes));
+           alternatives(name, names_in(def.attributes)));
     }
     const auto* const text = std::get_if<std::string>(&value);
     op.set(*attribute, text != nullptr ? ir::from_text(*attribute, *text)
@@ -97,7 +95,7 @@ void bind_by_name(const ir::OpDef& def, const Binding& binding, std::vector<Inpu
   const auto operand = std::ranges::find(def.inputs, binding.name, &ir::Operand::name);
   if (operand == def.inputs.end()) {
     fail(ErrorCode::invalid_argument, "there is no input {}{}", in_quotes(binding.name),
-         alternatives(binding.name, def.inputs));
+         alternatives(binding.name, names_in(def.inputs)));
   }
   const auto index = static_cast<std::size_t>(operand - def.inputs.begin());
   inputs.resize(std::max(inputs.size(), index));

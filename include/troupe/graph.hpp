@@ -8,7 +8,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "troupe/value.hpp"
@@ -20,11 +22,24 @@
 namespace troupe {
 
 /// A value in a graph under construction. A default one stands for an optional input left out.
+///
+/// Arithmetic on symbols adds Add, Sub, Mul, Div and Neg nodes to their graph, as `Graph::add`
+/// does.
+///
+///     Symbol standardised = (x - mean) / (deviation + 1e-5);
 class Symbol {
  public:
+  struct Operand;
+
   Symbol() = default;
 
   explicit operator bool() const noexcept { return scope_ != 0; }
+
+  friend Symbol operator+(const Operand& a, const Operand& b);
+  friend Symbol operator-(const Operand& a, const Operand& b);
+  friend Symbol operator*(const Operand& a, const Operand& b);
+  friend Symbol operator/(const Operand& a, const Operand& b);
+  Symbol operator-() const;
 
  private:
   friend struct GraphAccess;
@@ -33,7 +48,25 @@ class Symbol {
   std::size_t edge_ = 0;
 };
 
+/// A symbol, or a number that becomes a scalar of the other operand's dtype. A float dtype rounds
+/// it. It is refused if it would change in any other way, as 0.5 would in int32 or 1e6 in float16.
+struct Symbol::Operand {
+  Operand(Symbol value) : symbol(value) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Operand(Number value) : number(static_cast<long double>(value)) {}
+
+  Symbol symbol;
+  /// Wide enough for every integer of 64 bits.
+  std::optional<long double> number;
+};
+
 using Symbols = std::vector<Symbol>;
+
+struct NamedSymbol {
+  std::string name;
+  Symbol symbol;
+};
 
 /// An operator's attributes as text, by name.
 using Parameters = std::map<std::string, std::string, std::less<>>;
@@ -204,6 +237,13 @@ class Graph {
   /// Applies another graph to `inputs`, in the order of its `inputs()`, and returns its outputs.
   /// The two graphs share their weights.
   Symbols call(const Graph& callee, const Symbols& inputs);
+  /// The same with inputs by name, in any order. One that has a default may be left out.
+  ///
+  ///     Symbols vectors = graph.call(encoder, {{"input_ids", ids}, {"attention_mask", mask}});
+  template <class = void>  // As a template it gives way, where braces such as {} fit both.
+  Symbols call(const Graph& callee, const std::vector<NamedSymbol>& inputs) {
+    return call(callee, callee.in_input_order(inputs));
+  }
 
   /// Adds the nodes that compute the gradient of `outputs` with respect to each of `arguments`,
   /// which are inputs, constants or any values in between. One that they do not depend on gets
@@ -256,6 +296,8 @@ class Graph {
  private:
   friend struct GraphAccess;
   struct State;
+
+  Symbols in_input_order(const std::vector<NamedSymbol>& inputs) const;
 
   std::unique_ptr<State> state_;
 };

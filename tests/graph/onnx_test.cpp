@@ -40,6 +40,10 @@ TEST_CASE("Nodes may be listed in any order, and an initializer may be an input'
       onnx_model("g (float[1] x, float[1] w = {5}) => (float[1] y) { y = Neg(t)  t = Add(x, w) }"));
   CHECK(model.run({{"x", floats({1})}})["y"] == floats({-6}));
   CHECK(model.run({{"x", floats({1})}, {"w", floats({2})}})["y"] == floats({-3}));
+
+  Graph caller;
+  caller.output("y", caller.call(model.graph(), {{"x", caller.constant(floats({1}))}}).front());
+  CHECK(runtime().compile(caller).run({})["y"] == floats({-6}));
 }
 
 TEST_CASE("Older opsets keep their meaning", "[onnx]") {
