@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/context.hpp"
-#include "kernels/cpu/row.hpp"
+#include "kernels/cpu/formulas.hpp"
 
 namespace troupe::kernels::cpu {
 

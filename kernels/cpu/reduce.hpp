@@ -2,7 +2,7 @@
 
 #include "graph/ir/dims.hpp"
 #include "kernels/context.hpp"
-#include "kernels/cpu/row.hpp"
+#include "kernels/cpu/formulas.hpp"
 
 namespace troupe::kernels::cpu {
 

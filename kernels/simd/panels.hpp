@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "kernels/cpu/row.hpp"
+#include "kernels/simd/formula.hpp"
 
 namespace troupe::kernels::cpu::simd {
 

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/cpu/row.hpp"
-#include "kernels/update_rule.hpp"
+#include "graph/ops/layers/update_rule.hpp"
+#include "kernels/simd/formula.hpp"
 
 namespace troupe::kernels::cpu::simd {
 
@@ -54,7 +54,7 @@ struct UpdateRow {
   std::int64_t first = 0;
   std::int64_t last = 0;
 };
-void update(DType dtype, const UpdateRule& rule, const UpdateRow& row);
+void update(DType dtype, const ir::UpdateRule& rule, const UpdateRow& row);
 
 /// Sets `out` to the sum of `count` rows of `table`, each times its factor unless those are null.
 struct RowSum {

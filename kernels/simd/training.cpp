@@ -17,7 +17,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 /// Updates `count` elements from `at` on, which are a vector or less.
 template <class T>
-HWY_INLINE void update_vector(const UpdateRule& rule, const UpdateRow& row, std::size_t at,
+HWY_INLINE void update_vector(const ir::UpdateRule& rule, const UpdateRow& row, std::size_t at,
                               std::size_t count) {
   const hn::ScalableTag<T> d;
   const bool is_whole = count == hn::Lanes(d);
@@ -44,7 +44,7 @@ HWY_INLINE void update_vector(const UpdateRule& rule, const UpdateRow& row, std:
   const auto gradient = load(row.gradient) * number(rule.rescale);
   const auto pull = weight * number(rule.decay);
   const auto rate = number(rule.rate);
-  if (rule.kind == UpdateRule::Kind::adam) {
+  if (rule.kind == ir::UpdateRule::Kind::adam) {
     const auto slope = clipped(gradient + pull);
     const auto mean = load(row.old[1]) * number(rule.beta1) + slope * number(1 - rule.beta1);
     const auto variance =
@@ -53,7 +53,7 @@ HWY_INLINE void update_vector(const UpdateRule& rule, const UpdateRow& row, std:
           weight * number(rule.shrink) - rate * mean / (hn::Sqrt(variance) + number(rule.epsilon)));
     store_state(1, mean);
     store_state(2, variance);
-  } else if (rule.kind == UpdateRule::Kind::adagrad) {
+  } else if (rule.kind == ir::UpdateRule::Kind::adagrad) {
     const auto slope = clipped(gradient);
     const auto history = load(row.old[1]) + slope * slope;
     store(0, weight - rate * slope / hn::Sqrt(history + number(rule.epsilon)));
@@ -69,7 +69,7 @@ HWY_INLINE void update_vector(const UpdateRule& rule, const UpdateRow& row, std:
 
 // They are taken by value, so that the compiler knows that no store changes them.
 template <class T>
-void update_elements(const UpdateRule rule, const UpdateRow row) {
+void update_elements(const ir::UpdateRule rule, const UpdateRow row) {
   const std::size_t lanes = hn::Lanes(hn::ScalableTag<T>());
   auto at = static_cast<std::size_t>(row.first);
   const auto last = static_cast<std::size_t>(row.last);
@@ -77,7 +77,7 @@ void update_elements(const UpdateRule rule, const UpdateRow row) {
   if (at < last) update_vector<T>(rule, row, at, last - at);
 }
 
-void update_row(DType dtype, const UpdateRule& rule, const UpdateRow& row) {
+void update_row(DType dtype, const ir::UpdateRule& rule, const UpdateRow& row) {
   dtype == DType::float32 ? update_elements<float>(rule, row) : update_elements<double>(rule, row);
 }
 
@@ -170,7 +170,7 @@ HWY_EXPORT(update_row);
 HWY_EXPORT(add_picked_rows);
 HWY_EXPORT(reward_in_sample);
 
-void update(DType dtype, const UpdateRule& rule, const UpdateRow& row) {
+void update(DType dtype, const ir::UpdateRule& rule, const UpdateRow& row) {
   HWY_DYNAMIC_DISPATCH(update_row)(dtype, rule, row);
 }
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "kernels/copy.hpp"
+#include "kernels/cpu/products/multiplier.hpp"
 #include "kernels/cpu/products/panel_matrix.hpp"
-#include "kernels/cpu/products/products.hpp"
 #include "kernels/cpu/recurrent/recurrent_cell.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "support/fail.hpp"

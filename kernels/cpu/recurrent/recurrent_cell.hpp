@@ -6,7 +6,7 @@
 #include <span>
 
 #include "graph/ops/layers/recurrent.hpp"
-#include "kernels/cpu/row.hpp"
+#include "kernels/cpu/formulas.hpp"
 
 namespace troupe::kernels::cpu {
 

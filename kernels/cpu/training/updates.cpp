@@ -15,7 +15,7 @@ namespace {
 
 using ir::UpdateInput;
 
-UpdateRule for_this_step(UpdateRule rule, const Call& call) {
+ir::UpdateRule for_this_step(ir::UpdateRule rule, const Call& call) {
   rule.rate = to_doubles(call.input(UpdateInput::learning_rate)).front();
   rule.shrink = 1 - rule.rate * rule.direct_decay;
   if (!call.has(UpdateInput::step)) return rule;
@@ -28,8 +28,8 @@ UpdateRule for_this_step(UpdateRule rule, const Call& call) {
 }
 
 /// Returns the new values of the weight and the states, written over any that nobody else holds.
-std::vector<Tensor> updated(const Context& context, const UpdateRule& rule, const Tensor& gradient,
-                            std::span<const Tensor* const> old) {
+std::vector<Tensor> updated(const Context& context, const ir::UpdateRule& rule,
+                            const Tensor& gradient, std::span<const Tensor* const> old) {
   simd::UpdateRow row{data_of(gradient)};
   std::vector<Tensor> fresh;
   for (const Tensor* const before : old) {
@@ -47,7 +47,7 @@ std::vector<Tensor> updated(const Context& context, const UpdateRule& rule, cons
   return fresh;
 }
 
-void update_rows(Call& call, const UpdateRule& rule, bool changes_only) {
+void update_rows(Call& call, const ir::UpdateRule& rule, bool changes_only) {
   const Context& context = call.context();
   const SparseTensor& gradient = call.value(UpdateInput::gradient).sparse();
   std::vector<Tensor> rows;
@@ -70,7 +70,7 @@ void update_rows(Call& call, const UpdateRule& rule, bool changes_only) {
   }
 }
 
-void update_all(Call& call, const UpdateRule& rule) {
+void update_all(Call& call, const ir::UpdateRule& rule) {
   const Context& context = call.context();
   std::array<Tensor, UpdateInput::step> made_dense;
   const auto dense = [&](std::size_t input) -> const Tensor* {
@@ -92,7 +92,7 @@ void update_all(Call& call, const UpdateRule& rule) {
 template <class Op>
 void update(Call& call) {
   const Op& op = call.op<Op>();
-  const UpdateRule rule = for_this_step(UpdateRule::of(op), call);
+  const ir::UpdateRule rule = for_this_step(ir::UpdateRule::of(op), call);
   ir::is_lazy(op.update, call.inference()) ? update_rows(call, rule, op.update.changes_only)
                                            : update_all(call, rule);
 }

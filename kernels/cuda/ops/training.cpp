@@ -2,10 +2,10 @@
 
 #include "graph/ops/layers/training.hpp"
 
+#include "graph/ops/layers/update_rule.hpp"
 #include "kernels/cuda/map.hpp"
 #include "kernels/cuda/registry.hpp"
 #include "kernels/dropout.hpp"
-#include "kernels/update_rule.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/sparse.hpp"
 
@@ -17,13 +17,13 @@ using ir::UpdateInput;
 /// In each of its formulas, `x0` is the weight and `x1` the gradient.
 class Updating {
  public:
-  Updating(Call& call, const UpdateRule& rule)
+  Updating(Call& call, const ir::UpdateRule& rule)
       : call_(call), rule_(rule), rate_(view(call.input(UpdateInput::learning_rate), {}, {})) {}
 
   void run() {
-    if (rule_.kind == UpdateRule::Kind::adam) return run_adam();
+    if (rule_.kind == ir::UpdateRule::Kind::adam) return run_adam();
     const std::string slope = clipped(times(rule_.rescale, "x1"));
-    if (rule_.kind == UpdateRule::Kind::adagrad) {
+    if (rule_.kind == ir::UpdateRule::Kind::adagrad) {
       const Tensor history = write(1, fmt::format("x2 + {0} * {0}", slope), {state(0)});
       write(0, fmt::format("x0 - x2 * {} / sqrt(x3 + {})", slope, times(rule_.epsilon, "1")),
             {rate_, history});
@@ -86,13 +86,13 @@ class Updating {
   }
 
   Call& call_;
-  const UpdateRule rule_;
+  const ir::UpdateRule rule_;
   const Tensor rate_;
 };
 
 template <class Op>
 void add_update(KernelRegistry& registry) {
-  registry.add<Op>([](Call& call) { Updating(call, UpdateRule::of(call.op<Op>())).run(); })
+  registry.add<Op>([](Call& call) { Updating(call, ir::UpdateRule::of(call.op<Op>())).run(); })
       .halves(ir::Halves::never);
 }
 

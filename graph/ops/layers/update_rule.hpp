@@ -4,7 +4,7 @@
 
 #include "troupe/ops/training.hpp"
 
-namespace troupe::kernels {
+namespace troupe::ir {
 
 /// The numbers of an optimiser's step, in the terms that all of them share.
 struct UpdateRule {
@@ -31,4 +31,4 @@ struct UpdateRule {
   static UpdateRule of(const ops::AdaGradUpdate& op);
 };
 
-}  // namespace troupe::kernels
+}  // namespace troupe::ir

@@ -1,6 +1,6 @@
 // The scalar functions, for what has no vector form or is too rare to need one.
 
-#include "kernels/cpu/row.hpp"
+#include "kernels/cpu/formulas.hpp"
 
 #include <cmath>
 #include <numbers>

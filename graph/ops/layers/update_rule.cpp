@@ -1,9 +1,9 @@
-#include "kernels/update_rule.hpp"
+#include "graph/ops/layers/update_rule.hpp"
 
 #include <limits>
 #include <utility>
 
-namespace troupe::kernels {
+namespace troupe::ir {
 namespace {
 
 UpdateRule shared_part(UpdateRule::Kind kind, const ops::Update& update) {
@@ -35,4 +35,4 @@ UpdateRule UpdateRule::of(const ops::AdaGradUpdate& op) {
   return rule;
 }
 
-}  // namespace troupe::kernels
+}  // namespace troupe::ir

@@ -4,7 +4,7 @@
 #include "messaging/tensor/dtypes.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/simd/rows.cpp"
+#define HWY_TARGET_INCLUDE "kernels/simd/elementwise.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

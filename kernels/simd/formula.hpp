@@ -45,8 +45,4 @@ enum class Formula : std::uint8_t {
   // clang-format on
 };
 
-/// The function for operands of `dtype`: a vector one if there is one, or else a scalar one. Throws
-/// `unsupported` if there is neither.
-RowFunction row_function(Formula formula, DType dtype);
-
 }  // namespace troupe::kernels::cpu

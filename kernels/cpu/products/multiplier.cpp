@@ -1,4 +1,4 @@
-#include "kernels/cpu/products/products.hpp"
+#include "kernels/cpu/products/multiplier.hpp"
 
 #include <algorithm>
 
