@@ -1,6 +1,10 @@
+# Only its C++ header is used, which works in double precision and needs no library.
+find_path(kissfft_folder kissfft/kissfft.hh REQUIRED)
+
 troupe_sources(interface . EXCEPT "/")
 troupe_sources(sources cpu custom simd)
 troupe_layer(kernels SOURCES ${interface} ${sources} USES DNNL::dnnl hwy::hwy)
+target_include_directories(troupe_kernels SYSTEM PRIVATE "${kissfft_folder}")
 
 # Highway has each of these include itself once for each instruction set.
 troupe_sources(sources simd)

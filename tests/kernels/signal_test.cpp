@@ -1,3 +1,4 @@
+#include <complex>
 #include <numbers>
 
 #include "tests/support/support.hpp"
@@ -26,6 +27,30 @@ Graph phases(std::int64_t length) {
 }
 
 }  // namespace
+
+TEST_CASE("A transform of any length equals its definition", "[signal]") {
+  // Products of 2, 3 and 5, primes, and lengths that have both kinds of factor.
+  const std::int64_t length = GENERATE(1, 2, 3, 5, 7, 8, 14, 45, 49, 101, 400, 512);
+  const bool inverse = GENERATE(false, true);
+  CAPTURE(length, inverse);
+  // Enough lines for several threads to share one plan.
+  constexpr std::int64_t lines = 8;
+  const Tensor x = random({lines, length, 2}).cast(DType::float64);
+  const auto given = x.values<double>();
+  const auto count = static_cast<double>(length);
+  std::vector<double> expected;
+  for (std::int64_t bin = 0; bin < lines * length; ++bin) {
+    std::complex<double> sum;
+    for (std::int64_t at = 0, first = bin / length * length; at < length; ++at) {
+      const double turns = static_cast<double>(bin * at % length) / count;
+      sum += std::complex(given[2 * (first + at)], given[2 * (first + at) + 1]) *
+             std::polar(inverse ? 1 / count : 1, (inverse ? 2 : -2) * std::numbers::pi * turns);
+    }
+    expected.insert(expected.end(), {sum.real(), sum.imag()});
+  }
+  CHECK_THAT(evaluate(ops::DFT{.inverse = inverse}, {x}),
+             Near(Tensor::of<double>(x.shape(), expected), 1e-12));
+}
 
 TEST_CASE("Rounding does not decide the phase of a real signal's real bins", "[signal]") {
   const std::int64_t length = GENERATE(3, 6, 15, 20, 400);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <complex>
+#include <kissfft/kissfft.hh>
 #include <limits>
 #include <numbers>
 
@@ -17,71 +18,63 @@ namespace {
 using Complex = std::complex<double>;
 using Spectrum = std::vector<Complex>;
 
-/// The forward transform of one length. Unless that is a power of two, it is a convolution with a
-/// chirp, as Bluestein found.
+/// KISS FFT takes quadratic time over a larger prime factor, and then cannot be shared by threads.
+bool has_only_small_factors(std::size_t length) {
+  for (const std::size_t factor : {2, 3, 5}) {
+    while (length > 1 && length % factor == 0) length /= factor;
+  }
+  return length == 1;
+}
+
+/// The forward transform of one length. Where that has a large prime factor, it is a convolution
+/// with a chirp at a length that has none, as Bluestein found.
 class Fourier {
  public:
-  explicit Fourier(std::size_t length) {
-    const std::size_t size = std::has_single_bit(length) ? length : std::bit_ceil(2 * length);
-    for (std::size_t at = 0; at < size / 2; ++at) roots_.push_back(turn(at, size));
-    if (size == length) return;
-    filter_.resize(size);
+  explicit Fourier(std::size_t length) : size_(size_for(length)), kiss_(size_, false) {
+    if (size_ == length) return;
+    Spectrum taps(size_);
     for (std::size_t at = 0; at < length; ++at) {
       // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no length is near enough to overflow.
-      chirp_.push_back(turn(at * at % (2 * length), 2 * length));
-      filter_[at] = filter_[(size - at) % size] =
-          std::conj(chirp_.back()) / static_cast<double>(size);
+      const auto part = static_cast<double>(at * at % (2 * length));
+      chirp_.push_back(std::polar(1.0, -std::numbers::pi * part / static_cast<double>(length)));
+      taps[at] = taps[(size_ - at) % size_] = std::conj(chirp_.back()) / static_cast<double>(size_);
     }
-    in_halves(filter_);
+    transform(taps, filter_);
   }
 
-  bool has_chirp() const { return !chirp_.empty(); }
-
-  void operator()(Spectrum& values) const {
-    if (!has_chirp()) return in_halves(values);
+  /// It uses `values` up.
+  void operator()(Spectrum& values, Spectrum& bins) const {
+    if (chirp_.empty()) return transform(values, bins);
     for (std::size_t at = 0; at < chirp_.size(); ++at) values[at] *= chirp_[at];
-    values.resize(filter_.size());
-    in_halves(values);
-    for (std::size_t at = 0; at < values.size(); ++at)
-      values[at] = std::conj(values[at] * filter_[at]);
-    in_halves(values);
-    values.resize(chirp_.size());
-    for (std::size_t at = 0; at < values.size(); ++at)
-      values[at] = std::conj(values[at]) * chirp_[at];
+    values.resize(size_);
+    transform(values, bins);
+    for (std::size_t at = 0; at < size_; ++at) values[at] = std::conj(bins[at] * filter_[at]);
+    transform(values, bins);
+    bins.resize(chirp_.size());
+    for (std::size_t at = 0; at < bins.size(); ++at) bins[at] = std::conj(bins[at]) * chirp_[at];
   }
 
  private:
-  static Complex turn(std::size_t part, std::size_t whole) {
-    return std::polar(
-        1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
+  static std::size_t size_for(std::size_t length) {
+    return has_only_small_factors(length) ? length : std::bit_ceil(2 * length);
   }
 
-  void in_halves(Spectrum& values) const {
-    const std::size_t size = values.size();
-    for (std::size_t at = 1, mirror = 0; at < size; ++at) {
-      mirror ^= size - (size >> (std::countr_zero(at) + 1U));
-      if (at < mirror) std::swap(values[at], values[mirror]);
-    }
-    for (std::size_t half = 1; half < size; half *= 2) {
-      const std::size_t step = size / (2 * half);
-      for (std::size_t start = 0; start < size; start += 2 * half) {
-        for (std::size_t at = start; at < start + half; ++at) {
-          const Complex odd = values[at + half] * roots_[(at - start) * step];
-          values[at + half] = values[at] - odd;
-          values[at] += odd;
-        }
-      }
-    }
+  void transform(const Spectrum& values, Spectrum& bins) const {
+    bins.resize(size_);
+    if (size_ == 1) bins = values;
+    if (size_ > 1) kiss_.transform(values.data(), bins.data());
   }
 
-  Spectrum roots_;
+  std::size_t size_;
+  kissfft<double> kiss_;
   Spectrum chirp_;
   Spectrum filter_;
 };
 
-/// The first and middle bins of a real signal are real, but a chirp leaves rounding in their
-/// imaginary parts. Its sign would decide whether an exported atan2 gives a negative bin the phase
-/// -pi, or pi as PyTorch does. That asks for a part above zero, so this leaves one that is tiny.
+/// The first and middle bins of a real signal are real, but unless its length is a power of two,
+/// rounding may be left in their imaginary parts. Its sign would decide whether an exported atan2
+/// gives a negative bin the phase -pi, or pi as PyTorch does. That asks for a part above zero, so
+/// this leaves one that is tiny.
 void settle_real_bins(Spectrum& bins) {
   const auto settle = [](Complex& bin) {
     bin.imag(bin.real() < 0 ? -bin.real() * std::numeric_limits<double>::epsilon() : 0);
@@ -133,22 +126,21 @@ Step prepare_transform(Call& call) {
           fourier = Fourier(transform.length)](Call& each) {
     const Tensor x = converted(each.context(), each.input(0), DType::float64);
     const Tensor y = each.context().allocate(DType::float64, each.output_shape());
-    const bool settles = !op.inverse && x.shape().back() == 1 && fourier.has_chirp();
-    const auto transform_line = [&](std::int64_t number, Spectrum& values) {
-      const SignalLine target(y, axis, number);
-      read_line(SignalLine(x, axis, number), op, values);
-      fourier(values);
-      if (settles) settle_real_bins(values);
-      for (std::int64_t at = 0; at < target.length; ++at) {
-        target.set(at,
-                   op.inverse ? std::conj(values[at]) / static_cast<double>(length) : values[at]);
+    const bool settles = !op.inverse && x.shape().back() == 1 &&
+                         !std::has_single_bit(static_cast<std::size_t>(length));
+    const auto transform_lines = [&](std::int64_t first, std::int64_t last) {
+      for (Spectrum values, bins; first < last; ++first) {
+        values.resize(length);
+        read_line(SignalLine(x, axis, first), op, values);
+        fourier(values, bins);
+        if (settles) settle_real_bins(bins);
+        const SignalLine target(y, axis, first);
+        for (std::int64_t at = 0; at < target.length; ++at)
+          target.set(at, op.inverse ? std::conj(bins[at]) / static_cast<double>(length) : bins[at]);
       }
     };
     each.context().for_ranges(y.size() / y.shape()[axis] / y.shape().back(), 200 * length,
-                              [&](std::int64_t first, std::int64_t last) {
-                                for (Spectrum values(length); first < last; ++first)
-                                  transform_line(first, values);
-                              });
+                              transform_lines);
     each.set_output(0, y);
   };
 }
