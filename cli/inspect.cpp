@@ -42,6 +42,20 @@ void print_census(std::string_view heading, const std::vector<NodeInfo>& nodes,
   for (const auto& [op, count] : census) print_line("  {:5}  {}", count, op);
 }
 
+void count_algorithms(const std::vector<NodeInfo>& nodes, Census& census) {
+  for (const NodeInfo& node : nodes) {
+    if (!node.algorithm.empty()) ++census[fmt::format("{}: {}", node.op, node.algorithm)];
+    for (const NodeInfo::Body& body : node.bodies) count_algorithms(body.nodes, census);
+  }
+}
+
+void print_algorithms(const std::vector<NodeInfo>& nodes) {
+  Census census;
+  count_algorithms(nodes, census);
+  if (!census.empty()) print_line("algorithms:");
+  for (const auto& [text, count] : census) print_line("  {:5}  {}", count, text);
+}
+
 void print_placement(const std::vector<ModelPart>& parts) {
   print_line("placement:");
   for (const ModelPart& part : parts) {
@@ -75,6 +89,7 @@ void inspect(const Settings& settings, const InspectArguments& arguments) {
     print_placement(model.placement());
   } else {
     print_census("actors on " + to_string(model.device()), model.actors(), model.device());
+    print_algorithms(model.actors());
   }
 }
 

@@ -8,7 +8,6 @@ namespace troupe::cli {
 namespace {
 
 struct Average {
-  std::string op;
   double calls;
   double running_ms;
   double waiting_ms;
@@ -19,7 +18,13 @@ Average average(const Profile::Row& row, const Profile& profile) {
   const auto each = [&](std::chrono::duration<double, std::milli> total) {
     return total.count() / requests;
   };
-  return {row.op, static_cast<double>(row.calls) / requests, each(row.running), each(row.waiting)};
+  return {static_cast<double>(row.calls) / requests, each(row.running), each(row.waiting)};
+}
+
+std::vector<Profile::Row> algorithms_of(const std::string& op, const Profile& profile) {
+  std::vector<Profile::Row> rows = profile.algorithms();
+  std::erase_if(rows, [&](const Profile::Row& row) { return row.op != op; });
+  return rows;
 }
 
 }  // namespace
@@ -27,12 +32,17 @@ Average average(const Profile::Row& row, const Profile& profile) {
 void print_table(const Profile& profile) {
   double total = 0;
   for (const Profile::Row& row : profile.operators()) total += average(row, profile).running_ms;
+  const auto print_row = [&](const std::string& title, const Profile::Row& row) {
+    const auto [calls, running_ms, waiting_ms] = average(row, profile);
+    print_line("{:24} {:8.6g} {:12.4f} {:6.1f}% {:12.4f}", title, calls, running_ms,
+               100 * running_ms / total, waiting_ms);
+  };
   print_line("\n{:24} {:>8} {:>12} {:>7} {:>12}", "per request", "calls", "running_ms", "share",
              "waiting_ms");
   for (const Profile::Row& row : profile.operators()) {
-    const auto [op, calls, running_ms, waiting_ms] = average(row, profile);
-    print_line("{:24} {:8.6g} {:12.4f} {:6.1f}% {:12.4f}", printable(op), calls, running_ms,
-               100 * running_ms / total, waiting_ms);
+    print_row(printable(row.op), row);
+    for (const Profile::Row& way : algorithms_of(row.op, profile))
+      print_row("  " + way.algorithm, way);
   }
   const Average whole = average(profile.requests(), profile);
   print_line("{:24} {:8} {:12.4f} {:7} {:12.4f}", "(the request)", 1, whole.running_ms, "",
@@ -40,14 +50,20 @@ void print_table(const Profile& profile) {
 }
 
 nlohmann::ordered_json to_json(const Profile& profile) {
+  using Json = nlohmann::ordered_json;
+  const auto entry = [&](const char* key, const std::string& title, const Profile::Row& row) {
+    const auto [calls, running_ms, waiting_ms] = average(row, profile);
+    return Json{
+        {key, title}, {"calls", calls}, {"running_ms", running_ms}, {"waiting_ms", waiting_ms}};
+  };
   const Average whole = average(profile.requests(), profile);
-  nlohmann::ordered_json figures{{"running_ms", whole.running_ms},
-                                 {"waiting_ms", whole.waiting_ms},
-                                 {"operators", nlohmann::ordered_json::array()}};
+  Json figures{{"running_ms", whole.running_ms},
+               {"waiting_ms", whole.waiting_ms},
+               {"operators", Json::array()}};
   for (const Profile::Row& row : profile.operators()) {
-    const auto [op, calls, running_ms, waiting_ms] = average(row, profile);
-    figures["operators"].push_back(
-        {{"op", op}, {"calls", calls}, {"running_ms", running_ms}, {"waiting_ms", waiting_ms}});
+    Json& op = figures["operators"].emplace_back(entry("op", row.op, row));
+    for (const Profile::Row& way : algorithms_of(row.op, profile))
+      op["algorithms"].push_back(entry("algorithm", way.algorithm, way));
   }
   return figures;
 }

@@ -98,6 +98,7 @@ bool Call::is_prepared() const {
 
 void Call::make_step() {
   step_ = nullptr;
+  algorithm_ = {};
   const ir::Inference& declared = inference_.emplace(op_, facts(), outputs_.size());
   declared_dtypes_.clear();
   std::int64_t written = op_.traits().sized_by_data ? 1 : 0;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "graph/ir/inference.hpp"
@@ -44,6 +45,8 @@ class Call {
   void clear();
   /// The inputs that are bound now.
   std::vector<ir::Fact> facts() const;
+  /// The name of the algorithm that is prepared, or "" if the kernel has no table of them.
+  std::string_view algorithm() const { return algorithm_; }
 
   // For kernels.
 
@@ -54,6 +57,8 @@ class Call {
   const Context& context() const { return context_; }
   /// The types that the shape rule saw, and the values that it read.
   const ir::Inference& inference() const;
+  /// `name` must last for ever.
+  void set_algorithm(std::string_view name) { algorithm_ = name; }
 
   std::size_t input_count() const { return inputs_.size(); }
   bool has(std::size_t index) const { return index < inputs_.size() && inputs_[index].is_tensor(); }
@@ -109,6 +114,7 @@ class Call {
   std::optional<ir::Inference> inference_;
   Step step_;
   bool adapts_ = false;
+  std::string_view algorithm_;
 };
 
 }  // namespace troupe::kernels

@@ -4,6 +4,12 @@
 
 namespace troupe::kernels {
 
+const Shape* Blueprint::packable_shape(std::size_t index) const {
+  const ir::Edge* const edge = input(index);
+  if (edge == nullptr || !edge->constant || edge->type.dtype != DType::float32) return nullptr;
+  return edge->constant->shape().element_count() > 0 ? &edge->constant->shape() : nullptr;
+}
+
 KernelRegistry::Entry& KernelRegistry::insert(std::type_index op, Step step, Engine engine) {
   return insert(op, Kernel([step = std::move(step)](Call& /*call*/) { return step; }), engine);
 }

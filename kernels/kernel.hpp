@@ -51,6 +51,10 @@ class Blueprint {
   /// Null for an optional input that is left out.
   const ir::Edge* input(std::size_t index) const { return node_.input(index); }
 
+  /// The shape of an input that is constant, float32 and not empty, as weights must be to be
+  /// packed. Null for any other.
+  const Shape* packable_shape(std::size_t index) const;
+
   /// Hands over a constant input. From then on, calls see only its dtype and shape.
   Tensor absorb(std::size_t index) {
     absorbed_[index] = true;
@@ -64,11 +68,16 @@ class Blueprint {
   }
   bool is_absorbed(std::size_t index) const { return absorbed_[index]; }
 
+  /// As `NodeInfo::algorithm`.
+  const std::string& algorithm() const { return algorithm_; }
+  void set_algorithm(std::string text) { algorithm_ = std::move(text); }
+
  private:
   const ir::Node& node_;
   const Context& context_;
   Derivatives& derivatives_;
   std::vector<bool> absorbed_;
+  std::string algorithm_;
 };
 
 /// The kernels of one kind of device, by operator and engine.

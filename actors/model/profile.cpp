@@ -1,15 +1,40 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <tuple>
 
 #include "troupe/tools.hpp"
 
 namespace troupe {
 
 struct Profile::State {
+  void count(const Activity& activity, std::string_view algorithm) {
+    const std::tuple key(activity.op, algorithm);
+    auto found = rows.find(key);
+    if (found == rows.end()) {
+      const Row fresh{.op = std::string(activity.op), .algorithm = std::string(algorithm)};
+      found = rows.emplace(key, fresh).first;
+    }
+    Row& row = found->second;
+    ++row.calls;
+    row.running += activity.stopped - activity.started;
+    row.waiting += activity.started - activity.ready;
+  }
+
+  std::vector<Row> longest_first(bool of_algorithms) {
+    std::vector<Row> some;
+    const std::scoped_lock lock(mutex);
+    for (const auto& [key, row] : rows) {
+      if (!row.op.empty() && row.algorithm.empty() != of_algorithms) some.push_back(row);
+    }
+    std::ranges::sort(some, std::greater(), &Row::running);
+    return some;
+  }
+
   std::mutex mutex;
-  /// Requests have no operator, so theirs is the row of "".
-  std::map<std::string, Row, std::less<>> rows{{"", {}}};
+  /// By operator and algorithm. An operator's total has no algorithm, and the requests' has
+  /// neither.
+  std::map<std::tuple<std::string, std::string>, Row, std::less<>> rows{{{"", ""}, {}}};
 };
 
 Profile::Profile() : state_(std::make_unique<State>()) {}
@@ -18,29 +43,17 @@ Profile::~Profile() = default;
 void Profile::stop(const Activity& activity) {
   if (activity.kind == Activity::Kind::control) return;
   const std::scoped_lock lock(state_->mutex);
-  auto found = state_->rows.find(activity.op);
-  if (found == state_->rows.end()) {
-    found = state_->rows.emplace(activity.op, Row{std::string(activity.op)}).first;
-  }
-  Row& row = found->second;
-  ++row.calls;
-  row.running += activity.stopped - activity.started;
-  row.waiting += activity.started - activity.ready;
+  state_->count(activity, {});
+  if (!activity.algorithm.empty()) state_->count(activity, activity.algorithm);
 }
 
-std::vector<Profile::Row> Profile::operators() const {
-  std::vector<Row> rows;
-  const std::scoped_lock lock(state_->mutex);
-  for (const auto& [op, row] : state_->rows) {
-    if (!op.empty()) rows.push_back(row);
-  }
-  std::ranges::sort(rows, std::greater(), &Row::running);
-  return rows;
-}
+std::vector<Profile::Row> Profile::operators() const { return state_->longest_first(false); }
+
+std::vector<Profile::Row> Profile::algorithms() const { return state_->longest_first(true); }
 
 Profile::Row Profile::requests() const {
   const std::scoped_lock lock(state_->mutex);
-  return state_->rows.at("");
+  return state_->rows.at({"", ""});
 }
 
 }  // namespace troupe

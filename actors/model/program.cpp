@@ -34,6 +34,16 @@ void settle_deferred_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOpt
                          options.device.kind == Device::Kind::cpu ? of_cpu : ir::Int8Support());
 }
 
+/// A plan keeps the order of its graph's nodes, and may have more of its own after them.
+void name_algorithms(const Plan& plan, std::vector<NodeInfo>& nodes) {
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    const PlanNode& planned = plan.nodes[index];
+    nodes[index].algorithm = planned.algorithm;
+    for (std::size_t body = 0; body < planned.bodies.size(); ++body)
+      name_algorithms(planned.bodies[body], nodes[index].bodies[body].nodes);
+  }
+}
+
 }  // namespace
 
 ir::Evaluator evaluator_on(RuntimeCore& core, Device device) {
@@ -83,7 +93,9 @@ Program::Program(std::shared_ptr<RuntimeCore> core, ir::Graph lowered,
       signature(lowered, options.device),
       plan(plan_for(std::move(lowered), *runtime, options, keeps_constants, deployment)),
       frames(std::make_shared<FramePool>(plan, device.host().threads)),
-      supervisor(device, frames) {}
+      supervisor(device, frames) {
+  name_algorithms(*plan, signature.actors);
+}
 
 Program::~Program() {
   if (runtime->is_inherited()) return;

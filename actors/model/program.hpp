@@ -33,7 +33,7 @@ class Program {
 
   const std::shared_ptr<RuntimeCore> runtime;
   ComputeDevice& device;
-  const Signature signature;
+  Signature signature;
   const std::shared_ptr<const Plan> plan;
   const std::shared_ptr<FramePool> frames;
   const ModelSupervisor supervisor;

@@ -36,6 +36,7 @@ struct Record {
   /// 0 unless it ran on a GPU.
   int stream_track = 0;
   const std::string* error = nullptr;
+  const std::string* algorithm = nullptr;
 };
 
 /// A thread or a stream.
@@ -71,6 +72,7 @@ class Writer {
                {"cat", is_request ? "request" : *record.op},
                {"args", {{"request", record.request}}}};
     if (!record.path.empty()) event["args"]["path"] = record.path;
+    if (record.algorithm != nullptr) event["args"]["algorithm"] = *record.algorithm;
     if (record.error != nullptr) event["args"]["error"] = *record.error;
     if (record.stream_track != 0) {
       add_slice(event, {record.stream_track, record.start.time}, record.stop.time);
@@ -217,6 +219,7 @@ void Trace::stop(const Activity& activity) {
     record.stream_track = state_->made_up_track(
         activity, fmt::format("{} stream {}", to_string(activity.device), *activity.stream));
   }
+  if (!activity.algorithm.empty()) record.algorithm = state_->keep(activity.algorithm);
   if (activity.error != nullptr) record.error = state_->keep(activity.error->what());
 }
 

@@ -1,6 +1,7 @@
 #include "actors/nodes/kernel_actor.hpp"
 
 #include "actors/nodes/execution.hpp"
+#include "actors/nodes/probe.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 
 namespace troupe::actors {
@@ -24,6 +25,9 @@ void KernelActor::fire(ExecutionUnit& unit) noexcept {
   }
   if (ending.has_value()) ending = frame().is_stopped() ? Payload{.skipped = true} : run_kernel();
   if (WorkPtr work = device_.finish()) note_work(std::move(work));
+  if (frame().inspection() != nullptr && probe() != nullptr) [[unlikely]] {
+    probe()->note_algorithm(call_.algorithm());
+  }
   if (!ending.has_value()) call_.clear();
   unit.note_time(cost);
   unit.charge_wakes_to(*this);

@@ -168,6 +168,7 @@ class Planner {
                                                       ? uploads_->device().accelerator().kernels()
                                                       : kernels::cpu::registry_for(node);
         planned.kernel = registry.build(blueprint, node.op.engine());
+        planned.algorithm = blueprint.algorithm();
       }
       for (const ir::Edge* const input : node.inputs) {
         if (!plan_.keeps_constants) break;

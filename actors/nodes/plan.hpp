@@ -51,6 +51,8 @@ struct PlanNode {
   std::vector<Type> output_types{};
   /// For each input, its constant or null. Empty unless the plan keeps constants.
   std::vector<ir::ConstantPtr> written_constants{};
+  /// As in `NodeInfo`.
+  std::string algorithm{};
 };
 
 /// What a model's graph and all its bodies have in common.

@@ -119,6 +119,11 @@ struct NodeInfo {
   Parameters attributes{};
   /// The one that it asks for.
   Engine engine = Engine::any;
+  /// How a model computes a convolution or a matrix product on this machine's CPU, such as
+  /// "panels". If that is settled only by a request, it says so: "panels-per-call or unpacked,
+  /// depending on open dimensions". Empty for other nodes. It is for people to read, and may
+  /// change.
+  std::string algorithm{};
 };
 
 struct NodeOptions {

@@ -58,6 +58,9 @@ struct Activity {
   std::size_t output_bytes = 0;
   /// Null if it succeeded.
   const Error* error = nullptr;
+  /// What computed a convolution or a matrix product on this machine's CPU, such as "winograd-4x4".
+  /// Empty for any other activity.
+  std::string_view algorithm{};
 };
 
 /// Is told when requests and nodes start and stop, on the threads that run them, so perhaps on

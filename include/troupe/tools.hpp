@@ -49,6 +49,8 @@ class Profile final : public Observer {
     std::chrono::nanoseconds running{};
     /// From when their inputs were ready until they got a thread.
     std::chrono::nanoseconds waiting{};
+    /// Empty except in the rows of `algorithms`.
+    std::string algorithm{};
   };
 
   Profile();
@@ -56,6 +58,8 @@ class Profile final : public Observer {
 
   /// The longest running first.
   std::vector<Row> operators() const;
+  /// The same for each algorithm that has run, under its operator.
+  std::vector<Row> algorithms() const;
   /// The same for whole requests.
   Row requests() const;
 

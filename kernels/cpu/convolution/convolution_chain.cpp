@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kernels/algorithm.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/convolution/panel_convolution.hpp"
 #include "kernels/cpu/epilogue.hpp"
@@ -109,23 +110,28 @@ std::vector<Link> links_of(const Call& call, const ChainFilters& filters) {
 }
 
 /// Small images stay in cache anyway. And where two threads meet, both compute some lines.
-bool pays_to_descend(std::span<const Link> links, int threads) {
+Verdict pays_to_descend(const ops::ConvChain& op, const OperandTypes& operands) {
   constexpr std::int64_t most_cached_floats = 64 << 10;
   constexpr double most_repeated = 0.1;
+  if (!operands.are_static()) return {};
+  const int threads = operands.context.threads.count();
   std::int64_t largest = 0;
   double repeated = 0;
-  for (std::size_t index = 0; index + 1 < links.size(); ++index) {
-    const Shape& between = links[index].convolution.output_shape();
-    if (between.element_count() == 0) return false;
-    largest = std::max(largest, between.element_count());
-    const ir::Geometry& next = links[index + 1].convolution.geometry();
-    repeated += static_cast<double>((threads - 1) *
-                                    std::max<std::int64_t>(next.extent(0) - next.strides[0], 0)) /
-                static_cast<double>(between[0] * between[2]);
+  Shape image = operands.shape(0);
+  for (std::size_t index = 0; index < op.stages.size(); ++index) {
+    const Shape& weights = operands.shape(op.weights_input(index));
+    const ir::Geometry geometry = ir::conv_geometry(op.stages[index].conv, image, weights);
+    if (index > 0) {
+      if (image.element_count() == 0) return false;
+      largest = std::max(largest, image.element_count());
+      const auto shared = std::max<std::int64_t>(geometry.extent(0) - geometry.strides[0], 0);
+      repeated +=
+          static_cast<double>((threads - 1) * shared) / static_cast<double>(image[0] * image[2]);
+    }
+    image = Shape{image[0], weights[0]}.concat(geometry.output);
   }
-  const Link& last = links.back();
   return largest > most_cached_floats && repeated <= most_repeated &&
-         last.convolution.output_shape()[0] * last.height() >= 2L * threads;
+         image[0] * image[2] >= 2L * threads;
 }
 
 void convolve_in_turn(const Context& context, std::span<const Link> links, Tensor x) {
@@ -141,10 +147,9 @@ void convolve_in_turn(const Context& context, std::span<const Link> links, Tenso
   }
 }
 
-Step prepare_chain(const Call& call, const ChainFilters& filters) {
+Step prepare_chain(const Call& call, const ChainFilters& filters, bool descends) {
   const auto& op = call.op<ops::ConvChain>();
   std::vector<Link> links = links_of(call, filters);
-  const bool descends = pays_to_descend(links, call.context().threads.count());
   const Epilogue epilogue = Epilogue::of_images(call, links.back().convolution.output_shape(),
                                                 op.stages.back().activation);
 
@@ -172,13 +177,22 @@ Step prepare_chain(const Call& call, const ChainFilters& filters) {
   };
 }
 
-Kernel build_chain(Blueprint& blueprint) {
-  const auto& op = blueprint.op<ops::ConvChain>();
+template <bool descends>
+Kernel build_links(const ops::ConvChain& op, Blueprint& blueprint) {
   ChainFilters filters;
   for (const ops::FusedConv& stage : op.stages)
     filters.push_back(
         pack_filters(blueprint, op.weights_input(filters.size()), stage.conv.group, false));
-  return [filters](Call& call) { return prepare_chain(call, filters); };
+  return [filters](Call& call) { return prepare_chain(call, filters, descends); };
+}
+
+constexpr auto chain_algorithms = std::to_array<Algorithm<ops::ConvChain>>({
+    {"line-by-line", nullptr, pays_to_descend, build_links<true>},
+    {"layer-by-layer", nullptr, nullptr, build_links<false>},
+});
+
+Kernel build_chain(Blueprint& blueprint) {
+  return build_from(chain_algorithms, blueprint.op<ops::ConvChain>(), blueprint);
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
+// The algorithms of ConvInputGradient and ConvWeightGradient.
+
+#include "kernels/algorithm.hpp"
 #include "kernels/convolving.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/convolution/direct_convolution.hpp"
-#include "kernels/cpu/onednn/weights.hpp"
 #include "kernels/cpu/onednn/window.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/registry.hpp"
@@ -9,132 +11,113 @@
 namespace troupe::kernels::cpu {
 namespace {
 
-/// One of oneDNN's three convolution primitives, with what moves the filters to or from its layout.
-class ConvPrimitive {
- public:
-  /// The tensors give only shapes. It is not usable if oneDNN cannot do it.
-  ConvPrimitive(const Context& context, const ops::Convolving& op, const ConvTensors& outlines,
-                Unknown unknown, bool sums_stops)
-      : context_(&context), unknown_(unknown) {
-    const Shape shape = grouped_filters(outlines.filters.shape(), op.conv.group);
-    const dnnl::primitive_desc described =
-        describe(op, outlines, onednn::any_layout(shape), sums_stops);
-    if (!described) return;
-    primitive_.emplace(context, described);
-    const onednn::Layout plain = onednn::layout_of(shape, row_major(shape));
-    const bool writes = unknown == Unknown::filters;
-    const onednn::Layout packed =
-        writes ? described.diff_weights_desc(0) : described.weights_desc(0);
-    const dnnl::engine& engine = onednn::engine(context);
-    reorder_.emplace(context,
-                     dnnl::reorder::primitive_desc(engine, writes ? packed : plain, engine,
-                                                   writes ? plain : packed, onednn::attributes()));
-    packed_size_ = packed.get_size();
+struct ConvGradient {
+  /// Which of the node's two inputs and its output is which.
+  ConvTensors roles(const Tensor& first, const Tensor& second, const Tensor& output) const {
+    return unknown == Unknown::filters ? ConvTensors::of(op, first, output, second)
+                                       : ConvTensors::of(op, output, second, first);
   }
 
-  bool is_usable() const { return primitive_.has_value(); }
+  ops::Convolving op;
+  Unknown unknown;
+  Engine engine;
+};
+
+/// Whether oneDNN finds the second output, the gradient of the bias. It adds up the stops, which
+/// are `dy` unless the convolution is transposed.
+bool sums_stops(const ConvGradient& gradient, std::size_t output_count) {
+  return output_count > 1 && !gradient.op.is_transposed;
+}
+
+/// One of oneDNN's three convolution primitives, or an empty description if it cannot do it.
+dnnl::primitive_desc describe_gradient(const ConvGradient& gradient, const OperandTypes& operands) {
+  using onednn::dims_of;
+  const ops::Convolving& op = gradient.op;
+  const auto [of_stops, of_covered, of_filters] = gradient.roles(
+      outline(DType::float32, operands.shape(0)), outline(DType::float32, operands.shape(1)),
+      outline(DType::float32, operands.output_shape()));
+  const ir::Geometry geometry =
+      ir::conv_geometry(op, (op.is_transposed ? of_stops : of_covered).shape(), of_filters.shape());
+  const dnnl::engine& engine = onednn::engine(operands.context);
+  const auto stops = onednn::channels_last_layout(of_stops.shape());
+  const auto covered = onednn::channels_last_layout(of_covered.shape());
+  const auto filters = onednn::any_layout(grouped_filters(of_filters.shape(), op.conv.group));
+  const auto sums = sums_stops(gradient, operands.outputs.size())
+                        ? onednn::layout_of({of_stops.shape()[1]}, {1})
+                        : onednn::Layout();
+  const auto strides = dims_of(geometry.strides);
+  const auto gaps = onednn::gaps_of(geometry);
+  const auto before = dims_of(geometry.pad_before);
+  const auto after = dims_of(geometry.pad_after);
+  const dnnl::primitive_attr attributes = onednn::product_attributes(operands.context, false);
+  constexpr auto direct = dnnl::algorithm::convolution_direct;
+
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine, dnnl::prop_kind::forward_training, direct, covered, filters, sums, stops, strides,
+      gaps, before, after, attributes, true);
+  dnnl::primitive_desc best = forward;
+  if (forward && gradient.unknown == Unknown::covered) {
+    best = dnnl::convolution_backward_data::primitive_desc(engine, direct, covered, filters, stops,
+                                                           strides, gaps, before, after, forward,
+                                                           attributes, true);
+  } else if (forward && gradient.unknown == Unknown::filters) {
+    best = dnnl::convolution_backward_weights::primitive_desc(engine, direct, covered, filters,
+                                                              sums, stops, strides, gaps, before,
+                                                              after, forward, attributes, true);
+  }
+  return onednn::safe_for_strides(best, geometry);
+}
+
+bool asks_for_onednn(const ConvGradient& gradient, const Blueprint& /*blueprint*/) {
+  return gradient.engine == Engine::onednn;
+}
+
+Verdict has_primitive(const ConvGradient& gradient, const OperandTypes& operands) {
+  if (!operands.are_static()) return {};
+  return operands.are_float32() && operands.shape(0).element_count() > 0 &&
+         operands.shape(1).element_count() > 0 && describe_gradient(gradient, operands);
+}
+
+/// A primitive, with what moves the filters to or from the layout that it wants.
+class ConvPrimitive {
+ public:
+  ConvPrimitive(const Context& context, const dnnl::primitive_desc& description,
+                const Shape& filters, bool writes_filters)
+      : packed_(writes_filters ? description.diff_weights_desc(0) : description.weights_desc(0)),
+        primitive_(context, description),
+        reorder_(context, writes_filters ? onednn::reorder(context, packed_, plain(filters))
+                                         : onednn::reorder(context, plain(filters), packed_)) {}
 
   /// The filters are contiguous, and the others have their channels last. `sums` may be null.
-  void run(const ConvTensors& tensors, const Tensor& sums) const {
-    if (!primitive_ || !reorder_) return;
-    const BufferRef packed = context_->memory.allocate(packed_size_);
+  void run(const Context& context, const ConvTensors& tensors, Unknown unknown,
+           const void* sums) const {
+    const BufferRef packed = context.memory.allocate(packed_.get_size());
     const void* const stops = data_of(tensors.stops);
     const void* const covered = data_of(tensors.covered);
-    if (unknown_ == Unknown::filters) {
-      primitive_->run({{DNNL_ARG_SRC, covered},
-                       {DNNL_ARG_DIFF_DST, stops},
-                       {DNNL_ARG_DIFF_WEIGHTS, packed->data()},
-                       {DNNL_ARG_DIFF_BIAS, sums ? data_of(sums) : nullptr}});
-      return reorder_->run(
+    if (unknown == Unknown::filters) {
+      primitive_.run({{DNNL_ARG_SRC, covered},
+                      {DNNL_ARG_DIFF_DST, stops},
+                      {DNNL_ARG_DIFF_WEIGHTS, packed->data()},
+                      {DNNL_ARG_DIFF_BIAS, sums}});
+      return reorder_.run(
           {{DNNL_ARG_FROM, packed->data()}, {DNNL_ARG_TO, data_of(tensors.filters)}});
     }
-    reorder_->run({{DNNL_ARG_FROM, data_of(tensors.filters)}, {DNNL_ARG_TO, packed->data()}});
-    const bool is_forward = unknown_ == Unknown::stops;
-    primitive_->run({{is_forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, covered},
-                     {is_forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, stops},
-                     {DNNL_ARG_WEIGHTS, packed->data()}});
+    reorder_.run({{DNNL_ARG_FROM, data_of(tensors.filters)}, {DNNL_ARG_TO, packed->data()}});
+    const bool is_forward = unknown == Unknown::stops;
+    primitive_.run({{is_forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, covered},
+                    {is_forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, stops},
+                    {DNNL_ARG_WEIGHTS, packed->data()}});
   }
 
  private:
-  dnnl::primitive_desc describe(const ops::Convolving& op, const ConvTensors& outlines,
-                                const onednn::Layout& filters, bool sums_stops) const {
-    using onednn::dims_of;
-    const Shape& x = (op.is_transposed ? outlines.stops : outlines.covered).shape();
-    const ir::Geometry geometry = ir::conv_geometry(op, x, outlines.filters.shape());
-    const dnnl::engine& engine = onednn::engine(*context_);
-    const onednn::Layout stops = onednn::channels_last_layout(outlines.stops.shape());
-    const onednn::Layout covered = onednn::channels_last_layout(outlines.covered.shape());
-    const auto sums =
-        sums_stops ? onednn::layout_of({outlines.stops.shape()[1]}, {1}) : onednn::Layout();
-    const auto strides = dims_of(geometry.strides);
-    const auto gaps = onednn::gaps_of(geometry);
-    const auto before = dims_of(geometry.pad_before);
-    const auto after = dims_of(geometry.pad_after);
-    const dnnl::primitive_attr attributes = onednn::product_attributes(*context_, false);
-    constexpr auto direct = dnnl::algorithm::convolution_direct;
-
-    dnnl::convolution_forward::primitive_desc forward(
-        engine, dnnl::prop_kind::forward_training, direct, covered, filters, sums, stops, strides,
-        gaps, before, after, attributes, true);
-    if (!forward || unknown_ == Unknown::stops) return onednn::safe_for_strides(forward, geometry);
-    if (unknown_ == Unknown::covered) {
-      return onednn::safe_for_strides(dnnl::convolution_backward_data::primitive_desc(
-                                          engine, direct, covered, filters, stops, strides, gaps,
-                                          before, after, forward, attributes, true),
-                                      geometry);
-    }
-    return onednn::safe_for_strides(dnnl::convolution_backward_weights::primitive_desc(
-                                        engine, direct, covered, filters, sums, stops, strides,
-                                        gaps, before, after, forward, attributes, true),
-                                    geometry);
+  static onednn::Layout plain(const Shape& shape) {
+    return onednn::layout_of(shape, row_major(shape));
   }
 
-  const Context* context_;
-  Unknown unknown_;
-  std::optional<onednn::Primitive> primitive_;
-  std::optional<onednn::Primitive> reorder_;
-  std::size_t packed_size_ = 0;
+  onednn::Layout packed_;
+  onednn::Primitive primitive_;
+  onednn::Primitive reorder_;
 };
-
-Tensor as_image(const Context& context, const Tensor& tensor) {
-  return in_layout(context, tensor, channels_last(tensor.shape()));
-}
-
-bool can_use_onednn(const Call& call, Engine engine) {
-  return engine == Engine::onednn && call.output_dtype() == DType::float32 &&
-         call.input(0).size() > 0 && call.input(1).size() > 0;
-}
-
-Tensor zeros_in_float64(const Context& context, const Shape& shape) {
-  Tensor zeros = context.allocate(DType::float64, shape);
-  clear(context, zeros);
-  return zeros;
-}
-
-Step prepare_input_gradient(Call& call, Engine engine) {
-  const ops::Convolving& op = call.op<ops::ConvInputGradient>().of;
-  const Tensor x = outline(call.output_dtype(), call.output_shape());
-  if (can_use_onednn(call, engine)) {
-    ConvPrimitive primitive(call.context(), op,
-                            ConvTensors::of(op, x, call.input(1), call.input(0)), input_of(op),
-                            false);
-    if (primitive.is_usable()) {
-      return [&op, primitive = std::move(primitive)](Call& each) {
-        const Context& context = each.context();
-        primitive.run(
-            ConvTensors::of(op, each.output(0, channels_last(each.output_shape())),
-                            contiguous(context, each.input(1)), as_image(context, each.input(0))),
-            {});
-      };
-    }
-  }
-  return [&op](Call& each) {
-    const Tensor dx = zeros_in_float64(each.context(), each.output_shape());
-    convolve_directly(each.context(), op, ConvTensors::of(op, dx, each.input(1), each.input(0)),
-                      input_of(op));
-    each.set_output(0, dx);
-  };
-}
 
 void find_bias_gradient(Call& call) {
   const Tensor& dy = call.input(1);
@@ -143,39 +126,57 @@ void find_bias_gradient(Call& call) {
   call.set_output(1, reshaped(call.context(), sums, {dy.shape()[1]}));
 }
 
-Step prepare_weight_gradient(Call& call, Engine engine) {
-  const ops::Convolving& op = call.op<ops::ConvWeightGradient>().of;
-  const bool has_bias = call.output_count() > 1;
-  const Tensor filters = outline(call.output_dtype(), call.output_shape());
-  if (can_use_onednn(call, engine)) {
-    const bool fuses = has_bias && !op.is_transposed;
-    ConvPrimitive primitive(call.context(), op,
-                            ConvTensors::of(op, call.input(0), filters, call.input(1)),
-                            Unknown::filters, fuses);
-    if (primitive.is_usable()) {
-      return [&op, has_bias, fuses, primitive = std::move(primitive)](Call& each) {
-        const Context& context = each.context();
-        primitive.run(ConvTensors::of(op, as_image(context, each.input(0)), each.output(),
-                                      as_image(context, each.input(1))),
-                      fuses ? each.output(1) : Tensor());
-        if (has_bias && !fuses) find_bias_gradient(each);
-      };
-    }
-  }
-  return [&op, has_bias](Call& each) {
-    const Tensor dw = zeros_in_float64(each.context(), each.output_shape());
-    convolve_directly(each.context(), op, ConvTensors::of(op, each.input(0), dw, each.input(1)),
-                      Unknown::filters);
-    each.set_output(0, dw);
-    if (has_bias) find_bias_gradient(each);
+Step prepare_gradient_on_onednn(const ConvGradient& gradient, const Call& call) {
+  const bool of_filters = gradient.unknown == Unknown::filters;
+  const Shape& filters = of_filters ? call.output_shape() : call.input(1).shape();
+  const ConvPrimitive primitive(call.context(), describe_gradient(gradient, OperandTypes::of(call)),
+                                grouped_filters(filters, gradient.op.conv.group), of_filters);
+  return [&gradient, of_filters, primitive](Call& each) {
+    const Context& context = each.context();
+    const auto image = [&](std::size_t input) {
+      return in_layout(context, each.input(input), channels_last(each.input(input).shape()));
+    };
+    const ConvTensors tensors =
+        of_filters ? gradient.roles(image(0), image(1), each.output())
+                   : gradient.roles(image(0), contiguous(context, each.input(1)),
+                                    each.output(0, channels_last(each.output_shape())));
+    const bool sums = sums_stops(gradient, each.output_count());
+    primitive.run(context, tensors, gradient.unknown, sums ? data_of(each.output(1)) : nullptr);
+    if (each.output_count() > 1 && !sums) find_bias_gradient(each);
   };
+}
+
+Step prepare_reference_gradient(const ConvGradient& gradient, const Call& /*call*/) {
+  return [&gradient](Call& call) {
+    const Tensor sums = call.context().allocate(DType::float64, call.output_shape());
+    clear(call.context(), sums);
+    convolve_directly(call.context(), gradient.op,
+                      gradient.roles(call.input(0), call.input(1), sums), gradient.unknown);
+    call.set_output(0, sums);
+    if (call.output_count() > 1) find_bias_gradient(call);
+  };
+}
+
+constexpr auto gradient_algorithms = std::to_array<Algorithm<ConvGradient>>({
+    {"onednn-per-call", asks_for_onednn, has_primitive, only_prepared<prepare_gradient_on_onednn>},
+    {"reference", nullptr, nullptr, only_prepared<prepare_reference_gradient>},
+});
+
+Kernel build_input_gradient(Blueprint& blueprint, Engine engine) {
+  const ops::Convolving& op = blueprint.op<ops::ConvInputGradient>().of;
+  return build_from(gradient_algorithms, {op, input_of(op), engine}, blueprint);
+}
+
+Kernel build_weight_gradient(Blueprint& blueprint, Engine engine) {
+  const ops::Convolving& op = blueprint.op<ops::ConvWeightGradient>().of;
+  return build_from(gradient_algorithms, {op, Unknown::filters, engine}, blueprint);
 }
 
 }  // namespace
 
 void add_convolution_gradient_kernels(KernelRegistry& registry) {
-  add_for_engines<ops::ConvInputGradient>(registry, prepare_input_gradient, {Engine::onednn});
-  add_for_engines<ops::ConvWeightGradient>(registry, prepare_weight_gradient, {Engine::onednn});
+  add_for_engines<ops::ConvInputGradient>(registry, build_input_gradient, {Engine::onednn});
+  add_for_engines<ops::ConvWeightGradient>(registry, build_weight_gradient, {Engine::onednn});
 }
 
 }  // namespace troupe::kernels::cpu

@@ -8,10 +8,6 @@
 namespace troupe::kernels::cpu {
 namespace {
 
-bool is_depthwise(const Shape& weights, std::int64_t groups) {
-  return groups > 1 && weights[0] == groups && weights[1] == 1;
-}
-
 /// As [group, tap and channel, filter], or [tap, filter] if it is depthwise.
 Tensor filters_as_matrices(const Context& context, const Tensor& weights, std::int64_t groups) {
   const Shape& shape = weights.shape();
@@ -27,21 +23,22 @@ constexpr std::int64_t ample_channels = 64;
 
 }  // namespace
 
-std::shared_ptr<const PanelMatrix> pack_filters(Blueprint& blueprint, std::size_t input,
-                                                std::int64_t groups, bool may_pair) {
-  const ir::Edge* const weights = blueprint.input(input);
-  if (weights == nullptr || !weights->constant || weights->type.dtype != DType::float32)
-    return nullptr;
-  const Shape& shape = weights->constant->shape();
+bool is_depthwise(const Shape& weights, std::int64_t groups) {
+  return groups > 1 && weights[0] == groups && weights[1] == 1;
+}
+
+bool can_pack_filters(const Blueprint& blueprint, std::int64_t groups) {
+  const Shape* const shape = blueprint.packable_shape(1);
   // Where the input's rank is open, nothing has checked the attributes yet.
-  if (shape.rank() < 3 || shape.rank() > 4 || shape.element_count() == 0 || groups < 1 ||
-      shape[0] % groups != 0) {
-    return nullptr;
-  }
-  if (groups > 1 && !is_depthwise(shape, groups) && shape[0] / groups < simd::vector_width())
-    return nullptr;
+  if (shape == nullptr || shape->rank() < 3 || shape->rank() > 4 || groups < 1) return false;
+  const auto [filters, left_over] = std::div((*shape)[0], groups);
+  return left_over == 0 &&
+         (groups == 1 || is_depthwise(*shape, groups) || filters >= simd::vector_width());
+}
+
+std::shared_ptr<const PanelMatrix> pack_filters(Blueprint& blueprint, std::size_t input,
+                                                std::int64_t groups, bool pairs) {
   const Context& context = blueprint.context();
-  const bool pairs = may_pair && shape[1] % 2 == 0;
   return blueprint.absorb_shared<PanelMatrix>(
       input, fmt::format("filters in {} groups{}", groups, pairs ? ", paired" : ""),
       [&](const Tensor& given) {
@@ -102,10 +99,8 @@ void PanelConvolution::multiply(simd::Rows rows, Interval strips,
   }
 }
 
-Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op) {
-  const auto filters = pack_filters(blueprint, 1, op.conv.group, wants_pairs(blueprint.context()));
-  if (!filters) return nullptr;
-  return [op, filters](Call& call) -> Step {
+Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op, bool pairs) {
+  return [op, filters = pack_filters(blueprint, 1, op.conv.group, pairs)](Call& call) -> Step {
     const Shape& input = call.input(0).shape();
     const PanelConvolution convolution(op.conv, input, call.input(1).shape(), *filters);
     return [convolution, from = channels_last(input),

@@ -8,11 +8,16 @@
 
 namespace troupe::kernels::cpu {
 
-/// Absorbs the weights at `input`. Null for any that are not such, and for groups that are too
-/// narrow to fill a vector, unless the convolution is depthwise.
-/// With `may_pair`, they may be rounded to bfloat16.
+/// Whether each channel is filtered alone, by one filter.
+bool is_depthwise(const Shape& weights, std::int64_t groups);
+
+/// False for other weights, and for groups that are too narrow to fill a vector, unless the
+/// convolution is depthwise.
+bool can_pack_filters(const Blueprint& blueprint, std::int64_t groups);
+/// Absorbs the weights at `input`. With `pairs`, for which the channels of a group must be even,
+/// they are rounded to bfloat16.
 std::shared_ptr<const PanelMatrix> pack_filters(Blueprint& blueprint, std::size_t input,
-                                                std::int64_t groups, bool may_pair);
+                                                std::int64_t groups, bool pairs);
 
 /// A convolution of images of one shape, with their channels last. The filters must outlast it.
 class PanelConvolution {
@@ -46,7 +51,6 @@ class PanelConvolution {
   Extents extents_;
 };
 
-/// Null if the filters cannot be packed.
-Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op);
+Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op, bool pairs);
 
 }  // namespace troupe::kernels::cpu

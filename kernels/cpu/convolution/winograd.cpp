@@ -129,20 +129,17 @@ Step prepare_winograd(const Call& call, const ops::FusedConv& op, WinogradFilter
 
 }  // namespace
 
-Kernel build_winograd(Blueprint& blueprint, const ops::FusedConv& op) {
-  const ir::Edge* const weights = blueprint.input(1);
+std::int64_t winograd_tile(const Blueprint& blueprint, const ops::Conv& op) {
+  const Shape* const weights = blueprint.packable_shape(1);
+  if (weights == nullptr || weights->rank() != 4 || weights->slice(2) != Shape{3, 3}) return 0;
   const auto is_one = [](std::int64_t each) { return each == 1; };
-  if (weights == nullptr || !weights->constant || weights->type.dtype != DType::float32 ||
-      op.conv.group != 1 || !std::ranges::all_of(op.conv.window.strides, is_one) ||
-      !std::ranges::all_of(op.conv.window.dilations, is_one)) {
-    return nullptr;
-  }
-  const Shape& shape = weights->constant->shape();
+  const bool is_dense = op.group == 1 && std::ranges::all_of(op.window.strides, is_one) &&
+                        std::ranges::all_of(op.window.dilations, is_one);
   const std::optional<Shape>& output = blueprint.node().outputs[0]->type.shape;
-  if (shape.rank() != 4 || shape.slice(2) != Shape{3, 3} || (output && output->rank() != 4))
-    return nullptr;
-  const std::int64_t tile = tile_for(shape, output);
-  if (tile == 0) return nullptr;
+  return is_dense && (!output || output->rank() == 4) ? tile_for(*weights, output) : 0;
+}
+
+Kernel build_winograd(Blueprint& blueprint, const ops::FusedConv& op, std::int64_t tile) {
   const auto filters = blueprint.absorb_shared<WinogradFilters>(
       1, fmt::format("filters for tiles of {}", tile), [&](const Tensor& given) {
         return std::make_shared<WinogradFilters>(blueprint.context(), given, tile);

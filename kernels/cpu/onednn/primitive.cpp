@@ -98,6 +98,11 @@ void append_activation(dnnl::post_ops& steps, const ops::Activation& activation)
   }
 }
 
+dnnl::reorder::primitive_desc reorder(const Context& context, const Layout& from,
+                                      const Layout& to) {
+  return {engine(context), from, engine(context), to, attributes()};
+}
+
 bool has_instructions(dnnl::cpu_isa wanted) {
   // Each set has the bits of those that it includes.
   static const auto usable = static_cast<unsigned>(dnnl::get_effective_cpu_isa());

@@ -36,6 +36,9 @@ dnnl::primitive_attr product_attributes(const Context& context, bool accumulates
 /// oneDNN's activations turn NaN into numbers, so this is only for a product that ends in bytes.
 void append_activation(dnnl::post_ops& steps, const ops::Activation& activation);
 
+/// A copy from one layout to another.
+dnnl::reorder::primitive_desc reorder(const Context& context, const Layout& from, const Layout& to);
+
 /// Whether oneDNN may use all of that instruction set here.
 bool has_instructions(dnnl::cpu_isa wanted);
 

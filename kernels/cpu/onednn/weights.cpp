@@ -7,9 +7,8 @@ namespace troupe::kernels::cpu::onednn {
 Packed Packed::from(const Context& context, BufferPool& pool, const void* data, const Layout& from,
                     const Layout& to) {
   Packed packed{to, pool.allocate(to.get_size())};
-  const dnnl::reorder::primitive_desc reorder(engine(context), from, engine(context), to,
-                                              attributes());
-  Primitive(context, reorder).run({{DNNL_ARG_FROM, data}, {DNNL_ARG_TO, packed.buffer->data()}});
+  Primitive(context, reorder(context, from, to))
+      .run({{DNNL_ARG_FROM, data}, {DNNL_ARG_TO, packed.buffer->data()}});
   return packed;
 }
 

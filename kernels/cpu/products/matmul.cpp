@@ -1,3 +1,5 @@
+// The algorithms of MatMul, FusedMatMul and Gemm.
+
 #include "graph/ops/math/products.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/epilogue.hpp"
@@ -12,12 +14,20 @@
 namespace troupe::kernels::cpu {
 namespace {
 
+struct MatrixProduct {
+  ops::FusedMatMul op;
+  /// Whether the weights can be packed once, and the product can do the rest of the node's work.
+  bool is_layer;
+  /// What its engine would do with large weights.
+  Packing packing;
+};
+
 Tensor flipped(const Tensor& matrix, bool flip) {
   return flip ? transposed(matrix, {1, 0}) : matrix;
 }
 
-Step prepare_unpacked(const ops::FusedMatMul& op, Engine engine) {
-  return [op, multiply = Multiplier(engine)](Call& call) mutable {
+Step prepare_matmul(const ops::FusedMatMul& op, Packing packing) {
+  return [op, multiply = Multiplier(packing)](Call& call) mutable {
     Tensor product =
         multiply(call.context(), call.input(0), flipped(call.input(1), op.weights_transposed));
     if (call.has(bias_input)) {
@@ -28,8 +38,8 @@ Step prepare_unpacked(const ops::FusedMatMul& op, Engine engine) {
   };
 }
 
-Step prepare_gemm(Engine engine) {
-  return [multiply = Multiplier(engine)](Call& call) mutable {
+Step prepare_gemm(Packing packing) {
+  return [multiply = Multiplier(packing)](Call& call) mutable {
     const auto& op = call.op<ops::Gemm>();
     const Arithmetic math(call.context());
     const auto scaled = [&](Tensor x, float factor) {
@@ -75,61 +85,89 @@ Step prepare_packed(const Call& call, onednn::PackedMatrix& weights,
   };
 }
 
-bool can_pack(const ir::Edge* weights, Engine engine) {
-  return engine != Engine::native && weights != nullptr && weights->constant &&
-         weights->type.dtype == DType::float32 && weights->constant->shape().rank() == 2 &&
-         weights->constant->shape().element_count() > 0;
-}
-
-template <class Packed, class... Options>
-Kernel build_packed(Blueprint& blueprint, const ops::FusedMatMul& op, std::string_view form,
-                    Options... options) {
+template <class Packed, bool... pairs>
+Kernel packed_once(const MatrixProduct& product, Blueprint& blueprint) {
+  const ops::FusedMatMul& op = product.op;
   const auto weights = blueprint.absorb_shared<Packed>(
-      1, fmt::format("{}{}", form, op.weights_transposed ? ", transposed" : ""),
+      1, fmt::format("{}{}", typeid(Packed).name(), op.weights_transposed ? ", transposed" : ""),
       [&](const Tensor& matrix) {
         return std::make_shared<Packed>(blueprint.context(), flipped(matrix, op.weights_transposed),
-                                        options...);
+                                        pairs...);
       });
   return [weights, op](Call& call) { return prepare_packed(call, *weights, op.activation); };
 }
 
-Kernel build_product(Blueprint& blueprint, const ops::FusedMatMul& op, Engine engine) {
-  if (!can_pack(blueprint.input(1), engine)) {
-    return [op, engine](Call& /*call*/) { return prepare_unpacked(op, engine); };
-  }
-  if (engine == Engine::onednn || onednn::is_faster_reduced(blueprint.context()))
-    return build_packed<onednn::PackedMatrix>(blueprint, op, "oneDNN's matrix");
-  const std::int64_t depth = blueprint.input(1)->constant->shape()[op.weights_transposed ? 1 : 0];
-  return build_packed<PanelMatrix>(blueprint, op, "panels",
-                                   wants_pairs(blueprint.context()) && depth % 2 == 0);
+template <Packing packing>
+Kernel packed_per_call(const MatrixProduct& product, Blueprint& blueprint) {
+  return [op = product.op, is_gemm = blueprint.node().op.is<ops::Gemm>()](Call& /*call*/) {
+    return is_gemm ? prepare_gemm(packing) : prepare_matmul(op, packing);
+  };
 }
 
+template <Packing packing>
+bool prefers(const MatrixProduct& product, const Blueprint& /*blueprint*/) {
+  return product.packing == packing;
+}
+
+template <Packing packing>
+bool is_layer_on(const MatrixProduct& product, const Blueprint& /*blueprint*/) {
+  return product.is_layer && product.packing == packing;
+}
+
+bool is_layer_of_pairs(const MatrixProduct& product, const Blueprint& blueprint) {
+  return is_layer_on<Packing::panels>(product, blueprint) && wants_pairs(blueprint.context()) &&
+         (*blueprint.packable_shape(1))[product.op.weights_transposed ? 1 : 0] % 2 == 0;
+}
+
+Verdict is_large(const MatrixProduct& /*product*/, const OperandTypes& operands) {
+  return operands.are_float32() ? pays_to_pack(operands.shape(0), operands.shape(1)) : false;
+}
+
+constexpr auto product_algorithms = std::to_array<Algorithm<MatrixProduct>>({
+    {"onednn", is_layer_on<Packing::onednn>, nullptr, packed_once<onednn::PackedMatrix>},
+    {"panels-bf16", is_layer_of_pairs, nullptr, packed_once<PanelMatrix, true>},
+    {"panels", is_layer_on<Packing::panels>, nullptr, packed_once<PanelMatrix, false>},
+    {"onednn-per-call", prefers<Packing::onednn>, is_large, packed_per_call<Packing::onednn>},
+    {"panels-per-call", prefers<Packing::panels>, is_large, packed_per_call<Packing::panels>},
+    {"unpacked", nullptr, nullptr, packed_per_call<Packing::none>},
+});
+
+const Shape* packable_matrix(const Blueprint& blueprint) {
+  const Shape* const weights = blueprint.packable_shape(1);
+  return weights != nullptr && weights->rank() == 2 ? weights : nullptr;
+}
+
+template <class Op>
 Kernel build_matmul(Blueprint& blueprint, Engine engine) {
-  return build_product(blueprint, {}, engine);
+  MatrixProduct product{
+      {}, packable_matrix(blueprint) != nullptr, packing_for(engine, blueprint.context())};
+  if constexpr (std::is_same_v<Op, ops::FusedMatMul>) product.op = blueprint.op<Op>();
+  return build_from(product_algorithms, product, blueprint);
 }
 
-Kernel build_fused_matmul(Blueprint& blueprint, Engine engine) {
-  return build_product(blueprint, blueprint.op<ops::FusedMatMul>(), engine);
+/// Whether a Gemm only multiplies by constant weights, and adds a bias for each column.
+bool is_plain_layer(const ops::Gemm& op, const Blueprint& blueprint) {
+  const Shape* const weights = packable_matrix(blueprint);
+  if (weights == nullptr || op.alpha != 1 || op.trans_a) return false;
+  const ir::Edge* const bias = blueprint.input(2);
+  const std::int64_t columns = (*weights)[op.trans_b ? 0 : 1];
+  return bias == nullptr || (op.beta == 1 && (bias->type.shape == Shape{columns} ||
+                                              bias->type.shape == Shape{1, columns}));
 }
 
 Kernel build_gemm(Blueprint& blueprint, Engine engine) {
-  const auto general = [engine](Call& /*call*/) { return prepare_gemm(engine); };
   const auto& op = blueprint.op<ops::Gemm>();
-  if (!can_pack(blueprint.input(1), engine) || op.alpha != 1 || op.trans_a) return general;
-  const ir::Edge* const bias = blueprint.input(2);
-  const std::int64_t columns = blueprint.input(1)->constant->shape()[op.trans_b ? 0 : 1];
-  const bool is_layer =
-      bias == nullptr || (op.beta == 1 && (bias->type.shape == Shape{columns} ||
-                                           bias->type.shape == Shape{1, columns}));
-  if (!is_layer) return general;
-  return build_product(blueprint, {op.trans_b}, engine);
+  const MatrixProduct product{
+      {op.trans_b}, is_plain_layer(op, blueprint), packing_for(engine, blueprint.context())};
+  return build_from(product_algorithms, product, blueprint);
 }
 
 }  // namespace
 
 void add_matmul_kernels(KernelRegistry& registry) {
-  add_for_engines<ops::MatMul>(registry, build_matmul, {Engine::simd, Engine::onednn});
-  add_for_engines<ops::FusedMatMul>(registry, build_fused_matmul, {Engine::simd, Engine::onednn});
+  add_for_engines<ops::MatMul>(registry, build_matmul<ops::MatMul>, {Engine::simd, Engine::onednn});
+  add_for_engines<ops::FusedMatMul>(registry, build_matmul<ops::FusedMatMul>,
+                                    {Engine::simd, Engine::onednn});
   add_for_engines<ops::Gemm>(registry, build_gemm, {Engine::simd, Engine::onednn});
 }
 

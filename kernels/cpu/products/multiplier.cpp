@@ -70,6 +70,25 @@ void by_matrix(const Context& context, const Tensor& a, const Tensor& b, const T
 
 }  // namespace
 
+Packing packing_for(Engine engine, const Context& context) {
+  if (engine == Engine::native) return Packing::none;
+  return engine == Engine::onednn || onednn::is_faster_reduced(context) ? Packing::onednn
+                                                                        : Packing::panels;
+}
+
+Verdict pays_to_pack(const Shape& a, const Shape& b) {
+  const Shape matrix = b.slice(std::max<std::size_t>(b.rank(), 2) - 2);
+  if (!matrix.is_static()) return {};
+  if (matrix.element_count() <= most_small_elements) return false;
+  if (b.rank() > 2) {
+    // Such as a new token's query against a cache of keys, whose shape is new at every step.
+    const std::int64_t rows = a.rank() > 1 ? a[a.rank() - 2] : 1;
+    if (rows == dynamic) return {};
+    if (rows <= most_skinny_rows) return false;
+  }
+  return true;
+}
+
 Tensor Multiplier::operator()(const Context& context, Tensor a, Tensor b) {
   const Shape shape = ir::matmul_shape(a.shape(), b.shape());
   Tensor c = context.allocate(a.dtype(), shape);
@@ -79,17 +98,11 @@ Tensor Multiplier::operator()(const Context& context, Tensor a, Tensor b) {
   } else if (a.rank() == 1) {
     a = reshaped(context, a, {1, a.size()});
   }
-  const Shape stack = ir::matmul_shape(a.shape(), b.shape());
-  const bool large = b.shape().slice(b.rank() - 2).element_count() > most_small_elements;
-  // Such as a new token's query against a cache of keys, whose shape is new at every step.
-  const bool skinny = b.rank() > 2 && stack[stack.rank() - 2] <= most_skinny_rows;
-  if (engine_ == Engine::native || !large || skinny || c.size() == 0 ||
-      c.dtype() != DType::float32) {
-    by_matrix(context, a, contiguous(context, b), c.reshape(stack));
-  } else if (engine_ == Engine::onednn || onednn::is_faster_reduced(context)) {
-    with_onednn(context, a, b, c.reshape(stack));
-  } else {
-    multiply_stacks(context, a, b, c.reshape(stack));
+  const Tensor stack = c.reshape(ir::matmul_shape(a.shape(), b.shape()));
+  switch (c.size() == 0 ? Packing::none : packing_) {
+    case Packing::none: by_matrix(context, a, contiguous(context, b), stack); break;
+    case Packing::panels: multiply_stacks(context, a, b, stack); break;
+    case Packing::onednn: with_onednn(context, a, b, stack); break;
   }
   return c;
 }

@@ -1,6 +1,7 @@
 // Products of bytes, on oneDNN. A matrix product runs as a pointwise convolution, which has
 // kernels for packed weights on every instruction set.
 
+#include "kernels/algorithm.hpp"
 #include "kernels/convolving.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/epilogue.hpp"
@@ -13,15 +14,22 @@ namespace {
 
 using onednn::Element;
 
+class BytePackings;
+
 struct ByteProduct {
   ops::Conv conv;
   ops::Activation activation;
   bool is_matmul;
+  bool has_x_zero = false;
+  std::shared_ptr<BytePackings> weights{};
 };
 
 /// oneDNN's int8 kernels give wrong sums, or crash, if a window is larger than the image or can lie
 /// wholly in the padding.
-bool has_unsafe_padding(const ir::Geometry& geometry, const Shape& input) {
+Verdict has_unsafe_padding(const ByteProduct& op, const OperandTypes& operands) {
+  const Shape& input = operands.shape(0);
+  if (!input.slice(2).is_static()) return {};
+  const ir::Geometry geometry = ir::conv_geometry(op.conv, input, operands.shape(1));
   for (std::size_t axis = 0; axis < geometry.kernel.rank(); ++axis) {
     const std::int64_t extent = geometry.extent(axis);
     if (input[axis + 2] < extent ||
@@ -33,7 +41,8 @@ bool has_unsafe_padding(const ir::Geometry& geometry, const Shape& input) {
 
 /// One call's product as oneDNN sees it, with the channels last.
 struct BytePlan {
-  BytePlan(const Call& call, const ByteProduct& op) {
+  /// With `pads`, it reads a copy of the input that has the padding in it.
+  BytePlan(const Call& call, const ByteProduct& op, bool pads) {
     const Shape& x = call.input(0).shape();
     const Shape& w = call.input(1).shape();
     input = op.is_matmul ? Shape{1, w[1], call.input(0).size() / w[1]} : x;
@@ -41,7 +50,7 @@ struct BytePlan {
     output = Shape{input[0], w[0]}.concat(geometry.output);
     product = op.is_matmul ? x.slice(0, x.rank() - 1).concat({w[0]}) : output;
     from = op.is_matmul ? row_major(x) : channels_last(x);
-    if (!has_unsafe_padding(geometry, input)) return;
+    if (!pads) return;
     const Shape none = Shape::filled(geometry.kernel.rank(), 0);
     for (std::size_t axis = 0; axis < none.rank(); ++axis)
       input[axis + 2] += geometry.pad_before[axis] + geometry.pad_after[axis];
@@ -170,14 +179,14 @@ class BytePackings {
 
 class ByteStep {
  public:
-  ByteStep(const Call& call, const ByteProduct& op, BytePackings& weights, bool has_x_zero)
-      : plan_(call, op),
+  ByteStep(const Call& call, const ByteProduct& op, bool pads)
+      : plan_(call, op, pads),
         epilogue_((op.is_matmul ? Epilogue::of_matrices : Epilogue::of_images)(
             call, plan_.product, call.has(y_scale_input) ? ops::Activation{} : op.activation)),
-        has_x_zero_(has_x_zero),
-        description_(describe_bytes(call, op, plan_, epilogue_, has_x_zero)),
+        has_x_zero_(op.has_x_zero),
+        description_(describe_bytes(call, op, plan_, epilogue_, op.has_x_zero)),
         primitive_(call.context(), description_),
-        weights_(weights.in(
+        weights_(op.weights->in(
             call.context(), description_.weights_desc(0),
             [&] { return describe_bytes(call, op, plan_, epilogue_, false).weights_desc(0); })),
         scales_(onednn::layout_of({call.input(scale_input).size()}, {1})) {}
@@ -212,13 +221,25 @@ class ByteStep {
   onednn::Layout one_integer_ = onednn::layout_of({1}, {1}, Element::s32);
 };
 
-Kernel build_byte_product(Blueprint& blueprint, const ByteProduct& op) {
+template <bool pads>
+Step prepare_bytes(const ByteProduct& op, const Call& call) {
+  return ByteStep(call, op, pads);
+}
+
+bool has_window(const ByteProduct& op, const Blueprint& /*blueprint*/) { return !op.is_matmul; }
+
+constexpr auto byte_algorithms = std::to_array<Algorithm<ByteProduct>>({
+    {"onednn-int8-padded", has_window, has_unsafe_padding, only_prepared<prepare_bytes<true>>},
+    {"onednn-int8", nullptr, nullptr, only_prepared<prepare_bytes<false>>},
+});
+
+Kernel build_byte_product(Blueprint& blueprint, ByteProduct op) {
   const Tensor given = blueprint.absorb(1);
-  const auto weights = std::make_shared<BytePackings>(given, byte_filters(op, given.shape()));
+  op.weights = std::make_shared<BytePackings>(given, byte_filters(op, given.shape()));
   const ir::Edge* const zero = blueprint.input(x_zero_input);
-  const bool has_x_zero =
+  op.has_x_zero =
       zero != nullptr && (!zero->constant || *data_of<std::uint8_t>(zero->constant->load()) != 0);
-  return [=](Call& call) { return ByteStep(call, op, *weights, has_x_zero); };
+  return build_from(byte_algorithms, op, blueprint);
 }
 
 }  // namespace

@@ -55,8 +55,8 @@ std::vector<Rows> rows_of(const Layer& layer) {
 /// `x @ rows`, prepared for a number of rows of `x`.
 class Projection {
  public:
-  Projection(Rows rows, std::int64_t count, Engine engine)
-      : rows_(std::move(rows)), count_(count), multiply_(engine) {}
+  Projection(Rows rows, std::int64_t count, Packing packing)
+      : rows_(std::move(rows)), count_(count), multiply_(packing) {}
 
   /// Call before the steps of a request, and with null after them.
   void bind(const Call* call, std::int64_t hidden) {
@@ -236,8 +236,14 @@ Step prepare(const Call& call, const Layer& layer, const std::vector<Rows>& weig
   const Shape& input = call.input(x).shape();
   std::vector<Projection> projections;
   for (const Rows& rows : weights) {
-    projections.emplace_back(
-        rows, rows.input == w ? input[0] * input[1] : input[layer.op.layout ? 0 : 1], engine);
+    const std::int64_t count =
+        rows.input == w ? input[0] * input[1] : input[layer.op.layout ? 0 : 1];
+    const std::int64_t depth = call.input(rows.input).shape().back();
+    const std::int64_t columns = rows.gates * call.input(r).shape().back();
+    const bool packs = call.input(x).dtype() == DType::float32 &&
+                       pays_to_pack({count, depth}, {depth, columns}) == true;
+    projections.emplace_back(rows, count,
+                             packs ? packing_for(engine, call.context()) : Packing::none);
   }
   return [layer, projections,
           activations = ir::activations_of(layer.op, layer.gates)](Call& each) mutable {
@@ -261,14 +267,10 @@ Step prepare(const Call& call, const Layer& layer, const std::vector<Rows>& weig
 
 /// Packs all the rows of W, or of R, if it is a constant that has the shape it should.
 void pack(Blueprint& blueprint, const Layer& layer, std::size_t input, std::vector<Rows>& weights) {
-  const ir::Edge* const edge = blueprint.input(input);
-  if (edge == nullptr || !edge->constant) return;
-  const Shape& shape = edge->constant->shape();
-  if (shape.rank() != 3 || shape[0] != ir::direction_count(layer.op) ||
-      shape[1] % layer.gates != 0 || shape.element_count() == 0 ||
-      edge->type.dtype != DType::float32) {
+  if (blueprint.packable_shape(input) == nullptr) return;
+  const Shape& shape = *blueprint.packable_shape(input);
+  if (shape.rank() != 3 || shape[0] != ir::direction_count(layer.op) || shape[1] % layer.gates != 0)
     return;
-  }
   for (Rows& rows : weights) {
     if (rows.input != input) continue;
     const std::string form = fmt::format("gates {} to {} of {}, direction {}", rows.first_gate,
