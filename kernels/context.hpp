@@ -37,6 +37,13 @@ struct Context {
   /// `cost` is the work in one item, where adding two elements is 1.
   void for_ranges(std::int64_t count, std::int64_t cost,
                   FunctionRef<void(std::int64_t, std::int64_t)> body) const;
+  /// The same, but it calls `body(item)` for each item.
+  template <class Body>
+  void for_each(std::int64_t count, std::int64_t cost, const Body& body) const {
+    for_ranges(count, cost, [&](std::int64_t first, std::int64_t last) {
+      for (std::int64_t item = first; item < last; ++item) body(item);
+    });
+  }
 };
 
 }  // namespace troupe::kernels

@@ -62,19 +62,15 @@ void sum_in_stretches(const Context& context, const float* terms, const Summatio
   const Tensor room =
       stretches > 1 ? context.allocate(DType::float32, {outer, stretches, inner}) : Tensor();
   float* const partial = room ? data_of<float>(room) : sums;
-  context.for_ranges(
-      outer * stretches, summed / stretches * inner / 2 + 1,
-      [&](std::int64_t first, std::int64_t last) {
-        for (std::int64_t index = first; index < last; ++index) {
-          const std::int64_t top = index % stretches * longest;
-          const float* const from = terms + (index / stretches * sum.summed + top) * sum.inner;
-          const std::int64_t count = std::min(longest, sum.summed - top);
-          if (sum.inner == 1)
-            partial[index] = simd::sum(from, count);
-          else
-            simd::add_up({from, sum.inner, count, sum.inner}, partial + index * sum.inner);
-        }
-      });
+  context.for_each(outer * stretches, summed / stretches * inner / 2 + 1, [&](std::int64_t index) {
+    const std::int64_t top = index % stretches * longest;
+    const float* const from = terms + (index / stretches * sum.summed + top) * sum.inner;
+    const std::int64_t count = std::min(longest, sum.summed - top);
+    if (sum.inner == 1)
+      partial[index] = simd::sum(from, count);
+    else
+      simd::add_up({from, sum.inner, count, sum.inner}, partial + index * sum.inner);
+  });
   if (room) sum_in_stretches(context, partial, {outer, stretches, inner}, sums);
 }
 

@@ -82,11 +82,11 @@ Verdict has_primitive(const ConvGradient& gradient, const OperandTypes& operands
 class ConvPrimitive {
  public:
   ConvPrimitive(const Context& context, const dnnl::primitive_desc& description,
-                const Shape& filters, bool writes_filters)
+                const onednn::Layout& plain, bool writes_filters)
       : packed_(writes_filters ? description.diff_weights_desc(0) : description.weights_desc(0)),
         primitive_(context, description),
-        reorder_(context, writes_filters ? onednn::reorder(context, packed_, plain(filters))
-                                         : onednn::reorder(context, plain(filters), packed_)) {}
+        reorder_(context, writes_filters ? onednn::reorder(context, packed_, plain)
+                                         : onednn::reorder(context, plain, packed_)) {}
 
   /// The filters are contiguous, and the others have their channels last. `sums` may be null.
   void run(const Context& context, const ConvTensors& tensors, Unknown unknown,
@@ -110,10 +110,6 @@ class ConvPrimitive {
   }
 
  private:
-  static onednn::Layout plain(const Shape& shape) {
-    return onednn::layout_of(shape, row_major(shape));
-  }
-
   onednn::Layout packed_;
   onednn::Primitive primitive_;
   onednn::Primitive reorder_;
@@ -129,8 +125,9 @@ void find_bias_gradient(Call& call) {
 Step prepare_gradient_on_onednn(const ConvGradient& gradient, const Call& call) {
   const bool of_filters = gradient.unknown == Unknown::filters;
   const Shape& filters = of_filters ? call.output_shape() : call.input(1).shape();
+  const auto plain = onednn::contiguous_layout(grouped_filters(filters, gradient.op.conv.group));
   const ConvPrimitive primitive(call.context(), describe_gradient(gradient, OperandTypes::of(call)),
-                                grouped_filters(filters, gradient.op.conv.group), of_filters);
+                                plain, of_filters);
   return [&gradient, of_filters, primitive](Call& each) {
     const Context& context = each.context();
     const auto image = [&](std::size_t input) {

@@ -49,13 +49,10 @@ void pick_slices(Call& call, std::int64_t length, FunctionRef<std::int64_t(std::
   const Tensor data = contiguous(call.context(), call.input(0));
   const Tensor& picked = call.output();
   dispatch_width(data.dtype(), [&]<class T>() {
-    call.context().for_ranges(picked.size() / length, length,
-                              [&](std::int64_t first, std::int64_t last) {
-                                for (std::int64_t slice = first; slice < last; ++slice) {
-                                  std::copy_n(data_of<T>(data) + source(slice) * length, length,
-                                              data_of<T>(picked) + slice * length);
-                                }
-                              });
+    call.context().for_each(picked.size() / length, length, [&](std::int64_t slice) {
+      std::copy_n(data_of<T>(data) + source(slice) * length, length,
+                  data_of<T>(picked) + slice * length);
+    });
   });
 }
 

@@ -108,20 +108,16 @@ void find_extremes(Call& call, std::int64_t axis, bool largest, bool last_wins) 
   const Lines lines(x.shape(), ir::checked_axis(axis, x.rank()));
   auto* const positions = data_of<std::int64_t>(call.output());
   dispatch(NumberTypes{}, x.dtype(), [&]<class T>() {
-    call.context().for_ranges(
-        lines.count, lines.length, [&](std::int64_t first, std::int64_t last) {
-          for (std::int64_t line = first; line < last; ++line) {
-            const T* const values = data_of<T>(x) + lines.start(line, lines.length);
-            std::int64_t best = 0;
-            for (std::int64_t at = 1; at < lines.length; ++at) {
-              const T value = values[at * lines.step];
-              const T leader = values[best * lines.step];
-              if (last_wins ? !beats(leader, value, largest) : beats(value, leader, largest))
-                best = at;
-            }
-            positions[line] = best;
-          }
-        });
+    call.context().for_each(lines.count, lines.length, [&](std::int64_t line) {
+      const T* const values = data_of<T>(x) + lines.start(line, lines.length);
+      std::int64_t best = 0;
+      for (std::int64_t at = 1; at < lines.length; ++at) {
+        const T value = values[at * lines.step];
+        const T leader = values[best * lines.step];
+        if (last_wins ? !beats(leader, value, largest) : beats(value, leader, largest)) best = at;
+      }
+      positions[line] = best;
+    });
   });
 }
 

@@ -14,11 +14,9 @@ void rewrite_rows(Call& call, std::int64_t length, std::int64_t cost,
                   FunctionRef<void(const float* x, float* y, std::int64_t row)> rewrite) {
   const Tensor x = contiguous(call.context(), call.take(0).tensor());
   const Tensor y = is_sole_owner(x) ? x : call.output();
-  call.context().for_ranges(
-      x.size() / length, cost * length, [&](std::int64_t first, std::int64_t last) {
-        for (std::int64_t row = first; row < last; ++row)
-          rewrite(data_of<float>(x) + row * length, data_of<float>(y) + row * length, row);
-      });
+  call.context().for_each(x.size() / length, cost * length, [&](std::int64_t row) {
+    rewrite(data_of<float>(x) + row * length, data_of<float>(y) + row * length, row);
+  });
   call.set_output(0, y);
 }
 
@@ -29,16 +27,13 @@ Step log_softmax_of_columns(std::int64_t length, std::int64_t inner) {
     const std::int64_t strips = (inner + width - 1) / width;
     const Tensor x = contiguous(call.context(), call.input(0));
     auto* const y = data_of<float>(call.output());
-    call.context().for_ranges(
+    call.context().for_each(
         x.size() / (length * inner) * strips, 4 * length * std::min(width, inner),
-        [&](std::int64_t first, std::int64_t last) {
-          for (std::int64_t strip = first; strip < last; ++strip) {
-            const std::int64_t left = strip % strips * width;
-            const std::int64_t start = strip / strips * length * inner + left;
-            simd::log_softmax_across(
-                {data_of<float>(x) + start, inner, length, std::min(width, inner - left)},
-                y + start);
-          }
+        [&](std::int64_t strip) {
+          const std::int64_t left = strip % strips * width;
+          const std::int64_t start = strip / strips * length * inner + left;
+          simd::log_softmax_across(
+              {data_of<float>(x) + start, inner, length, std::min(width, inner - left)}, y + start);
         });
   };
 }

@@ -64,8 +64,6 @@ std::optional<Statistics> standardise_with(const Primitive& primitive, Call& cal
   return found;
 }
 
-Layout contiguous_layout(const Shape& shape) { return layout_of(shape, row_major(shape)); }
-
 /// Empty if oneDNN cannot do it. The channels are last, where it is fastest.
 dnnl::batch_normalization_forward::primitive_desc describe_training(const Call& call,
                                                                     float epsilon) {

@@ -19,13 +19,11 @@ PackedMatrix::PackedMatrix(const Context& context, const Tensor& matrix)
 
 dnnl::primitive_desc PackedMatrix::describe(const Context& context, std::int64_t rows,
                                             const Layout& packed, const Epilogue& epilogue) const {
-  const auto matrix = [](std::int64_t height, std::int64_t width) {
-    return layout_of({height, width}, {width, 1});
-  };
-  return dnnl::matmul::primitive_desc(engine(context), matrix(rows, shape_[0]), packed,
-                                      epilogue.adds_bias ? matrix(1, shape_[1]) : Layout(),
-                                      matrix(rows, shape_[1]),
-                                      product_attributes(context, epilogue.accumulates), true);
+  return dnnl::matmul::primitive_desc(
+      engine(context), contiguous_layout({rows, shape_[0]}), packed,
+      epilogue.adds_bias ? contiguous_layout({1, shape_[1]}) : Layout(),
+      contiguous_layout({rows, shape_[1]}), product_attributes(context, epilogue.accumulates),
+      true);
 }
 
 PackedMatrix::Product PackedMatrix::prepare(const Context& context, std::int64_t rows,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 
+#include "messaging/tensor/strides.hpp"
+
 namespace troupe::kernels::cpu::onednn {
 namespace {
 
@@ -56,6 +58,10 @@ dnnl::memory::dims dims_of(const Shape& shape) { return {shape.begin(), shape.en
 
 Layout layout_of(const Shape& shape, const Strides& strides, Element element) {
   return {dims_of(shape), element, dims_of(strides)};
+}
+
+Layout contiguous_layout(const Shape& shape, Element element) {
+  return layout_of(shape, row_major(shape), element);
 }
 
 Layout any_layout(const Shape& shape, Element element) {

@@ -26,6 +26,7 @@ inline EngineInUse engine(const Context& context) { return EngineInUse(context);
 dnnl::memory::dims dims_of(const Shape& shape);
 /// A tensor with these strides.
 Layout layout_of(const Shape& shape, const Strides& strides, Element element = Element::f32);
+Layout contiguous_layout(const Shape& shape, Element element = Element::f32);
 /// A tensor in whichever layout a primitive likes best.
 Layout any_layout(const Shape& shape, Element element = Element::f32);
 

@@ -122,7 +122,7 @@ void Multiplier::with_onednn(const Context& context, const Tensor& a, const Tens
   if (!primitive_) {
     primitive_.emplace(
         context, dnnl::matmul::primitive_desc(onednn::engine(context), layout(left), layout(right),
-                                              onednn::layout_of(c.shape(), row_major(c.shape())),
+                                              onednn::contiguous_layout(c.shape()),
                                               onednn::product_attributes(context, false)));
   }
   primitive_->run({{DNNL_ARG_SRC, data_of(left)},

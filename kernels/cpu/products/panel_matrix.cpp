@@ -114,11 +114,9 @@ void multiply_stacks(const Context& context, const Tensor& a, const Tensor& b, c
   // Threads take whole matrices if there are enough to go round.
   if (places.element_count() >= 4L * context.threads.count()) {
     const std::int64_t cost = c.size() / places.element_count() * extents.depth / 8 + 1;
-    return context.for_ranges(places.element_count(), cost,
-                              [&](std::int64_t first, std::int64_t last) {
-                                for (; first < last; ++first)
-                                  multiply_part(first, {0, extents.rows}, {0, extents.strips});
-                              });
+    return context.for_each(places.element_count(), cost, [&](std::int64_t place) {
+      multiply_part(place, {0, extents.rows}, {0, extents.strips});
+    });
   }
   for (std::int64_t place = 0; place < places.element_count(); ++place)
     share_out(context, extents,

@@ -137,7 +137,7 @@ bool lie_alike(const onednn::Layout& a, const onednn::Layout& b) {
 class BytePackings {
  public:
   BytePackings(const Tensor& weights, const Shape& filters)
-      : plain_layout_(onednn::layout_of(filters, row_major(filters), Element::s8)),
+      : plain_layout_(onednn::contiguous_layout(filters, Element::s8)),
         source_{plain_layout_, buffer_of(weights)},
         source_data_(data_of(weights)) {}
 

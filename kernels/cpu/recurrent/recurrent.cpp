@@ -172,13 +172,9 @@ class Pass {
   void for_items(std::int64_t step, FunctionRef<void(std::int64_t, std::int64_t)> body) const {
     const bool backwards =
         direction_ == 1 || layer_.op.direction == ops::Recurrence::Direction::reverse;
-    context_.for_ranges(batch_, 4 * layer_.gates * hidden_,
-                        [&](std::int64_t item, std::int64_t last) {
-                          for (; item < last; ++item) {
-                            if (step < lengths_[item])
-                              body(item, backwards ? lengths_[item] - 1 - step : step);
-                          }
-                        });
+    context_.for_each(batch_, 4 * layer_.gates * hidden_, [&](std::int64_t item) {
+      if (step < lengths_[item]) body(item, backwards ? lengths_[item] - 1 - step : step);
+    });
   }
 
   T* gates_of(std::int64_t item, std::int64_t time) const {

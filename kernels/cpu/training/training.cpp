@@ -45,11 +45,9 @@ void dropout_mask(Call& call) {
       call.context().allocate(accumulator_of(call.output_dtype()), call.output_shape());
   dispatch(FloatTypes{}, mask.dtype(), [&]<class T>() {
     const std::array<T, 2> factors{0, static_cast<T>(rule.factor)};
-    call.context().for_ranges(mask.size(), 8, [&](std::int64_t first, std::int64_t last) {
-      for (std::int64_t at = first; at < last; ++at) {
-        const std::uint64_t draw = scrambled(start + at * DropoutRule::stride) >> 32U;
-        data_of<T>(mask)[at] = factors[std::cmp_greater_equal(draw, rule.least_kept) ? 1 : 0];
-      }
+    call.context().for_each(mask.size(), 8, [&](std::int64_t at) {
+      const std::uint64_t draw = scrambled(start + at * DropoutRule::stride) >> 32U;
+      data_of<T>(mask)[at] = factors[std::cmp_greater_equal(draw, rule.least_kept) ? 1 : 0];
     });
   });
   call.set_output(0, mask);

@@ -80,22 +80,18 @@ void pool_boxes(Call& call, const std::vector<std::int64_t>& images, const MakeP
   const Tensor y = context.allocate(DType::float64, call.output_shape());
   const Shape& shape = y.shape();
   const std::int64_t pixels = x.shape()[2] * x.shape()[3];
-  context.for_ranges(
-      shape[0], 32 * y.size() / shape[0], [&](std::int64_t first, std::int64_t last) {
-        for (std::int64_t box = first; box < last; ++box) {
-          require(images[box] >= 0 && images[box] < x.shape()[0],
-                  "box {} is in image {}, but there are {}", box, images[box], x.shape()[0]);
-          const auto pool = pool_for(box);
-          for (std::int64_t plane = 0; plane < shape[1]; ++plane) {
-            double* const cells =
-                data_of<double>(y) + (box * shape[1] + plane) * shape[2] * shape[3];
-            for (std::int64_t cell = 0; cell < shape[2] * shape[3]; ++cell) {
-              cells[cell] = pool(data_of<double>(x) + (images[box] * shape[1] + plane) * pixels,
-                                 cell / shape[3], cell % shape[3]);
-            }
-          }
-        }
-      });
+  context.for_each(shape[0], 32 * y.size() / shape[0], [&](std::int64_t box) {
+    require(images[box] >= 0 && images[box] < x.shape()[0],
+            "box {} is in image {}, but there are {}", box, images[box], x.shape()[0]);
+    const auto pool = pool_for(box);
+    for (std::int64_t plane = 0; plane < shape[1]; ++plane) {
+      double* const cells = data_of<double>(y) + (box * shape[1] + plane) * shape[2] * shape[3];
+      for (std::int64_t cell = 0; cell < shape[2] * shape[3]; ++cell) {
+        cells[cell] = pool(data_of<double>(x) + (images[box] * shape[1] + plane) * pixels,
+                           cell / shape[3], cell % shape[3]);
+      }
+    }
+  });
   call.set_output(0, y);
 }
 

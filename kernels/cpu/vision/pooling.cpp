@@ -43,11 +43,9 @@ void pool_directly(Call& call, const ir::Geometry& geometry, const Pool& pool) {
   const Taps taps(geometry, geometry.output, x.shape().slice(2));
   const std::int64_t stops = geometry.output.element_count();
   const std::int64_t plane_size = x.shape().slice(2).element_count();
-  context.for_ranges(y.size(), 16, [&](std::int64_t first, std::int64_t last) {
-    for (std::int64_t index = first; index < last; ++index) {
-      data_of<double>(y)[index] =
-          pool(taps, index % stops, data_of<double>(x) + index / stops * plane_size, index);
-    }
+  context.for_each(y.size(), 16, [&](std::int64_t index) {
+    data_of<double>(y)[index] =
+        pool(taps, index % stops, data_of<double>(x) + index / stops * plane_size, index);
   });
   call.set_output(0, y);
 }

@@ -91,15 +91,11 @@ Step prepare_max_gradient(Call& call) {
     const auto sample_of = [&](const Tensor& tensor, std::int64_t sample) {
       return data_of(tensor) + byte_size(x.dtype(), tensor.size() / samples * sample);
     };
-    each.context().for_ranges(
-        samples, x.size() / samples, [&](std::int64_t first, std::int64_t last) {
-          for (std::int64_t sample = first; sample < last; ++sample) {
-            std::fill(sample_of(dx, sample), sample_of(dx, sample + 1), std::byte{});
-            simd::reward_maxima(x.dtype(),
-                                {sample_of(x, sample), sample_of(dy, sample), sample_of(dx, sample),
-                                 x.shape()[1], starts, pixels.data()});
-          }
-        });
+    each.context().for_each(samples, x.size() / samples, [&](std::int64_t sample) {
+      std::fill(sample_of(dx, sample), sample_of(dx, sample + 1), std::byte{});
+      simd::reward_maxima(x.dtype(), {sample_of(x, sample), sample_of(dy, sample),
+                                      sample_of(dx, sample), x.shape()[1], starts, pixels.data()});
+    });
   };
 }
 

@@ -115,11 +115,9 @@ Tensor apply_filter(const Context& context, const Filter& filter, const Tensor& 
   Tensor y = context.allocate(x.dtype(), shape, strides_in_order(shape, order));
   const std::int64_t inner = y.strides()[filter.axis];
   const auto run = [&]<class T>() {
-    context.for_ranges(y.size() / inner, 2 * inner, [&](std::int64_t first, std::int64_t last) {
-      for (std::int64_t slice = first; slice < last; ++slice) {
-        blend(data_of<T>(x) + slice / filter.length() * length * inner,
-              filter.taps_of(slice % filter.length()), inner, data_of<T>(y) + slice * inner);
-      }
+    context.for_each(y.size() / inner, 2 * inner, [&](std::int64_t slice) {
+      blend(data_of<T>(x) + slice / filter.length() * length * inner,
+            filter.taps_of(slice % filter.length()), inner, data_of<T>(y) + slice * inner);
     });
   };
   if (is_floating(x.dtype())) {
