@@ -94,7 +94,7 @@ constexpr auto floored_remainder = []<class T>(T a, T b) -> T {
   return remainder != 0 && (remainder > 0) != (b > 0) ? remainder + b : remainder;
 };
 
-constexpr auto power = []<class T>(T base, T exponent) -> T {
+constexpr auto raised = []<class T>(T base, T exponent) -> T {
   if constexpr (std::is_floating_point_v<T>) {
     return std::pow(base, exponent);
   } else {
@@ -184,7 +184,7 @@ RowFunction scalar_function(Formula formula, DType dtype) {
     case div: return binary<IntegerTypes>(dtype, quotient);
     case fmod: return binary<NumberTypes>(dtype, truncated_remainder);
     case mod: return binary<NumberTypes>(dtype, floored_remainder);
-    case pow: return binary<NumberTypes>(dtype, power);
+    case pow: return binary<NumberTypes>(dtype, raised);
     case prelu:
       return binary<IntegerTypes>(
           dtype, []<class T>(T x, T slope) { return x > 0 ? x : wrapping_product(x, slope); });

@@ -25,7 +25,7 @@ struct Layer {
 };
 
 /// The rows of W or R that belong to some gates of one direction.
-struct Rows {
+struct GateRows {
   std::size_t input;
   std::int64_t direction;
   std::int64_t first_gate;
@@ -42,8 +42,8 @@ struct Rows {
 };
 
 /// For each direction in turn: those of W, and then those of R in one part or two.
-std::vector<Rows> rows_of(const Layer& layer) {
-  std::vector<Rows> all;
+std::vector<GateRows> rows_of(const Layer& layer) {
+  std::vector<GateRows> all;
   for (std::int64_t direction = 0; direction < ir::direction_count(layer.op); ++direction) {
     all.push_back({w, direction, 0, layer.gates});
     all.push_back({r, direction, 0, layer.resets_first ? 2 : layer.gates});
@@ -55,7 +55,7 @@ std::vector<Rows> rows_of(const Layer& layer) {
 /// `x @ rows`, prepared for a number of rows of `x`.
 class Projection {
  public:
-  Projection(Rows rows, std::int64_t count, Packing packing)
+  Projection(GateRows rows, std::int64_t count, Packing packing)
       : rows_(std::move(rows)), count_(count), multiply_(packing) {}
 
   /// Call before the steps of a request, and with null after them.
@@ -74,7 +74,7 @@ class Projection {
   }
 
  private:
-  Rows rows_;
+  GateRows rows_;
   std::int64_t count_;
   Tensor matrix_;
   Multiplier multiply_;
@@ -227,11 +227,11 @@ class Pass {
   Tensor gates_;
 };
 
-Step prepare(const Call& call, const Layer& layer, const std::vector<Rows>& weights,
+Step prepare(const Call& call, const Layer& layer, const std::vector<GateRows>& weights,
              Engine engine) {
   const Shape& input = call.input(x).shape();
   std::vector<Projection> projections;
-  for (const Rows& rows : weights) {
+  for (const GateRows& rows : weights) {
     const std::int64_t count =
         rows.input == w ? input[0] * input[1] : input[layer.op.layout ? 0 : 1];
     const std::int64_t depth = call.input(rows.input).shape().back();
@@ -262,12 +262,13 @@ Step prepare(const Call& call, const Layer& layer, const std::vector<Rows>& weig
 }
 
 /// Packs all the rows of W, or of R, if it is a constant that has the shape it should.
-void pack(Blueprint& blueprint, const Layer& layer, std::size_t input, std::vector<Rows>& weights) {
+void pack(Blueprint& blueprint, const Layer& layer, std::size_t input,
+          std::vector<GateRows>& weights) {
   if (blueprint.packable_shape(input) == nullptr) return;
   const Shape& shape = *blueprint.packable_shape(input);
   if (shape.rank() != 3 || shape[0] != ir::direction_count(layer.op) || shape[1] % layer.gates != 0)
     return;
-  for (Rows& rows : weights) {
+  for (GateRows& rows : weights) {
     if (rows.input != input) continue;
     const std::string form = fmt::format("gates {} to {} of {}, direction {}", rows.first_gate,
                                          rows.first_gate + rows.gates, layer.gates, rows.direction);
@@ -287,7 +288,7 @@ Layer layer_of(const ops::GRU& op) {
 template <class Op>
 Kernel build(Blueprint& blueprint, Engine engine) {
   const Layer layer = layer_of(blueprint.op<Op>());
-  std::vector<Rows> weights = rows_of(layer);
+  std::vector<GateRows> weights = rows_of(layer);
   if (engine == Engine::simd) {
     pack(blueprint, layer, w, weights);
     pack(blueprint, layer, r, weights);
