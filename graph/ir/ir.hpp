@@ -86,7 +86,7 @@ class Graph {
   Edge* add_input(Port port, ConstantPtr fallback = {});
   Edge* add_constant(ConstantPtr constant, std::string edge_name = {});
   Edge* add_constant(const Tensor& value, std::string edge_name = {}) {
-    return add_constant(value, std::move(edge_name));
+    return add_constant(make_constant(value), std::move(edge_name));
   }
   void add_output(Port port, Edge* edge);
 

@@ -8,6 +8,7 @@
 #include "messaging/tensor/strides.hpp"
 #include "messaging/tensor/tensor_body.hpp"
 #include "support/fail.hpp"
+#include "troupe/value.hpp"
 
 namespace troupe {
 namespace {
