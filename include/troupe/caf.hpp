@@ -8,7 +8,6 @@
 #include <caf/error.hpp>
 #include <caf/meta/load_callback.hpp>
 #include <caf/meta/type_name.hpp>
-#include <caf/optional.hpp>
 #include <caf/typed_actor.hpp>
 #include <chrono>
 #include <cstddef>
@@ -127,18 +126,18 @@ caf::error inspect(caf::deserializer& source, Tensor& tensor);
 caf::error inspect(caf::serializer& sink, NamedValues& values);
 caf::error inspect(caf::deserializer& source, NamedValues& values);
 
-/// CAF knows only its own `optional`.
+/// CAF does not know `std::optional`.
 template <class Inspector, class... Fields>
 typename Inspector::result_type inspect_timed(Inspector& f, const char* name,
                                               std::optional<std::chrono::nanoseconds>& time,
                                               Fields&... fields) {
-  caf::optional<caf::timespan> span;
-  if (time) span = *time;
+  bool is_timed = time.has_value();
+  caf::timespan span = time.value_or(caf::timespan());
   const auto load = [&] {
-    time = span ? std::optional(*span) : std::nullopt;
+    time = is_timed ? std::optional(span) : std::nullopt;
     return caf::error();
   };
-  return f(caf::meta::type_name(name), fields..., span, caf::meta::load_callback(load));
+  return f(caf::meta::type_name(name), fields..., is_timed, span, caf::meta::load_callback(load));
 }
 
 template <class Inspector>

@@ -153,7 +153,7 @@ TEST_CASE("An idle device gives back its memory, and then sets no timer", "[requ
   graph.output("zeros", graph.add(ops::ConstantOfShape{}, graph.input("shape", DType::int64, {1})));
   stepped.runtime.compile(graph).submit({{"shape", integers({1 << 18})}});
   stepped.settle();
-  const actors::CpuDevice& device = *stepped.core->device;
+  const actors::CpuDevice& device = stepped.core->cpu();
   CHECK(device.memory->bytes_idle() == 1 << 20);
 
   stepped.advance(actors::device_idle_time);

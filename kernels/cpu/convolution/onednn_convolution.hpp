@@ -2,7 +2,7 @@
 
 // Convolutions of float32 on oneDNN, which takes any window, in up to three spatial axes.
 
-#include "graph/ops/internal.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/algorithm.hpp"
 #include "kernels/convolving.hpp"
 
