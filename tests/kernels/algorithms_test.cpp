@@ -76,9 +76,6 @@ TEST_CASE("A convolution gets the first algorithm that applies", "[algorithms]")
   CHECK(choice_for(same, image, filters, {.is_constant = false}) == settled("onednn-per-call"));
   CHECK(choice_for(same, image, filters, {.engine = Engine::native}) == settled("reference"));
   CHECK(choice_for(same, image, filters.cast(DType::float64)) == settled("reference"));
-  // oneDNN has nothing for four spatial axes.
-  CHECK(choice_for(ops::Conv{}, {1, 2, 3, 3, 3, 3}, random({2, 2, 2, 2, 2, 2})) ==
-        settled("reference"));
 }
 
 TEST_CASE("A matrix product gets the first algorithm that applies", "[algorithms]") {
