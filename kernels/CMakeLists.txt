@@ -6,6 +6,11 @@ troupe_sources(sources cpu custom simd)
 troupe_layer(kernels SOURCES ${interface} ${sources} USES DNNL::dnnl hwy::hwy)
 target_include_directories(troupe_kernels SYSTEM PRIVATE "${kissfft_folder}")
 
+# KISS FFT takes half as long again if g++ vectorises its butterflies and tests each product for NaN.
+set_source_files_properties(cpu/math/signal.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-vectorize;-fcx-limited-range>")
+
 # Highway has each of these include itself once for each instruction set.
 troupe_sources(sources simd)
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -56,7 +56,9 @@ class Fourier {
 
  private:
   static std::size_t size_for(std::size_t length) {
-    return has_only_small_factors(length) ? length : std::bit_ceil(2 * length);
+    std::size_t size = has_only_small_factors(length) ? length : 2 * length;
+    while (!has_only_small_factors(size)) ++size;
+    return size;
   }
 
   void transform(const Spectrum& values, Spectrum& bins) const {
