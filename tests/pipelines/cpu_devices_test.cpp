@@ -43,7 +43,7 @@ TEST_CASE("A model or a pipeline on one CPU device goes on while another is full
 
   const Pending held_up = beside.submit(number(1));
   CHECK(number_in(apart.run(number(1)), "y") == 2);
-  CHECK(through(pipeline, {1, 2}) == Strings{"0: 6", "1: 12", "closed"});
+  CHECK(through(pipeline, {1, 2}) == Strings{"0: 6", "1: 12"});
   CHECK_FALSE(held_up.done());
   hog.reset();
   CHECK(number_in(held_up.wait(), "y") == 2);
