@@ -66,6 +66,7 @@ bool AttributeText::flag() const {
 
 template <class T>
 std::vector<std::optional<T>> AttributeText::optionals() const {
+  if (std::ranges::count(strings(), "") > 0) refuse(", which lacks an item");
   std::vector<std::optional<T>> list;
   for (std::string_view word : words_of(is_none() ? "" : text_, "()[], '\"")) {
     std::optional<T>& item = list.emplace_back();

@@ -31,9 +31,10 @@ TEST_CASE("Booleans have any letter case, and reals any notation", "[attributes]
 
 TEST_CASE("Text of the wrong kind is refused with the attribute's name", "[attributes]") {
   CHECK_FAILS(spelt("yes").flag(), invalid_argument, R"(attribute pad is "yes"; expected another)");
-  for (const char* const text : {"", "None", "1.5", "(1, 2)", "L"})
+  for (const char* const text : {"", "None", "1.5", "(1, 2)", "L", "+-1"})
     CHECK_FAILS(spelt(text).number<std::int64_t>(), invalid_argument, "attribute pad is");
   CHECK_FAILS(spelt("(1, None)").numbers<std::int64_t>(), invalid_argument, "attribute pad is");
+  CHECK_FAILS(spelt("(1,,2)").numbers<std::int64_t>(), invalid_argument, "lacks an item");
   CHECK_FAILS(spelt("2147483648").number<std::int32_t>(), invalid_argument, "out of range");
 }
 
