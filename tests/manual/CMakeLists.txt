@@ -28,7 +28,20 @@ foreach(page IN LISTS pages)
   endwhile()
 endforeach()
 
+add_executable(manual_tests programs_test.cpp ../support/scratch.cpp)
+troupe_target(manual_tests)
+target_include_directories(manual_tests PRIVATE "${PROJECT_BINARY_DIR}")
+target_compile_options(manual_tests PRIVATE -O0)
+target_link_libraries(manual_tests PRIVATE troupe Catch2::Catch2WithMain fmt::fmt)
+catch_discover_tests(manual_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+# The other blocks are fragments, which are only compiled.
+list(FILTER surroundings EXCLUDE REGEX "_test\\.cpp$")
 add_library(manual OBJECT ${surroundings})
 target_include_directories(manual PRIVATE "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}")
 target_compile_options(manual PRIVATE -O0)
 target_link_libraries(manual PRIVATE troupe troupe::caf fmt::fmt)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME "The manual's links and paths exist"
+  COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/check_links.py")

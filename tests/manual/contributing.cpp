@@ -11,10 +11,10 @@ namespace troupe::manual {
 namespace troupe::ir::manual {
 
 Terms gather_gradient(Backward& node);
-#include "manual/adding-an-operator-2.inc"
+#include "manual/adding-an-operator-3.inc"
 
 void define(OpRegistry& registry) {
-#include "manual/adding-an-operator-3.inc"
+#include "manual/adding-an-operator-2.inc"
 }
 
 }  // namespace troupe::ir::manual

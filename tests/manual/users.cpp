@@ -25,8 +25,8 @@ struct Batch {
   Tensor labels;
 };
 
-void readme_1(Tensor ids, Inputs inputs) {
-#include "manual/README-1.inc"
+void from_onnx_runtime_1(Tensor ids, Inputs inputs) {
+#include "manual/from-onnx-runtime-1.inc"
 }
 
 void api_1() {
@@ -93,13 +93,13 @@ void pipelines_1(Tensor bytes, void (*show)(const Delivery&)) {
 #include "manual/pipelines-1.inc"
 }
 
-void pipelines_2() {
-#include "manual/pipelines-2.inc"
+void pipelines_3() {
+#include "manual/pipelines-3.inc"
 }
 
-void pipelines_3(Model identifier, Model describer) {
+void pipelines_2(Model identifier, Model describer) {
   const std::vector<Stage> branching =
-#include "manual/pipelines-3.inc"
+#include "manual/pipelines-2.inc"
       ;
 }
 

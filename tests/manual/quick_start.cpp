@@ -1,1 +1,0 @@
-#include "manual/quick-start-1.inc"
