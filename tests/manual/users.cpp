@@ -69,6 +69,10 @@ void devices_1() {
 #include "manual/devices-1.inc"
 }
 
+void devices_2() {
+#include "manual/devices-2.inc"
+}
+
 void imperative_1() {
 #include "manual/imperative-1.inc"
 }
