@@ -48,6 +48,5 @@ target_include_directories(manual PRIVATE "${PROJECT_BINARY_DIR}" "${PROJECT_SOU
 target_compile_options(manual PRIVATE -O0)
 target_link_libraries(manual PRIVATE troupe troupe::caf fmt::fmt)
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_test(NAME "The manual's links and paths exist"
-  COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/check_links.py")
+  COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/check_links.py")

@@ -45,6 +45,10 @@ void api_4(Tensor weights) {
 #include "manual/api-4.inc"
 }
 
+void api_5() {
+#include "manual/api-5.inc"
+}
+
 void control_flow_1(Symbol rows, Symbol zero, Symbol x, Symbol limit, Symbol is_negative) {
 #include "manual/control-flow-1.inc"
 }
