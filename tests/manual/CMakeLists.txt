@@ -39,6 +39,7 @@ troupe_target(manual_tests)
 target_include_directories(manual_tests PRIVATE "${PROJECT_BINARY_DIR}")
 target_compile_options(manual_tests PRIVATE -O0)
 target_link_libraries(manual_tests PRIVATE troupe Catch2::Catch2WithMain fmt::fmt)
+add_dependencies(manual_tests troupe_onnx)
 catch_discover_tests(manual_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 # The other blocks are fragments, which are only compiled.
