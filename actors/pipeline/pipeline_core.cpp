@@ -117,6 +117,7 @@ void PipelineCore::stop(const Failure& reason) noexcept {
     const Exchange::Lock lock(exchange);
     if (stop_reason_) return;
     stop_reason_ = reason;
+    self_ = shared_from_this();
     phase_ = Phase::stopped;
     for (const auto& stream : streams_) stream->stop(reason);
   }
@@ -148,6 +149,7 @@ void PipelineCore::wind_down_if_stopped() noexcept {
     const Exchange::Inside inside(exchange);
     for (StageState& stage : stages) stage.dismiss();
   }
+  const std::shared_ptr<PipelineCore> self = std::move(self_);
   Gate::Pass pass;
   const Exchange::Lock lock(exchange);
   pass = exchange.leave_runtime();

@@ -71,6 +71,9 @@ class PipelineCore final : public ProcessBound,
   const Failure runtime_gone_;
   Failure stop_reason_;
   Condition changed_;
+  /// From its stop until it has gone. A handle that is destroyed in a callback cannot wait for the
+  /// actors that have been called and have yet to run.
+  std::shared_ptr<PipelineCore> self_;
 
   /// Those that have not ended.
   std::list<std::shared_ptr<StreamState>> streams_;

@@ -146,4 +146,23 @@ TEST_CASE("A callback may destroy the pipeline and the runtime", "[pipelines]") 
   CHECK(stream.wait() == StreamEnd::shut_down);
 }
 
+TEST_CASE("A pipeline that a callback destroys outlasts the actors that it has called",
+          "[pipelines]") {
+  const Stepped stepped;
+  const auto witness = std::make_shared<int>();
+  const stages::Map keep{[witness](const Item& item) { return item; }};
+  auto pipeline = std::make_unique<Pipeline>(stepped.runtime, std::vector<Stage>{{"s", keep}});
+  const auto with_pipeline = witness.use_count();
+  pipeline->open("first", {.on_end = [&](StreamEnd /*end*/) { pipeline.reset(); }}).cancel();
+  // This calls the stage's actor, which is then behind that of the results and has nothing to do.
+  pipeline->open("second").push(number(1));
+  pipeline->find("second").value().cancel();
+
+  REQUIRE(stepped.jobs().step());
+  REQUIRE(pipeline == nullptr);
+  CHECK(witness.use_count() == with_pipeline);
+  stepped.settle();
+  CHECK(witness.use_count() == with_pipeline - 1);
+}
+
 }  // namespace troupe::test
