@@ -75,7 +75,7 @@ Arrays Dispatcher::issue(const ir::Graph& graph, const CompileOptions& options,
                          const std::string& key) {
   const Gate::Pass pass = runtime_.enter();
   std::shared_ptr<CompiledCall> compiled;
-  std::shared_ptr<CompiledCall> ousted;
+  CallCache::Entries ousted;
   Lock lock(mutex_);
   if (const std::shared_ptr<CompiledCall>* const known = cache_.find(key)) {
     compiled = *known;
@@ -115,8 +115,9 @@ std::shared_ptr<CompiledCall> Dispatcher::compiled_for(const Call& call, Device 
           runtime_, graph_of(call, inputs),
           CompileOptions{.device = device, .optimize = false, .outputs_stay_on_device = true});
       inputs.clear();
+      CallCache::Entries ousted;
       const std::scoped_lock adding(mutex_);
-      compiled = cache_.add(key, std::move(compiled));
+      ousted = cache_.add(key, std::move(compiled));
     }
     lock.lock();
   }
@@ -220,7 +221,7 @@ void Dispatcher::wait_all() {
 
 void Dispatcher::stop() {
   drain();
-  CallCache old;
+  CallCache old(most_calls);
   const std::scoped_lock lock(mutex_);
   std::swap(old, cache_);
 }

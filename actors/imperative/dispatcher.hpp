@@ -1,13 +1,15 @@
 #pragma once
 
 #include "actors/imperative/call.hpp"
-#include "actors/imperative/call_cache.hpp"
 #include "actors/imperative/cell.hpp"
 #include "actors/imperative/ledger.hpp"
 #include "actors/imperative/slabs.hpp"
 #include "graph/ir/key.hpp"
+#include "support/lru_cache.hpp"
 
 namespace troupe::actors {
+
+class CompiledCall;
 
 /// Puts a runtime's imperative calls in one order. Each takes the versions that its inputs have,
 /// and gives its outputs new ones, in one step. The application's code never runs under its mutex.
@@ -36,6 +38,8 @@ class Dispatcher final : public Feature {
 
  private:
   using Lock = std::unique_lock<BriefMutex>;
+  using CallCache = LruCache<std::string, std::shared_ptr<CompiledCall>>;
+  static constexpr std::size_t most_calls = 1024;
 
   /// Finds the call in the cache or compiles it, for which it may release the lock a while.
   std::shared_ptr<CompiledCall> compiled_for(const Call& call, Device device, Lock& lock);
@@ -51,7 +55,7 @@ class Dispatcher final : public Feature {
   RuntimeCore& runtime_;
   BriefMutex mutex_;
   ir::Key key_;
-  CallCache cache_;
+  CallCache cache_{most_calls};
   Slabs slabs_;
   Ledger ledger_;
   /// Those who drain take turns.

@@ -154,15 +154,10 @@ class CudnnOperation::Problem {
 
 CudnnPlans::Entry CudnnPlans::find_or_make(const std::string& problem, FunctionRef<Entry()> make) {
   const std::scoped_lock lock(mutex_);
-  const auto known =
-      std::ranges::find(newest_first_, problem, &std::pair<std::string, Entry>::first);
-  if (known != newest_first_.end()) {
-    newest_first_.splice(newest_first_.begin(), newest_first_, known);
-  } else {
-    newest_first_.emplace_front(problem, make());
-  }
-  if (newest_first_.size() > most) newest_first_.pop_back();
-  return newest_first_.front().second;
+  if (const Entry* const known = plans_.find(problem)) return *known;
+  Entry fresh = make();
+  plans_.add(problem, fresh);
+  return fresh;
 }
 
 bool CudnnOperation::solve(const Context& context, const Problem& problem) {

@@ -2,11 +2,11 @@
 
 // cuDNN's graph API. Its header is slow to compile, so only one source file includes it.
 
-#include <list>
 #include <mutex>
 
 #include "graph/ops/layers/window_geometry.hpp"
 #include "kernels/cuda/epilogue.hpp"
+#include "support/lru_cache.hpp"
 
 namespace troupe::kernels::cuda {
 
@@ -24,7 +24,7 @@ class CudnnPlans {
   static constexpr std::size_t most = 512;
 
   std::mutex mutex_;
-  std::list<std::pair<std::string, Entry>> newest_first_;
+  LruCache<std::string, Entry> plans_{most};
 };
 
 struct Convolution {

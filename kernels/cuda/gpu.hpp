@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include <list>
 #include <unordered_map>
 
 #include "kernels/cuda/compiler.hpp"

@@ -59,7 +59,7 @@ WorkerCounters Server::count() const {
   WorkerCounters now = counters;
   now.connections = sessions_.size();
   now.parts = shards_.size();
-  now.cached_bytes = cache.bytes();
+  now.cached_bytes = cache.size();
   for (const auto& [id, shard] : shards_) now.running += shard->call_count();
   return now;
 }

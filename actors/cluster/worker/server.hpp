@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "actors/cluster/transport/network.hpp"
-#include "actors/cluster/worker/weight_cache.hpp"
+#include "actors/cluster/worker/shard_loader.hpp"
 #include "troupe/worker.hpp"
 
 namespace troupe::actors {

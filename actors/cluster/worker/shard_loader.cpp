@@ -18,8 +18,8 @@ ShardLoader::ShardLoader(protocol::Load& load, WeightCache& cache)
                load.membership.has_value()} {
   for (std::uint32_t number = 0; number < labels_.size(); ++number) {
     const Digest& digest = labels_[number].digest;
-    if (Tensor known = cache.find(digest)) {
-      cached_[digest] = std::move(known);
+    if (const Tensor* const known = cache.find(digest)) {
+      cached_[digest] = *known;
     } else if (fetched_.try_emplace(digest).second) {
       wanted_.push_back(number);
     }
@@ -70,7 +70,7 @@ std::shared_ptr<LoadedModel> ShardLoader::compile(const std::shared_ptr<RuntimeC
 
 void ShardLoader::add_to(WeightCache& cache) const {
   if (!are_checked_) return;
-  for (const auto& [digest, tensor] : fetched_) cache.add(digest, tensor);
+  for (const auto& [digest, tensor] : fetched_) cache.add(digest, tensor, tensor.bytes().size());
 }
 
 }  // namespace troupe::actors

@@ -1,14 +1,18 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "actors/cluster/transport/protocol.hpp"
-#include "actors/cluster/worker/weight_cache.hpp"
+#include "support/lru_cache.hpp"
 
 namespace troupe::actors {
 
 class LoadedModel;
 class RuntimeCore;
+
+/// Weights whose digests have been checked. Its sizes are in bytes.
+using WeightCache = LruCache<Digest, Tensor, std::map>;
 
 /// Collects the weights of a shard on its worker, and then compiles it.
 class ShardLoader {
