@@ -46,6 +46,12 @@ void write_log(LogLevel level, std::string_view text) noexcept;
 inline void warn(std::string_view text) noexcept { write_log(LogLevel::warning, text); }
 /// The same for the exception being handled, which `thrower` threw.
 void warn_of_exception(std::string_view thrower) noexcept;
+/// Runs `body`, whose exception has nobody to catch it and so becomes such a warning.
+void warn_if_throws(std::string_view thrower, const auto& body) noexcept try {
+  body();
+} catch (...) {
+  warn_of_exception(thrower);
+}
 
 /// A user's text in quotes, with control characters escaped so that it stays on one line.
 std::string in_quotes(std::string_view text);

@@ -16,12 +16,10 @@ class Announcer final : public Waiter {
   void wake(ExecutionUnit* /*unit*/) noexcept override {
     const std::unique_ptr<Announcer> self(this);
     const Visit visit(nullptr);
-    try {
+    warn_if_throws("ending the event of an array", [&] {
       const auto& failure = version_->failure;
       event_.finish(failure ? std::optional<std::string>(failure->error->what()) : std::nullopt);
-    } catch (...) {
-      warn_of_exception("ending the event of an array");
-    }
+    });
   }
 
  private:

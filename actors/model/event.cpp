@@ -12,10 +12,8 @@ namespace {
 
 using Callback = std::function<void(const Event&)>;
 
-void call_guarded(const Callback& callback, const Event& event) noexcept try {
-  callback(event);
-} catch (...) {
-  warn_of_exception("a callback of an event");
+void call_guarded(const Callback& callback, const Event& event) noexcept {
+  warn_if_throws("a callback of an event", [&] { callback(event); });
 }
 
 }  // namespace

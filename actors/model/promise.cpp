@@ -8,10 +8,8 @@ namespace {
 
 thread_local int deliveries_on_this_thread = 0;
 
-void call_guarded(const Promise::Callback& callback, const Result& result) noexcept try {
-  callback(result);
-} catch (...) {
-  warn_of_exception("a callback of a request");
+void call_guarded(const Promise::Callback& callback, const Result& result) noexcept {
+  warn_if_throws("a callback of a request", [&] { callback(result); });
 }
 
 class Refusal final : public Promise {

@@ -16,11 +16,9 @@ bool ResultsActor::proceed() noexcept {
   const Visit visit(nullptr);
   const Exchange::Inside inside(exchange_);
   const Blocking slot(is_slow_);
-  try {
+  warn_if_throws("a stream's callback", [&] {
     token.kind == Token::Kind::end ? stream.deliver_end() : stream.deliver(token);
-  } catch (...) {
-    warn_of_exception("a stream's callback");
-  }
+  });
   return true;
 }
 

@@ -33,11 +33,7 @@ void Chores::serve() {
     const std::function<void()> chore = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();
-    try {
-      chore();
-    } catch (...) {
-      warn_of_exception("a chore of the network");
-    }
+    warn_if_throws("a chore of the network", chore);
   }
 }
 

@@ -96,8 +96,8 @@ NetworkOptions checked_options(NetworkOptions options) {
   return options;
 }
 
-void run_guarded(const Network::Task& task) noexcept try { task(); } catch (...) {
-  warn_of_exception("a task of the network");
+void run_guarded(const Network::Task& task) noexcept {
+  warn_if_throws("a task of the network", task);
 }
 
 }  // namespace
@@ -286,11 +286,7 @@ std::shared_ptr<Link> Network::dial(const std::string& address, std::weak_ptr<Li
       sigset_t all{};
       sigfillset(&all);
       pthread_sigmask(SIG_BLOCK, &all, nullptr);
-      try {
-        attempt();
-      } catch (...) {
-        warn_of_exception("connecting to a worker");
-      }
+      warn_if_throws("connecting to a worker", attempt);
     }).detach();
   } catch (...) {
     link->close(current_error());

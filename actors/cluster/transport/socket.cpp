@@ -147,12 +147,8 @@ Door::Door(Network& network, net::default_multiplexer& multiplexer, Descriptor& 
 bool Door::new_connection() {
   const std::scoped_lock lock(network_.turn);
   Descriptor accepted(acceptor_.accepted_socket());
-  try {
-    if (!detached()) welcome_(accepted);
-  } catch (...) {
-    // Nothing on the multiplexer's thread would catch it.
-    warn_of_exception("accepting a connection");
-  }
+  // Nothing on the multiplexer's thread would catch it.
+  if (!detached()) warn_if_throws("accepting a connection", [&] { welcome_(accepted); });
   return true;
 }
 

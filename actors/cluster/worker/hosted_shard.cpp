@@ -34,15 +34,13 @@ HostedShard::HostedShard(Server& server, Link& owner, protocol::Load load, std::
     : client(owner), weight_bytes(bytes), server_(server), load_(std::move(load)) {}
 
 HostedShard::~HostedShard() {
-  try {
+  warn_if_throws("unloading a shard", [&] {
     for (const auto& [id, call] : calls_) {
       if (call.request) call.request->cancel();
     }
     // With it go its weights, and the objects of its custom operators.
     server_.network.chores.add([model = std::move(model_), streams = std::move(streams_)] {});
-  } catch (...) {
-    warn_of_exception("unloading a shard");
-  }
+  });
 }
 
 void HostedShard::start() {

@@ -47,13 +47,11 @@ Worker& Worker::operator=(Worker&& other) noexcept {
 Worker::~Worker() {
   if (!server_ || server_->is_inherited()) return;
   server_->network.dismiss(server_);
-  try {
+  warn_if_throws("closing a worker", [&] {
     // Its port is free once the broker has got to that.
     if (const actors::Gate::Pass pass = server_->runtime->gate().try_enter())
       server_->network.run([] {});
-  } catch (...) {
-    warn_of_exception("closing a worker");
-  }
+  });
 }
 
 const std::string& Worker::address() const { return actors::unmoved(server_)->address; }

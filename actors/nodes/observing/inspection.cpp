@@ -21,13 +21,6 @@ bool covers(const Attachment& attachment, const Activity& activity) {
   }
 }
 
-template <class Body>
-void guarded(const Body& body) noexcept try {
-  body();
-} catch (...) {
-  warn_of_exception("an observer");
-}
-
 }  // namespace
 
 Inspection::Inspection(Snapshot of_runtime, Snapshot of_model, std::string name, Device device)
@@ -53,7 +46,8 @@ Inspection::Inspection(Snapshot of_runtime, Snapshot of_model, std::string name,
 template <class Tell>
 void Inspection::tell(const Activity& activity, const Tell& body) const noexcept {
   for (const Attachment* const attachment : observers_) {
-    if (covers(*attachment, activity)) guarded([&] { body(*attachment->observer); });
+    if (covers(*attachment, activity))
+      warn_if_throws("an observer", [&] { body(*attachment->observer); });
   }
 }
 
@@ -89,7 +83,7 @@ void Inspection::recount(Activity& activity) const noexcept {
 void Inspection::note_message(std::uint64_t sender, std::uint64_t receiver) const noexcept {
   if (!of_runtime_ || sender == 0 || receiver == 0 || sender == receiver) return;
   for (const Attachment& attachment : of_runtime_->observers) {
-    guarded([&] { attachment.observer->message(sender, receiver); });
+    warn_if_throws("an observer", [&] { attachment.observer->message(sender, receiver); });
   }
 }
 
