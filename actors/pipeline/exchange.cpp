@@ -1,12 +1,24 @@
 #include "actors/pipeline/exchange.hpp"
 
 #include "actors/pipeline/stage_actor.hpp"
+#include "actors/scheduler/supervisor.hpp"
 #include "support/fail.hpp"
+
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::TimePoint)
 
 namespace troupe::actors {
 namespace {
 
 thread_local const Exchange::Inside* innermost = nullptr;
+
+/// Calls `ring`, on the control thread, at each time that it is sent.
+class AlarmActor final : public Supervisor {
+ public:
+  AlarmActor(caf::actor_config& config, std::function<void()> ring) : Supervisor(config) {
+    become([this](TimePoint time) { scheduled_send(this, time, caf::tick_atom::value); },
+           [ring = std::move(ring)](caf::tick_atom /*alarm*/) { ring(); });
+  }
+};
 
 }  // namespace
 
@@ -16,7 +28,7 @@ Exchange::Exchange(std::shared_ptr<RuntimeCore> core)
 Exchange::~Exchange() { leave_runtime(); }
 
 Gate::Pass Exchange::leave_runtime() noexcept {
-  if (clock_) clock_->stop();
+  if (clock_) ask_to_exit(*clock_);
   clock_.reset();
   sleepers_.clear();
   return std::move(pass_);
@@ -66,17 +78,15 @@ void Exchange::discard(Token& token) noexcept {
   std::swap(values.fields, token.fields);
   std::swap(values.parts, token.parts);
   if (values.fields.size() == 0 && values.parts.empty()) return;
-  try {
-    deferred_.discarded.push_back(std::move(values));
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they are destroyed here.
-  }
+  // Without memory, they are destroyed here.
+  if_memory_allows([&] { deferred_.discarded.push_back(std::move(values)); });
 }
 
 void Exchange::start_clock(const std::shared_ptr<void>& owner) {
-  clock_.emplace(runtime->control.system(),
-                 [self = std::weak_ptr(std::shared_ptr<Exchange>(owner, this))] {
-                   if (const auto exchange = self.lock()) exchange->wake_sleepers();
-                 });
+  clock_ = spawn_supervisor<AlarmActor>(
+      runtime->control.system(), [self = std::weak_ptr(std::shared_ptr<Exchange>(owner, this))] {
+        if (const auto exchange = self.lock()) exchange->wake_sleepers();
+      });
 }
 
 void Exchange::wake_at(TimePoint time, Sleeper& sleeper) {
@@ -92,7 +102,7 @@ void Exchange::forget(Sleeper& sleeper) noexcept {
 }
 
 void Exchange::set_clock(TimePoint time) {
-  if (clock_) alarms_.ensure(time, [&] { clock_->set(time); });
+  if (clock_) alarms_.ensure(time, [&] { caf::anon_send(actor_of(*clock_), time); });
 }
 
 void Exchange::wake_sleepers() noexcept {
@@ -103,10 +113,8 @@ void Exchange::wake_sleepers() noexcept {
     sleeper.wake(nullptr);
   }
   alarms_.forget_until(now_);
-  try {
-    if (!sleepers_.empty()) set_clock(sleepers_.begin()->first);
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next alarm wakes them.
-  }
+  // Without memory, the next alarm wakes them.
+  if (!sleepers_.empty()) if_memory_allows([&] { set_clock(sleepers_.begin()->first); });
 }
 
 }  // namespace troupe::actors

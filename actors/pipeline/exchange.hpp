@@ -5,8 +5,8 @@
 #include <set>
 
 #include "actors/model/runtime_core.hpp"
-#include "actors/pipeline/alarm_clock.hpp"
 #include "actors/pipeline/token.hpp"
+#include "actors/scheduler/actor_name.hpp"
 #include "actors/scheduler/alarms.hpp"
 
 namespace troupe::actors {
@@ -110,7 +110,7 @@ class Exchange {
   TimePoint now_;
   Deferred deferred_;
 
-  std::optional<AlarmClock> clock_;
+  std::optional<ActorName> clock_;
   std::set<std::pair<TimePoint, Sleeper*>> sleepers_;
   Alarms alarms_;
 };

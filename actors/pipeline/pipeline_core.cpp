@@ -9,10 +9,6 @@
 namespace troupe::actors {
 namespace {
 
-Failure failure_of(ErrorCode code, const std::string& message) {
-  return std::make_shared<Error>(code, message);
-}
-
 std::shared_ptr<const ModelBinding> load_model(const std::shared_ptr<RuntimeCore>& runtime,
                                                const Stage& stage) try {
   const auto* const infer = std::get_if<stages::Infer>(&stage.work);
@@ -38,10 +34,12 @@ PipelineCore::PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Sta
                            PipelineOptions given)
     : exchange(std::move(runtime)),
       options(std::move(given)),
-      was_cancelled(failure_of(ErrorCode::cancelled, "the item was cancelled")),
-      follows_failure(failure_of(ErrorCode::cancelled, "an earlier item of the stream failed")),
-      pipeline_gone_(failure_of(ErrorCode::shut_down, "the pipeline has been destroyed")),
-      runtime_gone_(failure_of(ErrorCode::shut_down, "the runtime has shut down")) {
+      was_cancelled(std::make_shared<Error>(ErrorCode::cancelled, "the item was cancelled")),
+      follows_failure(
+          std::make_shared<Error>(ErrorCode::cancelled, "an earlier item of the stream failed")),
+      pipeline_gone_(
+          std::make_shared<Error>(ErrorCode::shut_down, "the pipeline has been destroyed")),
+      runtime_gone_(std::make_shared<Error>(ErrorCode::shut_down, "the runtime has shut down")) {
   Bindings bindings;
   for (WiredStage& wired : wire(std::move(declared), options.results)) {
     bindings.push_back(load_model(exchange.runtime, wired.declared));
