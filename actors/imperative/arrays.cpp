@@ -1,7 +1,5 @@
 // The public handle, and calls by an operator's struct.
 
-#include "actors/imperative/arrays.hpp"
-
 #include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/recorder.hpp"
@@ -16,6 +14,7 @@
 namespace troupe {
 namespace {
 
+using actors::look_at;
 using actors::VersionPtr;
 
 void require_holds_arrays(Device device) {
@@ -31,10 +30,6 @@ Tensor hold(actors::RuntimeCore& runtime, const Tensor& value, Device device) {
   Tensor moved = runtime.transfer(value, device);
   if (!is_on_host(moved)) return moved;
   return kernels::for_application(runtime.cpu().context(), moved).tensor();
-}
-
-actors::Dispatcher::Glimpse look_at(const Array& array) {
-  return ArrayAccess::cell(array).runtime->feature<actors::Dispatcher>().look_at(array);
 }
 
 /// Waits for it, and throws its failure.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/imperative/custom_calls.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/recorder.hpp"
 #include "actors/imperative/tracing.hpp"
@@ -76,7 +75,7 @@ Arrays perform(const ir::Op& op, std::span<const Array> inputs, std::span<const 
 Array snapshot(const Array& array) {
   if (Tracing* const tracing = Tracing::current()) return tracing->snapshot(array);
   const Array::Cell& cell = ArrayAccess::cell(array);
-  auto [type, version] = cell.runtime->feature<Dispatcher>().look_at(array);
+  auto [type, version] = look_at(array);
   Array copy = ArrayAccess::make(cell.runtime, cell.device, type, std::move(version));
   if (Recorder* const recorder = Recorder::current()) recorder->note_copy(copy, array);
   return copy;

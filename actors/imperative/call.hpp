@@ -22,8 +22,10 @@ struct Call {
 
 /// Hands the call to its runtime, or adds it to the body that this thread is writing.
 void perform(const Call& call);
+/// The same for a custom operator, whose states are written as well as read.
+void perform_custom(const Call& call);
 
-/// The same for what the application asks. `given` are its own outputs, if it has any; `count` is
+/// Either, for what the application asks. `given` are its own outputs, if it has any; `count` is
 /// how many it wants, or 0 for the usual.
 Arrays perform(const ir::Op& op, std::span<const Array> inputs, std::span<const Array> given,
                std::size_t count, std::string_view name = {}, const Array* place = nullptr);

@@ -37,4 +37,8 @@ struct ArrayAccess {
   static bool same(const Array& a, const Array& b) { return a.cell_ == b.cell_; }
 };
 
+namespace actors {
+Array make_array(const std::shared_ptr<RuntimeCore>& runtime, const Tensor& value, Device device);
+}
+
 }  // namespace troupe

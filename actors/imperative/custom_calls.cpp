@@ -1,9 +1,8 @@
 // Imperative calls of custom operators, forward and backward.
 
-#include "actors/imperative/custom_calls.hpp"
-
 #include <algorithm>
 
+#include "actors/imperative/call.hpp"
 #include "actors/imperative/cell.hpp"
 #include "actors/imperative/operator_calls.hpp"
 #include "actors/imperative/recorder.hpp"

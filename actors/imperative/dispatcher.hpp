@@ -62,4 +62,8 @@ class Dispatcher final : public Feature {
   std::mutex draining_;
 };
 
+inline Dispatcher::Glimpse look_at(const Array& array) {
+  return ArrayAccess::cell(array).runtime->feature<Dispatcher>().look_at(array);
+}
+
 }  // namespace troupe::actors

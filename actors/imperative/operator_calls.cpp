@@ -2,7 +2,6 @@
 
 #include "actors/imperative/operator_calls.hpp"
 
-#include "actors/imperative/arrays.hpp"
 #include "actors/imperative/call.hpp"
 #include "actors/imperative/cell.hpp"
 

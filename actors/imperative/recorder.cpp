@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/imperative/arrays.hpp"
 #include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/scheduler/execution_unit.hpp"
@@ -15,13 +14,9 @@ namespace {
 
 thread_local Recorder* innermost_recorder = nullptr;
 
-Dispatcher::Glimpse glimpse_of(const Array& array) {
-  return ArrayAccess::cell(array).runtime->feature<Dispatcher>().look_at(array);
-}
-
 /// Its value, if shape rules may want that and it is at hand.
 Tensor known_setting(const Array& array) {
-  const auto [type, version] = glimpse_of(array);
+  const auto [type, version] = look_at(array);
   const bool is_known = is_integer(type.dtype) && array.device() == Device() &&
                         version->is_ready() && version->value.is_tensor() &&
                         version->value.tensor().size() <= ir::Constant::most_eager_elements;
@@ -40,7 +35,7 @@ Likeness::Likeness(const Array& array)
     : runtime_(ArrayAccess::cell(array).runtime),
       device_(array.device()),
       type_(ArrayAccess::cell(array).is_symbolic ? ArrayAccess::cell(array).type
-                                                 : glimpse_of(array).type),
+                                                 : look_at(array).type),
       unsettled_(type_.shape && type_.shape->is_static() ? Array() : snapshot(array)) {}
 
 Type Likeness::type() const { return {type_.dtype, unsettled_ ? unsettled_.shape() : type_.shape}; }
@@ -147,7 +142,7 @@ std::shared_ptr<const Recorder::Prepared> Recorder::prepare(const Call& call, De
   for (const Array& input : call.inputs) {
     const Tensor known =
         input && operands.size() >= def.first_setting ? known_setting(input) : Tensor();
-    const Type type = input ? glimpse_of(input).type : Type{.kind = Value::Kind::none};
+    const Type type = input ? look_at(input).type : Type{.kind = Value::Kind::none};
     key.add(type);
     key.add(known ? 2 : int{slot_of(input).has_value()});
     if (known) {
@@ -180,7 +175,7 @@ bool Recorder::issue(const Call& call, const Array::Cell& home) {
   const std::shared_ptr<const Prepared> prepared = prepare(call, home.device, inputs);
   for (std::size_t index = 0; index < call.outputs.size(); ++index) {
     if (!call.outputs[index]) continue;
-    require_destination(index, glimpse_of(call.outputs[index]).type,
+    require_destination(index, look_at(call.outputs[index]).type,
                         prepared->pullback.forward.outputs[index].edge->type);
   }
 

@@ -36,7 +36,7 @@ Symbol Tracing::symbol_of(const Array& array) {
           "control flow on {} is given an array on {}; copy_to moves an array",
           to_string(home.device), to_string(cell.device));
 
-  const auto [type, version] = cell.runtime->feature<Dispatcher>().look_at(array);
+  const auto [type, version] = look_at(array);
   const Recorder* const recorder = Recorder::current();
   const History::Slot slot = recorder != nullptr ? recorder->slot_of(array) : std::nullopt;
   Symbol& known = captured_[{version.get(), slot}];
