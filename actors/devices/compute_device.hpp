@@ -18,8 +18,6 @@ class GpuDevice;
 class ComputeDevice {
  public:
   explicit ComputeDevice(Device called) : name(called) {}
-  ComputeDevice(const ComputeDevice&) = delete;
-  ComputeDevice& operator=(const ComputeDevice&) = delete;
   virtual ~ComputeDevice() = default;
 
   /// Whose threads run the node actors of its models. A CPU is its own host.

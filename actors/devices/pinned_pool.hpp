@@ -12,8 +12,6 @@ namespace troupe::actors {
 class PinnedPool {
  public:
   explicit PinnedPool(kernels::Accelerator& accelerator) : accelerator_(accelerator) {}
-  PinnedPool(const PinnedPool&) = delete;
-  PinnedPool& operator=(const PinnedPool&) = delete;
   ~PinnedPool() { trim(); }
 
   BufferRef allocate(std::size_t bytes);

@@ -15,8 +15,6 @@ class Poller {
  public:
   /// A stepped one has no thread, and looks only when `poll` is called.
   Poller(Drive drive, std::function<void(const Failure&)> on_loss);
-  Poller(const Poller&) = delete;
-  Poller& operator=(const Poller&) = delete;
   ~Poller() { stop(); }
 
   /// The caller holds the stream's mutex.

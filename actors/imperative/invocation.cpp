@@ -21,8 +21,6 @@ Invocation::Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<Com
   for (VersionPtr& output : outputs()) output = make_version(static_cast<const Execution*>(this));
 }
 
-Invocation::~Invocation() = default;
-
 void Invocation::prepare(Outcome* outcome) {
   outcome_ = outcome;
   // Calls follow from each other across a unit, so only a caller that runs its own has an origin.

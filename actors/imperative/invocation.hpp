@@ -19,7 +19,6 @@ class Invocation final : public Execution, private Waiter {
 
   Invocation(RuntimeCore& runtime, Ledger& ledger, std::shared_ptr<CompiledCall> compiled,
              std::size_t input_count);
-  ~Invocation() override;
 
   static void* operator new(std::size_t /*size*/, Slabs& slabs) { return slabs.allocate(); }
   static void operator delete(void* memory, Slabs& /*slabs*/) { Slabs::free(memory); }

@@ -25,8 +25,6 @@ class Turn final : Line::Member {
     line.refuse_own_operator();
     if (!line.enter(*this)) came_.wait();
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
   ~Turn() { line_.leave(*this); }
 
  private:

@@ -17,9 +17,6 @@ class Promise : public ProcessBound {
  public:
   using Callback = std::function<void(const Result&)>;
 
-  Promise() = default;
-  Promise(const Promise&) = delete;
-  Promise& operator=(const Promise&) = delete;
   virtual ~Promise() = default;
 
   /// One that has ended with `error` already.

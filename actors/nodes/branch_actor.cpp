@@ -11,8 +11,6 @@ namespace troupe::actors {
 BranchActor::BranchActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : ControlActor(config, frame, node, ir::first_captured_input(node.op, 0)) {}
 
-BranchActor::~BranchActor() = default;
-
 std::string BranchActor::name_of(std::int64_t activation) const {
   return fmt::format("{}[{}]", planned().label.name(), ir::role_of_body(planned().op, activation));
 }

@@ -8,7 +8,6 @@ namespace troupe::actors {
 class BranchActor : public ControlActor {
  public:
   BranchActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
-  ~BranchActor() override;
 
   std::string name_of(std::int64_t activation) const override;
 

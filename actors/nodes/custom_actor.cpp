@@ -46,8 +46,6 @@ CustomActor::CustomActor(caf::actor_config& config, Frame& frame, const PlanNode
       blocks_(node.op.as<ops::CustomNode>().properties().blocks),
       has_state_(node.op.as<ops::CustomNode>().instance != nullptr) {}
 
-CustomActor::~CustomActor() = default;
-
 void CustomActor::fire(ExecutionUnit& unit) noexcept {
   observe(unit);
   Payload ending;

@@ -9,7 +9,6 @@ namespace troupe::actors {
 class CustomActor final : public NodeActor, private Waiter, private kernels::CustomFiring::Host {
  public:
   CustomActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
-  ~CustomActor() override;
 
  private:
   class Deferral;

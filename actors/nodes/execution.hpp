@@ -21,8 +21,6 @@ class Execution : public Job {
   /// How many may wait for each other from inside operators. Each takes some of a thread's stack.
   static constexpr int deepest_reentry = 64;
 
-  Execution(const Execution&) = delete;
-  Execution& operator=(const Execution&) = delete;
   ~Execution() override;
 
   /// The one whose custom operator, callback or monitor this thread is inside, or null.

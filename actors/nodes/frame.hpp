@@ -23,8 +23,6 @@ class Inspection;
 class Frame {
  public:
   Frame(const Plan& plan, FramePool& pool);
-  Frame(const Frame&) = delete;
-  Frame& operator=(const Frame&) = delete;
   ~Frame();
 
   const Plan& plan() const { return plan_; }

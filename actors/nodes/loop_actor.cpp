@@ -29,8 +29,6 @@ LoopActor::LoopActor(caf::actor_config& config, Frame& frame, const PlanNode& no
   idle_.reserve(window_);
 }
 
-LoopActor::~LoopActor() = default;
-
 std::string LoopActor::name_of(std::int64_t activation) const {
   return fmt::format("{}[{}]", planned().label.name(), activation);
 }

@@ -16,7 +16,6 @@ namespace troupe::actors {
 class LoopActor : public ControlActor {
  public:
   LoopActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
-  ~LoopActor() override;
 
   std::string name_of(std::int64_t activation) const override;
 

@@ -14,8 +14,8 @@ class Probe {
  public:
   Probe(const Frame& frame, const PlanNode& node) : frame_(frame), node_(node) {}
 
-  /// Whether it has begun and not ended.
   const Activity& activity() const { return activity_; }
+  /// Whether it has begun and not ended.
   bool is_open() const { return is_open_; }
 
   /// Call with the mailbox full, and only if the node will run.

@@ -67,8 +67,6 @@ class Exchange {
   };
 
   explicit Exchange(std::shared_ptr<RuntimeCore> core);
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
   ThreadPool& threads() const { return runtime->cpu().threads; }

@@ -20,9 +20,6 @@ class PipelineCore final : public ProcessBound,
   /// For `start`.
   PipelineCore(std::shared_ptr<RuntimeCore> runtime, std::vector<Stage> declared,
                PipelineOptions given);
-  PipelineCore(const PipelineCore&) = delete;
-  PipelineCore& operator=(const PipelineCore&) = delete;
-  ~PipelineCore() = default;
 
   // These take the lock.
 

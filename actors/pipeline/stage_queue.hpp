@@ -19,7 +19,6 @@ class StageQueue {
   StageQueue(StreamState& owner, StageState& place);
   StageQueue(const StageQueue&) = delete;
   StageQueue& operator=(const StageQueue&) = delete;
-  ~StageQueue() = default;
 
   /// Moves every token that can move, and tells the stage what is left.
   void advance();

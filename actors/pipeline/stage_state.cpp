@@ -84,8 +84,6 @@ StageState::StageState(PipelineCore& core, WiredStage wired, std::size_t index,
   if (wired_.role != Role::input) spawn_actor();
 }
 
-StageState::~StageState() = default;
-
 std::shared_ptr<const ModelBinding> StageState::bind(
     std::shared_ptr<const ModelBinding> model) noexcept {
   const bool is_serial = wired_.role == Role::per_stream || wired_.role == Role::results ||

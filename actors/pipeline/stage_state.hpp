@@ -54,9 +54,6 @@ class StageState final : private Sleeper {
   /// `model` is null unless the stage is a model's.
   StageState(PipelineCore& core, WiredStage wired, std::size_t index,
              std::shared_ptr<const ModelBinding> model);
-  StageState(const StageState&) = delete;
-  StageState& operator=(const StageState&) = delete;
-  ~StageState();
 
   const WiredStage& wired() const { return wired_; }
   /// Where its actors run. It needs no lock.

@@ -33,8 +33,6 @@ StreamState::StreamState(std::shared_ptr<PipelineCore> core, std::string name,
   spare_end_.push_back({Kind::end});
 }
 
-StreamState::~StreamState() = default;
-
 // What the application calls.
 
 bool StreamState::push(Item item, const RequestOptions& options, bool may_wait) {

@@ -11,9 +11,6 @@ namespace troupe::actors {
 class StreamState final : public ProcessBound, public Sleeper {
  public:
   StreamState(std::shared_ptr<PipelineCore> core, std::string name, PipelineStreamOptions options);
-  StreamState(const StreamState&) = delete;
-  StreamState& operator=(const StreamState&) = delete;
-  ~StreamState();
 
   // These take the pipeline's lock.
 

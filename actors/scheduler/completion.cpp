@@ -15,8 +15,6 @@ namespace troupe::actors {
 class Completion::Sleeper final : public Waiter {
  public:
   Sleeper() { sem_init(&semaphore_, 0, 0); }
-  Sleeper(const Sleeper&) = delete;
-  Sleeper& operator=(const Sleeper&) = delete;
   ~Sleeper() { sem_destroy(&semaphore_); }
 
   void wake(ExecutionUnit* /*unit*/) noexcept override {

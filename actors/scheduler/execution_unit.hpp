@@ -17,8 +17,6 @@ class ThreadPool;
 class ExecutionUnit final : public caf::execution_unit {
  public:
   explicit ExecutionUnit(ThreadPool& pool);
-  ExecutionUnit(const ExecutionUnit&) = delete;
-  ExecutionUnit& operator=(const ExecutionUnit&) = delete;
   ~ExecutionUnit() override;
 
   /// The innermost one on this thread, or null.

@@ -24,7 +24,7 @@ class Job : public caf::resumable {
   /// The job may be gone by the time this returns.
   virtual void run(ExecutionUnit& unit) noexcept = 0;
 
-  /// `unit` is a `ExecutionUnit`.
+  /// `unit` is an `ExecutionUnit`.
   resume_result resume(caf::execution_unit* unit, std::size_t max_throughput) final;
   void intrusive_ptr_add_ref_impl() final {}
   void intrusive_ptr_release_impl() final {}

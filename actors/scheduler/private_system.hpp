@@ -21,8 +21,6 @@ class PrivateSystem {
   /// `start` throws, CAF crashes while it unwinds.
   explicit PrivateSystem(Drive drive,
                          const std::function<void(caf::actor_system_config&)>& configure = {});
-  PrivateSystem(const PrivateSystem&) = delete;
-  PrivateSystem& operator=(const PrivateSystem&) = delete;
   ~PrivateSystem() { stop(); }
 
   /// Valid until `stop`.

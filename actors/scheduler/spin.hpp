@@ -48,8 +48,6 @@ class BriefMutex {
     return false;
   }
   void unlock() { mutex_.unlock(); }
-  /// For a condition variable.
-  std::mutex& plain() { return mutex_; }
 
  private:
   std::mutex mutex_;

@@ -21,9 +21,6 @@ class StallWatch {
   /// For a while after it has found one, since each of a crowd would hold a slot for so long.
   static constexpr std::chrono::microseconds short_period{500};
 
-  StallWatch() = default;
-  StallWatch(const StallWatch&) = delete;
-  StallWatch& operator=(const StallWatch&) = delete;
   ~StallWatch() { stop(); }
 
   /// The unit's own thread calls these.

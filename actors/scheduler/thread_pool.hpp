@@ -37,8 +37,6 @@ class ThreadPool final : public kernels::Threads {
   };
 
   ThreadPool(caf::actor_system& system, const Options& options);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() override;
 
   caf::actor_system& system() const { return system_; }

@@ -21,8 +21,6 @@ class OpenGraph {
               ? cudaStreamBeginCapture(stream.handle(), mode)
               : cudaStreamBeginCaptureToGraph(stream.handle(), body, nullptr, nullptr, 0, mode));
   }
-  OpenGraph(const OpenGraph&) = delete;
-  OpenGraph& operator=(const OpenGraph&) = delete;
   ~OpenGraph() {
     const Gpu::Current current(gpu_);
     if (!has_ended_ && cudaStreamEndCapture(stream.handle(), &graph_) != cudaSuccess)

@@ -7,8 +7,6 @@
 
 namespace troupe::actors {
 
-class Cluster;
-
 /// Keeps replicas of a subgraph on whichever workers are usable: one on each, or one over them all.
 ///
 /// When a worker comes back, the old replica serves until a wider one has loaded, if there is room

@@ -13,8 +13,6 @@ namespace troupe::actors {
 class Chores {
  public:
   Chores();
-  Chores(const Chores&) = delete;
-  Chores& operator=(const Chores&) = delete;
   ~Chores() { stop(); }
 
   /// They run in order, and are destroyed on that thread too.

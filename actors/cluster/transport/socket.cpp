@@ -12,6 +12,11 @@
 #include "support/fail.hpp"
 
 namespace troupe::actors {
+namespace {
+
+auto or_blank(const auto& found) { return found ? *found : std::decay_t<decltype(*found)>(); }
+
+}  // namespace
 
 namespace net = caf::io::network;
 
@@ -120,15 +125,9 @@ void Socket::detach_from(caf::io::abstract_broker* broker) {
   if (const auto reader = link.lock()) reader->lose_socket(stream_.failure);
 }
 
-std::string Socket::addr() const {
-  const auto host = net::remote_addr_of_fd(stream_.fd());
-  return host ? *host : "";
-}
+std::string Socket::addr() const { return or_blank(net::remote_addr_of_fd(stream_.fd())); }
 
-std::uint16_t Socket::port() const {
-  const auto number = net::remote_port_of_fd(stream_.fd());
-  return number ? *number : 0;
-}
+std::uint16_t Socket::port() const { return or_blank(net::remote_port_of_fd(stream_.fd())); }
 
 bool Door::Acceptor::try_accept(int& accepted, int listening) {
   accepted = accept4(listening, nullptr, nullptr, SOCK_CLOEXEC);
@@ -157,14 +156,8 @@ void Door::graceful_shutdown() {
   detach(&acceptor_.backend(), false);
 }
 
-std::string Door::addr() const {
-  const auto host = net::local_addr_of_fd(acceptor_.fd());
-  return host ? *host : "";
-}
+std::string Door::addr() const { return or_blank(net::local_addr_of_fd(acceptor_.fd())); }
 
-std::uint16_t Door::port() const {
-  const auto number = net::local_port_of_fd(acceptor_.fd());
-  return number ? *number : 0;
-}
+std::uint16_t Door::port() const { return or_blank(net::local_port_of_fd(acceptor_.fd())); }
 
 }  // namespace troupe::actors

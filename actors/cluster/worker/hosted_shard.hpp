@@ -18,8 +18,6 @@ class Server;
 class HostedShard final : public Link::Owner, public std::enable_shared_from_this<HostedShard> {
  public:
   HostedShard(Server& server, Link& owner, protocol::Load load, std::size_t bytes);
-  HostedShard(const HostedShard&) = delete;
-  HostedShard& operator=(const HostedShard&) = delete;
   /// Cancels its requests.
   ~HostedShard();
 

@@ -33,12 +33,8 @@ void Server::welcome(Descriptor& connection) {
   inform(sessions_[link.get()] = {link});
 }
 
-void Server::close_door() {
-  if (door_) std::exchange(door_, nullptr)->graceful_shutdown();
-}
-
 Completion& Server::drain() {
-  close_door();
+  if (door_) std::exchange(door_, nullptr)->graceful_shutdown();
   inform_all();
   return drained_;
 }

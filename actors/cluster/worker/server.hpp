@@ -19,8 +19,6 @@ class Server final : public ProcessBound,
                      public std::enable_shared_from_this<Server> {
  public:
   Server(std::shared_ptr<RuntimeCore> core, std::string listening_on, const WorkerOptions& given);
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
   ~Server();
 
   void open(Descriptor& listening);
@@ -52,7 +50,6 @@ class Server final : public ProcessBound,
   void closed(Link& link, const Error& why) override;
 
   void welcome(Descriptor& connection);
-  void close_door();
   void load(Link& link, protocol::Load& load, const std::optional<Error>& shortage);
   void require_places_for(const protocol::Load& load) const;
   /// Null unless `link` loaded it.

@@ -15,8 +15,6 @@ class RecordedBody final : private kernels::Offload {
   /// Starts recording. The arena comes from `submission`, and launches go there, the first in the
   /// same piece of work.
   RecordedBody(Submission& submission, const Frame& frame);
-  RecordedBody(const RecordedBody&) = delete;
-  RecordedBody& operator=(const RecordedBody&) = delete;
   ~RecordedBody() override;
 
   // While it records. Each throws if what is asked cannot be recorded.

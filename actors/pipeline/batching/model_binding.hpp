@@ -21,9 +21,6 @@ class ModelBinding {
 
   /// Throws if the options do not fit the model. It takes the place of their own.
   ModelBinding(const std::string& stage, Model loaded, stages::Infer given);
-  ModelBinding(const ModelBinding&) = delete;
-  ModelBinding& operator=(const ModelBinding&) = delete;
-  ~ModelBinding() = default;
 
   /// Whether a stream's items must run one after another.
   bool has_state() const;
