@@ -42,6 +42,12 @@ bool copy_transposing(const Context& context, const Tensor& source, const Stride
   return true;
 }
 
+Tensor copied(const Context& context, const Tensor& source, DType dtype, const Strides& strides) {
+  Tensor result = context.allocate(dtype, source.shape(), strides);
+  copy(context, source, result);
+  return result;
+}
+
 }  // namespace
 
 void copy(const Context& context, const Tensor& source, const Tensor& target) {
@@ -63,9 +69,7 @@ Tensor in_layout(const Context& context, const Tensor& source, const Strides& st
   if (source.strides() == strides) return source;
   if (same_layout(source.shape(), source.strides(), strides))
     return view(source, source.shape(), strides);
-  Tensor result = context.allocate(source.dtype(), source.shape(), strides);
-  copy(context, source, result);
-  return result;
+  return copied(context, source, source.dtype(), strides);
 }
 
 Tensor contiguous(const Context& context, const Tensor& source) {
@@ -74,16 +78,11 @@ Tensor contiguous(const Context& context, const Tensor& source) {
 
 Tensor duplicate(const Context& context, const Tensor& source) {
   if (context.offload == nullptr) return clone(source, context.memory);
-  Tensor result = context.allocate(source.dtype(), source.shape());
-  copy(context, source, result);
-  return result;
+  return copied(context, source, source.dtype(), row_major(source.shape()));
 }
 
 Tensor duplicate_in_layout(const Context& context, const Tensor& source) {
-  const Shape& shape = source.shape();
-  Tensor result = context.allocate(source.dtype(), shape, layout_like(shape, source));
-  copy(context, source, result);
-  return result;
+  return copied(context, source, source.dtype(), layout_like(source.shape(), source));
 }
 
 Tensor reshaped(const Context& context, const Tensor& source, const Shape& shape) {
@@ -96,9 +95,7 @@ Tensor reshaped(const Context& context, const Tensor& source, const Shape& shape
 Tensor converted(const Context& context, const Tensor& source, DType dtype, Rounding rounding) {
   if (source.dtype() == dtype) return source;
   if (context.offload != nullptr) {
-    Tensor result = context.allocate(dtype, source.shape(), layout_like(source.shape(), source));
-    copy(context, source, result);
-    return result;
+    return copied(context, source, dtype, layout_like(source.shape(), source));
   }
   const bool packs = dtypes::packed.contains(dtype);
   const Tensor dense =

@@ -121,14 +121,6 @@ class OpenCall : public TroupeCall, public std::enable_shared_from_this<OpenCall
   std::shared_ptr<OpenCall> self_;
 };
 
-template <class Call>
-void run_any(Function function, void* self, const Counts& counts, const Call& call) {
-  if (function == nullptr) return;
-  const auto open = std::make_shared<OpenCall>(counts, call);
-  open->add(counts, call);
-  open->run(function, self);
-}
-
 }  // namespace
 
 TroupeType to_c(const Type& type) {
@@ -149,12 +141,14 @@ void check(const char* failure) {
   if (failure != nullptr) throw Error(ErrorCode::custom_failed, failure);
 }
 
-void run(Function function, void* self, const Counts& counts, ForwardCall& call) {
-  run_any(function, self, counts, call);
+template <class Call>
+void run(Function function, void* self, const Counts& counts, Call& call) {
+  if (function == nullptr) return;
+  const auto open = std::make_shared<OpenCall>(counts, call);
+  open->add(counts, call);
+  open->run(function, self);
 }
-
-void run(Function function, void* self, const Counts& counts, BackwardCall& call) {
-  run_any(function, self, counts, call);
-}
+template void run(Function, void*, const Counts&, ForwardCall&);
+template void run(Function, void*, const Counts&, BackwardCall&);
 
 }  // namespace troupe::plugin

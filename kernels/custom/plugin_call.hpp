@@ -25,7 +25,7 @@ struct Counts {
   std::size_t states;
 };
 
-void run(Function function, void* self, const Counts& counts, ForwardCall& call);
-void run(Function function, void* self, const Counts& counts, BackwardCall& call);
+template <class Call>
+void run(Function function, void* self, const Counts& counts, Call& call);
 
 }  // namespace troupe::plugin

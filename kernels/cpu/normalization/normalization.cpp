@@ -16,17 +16,13 @@ namespace troupe::kernels::cpu {
 namespace {
 
 using enum Formula;
+using onednn::Moments;
 
 /// The tuned step if the engine has one that covers the call, or else the general one.
 Step first_of(Engine engine, FunctionRef<Step()> tuned, Step general) {
   Step fast = engine != Engine::native ? tuned() : nullptr;
   return fast ? std::move(fast) : std::move(general);
 }
-
-struct Moments {
-  Tensor mean;
-  Tensor variance;
-};
 
 Moments moments(const Context& context, const Tensor& x, ir::AxisSet axes) {
   const Arithmetic math(context);
@@ -54,13 +50,13 @@ Tensor per_channel(const Call& call, std::size_t index) {
 ir::AxisSet all_but_channels(const Tensor& x) { return ir::axes_from(0, x.rank()).reset(1); }
 
 /// Sets the outputs after the first, given the statistics of the batch.
-void give_statistics(Call& call, const Tensor& mean, const Tensor& variance) {
+void give_statistics(Call& call, const Moments& batch) {
   const Arithmetic math(call.context());
   const double momentum = call.op<ops::BatchNormalization>().momentum;
   for (std::size_t output = 1; output < std::min<std::size_t>(call.output_count(), 3); ++output) {
     const Tensor& running = call.input(2 + output);
     const Tensor current =
-        (output == 1 ? mean : variance).cast(running.dtype()).reshape(running.shape());
+        (output == 1 ? batch.mean : batch.variance).cast(running.dtype()).reshape(running.shape());
     call.set_output(output,
                     math(add, math(mul, running, momentum), math(mul, current, 1 - momentum)));
     call.set_output(output + 2, current);
@@ -75,7 +71,7 @@ void batch_norm(Call& call) {
                                         : Moments{per_channel(call, 3), per_channel(call, 4)};
   call.set_output(0, math(mul_add, standardise(math, x, used, op.epsilon), per_channel(call, 1),
                           per_channel(call, 2)));
-  give_statistics(call, used.mean, used.variance);
+  give_statistics(call, used);
 }
 
 /// With given statistics, it is one pass.

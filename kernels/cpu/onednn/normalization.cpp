@@ -37,22 +37,16 @@ bool is_in_doubt(const Tensor& x, const Tensor& mean, const Tensor& variance, fl
   return false;
 }
 
-struct Statistics {
-  Tensor mean;
-  Tensor variance;
-};
-
 /// Runs a primitive that finds `count` means and variances, and standardises the first input by
 /// them in the layout `strides`. The next two inputs are its scale and shift. If the statistics are
 /// in doubt it gives nothing, and sets no output.
-std::optional<Statistics> standardise_with(const Primitive& primitive, Call& call,
-                                           const Strides& strides, std::int64_t count,
-                                           float epsilon) {
+std::optional<Moments> standardise_with(const Primitive& primitive, Call& call,
+                                        const Strides& strides, std::int64_t count, float epsilon) {
   const Context& context = call.context();
   const Tensor x = in_layout(context, call.input(0), strides);
   const Tensor y = context.allocate(DType::float32, x.shape(), strides);
-  Statistics found{context.allocate(DType::float32, {count}),
-                   context.allocate(DType::float32, {count})};
+  Moments found{context.allocate(DType::float32, {count}),
+                context.allocate(DType::float32, {count})};
   primitive.run({{DNNL_ARG_SRC, data_of(x)},
                  {DNNL_ARG_DST, data_of(y)},
                  {DNNL_ARG_SCALE, data_of(call.input(1))},
@@ -82,8 +76,7 @@ dnnl::batch_normalization_forward::primitive_desc describe_training(const Call& 
 
 }  // namespace
 
-Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Tensor&, const Tensor&),
-                            Step general) {
+Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Moments&), Step general) {
   const float epsilon = call.op<ops::BatchNormalization>().epsilon;
   const auto description = describe_training(call, epsilon);
   if (!description || !has_plain_inputs(call, 1)) return general;
@@ -91,7 +84,7 @@ Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Tensor
           strides = channels_last(call.output_shape()), epsilon](Call& each) {
     const auto found = standardise_with(primitive, each, strides, each.input(1).size(), epsilon);
     if (!found) return general(each);
-    finish(each, found->mean, found->variance);
+    finish(each, *found);
   };
 }
 

@@ -7,9 +7,13 @@
 
 namespace troupe::kernels::cpu::onednn {
 
-/// It hands the mean and the variance of the batch to `finish`.
-Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Tensor&, const Tensor&),
-                            Step general);
+struct Moments {
+  Tensor mean;
+  Tensor variance;
+};
+
+/// It hands the moments of the batch to `finish`.
+Step batch_norm_in_training(const Call& call, void (*finish)(Call&, const Moments&), Step general);
 Step batch_norm_gradient(const Call& call);
 Step group_norm(const Call& call, std::int64_t groups, float epsilon, Step general);
 Step softmax(const Call& call, std::size_t axis, bool logarithmic);
