@@ -5,6 +5,7 @@
 
 #include "graph/ir/op_def.hpp"
 #include "troupe/array.hpp"
+#include "troupe/operator.hpp"
 
 namespace troupe::actors {
 
@@ -29,6 +30,14 @@ void perform_custom(const Call& call);
 /// how many it wants, or 0 for the usual.
 Arrays perform(const ir::Op& op, std::span<const Array> inputs, std::span<const Array> given,
                std::size_t count, std::string_view name = {}, const Array* place = nullptr);
+
+struct PreparedCall {
+  ir::Op op;
+  Arrays inputs;
+};
+
+/// What an `Operator` has been told, with an array for each input.
+PreparedCall prepare_call(const Operator& builder);
 
 /// An array that keeps the value which `array` has now.
 Array snapshot(const Array& array);

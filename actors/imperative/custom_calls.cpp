@@ -4,7 +4,6 @@
 
 #include "actors/imperative/call.hpp"
 #include "actors/imperative/cell.hpp"
-#include "actors/imperative/operator_calls.hpp"
 #include "actors/imperative/recorder.hpp"
 #include "actors/imperative/tracing.hpp"
 #include "graph/custom/node.hpp"

@@ -1,9 +1,8 @@
 // The builder by name, ending in an imperative call.
 
-#include "actors/imperative/operator_calls.hpp"
-
 #include "actors/imperative/call.hpp"
 #include "actors/imperative/cell.hpp"
+#include "graph/builder/operator.hpp"
 
 namespace troupe {
 
