@@ -1,7 +1,5 @@
 #include "actors/imperative/call.hpp"
 
-#include <algorithm>
-
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/imperative/recorder.hpp"
 #include "actors/imperative/tracing.hpp"

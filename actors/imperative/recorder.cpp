@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "actors/imperative/compiled_call.hpp"
 #include "actors/imperative/dispatcher.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ir/pen.hpp"
-#include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::actors {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/nodes/frame.hpp"
 #include "graph/ir/control.hpp"
 #include "support/fail.hpp"
 

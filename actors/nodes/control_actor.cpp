@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "actors/nodes/frame.hpp"
 #include "actors/nodes/probe.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "graph/ir/control.hpp"
 #include "messaging/tensor/convert.hpp"
 

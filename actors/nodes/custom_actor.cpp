@@ -2,7 +2,6 @@
 
 #include "actors/nodes/affinity.hpp"
 #include "actors/nodes/execution.hpp"
-#include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "support/fail.hpp"

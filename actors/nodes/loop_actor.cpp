@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/nodes/frame.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"

@@ -7,7 +7,6 @@
 namespace troupe::actors {
 
 class Probe;
-class Work;
 
 /// One node of one frame.
 class NodeActor : public LeanActor {
@@ -33,7 +32,7 @@ class NodeActor : public LeanActor {
   /// Null unless something is watching this run.
   Probe* probe() const;
   /// Tells whatever is watching of the node's commands for an accelerator.
-  void note_work(std::shared_ptr<Work> work) const noexcept;
+  void note_work(WorkPtr work) const noexcept;
 
   /// Passes each input that has come to `bind`. If any is a failure or was skipped, returns that.
   template <class Bind>

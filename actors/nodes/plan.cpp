@@ -1,6 +1,5 @@
 #include "actors/nodes/plan.hpp"
 
-#include <algorithm>
 #include <ranges>
 
 #include "actors/devices/submission.hpp"

@@ -7,8 +7,6 @@
 
 namespace troupe::actors {
 
-class Frame;
-
 /// Shows one node of one frame to the observers and the monitor of the frame's request.
 class Probe {
  public:

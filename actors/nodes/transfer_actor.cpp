@@ -1,6 +1,5 @@
 #include "actors/nodes/transfer_actor.hpp"
 
-#include "actors/nodes/frame.hpp"
 #include "graph/ir/internal_ops.hpp"
 
 namespace troupe::actors {

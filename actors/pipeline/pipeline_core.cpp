@@ -89,8 +89,8 @@ std::shared_ptr<StreamState> PipelineCore::find(const std::string& key) {
   return found != open_streams_.end() ? *found->second->place : nullptr;
 }
 
-std::size_t& PipelineCore::count_for(const StreamState& stream) {
-  return stream.is_request ? request_count_ : stream_count_;
+void PipelineCore::note_ending(const StreamState& stream) noexcept {
+  --(stream.is_request ? request_count_ : stream_count_);
 }
 
 void PipelineCore::note_closed(const StreamState& stream) noexcept {

@@ -45,7 +45,7 @@ class PipelineCore final : public ProcessBound,
   void require_running() const;
   void note_closed(const StreamState& stream) noexcept;
   /// From now on it counts against no limit, so its last callback can start another.
-  void note_ending(const StreamState& stream) noexcept { --count_for(stream); }
+  void note_ending(const StreamState& stream) noexcept;
   void note_ended(const StreamState& stream) noexcept;
 
   Exchange exchange;
@@ -60,7 +60,6 @@ class PipelineCore final : public ProcessBound,
 
   void evict() noexcept override;
   void stop(const Failure& reason) noexcept;
-  std::size_t& count_for(const StreamState& stream);
   void require_room(std::size_t count, std::size_t limit, std::string_view what) const;
 
   std::atomic<Phase> phase_ = Phase::running;

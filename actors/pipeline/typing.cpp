@@ -1,7 +1,5 @@
 #include "actors/pipeline/typing.hpp"
 
-#include <algorithm>
-
 namespace troupe::actors {
 namespace {
 

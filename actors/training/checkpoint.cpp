@@ -1,7 +1,7 @@
 #include "actors/training/checkpoint.hpp"
 
 #include <charconv>
-#include <cmath>
+#include <limits>
 
 #include "messaging/files/safetensors.hpp"
 #include "support/fail.hpp"

@@ -6,7 +6,6 @@
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/cluster/client/deploy.hpp"
 #include "actors/model/loaded_model.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/training/batch_shares.hpp"
 #include "actors/training/stepper.hpp"
 #include "graph/builder/builder.hpp"
@@ -60,13 +59,12 @@ class StepCall final : public RemoteCall {
 };
 
 void refuse_auxiliary_states(const ir::Graph& graph) {
-  for (const ir::Node& node : graph.nodes) {
-    for (const auto& body : node.op.bodies()) refuse_auxiliary_states(*body);
+  ir::for_each_node(graph, [](const ir::Node& node) {
     if (node.op.is<ops::CustomNode>() && node.op.as<ops::CustomNode>().state_count() > 0) {
       fail(ErrorCode::unsupported, "{} {} has auxiliary states, which workers cannot keep in step",
            node.op.def().name, in_quotes(node.name));
     }
-  }
+  });
 }
 
 class Team final : public Stepper {

@@ -4,7 +4,6 @@
 #include "actors/model/handles.hpp"
 #include "actors/model/loaded_model.hpp"
 #include "actors/nodes/execution.hpp"
-#include "actors/scheduler/thread_pool.hpp"
 #include "actors/training/checkpoint.hpp"
 #include "actors/training/stepper.hpp"
 #include "graph/builder/builder.hpp"

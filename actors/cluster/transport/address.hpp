@@ -3,7 +3,6 @@
 // From HOST:PORT to a socket. CAF's own calls for this wait minutes for a silent host, and do not
 // say why they failed.
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>

@@ -9,7 +9,6 @@
 #include <caf/openssl/manager.hpp>
 #include <caf/send.hpp>
 #include <csignal>
-#include <future>
 
 #include "actors/cluster/transport/socket.hpp"
 #include "actors/scheduler/thread_pool.hpp"
@@ -166,8 +165,6 @@ Network::Network(RuntimeCore& runtime, const Gate::Pass& /*pass*/)
   postbox_->lead_to(std::move(broker));
   runtime.cpu().threads.give_way();
 }
-
-Network::~Network() = default;
 
 void Network::post(Task task) const {
   // A child shares the pipe that wakes the broker, and would wake its parent's.

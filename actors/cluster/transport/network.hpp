@@ -56,7 +56,6 @@ class Network final : public Feature, private ProcessBound {
   static constexpr int ticks_of_patience = 12;
 
   explicit Network(RuntimeCore& runtime);
-  ~Network() override;
 
   // For any thread.
 

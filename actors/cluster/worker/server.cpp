@@ -3,8 +3,6 @@
 #include "actors/cluster/transport/same_user.hpp"
 #include "actors/cluster/transport/socket.hpp"
 #include "actors/cluster/worker/hosted_shard.hpp"
-#include "actors/cluster/worker/shard_loader.hpp"
-#include "actors/model/runtime_core.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {

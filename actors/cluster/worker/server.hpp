@@ -9,7 +9,6 @@
 namespace troupe::actors {
 
 class HostedShard;
-class RuntimeCore;
 
 /// What a `Worker` is a handle to: its connections, and the shards that they have loaded. All but
 /// its constants belongs to the network's thread.

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 
-#include "actors/nodes/frame.hpp"
 #include "kernels/copy.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "support/fail.hpp"

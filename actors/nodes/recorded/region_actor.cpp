@@ -1,6 +1,5 @@
 #include "actors/nodes/recorded/region_actor.hpp"
 
-#include "actors/nodes/frame.hpp"
 #include "kernels/copy.hpp"
 
 namespace troupe::actors {

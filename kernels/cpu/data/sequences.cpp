@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"

@@ -1,7 +1,6 @@
 #include "graph/ops/math/reductions.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <numeric>
 

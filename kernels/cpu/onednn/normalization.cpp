@@ -1,6 +1,5 @@
 #include "kernels/cpu/onednn/normalization.hpp"
 
-#include "graph/ir/dims.hpp"
 #include "graph/ir/gradient_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "graph/ops/layers/training.hpp"
-#include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/sparse/sparse_rows.hpp"
 #include "kernels/simd/simd.hpp"

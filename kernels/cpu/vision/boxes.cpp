@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/order.hpp"
 #include "kernels/cpu/registry.hpp"

@@ -1,4 +1,3 @@
-#include "kernels/copy.hpp"
 #include "kernels/cuda/ops/reductions.hpp"
 #include "kernels/cuda/ops/windows.hpp"
 #include "kernels/cuda/registry.hpp"
