@@ -102,9 +102,12 @@ bool beats(T a, T b, bool largest) {
   return largest ? a > b : a < b;
 }
 
-void find_extremes(Call& call, std::int64_t axis, bool largest, bool last_wins) {
+template <class Op>
+void find_extremes(Call& call) {
+  constexpr bool largest = std::is_same_v<Op, ops::ArgMax>;
+  const bool last_wins = call.op<Op>().select_last_index;
   const Tensor& x = call.input(0);
-  const Lines lines(x.shape(), ir::checked_axis(axis, x.rank()));
+  const Lines lines(x.shape(), ir::checked_axis(call.op<Op>().axis, x.rank()));
   auto* const positions = data_of<std::int64_t>(call.output());
   dispatch(NumberTypes{}, x.dtype(), [&]<class T>() {
     call.context().for_each(lines.count, lines.length, [&](std::int64_t line) {
@@ -187,14 +190,8 @@ void add_reduction_kernels(KernelRegistry& registry) {
   using enum Reducer;
   add_reducers<l1, l2, log_sum, Reducer::log_sum_exp, max, Reducer::mean, min, prod, sum,
                sum_square>(registry);
-  registry.add<ops::ArgMax>([](Call& call) {
-    find_extremes(call, call.op<ops::ArgMax>().axis, true,
-                  call.op<ops::ArgMax>().select_last_index);
-  });
-  registry.add<ops::ArgMin>([](Call& call) {
-    find_extremes(call, call.op<ops::ArgMin>().axis, false,
-                  call.op<ops::ArgMin>().select_last_index);
-  });
+  registry.add<ops::ArgMax>(find_extremes<ops::ArgMax>);
+  registry.add<ops::ArgMin>(find_extremes<ops::ArgMin>);
   registry.add_prepared<ops::SumTo>(prepare_sum_to);
   registry.add<ops::TopK>(top_k);
   registry.add<ops::CumSum>(accumulate_along<ops::CumSum>);

@@ -14,6 +14,11 @@ struct Pool {
   bool counts_padding = false;
 };
 
+Pool pool_of(const ops::MaxPool& op) { return {op.window, op.ceil_mode, false}; }
+Pool pool_of(const ops::AveragePool& op) {
+  return {op.window, op.ceil_mode, true, op.count_include_pad};
+}
+
 void run_pool(Call& call, const Pool& pool) {
   const Context& context = call.context();
   const Shape& shape = call.input(0).shape();
@@ -56,23 +61,16 @@ void pool_globally(Call& call, ops::Reducer reducer) {
 }  // namespace
 
 void add_pooling_kernels(KernelRegistry& registry) {
-  registry.add<ops::AveragePool>([](Call& call) {
-    const auto& op = call.op<ops::AveragePool>();
-    run_pool(call, {op.window, op.ceil_mode, true, op.count_include_pad});
-  });
-  const auto max_pool = [](Call& call) {
-    run_pool(call, {call.op<ops::MaxPool>().window, call.op<ops::MaxPool>().ceil_mode, false});
-  };
+  registry.add<ops::AveragePool>(
+      [](Call& call) { run_pool(call, pool_of(call.op<ops::AveragePool>())); });
+  const auto max_pool = [](Call& call) { run_pool(call, pool_of(call.op<ops::MaxPool>())); };
   registry.add<ops::MaxPool>(max_pool).only_if(
       [](const ir::Node& node) { return node.outputs.size() == 1; });
   registry.add<ops::AveragePoolGradient>([](Call& call) {
-    const auto& op = call.op<ops::AveragePoolGradient>().pool;
-    run_pool_gradient(call, {op.window, op.ceil_mode, true, op.count_include_pad});
+    run_pool_gradient(call, pool_of(call.op<ops::AveragePoolGradient>().pool));
   });
-  registry.add<ops::MaxPoolGradient>([](Call& call) {
-    const auto& op = call.op<ops::MaxPoolGradient>().pool;
-    run_pool_gradient(call, {op.window, op.ceil_mode, false});
-  });
+  registry.add<ops::MaxPoolGradient>(
+      [](Call& call) { run_pool_gradient(call, pool_of(call.op<ops::MaxPoolGradient>().pool)); });
   registry.add<ops::GlobalAveragePool>([](Call& call) { pool_globally(call, ops::Reducer::mean); });
   registry.add<ops::GlobalMaxPool>([](Call& call) { pool_globally(call, ops::Reducer::max); });
 }
