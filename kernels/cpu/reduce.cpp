@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/ops/math/reductions.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/simd/lines.hpp"
@@ -77,10 +78,7 @@ void sum_in_stretches(const Context& context, const float* terms, const Summatio
 }  // namespace
 
 Tensor reduce(const Context& context, Formula formula, Tensor x, ir::AxisSet axes) {
-  Shape shape = x.shape();
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    if (axes[axis]) shape[axis] = 1;
-  }
+  const Shape shape = ir::reduced_shape(x.shape(), axes);
   if (x.size() == 0) {
     Tensor result = context.allocate(x.dtype(), shape);
     copy(context, identity_of(formula, x.dtype()), result);

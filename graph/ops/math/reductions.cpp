@@ -5,17 +5,9 @@
 namespace troupe::ir {
 namespace {
 
-Shape reduced(const Shape& shape, AxisSet axes, bool keepdims) {
-  Shape result;
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    if (!axes[axis] || keepdims) result.push_back(axes[axis] ? 1 : shape[axis]);
-  }
-  return result;
-}
-
 void reduce_shape(Inference& node, bool keepdims, bool noop_with_empty_axes) {
   if (const auto axes = reduced_axes(node, noop_with_empty_axes)) {
-    node.set_shape(0, reduced(node.shape(0), *axes, keepdims));
+    node.set_shape(0, reduced_shape(node.shape(0), *axes, keepdims));
   } else if (keepdims) {
     node.set_shape(0, Shape::filled(node.rank(0), dynamic));
   }
@@ -78,7 +70,8 @@ void define_arg(OpRegistry& registry, std::string_view name, std::string_view su
       .shapes([](Inference& node) {
         const std::size_t axis = checked_axis(node.op<Op>().axis, node.rank(0));
         require(node.shape(0)[axis] != 0, "axis {} is empty", axis);
-        node.set_shape(0, reduced(node.shape(0), AxisSet().set(axis), node.op<Op>().keepdims));
+        node.set_shape(0,
+                       reduced_shape(node.shape(0), AxisSet().set(axis), node.op<Op>().keepdims));
       });
 }
 
@@ -126,6 +119,14 @@ std::optional<AxisSet> reduced_axes(const Inference& node, bool noop_with_empty_
   if (!axes) return std::nullopt;
   if (axes->empty() && !noop_with_empty_axes) return AxisSet((1U << node.rank(0)) - 1);
   return checked_axes(*axes, node.rank(0));
+}
+
+Shape reduced_shape(const Shape& shape, AxisSet axes, bool keepdims) {
+  Shape result;
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (!axes[axis] || keepdims) result.push_back(axes[axis] ? 1 : shape[axis]);
+  }
+  return result;
 }
 
 AxisSet summed_axes(const Shape& x, const Shape& target) {

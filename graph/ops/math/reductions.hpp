@@ -10,6 +10,7 @@ namespace troupe::ir {
 
 /// The axes that a Reduce node combines, if they are known yet.
 std::optional<AxisSet> reduced_axes(const Inference& node, bool noop_with_empty_axes);
+Shape reduced_shape(const Shape& shape, AxisSet axes, bool keepdims = true);
 
 /// The axes of `x` that SumTo adds up.
 AxisSet summed_axes(const Shape& x, const Shape& target);

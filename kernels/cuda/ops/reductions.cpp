@@ -223,10 +223,7 @@ AxesLast::AxesLast(ir::AxisSet axes, std::size_t rank) : back(Shape::filled(rank
 
 Tensor reduce(const Context& context, Reducer reducer, const Tensor& x, ir::AxisSet axes) {
   const Recipe recipe = recipe_for(reducer);
-  Shape shape = x.shape();
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    if (axes[axis]) shape[axis] = 1;
-  }
+  const Shape shape = ir::reduced_shape(x.shape(), axes);
   if (x.size() == 0) {
     const bool is_false = x.dtype() == DType::boolean && reducer == Reducer::max;
     const Tensor result = context.allocate(x.dtype(), shape);
