@@ -114,7 +114,8 @@ class Team final : public Stepper {
     for (std::size_t index = 0; index < output_count_; ++index) {
       std::vector<Value> parts;
       for (std::size_t rank = 0; rank < attempt_.size(); ++rank) {
-        parts.push_back(checked(call.outputs[change_count_ + rank * output_count_ + index], index));
+        parts.push_back(call.outputs[change_count_ + rank * output_count_ + index]);
+        check_answer(parts.back(), result_types_[index]);
       }
       outcome.outputs.push_back(shares.joined(index, parts));
     }
@@ -172,14 +173,6 @@ class Team final : public Stepper {
     if (!call.ending.skipped) return;
     if (call.has_expired) fail(ErrorCode::deadline_exceeded, "the step's deadline passed");
     fail(ErrorCode::shut_down, "the runtime has shut down");
-  }
-
-  /// A worker is another program.
-  Value checked(const Value& value, std::size_t output) const {
-    if (const Type given = Type::of(value); !ir::is_of_type(given, result_types_[output])) {
-      fail(ErrorCode::internal, "a worker gave {} in place of {}", given, result_types_[output]);
-    }
-    return value;
   }
 
   const std::shared_ptr<RuntimeCore> runtime_;

@@ -180,4 +180,10 @@ void Cluster::stop() {
   peers.clear();
 }
 
+void check_answer(const Value& value, const Type& wanted) {
+  if (const Type given = Type::of(value); !ir::is_of_type(given, wanted)) {
+    fail(ErrorCode::internal, "a worker gave {} in place of {}", given, wanted);
+  }
+}
+
 }  // namespace troupe::actors

@@ -25,8 +25,6 @@ class Cluster final : public Tenant,
   };
 
   Cluster(Network& on, CompileOptions given);
-  Cluster(const Cluster&) = delete;
-  Cluster& operator=(const Cluster&) = delete;
   ~Cluster();
 
   // For threads other than the network's, which hold a pass of the gate. All but `submit` wait.
@@ -77,5 +75,8 @@ class Cluster final : public Tenant,
   /// It lies on the stack of the thread that waits.
   Wait* wait_ = nullptr;
 };
+
+/// Kernels here rely on the types, and a worker is another program.
+void check_answer(const Value& value, const Type& wanted);
 
 }  // namespace troupe::actors

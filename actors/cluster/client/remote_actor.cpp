@@ -66,10 +66,7 @@ void RemoteActor::conclude() noexcept try {
 void RemoteActor::check_outputs() const {
   const ir::Graph& body = *planned().op.bodies().front();
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const Type& wanted = body.outputs[index].edge->type;
-    if (const Type given = Type::of(outputs[index]); !ir::is_of_type(given, wanted)) {
-      fail(ErrorCode::internal, "a worker gave {} in place of {}", given, wanted);
-    }
+    check_answer(outputs[index], body.outputs[index].edge->type);
   }
 }
 

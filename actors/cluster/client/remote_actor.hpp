@@ -16,7 +16,6 @@ class RemoteActor final : public NodeActor, private Waiter, private RemoteCall {
   /// Returns whether the call is under way. If not, `ending` is set.
   bool submit() noexcept;
   void conclude() noexcept;
-  /// Kernels here rely on the types, and a worker is another program.
   void check_outputs() const;
 
   bool is_stopped() const override { return frame().is_stopped(); }
