@@ -13,8 +13,6 @@ class Tracing {
  public:
   /// `home` says where it will run.
   explicit Tracing(Array home);
-  Tracing(const Tracing&) = delete;
-  Tracing& operator=(const Tracing&) = delete;
   ~Tracing() { close(); }
 
   /// The calling thread's, or null.

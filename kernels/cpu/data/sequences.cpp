@@ -1,4 +1,3 @@
-
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
