@@ -28,13 +28,20 @@ struct Event::State {
     ending = status = failure ? Status::failed : Status::succeeded;
     ++endings;
     const std::vector<Callback> due = std::exchange(callbacks, {});
-    ended.notify();
+    waiters().notify();
     lock.unlock();
     for (const Callback& callback : due) call_guarded(callback, event);
   }
 
+  /// In the child of a fork it forgets the parent's, whose stacks may have been reused.
+  actors::Condition& waiters() {
+    if (std::exchange(waiting_process, {}).is_inherited()) std::construct_at(&ended);
+    return ended;
+  }
+
   std::mutex mutex;
   actors::Condition ended;
+  ProcessBound waiting_process;
   Status status = Status::initialized;
   /// The process in which the work was scheduled.
   ProcessBound scheduler;
@@ -79,7 +86,7 @@ Event::Status Event::wait() const {
   std::unique_lock lock(shared.mutex);
   if (shared.has_ended()) return shared.status;
   if (shared.status == Status::scheduled) shared.scheduler.require_own_process();
-  shared.ended.wait(lock, [&, seen = shared.endings] { return shared.endings != seen; });
+  shared.waiters().wait(lock, [&, seen = shared.endings] { return shared.endings != seen; });
   return shared.ending;
 }
 

@@ -31,9 +31,7 @@ std::size_t capacity_of(const Channel& channel) {
   return channel.overload == Overload::keep_latest ? 1 : channel.capacity;
 }
 
-/// Callbacks run where the last stage does, so that no other device can hold up the results.
 CpuDevice& cpu_of(const WiredStage& wired, const PipelineCore& core) try {
-  if (wired.role == Role::results) return core.stages.back().cpu();
   return core.exchange.runtime->device(wired.declared.device)->host();
 } catch (const Error& error) {
   throw in_stage(wired.declared.name, error);
@@ -95,6 +93,10 @@ std::shared_ptr<const ModelBinding> StageState::bind(
   if (model) cpu_ = &RuntimeAccess::loaded(model->model)->program.device.host();
   prompt_window_ = shares_threads ? 1 : window_;
   return std::exchange(binding_, std::move(model));
+}
+
+CpuDevice& StageState::cpu() const {
+  return wired_.role == Role::results ? core_.stages[number - 1].cpu() : *cpu_;
 }
 
 bool StageState::expects_slow_call(const StageQueue& queue) const {

@@ -56,8 +56,9 @@ class StageState final : private Sleeper {
              std::shared_ptr<const ModelBinding> model);
 
   const WiredStage& wired() const { return wired_; }
-  /// Where its actors run. It needs no lock.
-  CpuDevice& cpu() const { return *cpu_; }
+  /// Where its actors run. Callbacks run where the last stage does, so that no other device can
+  /// hold up the results. It needs no lock.
+  CpuDevice& cpu() const;
   std::size_t capacity() const { return capacity_; }
   std::size_t batch_size() const { return batch_size_; }
   /// How many items of one stream may have been started and not passed on.

@@ -139,9 +139,9 @@ const Shape* packable_matrix(const Blueprint& blueprint) {
 
 template <class Op>
 Kernel build_matmul(Blueprint& blueprint, Engine engine) {
-  MatrixProduct product{
-      {}, packable_matrix(blueprint) != nullptr, packing_for(engine, blueprint.context())};
-  if constexpr (std::is_same_v<Op, ops::FusedMatMul>) product.op = blueprint.op<Op>();
+  const MatrixProduct product{
+      std::is_same_v<Op, ops::FusedMatMul> ? blueprint.op<ops::FusedMatMul>() : ops::FusedMatMul(),
+      packable_matrix(blueprint) != nullptr, packing_for(engine, blueprint.context())};
   return build_from(product_algorithms, product, blueprint);
 }
 
