@@ -4,6 +4,7 @@
 #include "actors/imperative/recorder.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/builder/builder.hpp"
+#include "graph/ir/describe.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -71,7 +72,7 @@ Arrays Tracing::arrays_of(const Symbols& symbols) const {
 void Tracing::add(const Call& call) {
   GraphAccess::State& state = GraphAccess::state(graph_);
   const std::string name(call.name);
-  const std::string reader = GraphAccess::State::title_of(call.op, name);
+  const std::string reader = ir::title_of(call.op, name);
   for (const Array& target : call.outputs) {
     require(!target || state.is_innermost(ArrayAccess::cell(target).symbol),
             "{} writes to an array from outside its body; make that a state of the loop, or return "

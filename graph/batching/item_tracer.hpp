@@ -1,8 +1,12 @@
 #pragma once
 
+// Whether the items of a batch stay apart in a graph. The graph is walked with the shapes of one
+// item and with those of the batch, side by side, and the arithmetic on shapes is computed for
+// both. The answer thus holds for any elements of these shapes, and needs no names of dimensions.
+
 #include "graph/batching/axis_rules.hpp"
-#include "graph/batching/independence.hpp"
 #include "graph/ir/control.hpp"
+#include "graph/passes/passes.hpp"
 
 namespace troupe::ir {
 
@@ -10,14 +14,17 @@ namespace troupe::ir {
 /// value, so one that reaches no output does no harm.
 class ItemTracer {
  public:
+  /// For a batch of `count` items, at least 2.
   ItemTracer(std::int64_t count, const Evaluator& evaluate) : count_(count), evaluate_(evaluate) {}
 
-  /// Returns the graph's outputs.
+  /// Returns the graph's outputs. Those with a stacking hold just what each item gives alone.
   Pairings walk(const Graph& graph, Pairings inputs);
 
   /// If it is set, it sees each node's inputs, and may correct what was found for its outputs.
   std::function<void(const Graph&, const Node&, const Pairings&, Pairings&)> amend;
+  /// A node whose effects would be those of the batch.
   std::optional<Obstacle> effect;
+  /// Whether items pass through a custom operator, which is taken to keep them apart.
   bool is_assumed = false;
 
  private:

@@ -1,5 +1,6 @@
 #include "graph/batching/pairing.hpp"
 
+#include "graph/ir/describe.hpp"
 #include "messaging/tensor/convert.hpp"
 
 namespace troupe::ir {
@@ -17,6 +18,10 @@ void for_each_element(const Shape& alone, Stacking stacking, std::int64_t count,
 }
 
 }  // namespace
+
+std::string to_string(const Obstacle& obstacle) {
+  return title_of(obstacle.node->op, obstacle.node->name).append(" ").append(obstacle.fault);
+}
 
 std::optional<std::size_t> stacked_axis(const Shape& alone, const Shape& batch,
                                         std::int64_t count) {

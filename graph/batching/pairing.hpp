@@ -25,6 +25,9 @@ struct Obstacle {
   std::string_view fault;
 };
 
+/// Such as `Softmax "scores" may mix the items`.
+std::string to_string(const Obstacle& obstacle);
+
 /// With neither a stacking nor an obstacle, the value is shared: the same alone and in the batch.
 /// Its elements are known only if it is small and depends on no item's.
 struct Pairing {

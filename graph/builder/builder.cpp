@@ -84,10 +84,6 @@ Symbols Graph::State::add(ir::Op op, std::string name, ir::Edges inputs, std::si
       pen.graph, [&] { return pen.add(std::move(op), std::move(inputs), outputs); }));
 }
 
-std::string Graph::State::title_of(const ir::Op& op, const std::string& name) {
-  return fmt::format("{}{}", op.def().name, name.empty() ? "" : ' ' + in_quotes(name));
-}
-
 Graph::State& GraphAccess::state(const Graph& graph) {
   require(graph.state_ != nullptr, "the graph has been moved from");
   return *graph.state_;
@@ -178,7 +174,7 @@ void Graph::output(std::string name, Symbol value) {
 Symbols Graph::add_node(std::any op, const Symbols& inputs, NodeOptions options) {
   State& state = GraphAccess::state(*this);
   ir::Op added = ir::public_op(std::move(op), options.engine);
-  const std::string reader = State::title_of(added, options.name);
+  const std::string reader = ir::title_of(added, options.name);
   ir::Edges operands;
   for (const Symbol input : inputs) operands.push_back(state.reach(input, reader));
   return state.add(std::move(added), std::move(options.name), std::move(operands), options.outputs);

@@ -63,8 +63,6 @@ struct Graph::State {
 
   /// Adds a node to `innermost`. With 0 outputs, it has the usual ones.
   Symbols add(ir::Op op, std::string name, ir::Edges inputs, std::size_t outputs);
-  /// What errors call a node that is about to be added.
-  static std::string title_of(const ir::Op& op, const std::string& name);
 
   ir::Graph ir;
   std::uint64_t serial = add_scope();

@@ -6,6 +6,7 @@
 #include "graph/builder/operator.hpp"
 #include "graph/custom/inference.hpp"
 #include "graph/custom/node.hpp"
+#include "graph/ir/describe.hpp"
 #include "support/fail.hpp"
 
 namespace troupe {
@@ -81,7 +82,7 @@ void add_variables(Graph& graph, const ir::Op& op, const std::string& node, ir::
 Symbols Operator::add_to(Graph& graph, std::string name) const {
   GraphAccess::State& state = GraphAccess::state(graph);
   const auto [op, given] = OperatorAccess::resolve(*this);
-  const std::string reader = GraphAccess::State::title_of(op, name);
+  const std::string reader = ir::title_of(op, name);
   ir::Edges inputs;
   for (const ResolvedOperator::Input& input : given) {
     require(!std::holds_alternative<Array>(input),

@@ -127,6 +127,10 @@ Error NodeLabel::explain(const Error& cause, std::span<const Fact> inputs,
   return {cause.code(), text};
 }
 
+std::string title_of(const Op& op, std::string_view name) {
+  return fmt::format("{}{}", op.def().name, name.empty() ? "" : ' ' + in_quotes(name));
+}
+
 std::string_view role_of_body(const Op& op, std::size_t index) {
   if (!op.is<ops::If>()) return "body";
   return index == 0 ? "then" : "else";

@@ -31,6 +31,9 @@ class NodeLabel {
   std::string outputs_;
 };
 
+/// Such as `Conv "stem"`, or the operator alone for a node that has no name.
+std::string title_of(const Op& op, std::string_view name);
+
 /// What a node calls one of its bodies.
 std::string_view role_of_body(const Op& op, std::size_t index);
 

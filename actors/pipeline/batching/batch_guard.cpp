@@ -4,8 +4,8 @@
 
 #include "actors/model/loaded_model.hpp"
 #include "actors/pipeline/batching/evidence.hpp"
-#include "graph/batching/independence.hpp"
 #include "graph/batching/item_scales.hpp"
+#include "graph/batching/item_tracer.hpp"
 #include "graph/builder/builder.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/tensor_body.hpp"
@@ -160,15 +160,16 @@ BatchGuard::Verdict BatchGuard::judge(const std::vector<Type>& types, std::int64
                                      std::size_t outputs) {
     return kernels::cpu::evaluate(context, op, operands, outputs);
   };
-  const ir::Independence found = ir::trace_items(graph, std::move(inputs), count, evaluate);
+  ir::ItemTracer tracer(count, evaluate);
+  const ir::Pairings outputs = tracer.walk(graph, std::move(inputs));
 
-  if (found.effect) return refuse(to_string(*found.effect));
-  for (std::size_t index = 0; index < found.outputs.size(); ++index) {
+  if (tracer.effect) return refuse(to_string(*tracer.effect));
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
     const auto reason =
-        why_unsplit(found.outputs[index], graph.outputs[index].port, batcher_.output_axis(index));
+        why_unsplit(outputs[index], graph.outputs[index].port, batcher_.output_axis(index));
     if (reason) return refuse(*reason);
   }
-  if (!found.is_assumed) return Verdict::proven;
+  if (!tracer.is_assumed) return Verdict::proven;
   return has_real_outputs_
              ? Verdict::assumed
              : refuse(
