@@ -106,9 +106,8 @@ Tensor from_dlpack(DLManagedTensorVersioned* tensor) {
           "the DLPack tensor has {} dimensions, and no list of them", given.ndim);
   const auto rank = static_cast<std::size_t>(given.ndim);
   const Shape shape(std::span(given.shape, rank));
-  require(std::ranges::all_of(shape, [](std::int64_t dim) { return dim >= 0; }) &&
-              shape.element_count() >= 0,
-          "a tensor cannot have the shape {}", shape);
+  require(shape.is_static() && shape.element_count() >= 0, "a tensor cannot have the shape {}",
+          shape);
   const Strides strides =
       given.strides != nullptr ? Strides(std::span(given.strides, rank)) : row_major(shape);
   const void* const first = given.data != nullptr

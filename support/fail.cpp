@@ -40,25 +40,28 @@ namespace {
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Error out_of_memory(ErrorCode::out_of_memory, "out of memory");
 
-}  // namespace
-
-Error current_error() noexcept try {
+/// The exception being handled. One that is no `Error` gets `code`.
+Error handled_error(ErrorCode code) noexcept try {
   try {
     throw;
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
     return out_of_memory;
-  } catch (const std::length_error&) {
-    return out_of_memory;
+  } catch (const std::length_error& error) {
+    return code == ErrorCode::internal ? out_of_memory : Error(code, error.what());
   } catch (const std::exception& error) {
-    return {ErrorCode::internal, error.what()};
+    return {code, error.what()};
   } catch (...) {
-    return {ErrorCode::internal, "an exception of unknown type was thrown"};
+    return {code, "an exception of unknown type was thrown"};
   }
 } catch (...) {
   return out_of_memory;
 }
+
+}  // namespace
+
+Error current_error() noexcept { return handled_error(ErrorCode::internal); }
 
 std::shared_ptr<const Error> current_failure() noexcept try {
   return std::make_shared<Error>(current_error());
@@ -66,21 +69,7 @@ std::shared_ptr<const Error> current_failure() noexcept try {
   return {std::shared_ptr<void>(), &out_of_memory};
 }
 
-Error application_error() noexcept try {
-  try {
-    throw;
-  } catch (const Error& error) {
-    return error;
-  } catch (const std::bad_alloc&) {
-    return out_of_memory;
-  } catch (const std::exception& error) {
-    return {ErrorCode::custom_failed, error.what()};
-  } catch (...) {
-    return {ErrorCode::custom_failed, current_error().what()};
-  }
-} catch (...) {
-  return out_of_memory;
-}
+Error application_error() noexcept { return handled_error(ErrorCode::custom_failed); }
 
 std::string in_quotes(std::string_view text) {
   // Every node's label quotes names, and escaping them would take a tenth of the time to load a

@@ -82,20 +82,20 @@ std::string InputFile::read_up_to(std::uint64_t offset, std::uint64_t length) co
   return bytes;
 }
 
-std::string InputFile::recognise_impostor() const {
-  if (size_ == 0) return "empty";
+std::string InputFile::diagnose(std::string_view otherwise) const {
+  if (size_ == 0) return "it is empty";
   const std::string head = read_up_to(0, 256);
   // Editors and servers put a byte order mark or blank lines first.
   const std::string_view text = std::string_view(head).substr(
       std::min(head.find_first_not_of("\xEF\xBB\xBF \t\r\n"), head.size()));
   if (text.starts_with("version https://git-lfs")) {
-    return "a Git LFS pointer (`git lfs pull` fetches the real file)";
+    return "it is a Git LFS pointer (`git lfs pull` fetches the real file)";
   }
-  if (text.starts_with('<')) return "an HTML or XML page (the download may have failed)";
-  if (text.starts_with('{')) return "JSON text";
-  if (text.starts_with("PK\x03\x04")) return "a zip archive";
-  if (text.starts_with("\x1F\x8B")) return "a gzip archive";
-  return "";
+  if (text.starts_with('<')) return "it is an HTML or XML page (the download may have failed)";
+  if (text.starts_with('{')) return "it is JSON text";
+  if (text.starts_with("PK\x03\x04")) return "it is a zip archive";
+  if (text.starts_with("\x1F\x8B")) return "it is a gzip archive";
+  return std::string(otherwise);
 }
 
 void fail_to_read(const std::filesystem::path& path, std::string_view as) {

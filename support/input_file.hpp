@@ -30,9 +30,9 @@ class InputFile {
   /// Up to `length` bytes; fewer if the file ends first.
   std::string read_up_to(std::uint64_t offset, std::uint64_t length) const;
 
-  /// What the file is if it is a common result of a failed download, such as "an HTML page".
-  /// Otherwise "".
-  std::string recognise_impostor() const;
+  /// Why the file cannot be read: such as "it is a zip archive" if it is a common result of a
+  /// failed download, and else `otherwise`.
+  std::string diagnose(std::string_view otherwise) const;
 
  private:
   std::filesystem::path path_;

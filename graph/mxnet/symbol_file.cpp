@@ -111,9 +111,7 @@ SymbolGraph read_symbol_file(const std::filesystem::path& path) {
     return SymbolReader(whole.contains(version) ? whole[version].get<std::int64_t>() : 800, 0)
         .read(whole);
   } catch (const json::parse_error& error) {
-    const std::string impostor = file.recognise_impostor();
-    fail(ErrorCode::invalid_model, "it is not an MXNet symbol: {}",
-         impostor.empty() ? error.what() : "it is " + impostor);
+    fail(ErrorCode::invalid_model, "it is not an MXNet symbol: {}", file.diagnose(error.what()));
   } catch (const json::exception& error) {
     fail(ErrorCode::invalid_model, "it is not an MXNet symbol: {}", error.what());
   }

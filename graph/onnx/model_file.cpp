@@ -189,9 +189,8 @@ ModelFile::ModelFile(const fs::path& path) : file_(std::make_shared<InputFile>(p
     if (error.code() == ErrorCode::unsupported) {
       fail(error.code(), "{}: {}", path.string(), error.what());
     }
-    const std::string impostor = file_->recognise_impostor();
     fail(ErrorCode::invalid_model, "{} is not an ONNX model: {}", path.string(),
-         impostor.empty() ? error.what() : "it is " + impostor);
+         file_->diagnose(error.what()));
   }
 }
 

@@ -215,9 +215,8 @@ Value read_value(const std::filesystem::path& path, const Type& expected) {
     require(file.size() <= std::numeric_limits<int>::max(), "it is over 2 GiB");
     return value_in(file.read_up_to(0, file.size()), expected);
   } catch (const Error& error) {
-    const std::string impostor = file.recognise_impostor();
     fail(error.code(), "cannot read {} as an ONNX value: {}", path.string(),
-         impostor.empty() ? error.what() : "it is " + impostor);
+         file.diagnose(error.what()));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <ostream>
 
 #include "messaging/files/npy.hpp"
+#include "messaging/files/raw_tensor.hpp"
 #include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "messaging/tensor/tensor_body.hpp"
@@ -110,18 +111,13 @@ Tensor read_elements(std::uint64_t size, ByteSource read, const Header& header) 
   require(needed <= size - header.data_offset,
           "it is truncated: {}{} needs {} bytes, and {} are there", header.dtype, header.shape,
           needed, size - header.data_offset);
-  Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
-  const std::span<std::byte> bytes = tensor.edit_bytes();
-  read(bytes);
-
+  Tensor tensor = filled_with_bytes(Tensor::uninitialized(header.dtype, header.shape), read);
   if (header.big_endian) {
+    const std::span<std::byte> bytes = tensor.edit_bytes();
     const std::size_t width =
         byte_width(header.dtype) / (dtypes::complex.contains(header.dtype) ? 2 : 1);
     for (std::size_t at = 0; at < needed; at += width)
       std::ranges::reverse(bytes.subspan(at, width));
-  }
-  if (header.dtype == DType::boolean) {
-    for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
   }
   if (!header.column_major) return tensor;
   AxisOrder reversed;
@@ -153,9 +149,7 @@ Tensor read_npy(const std::filesystem::path& path) {
   const InputFile file(path);
   try {
     if (file.read_up_to(0, npy_mark.size()) != npy_mark) {
-      const std::string impostor = file.recognise_impostor();
-      fail(ErrorCode::invalid_argument, "it is {}",
-           impostor.empty() ? "of another format" : impostor);
+      fail(ErrorCode::invalid_argument, "{}", file.diagnose("it is of another format"));
     }
     std::uint64_t place = 0;
     return parse_npy(file.size(), [&](std::span<std::byte> target) {

@@ -48,8 +48,7 @@ SafetensorsFile::Entry entry_from(const json& fields, std::uint64_t start, std::
     fail(ErrorCode::unsupported, "its dtype is {}, which is not known", in_quotes(name));
   }
   const Shape shape(fields.at("shape").get<std::vector<std::int64_t>>());
-  require(std::ranges::all_of(shape, [](std::int64_t dim) { return dim >= 0; }),
-          "it cannot have the shape {}", shape);
+  require(shape.is_static(), "it cannot have the shape {}", shape);
   const auto [first, last] = fields.at("data_offsets").get<std::array<std::uint64_t, 2>>();
   const std::size_t size = byte_size(known->second, shape.element_count());
   require(first <= last && last - first == size, "{}{} needs {} bytes, but has those from {} to {}",
@@ -91,9 +90,7 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path
   const bool has_length = file_.size() >= sizeof length;
   if (has_length) file_.read(0, std::as_writable_bytes(std::span(&length, 1)));
   if (!has_length || length > longest_safetensors_header) {
-    const std::string impostor = file_.recognise_impostor();
-    fail(ErrorCode::invalid_argument, "it is {}",
-         impostor.empty() ? "not a safetensors file" : impostor);
+    fail(ErrorCode::invalid_argument, "{}", file_.diagnose("it is not a safetensors file"));
   }
   const std::uint64_t start = sizeof length + length;
   require(start <= file_.size(), "it is truncated inside its header");

@@ -58,9 +58,8 @@ NamedValues read_tensors(const std::filesystem::path& path) {
     if (start.starts_with(params_mark)) return read_params(file);
     if (start.starts_with("PK")) return read_npz(file);
     if (!start.starts_with(npy_mark)) {
-      const std::string impostor = file.recognise_impostor();
-      fail(ErrorCode::invalid_argument, "it is {}",
-           impostor.empty() ? "not .npy, .npz, safetensors or MXNet's .params" : impostor);
+      fail(ErrorCode::invalid_argument, "{}",
+           file.diagnose("it is not .npy, .npz, safetensors or MXNet's .params"));
     }
   } catch (...) {
     fail_to_read(path, "tensors");

@@ -25,8 +25,7 @@ Tensor kept_indices(const Tensor& indices, std::string_view name) {
 }
 
 Shape whole_shape(const Shape& shape) {
-  require(std::ranges::all_of(shape, [](std::int64_t dim) { return dim >= 0; }),
-          "a sparse tensor cannot have the shape {}", shape);
+  require(shape.is_static(), "a sparse tensor cannot have the shape {}", shape);
   return shape;
 }
 

@@ -76,9 +76,7 @@ Tensor Tensor::wrap(Device device, DType dtype, const Shape& shape, const Stride
   require(reinterpret_cast<std::uintptr_t>(data) % alignment == 0,
           "memory for {} must be aligned to {} bytes", dtype, alignment);
 
-  BufferRef buffer = borrow_buffer(data, std::move(owner), device);
-  std::byte* const first = buffer->data();
-  Tensor tensor = TensorAccess::make(dtype, shape, strides, std::move(buffer), first);
+  Tensor tensor = tensor_over(borrow_buffer(data, std::move(owner), device), dtype, shape, strides);
   require(tensor.is_contiguous() || !dtypes::packed.contains(dtype),
           "a tensor of {} must be contiguous", dtype);
   return tensor;
