@@ -73,26 +73,24 @@ Terms align_regions(const Node& node) {
 
 }  // namespace
 
-void add_detection(Translations& all) {
+Translations detection_operators() {
   constexpr auto of_images = Translation::Rank::of_images;
-  all.insert(
-      all.end(),
-      {
-          {"_contrib_box_nms _contrib_box_non_maximum_suppression", "data",
-           "overlap_thresh=0.5 valid_thresh=0 topk=-1 coord_start=2 score_index=1 id_index=-1 "
-           "background_id=-1 force_suppress=False in_format=corner out_format=corner",
-           suppress},
-          {"ROIPooling", "data rois", "pooled_size spatial_scale",
-           [](const Node& node) {
-             return Terms{
-                 emit(ops::MaxRoiPool{node.integers("pooled_size"), node.single("spatial_scale")},
-                      node.inputs())};
-           },
-           of_images},
-          {"_contrib_ROIAlign", "data rois",
-           "pooled_size spatial_scale sample_ratio=-1 position_sensitive=False aligned=False",
-           align_regions, of_images},
-      });
+  return {
+      {"_contrib_box_nms _contrib_box_non_maximum_suppression", "data",
+       "overlap_thresh=0.5 valid_thresh=0 topk=-1 coord_start=2 score_index=1 id_index=-1 "
+       "background_id=-1 force_suppress=False in_format=corner out_format=corner",
+       suppress},
+      {"ROIPooling", "data rois", "pooled_size spatial_scale",
+       [](const Node& node) {
+         return Terms{
+             emit(ops::MaxRoiPool{node.integers("pooled_size"), node.single("spatial_scale")},
+                  node.inputs())};
+       },
+       of_images},
+      {"_contrib_ROIAlign", "data rois",
+       "pooled_size spatial_scale sample_ratio=-1 position_sensitive=False aligned=False",
+       align_regions, of_images},
+  };
 }
 
 }  // namespace troupe::mxnet

@@ -209,37 +209,35 @@ Terms choose(const Node& node) {
 
 }  // namespace
 
-void add_elementwise(Translations& all) {
+Translations elementwise_operators() {
+  Translations all{
+      {"Activation _npx_activation", "data", "act_type", activation, keeps_rank},
+      {"LeakyReLU _npx_leaky_relu", "data gamma",
+       "act_type=leaky slope=0.25 lower_bound=0.125 upper_bound=0.334", leaky_activation,
+       keeps_rank,
+       [](const Attributes& given) -> std::size_t {
+         return given.text("act_type") == "prelu" ? 2 : 1;
+       }},
+      {"add_n ElementWiseSum", "args...", "num_args=None",
+       [](const Node& node) { return Terms{emit(ops::Sum{}, node.inputs())}; }, keeps_rank},
+      {"Cast cast amp_cast _npx_cast", "data", "dtype",
+       [](const Node& node) { return Terms{node[0].as(node.dtype("dtype"))}; }, keeps_rank},
+      {"clip _npi_clip", "data", "a_min a_max",
+       [](const Node& node) {
+         return Terms{node[0].clipped(node.real("a_min"), node.real("a_max"))};
+       },
+       keeps_rank},
+      {"hard_sigmoid", "data", "alpha=0.2 beta=0.5",
+       [](const Node& node) {
+         return Terms{emit(ops::HardSigmoid{node.single("alpha"), node.single("beta")}, {node[0]})};
+       },
+       keeps_rank},
+      {"smooth_l1", "data", "scalar", smooth_l1, keeps_rank},
+      {"where", "condition x y", "", choose},
+  };
   add_functions(all);
   add_pairings(all);
-  all.insert(
-      all.end(),
-      {
-          {"Activation _npx_activation", "data", "act_type", activation, keeps_rank},
-          {"LeakyReLU _npx_leaky_relu", "data gamma",
-           "act_type=leaky slope=0.25 lower_bound=0.125 upper_bound=0.334", leaky_activation,
-           keeps_rank,
-           [](const Attributes& given) -> std::size_t {
-             return given.text("act_type") == "prelu" ? 2 : 1;
-           }},
-          {"add_n ElementWiseSum", "args...", "num_args=None",
-           [](const Node& node) { return Terms{emit(ops::Sum{}, node.inputs())}; }, keeps_rank},
-          {"Cast cast amp_cast _npx_cast", "data", "dtype",
-           [](const Node& node) { return Terms{node[0].as(node.dtype("dtype"))}; }, keeps_rank},
-          {"clip _npi_clip", "data", "a_min a_max",
-           [](const Node& node) {
-             return Terms{node[0].clipped(node.real("a_min"), node.real("a_max"))};
-           },
-           keeps_rank},
-          {"hard_sigmoid", "data", "alpha=0.2 beta=0.5",
-           [](const Node& node) {
-             return Terms{
-                 emit(ops::HardSigmoid{node.single("alpha"), node.single("beta")}, {node[0]})};
-           },
-           keeps_rank},
-          {"smooth_l1", "data", "scalar", smooth_l1, keeps_rank},
-          {"where", "condition x y", "", choose},
-      });
+  return all;
 }
 
 }  // namespace troupe::mxnet

@@ -183,47 +183,43 @@ std::size_t with_any_bias(const Attributes& given) { return given.flag("no_bias"
 
 }  // namespace
 
-void add_images(Translations& all) {
+Translations images_operators() {
   using enum Translation::Rank;
-  all.insert(
-      all.end(),
-      {
-          // The last three attributes of these two are hints for tuning.
-          {"Convolution Convolution_v1 _npx_convolution", "data weight bias",
-           "kernel num_filter stride=() dilate=() pad=() num_group=1 no_bias=False layout=None "
-           "workspace=1024 cudnn_tune=None cudnn_off=False",
-           convolve, by_kernel, with_any_bias},
-          {"Deconvolution _npx_deconvolution", "data weight bias",
-           "kernel num_filter stride=() dilate=() pad=() adj=() target_shape=() num_group=1 "
-           "no_bias=True layout=None workspace=512 cudnn_tune=None cudnn_off=False",
-           deconvolve, by_kernel, with_any_bias},
-          {"Pooling Pooling_v1 _npx_pooling", "data",
-           "kernel=() pool_type=max stride=() pad=() global_pool=False pooling_convention=valid "
-           "count_include_pad=None p_value=None layout=None cudnn_off=False",
-           pool, by_kernel},
-          {"_contrib_AdaptiveAvgPooling2D", "data", "output_size=()", pool_adaptively, of_images},
-          {"UpSampling", "data...",
-           "scale sample_type num_args=None num_filter=0 multi_input_mode=concat workspace=512",
-           upsample, of_images},
-          {"_contrib_BilinearResize2D", "data like",
-           "height=1 width=1 scale_height=None scale_width=None mode=size align_corners=True",
-           resize_bilinearly, of_images,
-           [](const Attributes& given) -> std::size_t {
-             return given.text("mode") == "like" ? 2 : 1;
-           }},
-          {"Crop", "data...", "num_args=None h_w=(0,0) offset=(0,0) center_crop=False", crop,
-           of_images},
-          {"depth_to_space", "data", "block_size",
-           [](const Node& node) {
-             return Terms{emit(ops::DepthToSpace{node.integer("block_size")}, {node[0]})};
-           },
-           of_images},
-          {"space_to_depth", "data", "block_size",
-           [](const Node& node) {
-             return Terms{emit(ops::SpaceToDepth{node.integer("block_size")}, {node[0]})};
-           },
-           of_images},
-      });
+  return {
+      // The last three attributes of these two are hints for tuning.
+      {"Convolution Convolution_v1 _npx_convolution", "data weight bias",
+       "kernel num_filter stride=() dilate=() pad=() num_group=1 no_bias=False layout=None "
+       "workspace=1024 cudnn_tune=None cudnn_off=False",
+       convolve, by_kernel, with_any_bias},
+      {"Deconvolution _npx_deconvolution", "data weight bias",
+       "kernel num_filter stride=() dilate=() pad=() adj=() target_shape=() num_group=1 "
+       "no_bias=True layout=None workspace=512 cudnn_tune=None cudnn_off=False",
+       deconvolve, by_kernel, with_any_bias},
+      {"Pooling Pooling_v1 _npx_pooling", "data",
+       "kernel=() pool_type=max stride=() pad=() global_pool=False pooling_convention=valid "
+       "count_include_pad=None p_value=None layout=None cudnn_off=False",
+       pool, by_kernel},
+      {"_contrib_AdaptiveAvgPooling2D", "data", "output_size=()", pool_adaptively, of_images},
+      {"UpSampling", "data...",
+       "scale sample_type num_args=None num_filter=0 multi_input_mode=concat workspace=512",
+       upsample, of_images},
+      {"_contrib_BilinearResize2D", "data like",
+       "height=1 width=1 scale_height=None scale_width=None mode=size align_corners=True",
+       resize_bilinearly, of_images,
+       [](const Attributes& given) -> std::size_t { return given.text("mode") == "like" ? 2 : 1; }},
+      {"Crop", "data...", "num_args=None h_w=(0,0) offset=(0,0) center_crop=False", crop,
+       of_images},
+      {"depth_to_space", "data", "block_size",
+       [](const Node& node) {
+         return Terms{emit(ops::DepthToSpace{node.integer("block_size")}, {node[0]})};
+       },
+       of_images},
+      {"space_to_depth", "data", "block_size",
+       [](const Node& node) {
+         return Terms{emit(ops::SpaceToDepth{node.integer("block_size")}, {node[0]})};
+       },
+       of_images},
+  };
 }
 
 }  // namespace troupe::mxnet

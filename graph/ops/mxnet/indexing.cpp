@@ -92,61 +92,42 @@ std::size_t with_any_lengths(const Attributes& given) {
 
 }  // namespace
 
-void add_indexing(Translations& all) {
-  all.insert(
-      all.end(),
-      {
-          {"take", "a indices", "axis=0 mode=clip", take},
-          {"pick", "data index", "axis=-1 keepdims=False mode=clip", pick},
-          {"batch_take", "a indices", "",
-           [](const Node& node) {
-             return Terms{pick_along(node[0], node[1], 1, "clip").squeezed({1})};
-           }},
-          {"gather_nd", "data indices", "", gather_by_columns},
-          {"one_hot _npx_one_hot", "indices", "depth on_value=1 off_value=0 dtype=float32",
-           one_hot},
-          {"topk _npx_topk",
-           "data",
-           "axis=-1 k=1 ret_typ=indices is_ascend=False dtype=float32",
-           top_k,
-           {},
-           nullptr,
-           [](const Attributes& given) -> std::size_t {
-             return given.text("ret_typ") == "both" ? 2 : 1;
-           }},
-          {"sort", "data", "axis=-1 is_ascend=True",
-           [](const Node& node) { return ranked(node, 0); }},
-          {"argsort", "data", "axis=-1 is_ascend=True dtype=float32",
-           [](const Node& node) { return Terms{ranked(node, 0)[1].as(node.dtype("dtype"))}; }},
-          {"SequenceMask",
-           "data sequence_length",
-           "use_sequence_length=False value=0 axis=0",
-           mask_sequences,
-           {},
-           with_any_lengths},
-          {"SequenceLast",
-           "data sequence_length",
-           "use_sequence_length=False axis=0",
-           last_of_sequences,
-           {},
-           with_any_lengths},
-          {"SequenceReverse",
-           "data sequence_length",
-           "use_sequence_length=False axis=0",
-           reverse_sequences,
-           {},
-           with_any_lengths},
-          {"cast_storage", "data", "stype",
-           [](const Node& node) {
-             return Terms{emit(ops::CastStorage{static_cast<Storage>(
-                                   node.choice("stype", {"default", "row_sparse", "csr"}))},
-                               {node[0]})};
-           }},
-          {"_sparse_retain sparse_retain", "data indices", "",
-           [](const Node& node) {
-             return Terms{emit(ops::SparseRetain{}, {node[0], node[1].as(DType::int64)})};
-           }},
-      });
+Translations indexing_operators() {
+  using enum Translation::Rank;
+  return {
+      {"take", "a indices", "axis=0 mode=clip", take},
+      {"pick", "data index", "axis=-1 keepdims=False mode=clip", pick},
+      {"batch_take", "a indices", "",
+       [](const Node& node) {
+         return Terms{pick_along(node[0], node[1], 1, "clip").squeezed({1})};
+       }},
+      {"gather_nd", "data indices", "", gather_by_columns},
+      {"one_hot _npx_one_hot", "indices", "depth on_value=1 off_value=0 dtype=float32", one_hot},
+      {"topk _npx_topk", "data", "axis=-1 k=1 ret_typ=indices is_ascend=False dtype=float32", top_k,
+       unknown, nullptr,
+       [](const Attributes& given) -> std::size_t {
+         return given.text("ret_typ") == "both" ? 2 : 1;
+       }},
+      {"sort", "data", "axis=-1 is_ascend=True", [](const Node& node) { return ranked(node, 0); }},
+      {"argsort", "data", "axis=-1 is_ascend=True dtype=float32",
+       [](const Node& node) { return Terms{ranked(node, 0)[1].as(node.dtype("dtype"))}; }},
+      {"SequenceMask", "data sequence_length", "use_sequence_length=False value=0 axis=0",
+       mask_sequences, unknown, with_any_lengths},
+      {"SequenceLast", "data sequence_length", "use_sequence_length=False axis=0",
+       last_of_sequences, unknown, with_any_lengths},
+      {"SequenceReverse", "data sequence_length", "use_sequence_length=False axis=0",
+       reverse_sequences, unknown, with_any_lengths},
+      {"cast_storage", "data", "stype",
+       [](const Node& node) {
+         return Terms{emit(ops::CastStorage{static_cast<Storage>(
+                               node.choice("stype", {"default", "row_sparse", "csr"}))},
+                           {node[0]})};
+       }},
+      {"_sparse_retain sparse_retain", "data indices", "",
+       [](const Node& node) {
+         return Terms{emit(ops::SparseRetain{}, {node[0], node[1].as(DType::int64)})};
+       }},
+  };
 }
 
 }  // namespace troupe::mxnet

@@ -112,67 +112,61 @@ std::size_t with_any_length(const Attributes& given) {
 
 }  // namespace
 
-void add_layers(Translations& all) {
-  constexpr auto same = Translation::Rank::as_output;
+Translations layers_operators() {
+  using enum Translation::Rank;
   constexpr std::string_view of_softmax = "axis=-1 temperature=None dtype=None use_length=False";
-  all.insert(
-      all.end(),
-      {
-          {"FullyConnected _npx_fully_connected",
-           "data weight bias",
-           "num_hidden no_bias=False flatten=True",
-           fully_connected,
-           {},
-           [](const Attributes& given) -> std::size_t { return given.flag("no_bias") ? 2 : 3; }},
-          {"BatchNorm BatchNorm_v1 _npx_batch_norm", "data gamma beta moving_mean moving_var",
-           "eps=1e-3 momentum=0.9 fix_gamma=True use_global_stats=False output_mean_var=False "
-           "axis=1 cudnn_off=False",
-           batch_norm, same, nullptr,
-           [](const Attributes& given) -> std::size_t {
-             return given.flag("output_mean_var") ? 3 : 1;
-           }},
-          {"LayerNorm _npx_layer_norm", "data gamma beta", "axis=-1 eps=1e-5 output_mean_var=False",
-           layer_norm, same},
-          {"InstanceNorm _npx_instance_norm", "data gamma beta", "eps=1e-3",
-           [](const Node& node) {
-             return Terms{emit(ops::InstanceNormalization{node.single("eps")}, node.inputs())};
-           },
-           same},
-          {"L2Normalization", "data", "mode=instance eps=1e-10", l2_norm, same},
-          {"LRN", "data", "nsize alpha=1e-4 beta=0.75 knorm=2",
-           [](const Node& node) {
-             return Terms{emit(ops::LRN{node.integer("nsize"), node.single("alpha"),
-                                        node.single("beta"), node.single("knorm")},
-                               {node[0]})};
-           },
-           same},
-          {"Dropout _npx_dropout", "data", "p=0.5 mode=training axes=() cudnn_off=False", dropout,
-           same},
-          {"Embedding _npx_embedding", "data weight",
-           "input_dim output_dim dtype=float32 sparse_grad=False", embedding,
-           Translation::Rank::below_output},
-          {"softmax _npx_softmax", "data length", of_softmax, softmax<ops::Softmax>, same,
-           with_any_length},
-          {"log_softmax _npx_log_softmax", "data length", of_softmax, softmax<ops::LogSoftmax>,
-           same, with_any_length},
-          {"softmin", "data length", of_softmax, softmax<ops::Softmax, -1>, same, with_any_length},
-          {"SoftmaxActivation", "data", "mode=instance",
-           [](const Node& node) {
-             const std::int64_t axis = node.choice("mode", {"instance", "channel"}) == 0 ? -1 : 1;
-             return Terms{emit(ops::Softmax{axis}, {node[0]})};
-           },
-           same},
-          // The other attributes of these describe a loss, which is left to the application.
-          {"SoftmaxOutput Softmax", "data label?",
-           "multi_output=False preserve_shape=False use_ignore=False out_grad=False grad_scale=1 "
-           "ignore_label=-1 normalization=null smooth_alpha=0",
-           softmax_output, same},
-          {"LinearRegressionOutput MAERegressionOutput", "data label?", "grad_scale=1", pass_on,
-           same},
-          {"LogisticRegressionOutput", "data label?", "grad_scale=1",
-           [](const Node& node) { return Terms{emit(ops::Sigmoid{}, {node[0]})}; }, same},
-          {"MakeLoss", "data", "grad_scale=1 valid_thresh=0 normalization=null", pass_on, same},
-      });
+  return {
+      {"FullyConnected _npx_fully_connected", "data weight bias",
+       "num_hidden no_bias=False flatten=True", fully_connected, unknown,
+       [](const Attributes& given) -> std::size_t { return given.flag("no_bias") ? 2 : 3; }},
+      {"BatchNorm BatchNorm_v1 _npx_batch_norm", "data gamma beta moving_mean moving_var",
+       "eps=1e-3 momentum=0.9 fix_gamma=True use_global_stats=False output_mean_var=False "
+       "axis=1 cudnn_off=False",
+       batch_norm, as_output, nullptr,
+       [](const Attributes& given) -> std::size_t {
+         return given.flag("output_mean_var") ? 3 : 1;
+       }},
+      {"LayerNorm _npx_layer_norm", "data gamma beta", "axis=-1 eps=1e-5 output_mean_var=False",
+       layer_norm, as_output},
+      {"InstanceNorm _npx_instance_norm", "data gamma beta", "eps=1e-3",
+       [](const Node& node) {
+         return Terms{emit(ops::InstanceNormalization{node.single("eps")}, node.inputs())};
+       },
+       as_output},
+      {"L2Normalization", "data", "mode=instance eps=1e-10", l2_norm, as_output},
+      {"LRN", "data", "nsize alpha=1e-4 beta=0.75 knorm=2",
+       [](const Node& node) {
+         return Terms{emit(ops::LRN{node.integer("nsize"), node.single("alpha"),
+                                    node.single("beta"), node.single("knorm")},
+                           {node[0]})};
+       },
+       as_output},
+      {"Dropout _npx_dropout", "data", "p=0.5 mode=training axes=() cudnn_off=False", dropout,
+       as_output},
+      {"Embedding _npx_embedding", "data weight",
+       "input_dim output_dim dtype=float32 sparse_grad=False", embedding, below_output},
+      {"softmax _npx_softmax", "data length", of_softmax, softmax<ops::Softmax>, as_output,
+       with_any_length},
+      {"log_softmax _npx_log_softmax", "data length", of_softmax, softmax<ops::LogSoftmax>,
+       as_output, with_any_length},
+      {"softmin", "data length", of_softmax, softmax<ops::Softmax, -1>, as_output, with_any_length},
+      {"SoftmaxActivation", "data", "mode=instance",
+       [](const Node& node) {
+         const std::int64_t axis = node.choice("mode", {"instance", "channel"}) == 0 ? -1 : 1;
+         return Terms{emit(ops::Softmax{axis}, {node[0]})};
+       },
+       as_output},
+      // The other attributes of these describe a loss, which is left to the application.
+      {"SoftmaxOutput Softmax", "data label?",
+       "multi_output=False preserve_shape=False use_ignore=False out_grad=False grad_scale=1 "
+       "ignore_label=-1 normalization=null smooth_alpha=0",
+       softmax_output, as_output},
+      {"LinearRegressionOutput MAERegressionOutput", "data label?", "grad_scale=1", pass_on,
+       as_output},
+      {"LogisticRegressionOutput", "data label?", "grad_scale=1",
+       [](const Node& node) { return Terms{emit(ops::Sigmoid{}, {node[0]})}; }, as_output},
+      {"MakeLoss", "data", "grad_scale=1 valid_thresh=0 normalization=null", pass_on, as_output},
+  };
 }
 
 }  // namespace troupe::mxnet

@@ -20,9 +20,10 @@ struct Operation {
 
 struct Catalogue {
   Catalogue() {
-    for (const auto add : {add_detection, add_elementwise, add_images, add_indexing, add_layers,
-                           add_recurrent, add_reductions, add_shaping})
-      add(all);
+    for (const auto family :
+         {detection_operators, elementwise_operators, images_operators, indexing_operators,
+          layers_operators, recurrent_operators, reductions_operators, shaping_operators})
+      std::ranges::move(family(), std::back_inserter(all));
     for (const Translation& each : all) {
       for (const std::string_view name : words_of(each.names)) by_name[name] = &each;
       full_names[&each] = fmt::format("{}{}", name_prefix, words_of(each.names).front());

@@ -63,13 +63,13 @@ Term with_axes_swapped(Term x, std::int64_t first, std::int64_t second);
 /// Indices of any dtype along an axis of this length. `mode` is clip, wrap or raise.
 Term as_positions(Term indices, Term length, std::string_view mode);
 
-void add_detection(Translations& all);
-void add_elementwise(Translations& all);
-void add_images(Translations& all);
-void add_indexing(Translations& all);
-void add_layers(Translations& all);
-void add_recurrent(Translations& all);
-void add_reductions(Translations& all);
-void add_shaping(Translations& all);
+Translations detection_operators();
+Translations elementwise_operators();
+Translations images_operators();
+Translations indexing_operators();
+Translations layers_operators();
+Translations recurrent_operators();
+Translations reductions_operators();
+Translations shaping_operators();
 
 }  // namespace troupe::mxnet

@@ -158,23 +158,23 @@ class LayerStack {
 
 }  // namespace
 
-void add_recurrent(Translations& all) {
-  all.push_back({"RNN _npx_rnn", "data parameters state state_cell sequence_length",
-                 "mode state_size num_layers bidirectional=False p=0 state_outputs=False "
-                 "projection_size=None lstm_state_clip_min=None lstm_state_clip_max=None "
-                 "lstm_state_clip_nan=False use_sequence_length=False",
-                 [](const Node& node) {
-                   if (node.flag("lstm_state_clip_nan"))
-                     fail(ErrorCode::unsupported, "lstm_state_clip_nan is not supported");
-                   return LayerStack(node).run();
-                 },
-                 Translation::Rank::of_sequences,
-                 [](const Attributes& given) -> std::size_t {
-                   return (is_lstm(given) ? 4 : 3) + (given.flag("use_sequence_length") ? 1 : 0);
-                 },
-                 [](const Attributes& given) -> std::size_t {
-                   return !given.flag("state_outputs") ? 1 : is_lstm(given) ? 3 : 2;
-                 }});
+Translations recurrent_operators() {
+  return {{"RNN _npx_rnn", "data parameters state state_cell sequence_length",
+           "mode state_size num_layers bidirectional=False p=0 state_outputs=False "
+           "projection_size=None lstm_state_clip_min=None lstm_state_clip_max=None "
+           "lstm_state_clip_nan=False use_sequence_length=False",
+           [](const Node& node) {
+             if (node.flag("lstm_state_clip_nan"))
+               fail(ErrorCode::unsupported, "lstm_state_clip_nan is not supported");
+             return LayerStack(node).run();
+           },
+           Translation::Rank::of_sequences,
+           [](const Attributes& given) -> std::size_t {
+             return (is_lstm(given) ? 4 : 3) + (given.flag("use_sequence_length") ? 1 : 0);
+           },
+           [](const Attributes& given) -> std::size_t {
+             return !given.flag("state_outputs") ? 1 : is_lstm(given) ? 3 : 2;
+           }}};
 }
 
 }  // namespace troupe::mxnet

@@ -75,26 +75,24 @@ Term batch_product(const Node& node) {
 
 }  // namespace
 
-void add_reductions(Translations& all) {
+Translations reductions_operators() {
   constexpr std::string_view over_axes = "axis=None keepdims=False exclude=False";
   constexpr std::string_view of_products = "transpose_a=False transpose_b=False forward_stype=None";
-  all.insert(
-      all.end(),
-      {
-          {"sum sum_axis", "data", over_axes, reduce<ops::ReduceSum>},
-          {"mean", "data", over_axes, reduce<ops::ReduceMean>},
-          {"prod", "data", over_axes, reduce<ops::ReduceProd>},
-          {"max max_axis", "data", over_axes, reduce<ops::ReduceMax>},
-          {"min min_axis", "data", over_axes, reduce<ops::ReduceMin>},
-          {"norm", "data", "ord=2 axis=None keepdims=False out_dtype=None", norm},
-          {"argmax", "data", "axis=None keepdims=False", find_extreme<ops::ArgMax>},
-          {"argmin", "data", "axis=None keepdims=False", find_extreme<ops::ArgMin>},
-          {"dot", "lhs rhs", of_products, dot},
-          {"batch_dot _npx_batch_dot", "lhs rhs", of_products,
-           [](const Node& node) { return Terms{batch_product(node)}; }},
-          {"_linalg_gemm2 linalg_gemm2", "A B", "transpose_a=False transpose_b=False alpha=1",
-           [](const Node& node) { return Terms{batch_product(node) * node.real("alpha")}; }},
-      });
+  return {
+      {"sum sum_axis", "data", over_axes, reduce<ops::ReduceSum>},
+      {"mean", "data", over_axes, reduce<ops::ReduceMean>},
+      {"prod", "data", over_axes, reduce<ops::ReduceProd>},
+      {"max max_axis", "data", over_axes, reduce<ops::ReduceMax>},
+      {"min min_axis", "data", over_axes, reduce<ops::ReduceMin>},
+      {"norm", "data", "ord=2 axis=None keepdims=False out_dtype=None", norm},
+      {"argmax", "data", "axis=None keepdims=False", find_extreme<ops::ArgMax>},
+      {"argmin", "data", "axis=None keepdims=False", find_extreme<ops::ArgMin>},
+      {"dot", "lhs rhs", of_products, dot},
+      {"batch_dot _npx_batch_dot", "lhs rhs", of_products,
+       [](const Node& node) { return Terms{batch_product(node)}; }},
+      {"_linalg_gemm2 linalg_gemm2", "A B", "transpose_a=False transpose_b=False alpha=1",
+       [](const Node& node) { return Terms{batch_product(node) * node.real("alpha")}; }},
+  };
 }
 
 }  // namespace troupe::mxnet

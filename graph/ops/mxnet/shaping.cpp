@@ -184,75 +184,66 @@ Terms count_up(const Node& node) {
 
 }  // namespace
 
-void add_shaping(Translations& all) {
-  constexpr auto same = Translation::Rank::as_output;
-  all.insert(
-      all.end(),
-      {
-          {"Reshape reshape", "data", "shape=() reverse=False target_shape=() keep_highest=False",
-           reshape},
-          {"reshape_like", "lhs rhs", "",
-           [](const Node& node) { return Terms{node[0].reshaped_like(node[1])}; }},
-          {"Flatten flatten _npx_batch_flatten", "data", "",
-           [](const Node& node) { return Terms{emit(ops::Flatten{}, {node[0]})}; }},
-          {"expand_dims _npi_expand_dims", "data", "axis",
-           [](const Node& node) { return Terms{node[0].unsqueezed({node.integer("axis")})}; }},
-          {"squeeze", "data", "axis=None",
-           [](const Node& node) {
-             return Terms{at_least_a_vector(node.has("axis")
-                                                ? node[0].squeezed(node.integers("axis"))
-                                                : emit(ops::Squeeze{}, {node[0]}))};
-           }},
-          {"transpose _np_transpose _npi_transpose", "data", "axes=()",
-           [](const Node& node) { return Terms{node[0].transposed(node.integers("axes"))}; }, same},
-          {"SwapAxis swapaxes _npi_swapaxes", "data", "dim1=0 dim2=0",
-           [](const Node& node) {
-             return Terms{with_axes_swapped(node[0], node.integer("dim1"), node.integer("dim2"))};
-           },
-           same},
-          {"Concat concat _rnn_param_concat", "data...", "num_args=None dim=1",
-           [](const Node& node) { return Terms{concat(node.integer("dim"), node.inputs())}; },
-           same},
-          {"stack", "data...", "num_args=None axis=0", stack},
-          {"SliceChannel split",
-           "data",
-           "num_outputs axis=1 squeeze_axis=False",
-           split,
-           {},
-           nullptr,
-           [](const Attributes& given) { return given.count("num_outputs"); }},
-          {"slice crop", "data", "begin end step=()", slice, same},
-          {"slice_axis", "data", "axis begin end", slice_axis, same},
-          {"slice_like", "data shape_like", "axes=()", slice_like, same},
-          {"Pad pad", "data", "mode pad_width constant_value=0", pad, same},
-          {"tile", "data", "reps", tile},
-          {"repeat", "data", "repeats axis=None", repeat},
-          {"reverse flip", "data", "axis", reverse, same},
-          {"broadcast_to", "data", "shape=()",
-           [](const Node& node) {
-             return Terms{node[0].expanded(node[0].integers(known_sizes(node)))};
-           },
-           same},
-          {"broadcast_axis broadcast_axes", "data", "axis=() size=()",
-           [](const Node& node) {
-             return Terms{stretched(node[0], node[0].integers(node.integers("axis")),
-                                    node[0].integers(node.integers("size")))};
-           },
-           same},
-          {"broadcast_like", "lhs rhs", "lhs_axes=None rhs_axes=None", broadcast_like, same},
-          {"shape_array", "data", "", [](const Node& node) { return Terms{node[0].shape()}; }},
-          {"size_array", "data", "",
-           [](const Node& node) { return Terms{emit(ops::Size{}, {node[0]}).reshaped({1})}; }},
-          // A value is wherever its graph runs, whatever `ctx` says.
-          {"_zeros", "",
-           "shape dtype=float32 ctx=", [](const Node& node) { return filled(node, 0); }},
-          {"_ones", "",
-           "shape dtype=float32 ctx=", [](const Node& node) { return filled(node, 1); }},
-          {"_full", "", "shape value dtype=float32 ctx=",
-           [](const Node& node) { return filled(node, node.real("value")); }},
-          {"_arange", "",
-           "start stop=None step=1 repeat=1 infer_range=False dtype=float32 ctx=", count_up},
-      });
+Translations shaping_operators() {
+  using enum Translation::Rank;
+  return {
+      {"Reshape reshape", "data", "shape=() reverse=False target_shape=() keep_highest=False",
+       reshape},
+      {"reshape_like", "lhs rhs", "",
+       [](const Node& node) { return Terms{node[0].reshaped_like(node[1])}; }},
+      {"Flatten flatten _npx_batch_flatten", "data", "",
+       [](const Node& node) { return Terms{emit(ops::Flatten{}, {node[0]})}; }},
+      {"expand_dims _npi_expand_dims", "data", "axis",
+       [](const Node& node) { return Terms{node[0].unsqueezed({node.integer("axis")})}; }},
+      {"squeeze", "data", "axis=None",
+       [](const Node& node) {
+         return Terms{at_least_a_vector(node.has("axis") ? node[0].squeezed(node.integers("axis"))
+                                                         : emit(ops::Squeeze{}, {node[0]}))};
+       }},
+      {"transpose _np_transpose _npi_transpose", "data", "axes=()",
+       [](const Node& node) { return Terms{node[0].transposed(node.integers("axes"))}; },
+       as_output},
+      {"SwapAxis swapaxes _npi_swapaxes", "data", "dim1=0 dim2=0",
+       [](const Node& node) {
+         return Terms{with_axes_swapped(node[0], node.integer("dim1"), node.integer("dim2"))};
+       },
+       as_output},
+      {"Concat concat _rnn_param_concat", "data...", "num_args=None dim=1",
+       [](const Node& node) { return Terms{concat(node.integer("dim"), node.inputs())}; },
+       as_output},
+      {"stack", "data...", "num_args=None axis=0", stack},
+      {"SliceChannel split", "data", "num_outputs axis=1 squeeze_axis=False", split, unknown,
+       nullptr, [](const Attributes& given) { return given.count("num_outputs"); }},
+      {"slice crop", "data", "begin end step=()", slice, as_output},
+      {"slice_axis", "data", "axis begin end", slice_axis, as_output},
+      {"slice_like", "data shape_like", "axes=()", slice_like, as_output},
+      {"Pad pad", "data", "mode pad_width constant_value=0", pad, as_output},
+      {"tile", "data", "reps", tile},
+      {"repeat", "data", "repeats axis=None", repeat},
+      {"reverse flip", "data", "axis", reverse, as_output},
+      {"broadcast_to", "data", "shape=()",
+       [](const Node& node) {
+         return Terms{node[0].expanded(node[0].integers(known_sizes(node)))};
+       },
+       as_output},
+      {"broadcast_axis broadcast_axes", "data", "axis=() size=()",
+       [](const Node& node) {
+         return Terms{stretched(node[0], node[0].integers(node.integers("axis")),
+                                node[0].integers(node.integers("size")))};
+       },
+       as_output},
+      {"broadcast_like", "lhs rhs", "lhs_axes=None rhs_axes=None", broadcast_like, as_output},
+      {"shape_array", "data", "", [](const Node& node) { return Terms{node[0].shape()}; }},
+      {"size_array", "data", "",
+       [](const Node& node) { return Terms{emit(ops::Size{}, {node[0]}).reshaped({1})}; }},
+      // A value is wherever its graph runs, whatever `ctx` says.
+      {"_zeros", "", "shape dtype=float32 ctx=", [](const Node& node) { return filled(node, 0); }},
+      {"_ones", "", "shape dtype=float32 ctx=", [](const Node& node) { return filled(node, 1); }},
+      {"_full", "", "shape value dtype=float32 ctx=",
+       [](const Node& node) { return filled(node, node.real("value")); }},
+      {"_arange", "",
+       "start stop=None step=1 repeat=1 infer_range=False dtype=float32 ctx=", count_up},
+  };
 }
 
 }  // namespace troupe::mxnet
