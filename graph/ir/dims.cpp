@@ -1,6 +1,7 @@
 #include "graph/ir/dims.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "support/fail.hpp"
 
@@ -23,6 +24,12 @@ AxisSet checked_axes(std::span<const std::int64_t> axes, std::size_t rank) {
     set.set(axis);
   }
   return set;
+}
+
+std::vector<std::int64_t> axes_in_order(std::size_t rank) {
+  std::vector<std::int64_t> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
 Error index_out_of_range(std::int64_t index, std::size_t axis, std::int64_t length) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "troupe/error.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -23,6 +24,9 @@ AxisSet checked_axes(std::span<const std::int64_t> axes, std::size_t rank);
 inline AxisSet axes_from(std::size_t first, std::size_t rank) {
   return (1U << rank) - (1U << first);
 }
+
+/// The list 0, 1, ... `rank - 1`, from which to make an order for a Transpose.
+std::vector<std::int64_t> axes_in_order(std::size_t rank);
 
 /// What to throw for an index that does not point into an axis of this length.
 Error index_out_of_range(std::int64_t index, std::size_t axis, std::int64_t length);

@@ -1,7 +1,5 @@
 #include "graph/onnx/export.hpp"
 
-#include <numeric>
-
 #include "graph/ir/control.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/dims.hpp"
@@ -304,8 +302,7 @@ class GraphExporter {
     if (direction.reversed) stack = reversed(stack, 0);
     if (direction.axis == 0) return stack;
     if (!type.shape) fail(ErrorCode::unsupported, "the rank of a stack is not known");
-    ir::Integers order(type.shape->rank());
-    std::iota(order.begin(), order.end(), 0);
+    ir::Integers order = ir::axes_in_order(type.shape->rank());
     const auto axis = static_cast<int>(ir::checked_axis(direction.axis, order.size()));
     std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + axis);
     return add(ops::Transpose{order}, {stack});

@@ -12,12 +12,6 @@ Term summable(Term x) {
   return x.as(is_floating(x.dtype()) ? accumulator_of(x.dtype()) : DType::float64);
 }
 
-/// Another reduction with the same attributes.
-template <class To, class From>
-To with_axes_of(const From& op) {
-  return {op.keepdims, op.noop_with_empty_axes};
-}
-
 }  // namespace
 
 Term WholeBatch::sum_over_workers(Term part, const ShareOfBatch& share) {
@@ -43,7 +37,8 @@ Term WholeBatch::reduce(const Node& node, const Terms& inputs, const ShareOfBatc
   if (node.op.is<ops::ReduceMean>()) {
     whole = mean_over_workers(own_part(), share);
   } else if (node.op.is<ops::ReduceL2>()) {
-    const auto squares = with_axes_of<ops::ReduceSumSquare>(node.op.as<ops::ReduceL2>());
+    const auto& op = node.op.as<ops::ReduceL2>();
+    const ops::ReduceSumSquare squares{op.keepdims, op.noop_with_empty_axes};
     whole = square_root(sum_over_workers(emit(squares, wide), share));
   } else {
     whole = sum_over_workers(node.op.is<ops::Cast>() ? wide[0] : own_part(), share);

@@ -118,13 +118,10 @@ void range_shape(Inference& node) {
 
 Terms concat_gradient(Backward& node) {
   const std::int64_t axis = node.op<ops::Concat>().axis;
-  const ops::Shape length{axis, axis == -1 ? std::nullopt : std::optional(axis + 1)};
+  const auto end = axis == -1 ? std::nullopt : std::optional(axis + 1);
   Terms lengths;
   for (std::size_t input = 0; input < node.input_count(); ++input) {
-    const Term part = node.input(input);
-    const std::int64_t known =
-        part.type().shape ? part.dims()[checked_axis(axis, part.dims().rank())] : dynamic;
-    lengths.push_back(known != dynamic ? part.integers({known}) : emit(length, {part}));
+    lengths.push_back(node.input(input).shape(axis, end));
   }
   return emit(ops::Split{axis}, {node.gradient(), emit(ops::Concat{}, lengths)}, lengths.size());
 }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "graph/ops/family.hpp"
 
@@ -82,8 +81,7 @@ constexpr auto adding = ops::ScatterND::Reduction::add;
 
 /// The order of `rank` axes that brings `count` of them, from `first` on, to the front.
 Integers to_front(std::int64_t first, std::int64_t count, std::int64_t rank) {
-  Integers order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  Integers order = axes_in_order(rank);
   std::rotate(order.begin(), order.begin() + first, order.begin() + first + count);
   return order;
 }
@@ -100,7 +98,7 @@ Terms gather_gradient(Backward& node) {
   if (axis == 0) return {emit(ops::ScatterND{adding}, {data.zeros(), tuples, node.gradient()})};
 
   const auto moved = [](Term x, std::int64_t first, std::int64_t count, std::int64_t rank) {
-    return emit(ops::Transpose{to_front(first, count, rank)}, {x});
+    return x.transposed(to_front(first, count, rank));
   };
   const Term zeros = moved(data.zeros(), axis, 1, data.rank());
   const Term dy = moved(node.gradient(), axis, indices.rank(), node.output().rank());

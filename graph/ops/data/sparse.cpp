@@ -61,8 +61,7 @@ Terms embedding_gradient(Backward& node) {
   }
   const Term ids = node.input(0).as(DType::int64);
   const Term last = emit(ops::Gather{}, {table.shape(), ids.number(0)}) - 1;
-  const Term rows =
-      emit(ops::Unsqueeze{}, {emit(ops::Clip{}, {ids, ids.number(0), last}), ids.integers({-1})});
+  const Term rows = ids.clipped(0, last).unsqueezed({-1});
   return {
       {},
       emit(ops::ScatterND{ops::ScatterND::Reduction::add}, {table.zeros(), rows, node.gradient()})};

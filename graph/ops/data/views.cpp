@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/ops/family.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::ir {
 namespace {
@@ -94,19 +95,13 @@ void unsqueeze_shape(Inference& node) {
 }
 
 void transpose_shape(Inference& node) {
-  Shape shape;
-  for (const std::int64_t axis : permutation(node.op<ops::Transpose>(), node.rank(0))) {
-    shape.push_back(node.shape(0)[axis]);
-  }
-  node.set_shape(0, shape);
+  node.set_shape(0, permuted(node.shape(0), permutation(node.op<ops::Transpose>(), node.rank(0))));
 }
 
 void expand_shape(Inference& node) {
-  if (const std::optional<Integers> dims = node.integers(1)) {
-    node.set_shape(0, broadcast(node.shape(0), checked_shape(*dims)));
-  } else if (const std::int64_t length = node.shape(1).element_count(); length != dynamic) {
-    node.set_shape(0, broadcast(node.shape(0), open_shape(length)));
-  }
+  given_shape(node);
+  if (const auto& given = node.outputs()[0].shape)
+    node.set_shape(0, broadcast(node.shape(0), *given));
 }
 
 void slice_shape(Inference& node) {

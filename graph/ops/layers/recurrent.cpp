@@ -50,11 +50,7 @@ const KnownActivation& activation_named(const std::string& name) {
 Shape matched(const Inference& node, std::size_t input, std::string_view name, Shape wanted) {
   if (!node.has(input)) return wanted;
   const Shape& given = node.shape(input);
-  const auto agree = [](std::int64_t a, std::int64_t b) {
-    return a == b || a == dynamic || b == dynamic;
-  };
-  require(std::ranges::equal(given, wanted, agree), "{} has the shape {}, but needs {}", name,
-          given, wanted);
+  require(can_agree(given, wanted), "{} has the shape {}, but needs {}", name, given, wanted);
   for (std::size_t axis = 0; axis < wanted.rank(); ++axis) {
     if (wanted[axis] == dynamic) wanted[axis] = given[axis];
   }

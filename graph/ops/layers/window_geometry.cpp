@@ -141,4 +141,13 @@ Shape filtered_shape(const ops::Conv& op, const Shape& input, const Shape& weigh
   return Shape{input[0], weights[0]}.concat(geometry.output);
 }
 
+Shape filtered_shape(const ops::ConvTranspose& op, const Shape& input, const Shape& weights) {
+  const Geometry geometry = conv_geometry(op, input, weights);
+  require(op.group > 0, "group is {}, but must be positive", op.group);
+  unify(input[1], weights[0], "the channels of the input and of the weights");
+  const std::int64_t channels = multiply_dims(weights[1], op.group);
+  divide_dim(weights[0], op.group, "the weights' first dimension");
+  return Shape{input[0], channels}.concat(geometry.output);
+}
+
 }  // namespace troupe::ir

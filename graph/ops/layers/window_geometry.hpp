@@ -27,5 +27,6 @@ Geometry pool_geometry(const ops::Window& window, bool ceil_mode, const Shape& i
 
 /// Checks a convolution's operands, and gives the shape of its result.
 Shape filtered_shape(const ops::Conv& op, const Shape& input, const Shape& weights);
+Shape filtered_shape(const ops::ConvTranspose& op, const Shape& input, const Shape& weights);
 
 }  // namespace troupe::ir

@@ -13,14 +13,9 @@ void require_result_shape(const Shape& dy, const Shape& result) {
 /// Checks that convolving `x` with `filters` gives something of the shape of `dy`.
 void check_convolving(const ops::Convolving& op, const Shape& x, const Shape& filters,
                       const Shape& dy) {
-  const Geometry geometry = conv_geometry(op, x, filters);
-  require(op.conv.group > 0, "group is {}, but must be positive", op.conv.group);
-  divide_dim(filters[0], op.conv.group, "the weights' first dimension");
-  const std::int64_t across = multiply_dims(filters[1], op.conv.group);
-  unify(x[1], op.is_transposed ? filters[0] : across,
-        "the channels of the input and of the weights");
-  require_result_shape(dy,
-                       Shape{x[0], op.is_transposed ? across : filters[0]}.concat(geometry.output));
+  const ops::Conv plain{op.conv.window, op.conv.group};
+  require_result_shape(dy, op.is_transposed ? filtered_shape(op.conv, x, filters)
+                                            : filtered_shape(plain, x, filters));
 }
 
 void conv_input_gradient_shape(Inference& node) {

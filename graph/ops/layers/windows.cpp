@@ -15,16 +15,9 @@ void check_bias(const Inference& node, std::int64_t channels_out) {
 }
 
 void conv_transpose_shape(Inference& node) {
-  const auto& op = node.op<ops::ConvTranspose>();
-  const Shape& input = node.shape(0);
-  const Shape& weights = node.shape(1);
-  const Geometry geometry = conv_geometry(op, input, weights);
-  require(op.group > 0, "group is {}, but must be positive", op.group);
-  unify(input[1], weights[0], "the channels of the input and of the weights");
-  const std::int64_t channels = multiply_dims(weights[1], op.group);
-  divide_dim(weights[0], op.group, "the weights' first dimension");
-  check_bias(node, channels);
-  node.set_shape(0, Shape{input[0], channels}.concat(geometry.output));
+  const Shape shape = filtered_shape(node.op<ops::ConvTranspose>(), node.shape(0), node.shape(1));
+  check_bias(node, shape[1]);
+  node.set_shape(0, shape);
 }
 
 template <class Op>

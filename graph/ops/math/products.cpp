@@ -1,7 +1,5 @@
 #include "graph/ops/math/products.hpp"
 
-#include <numeric>
-
 #include "graph/ops/family.hpp"
 
 namespace troupe::ir {
@@ -31,10 +29,9 @@ Terms gemm_gradient(Backward& node) {
 }
 
 Term flipped(Term matrices, std::int64_t rank) {
-  Integers order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  Integers order = axes_in_order(rank);
   std::swap(order[rank - 2], order[rank - 1]);
-  return emit(ops::Transpose{order}, {matrices});
+  return matrices.transposed(order);
 }
 
 bool has_sparse_matrices(const Inference& node) {
@@ -54,13 +51,10 @@ Terms matmul_gradient(Backward& node) {
     return {emit(ops::MatMul{}, {dy, flipped(b, 2)}),
             emit(ops::Gemm{.trans_a = true}, {a.as_rows(), dy.as_rows()})};
   }
-  const auto widened = [](Term x, std::int64_t axis) {
-    return emit(ops::Unsqueeze{}, {x, x.integers({axis})});
-  };
-  const Term left = a.rank() == 1 ? widened(a, 0) : a;
-  const Term right = b.rank() == 1 ? widened(b, 1) : b;
-  if (b.rank() == 1) dy = widened(dy, -1);
-  if (a.rank() == 1) dy = widened(dy, -2);
+  const Term left = a.rank() == 1 ? a.unsqueezed({0}) : a;
+  const Term right = b.rank() == 1 ? b.unsqueezed({1}) : b;
+  if (b.rank() == 1) dy = dy.unsqueezed({-1});
+  if (a.rank() == 1) dy = dy.unsqueezed({-2});
   const Term of_left = emit(ops::MatMul{}, {dy, flipped(right, right.rank())});
   const Term of_right = emit(ops::MatMul{}, {flipped(left, left.rank()), dy}).summed_like(right);
   return {of_left.summed_like(a), b.rank() == 1 ? of_right.reshaped_like(b) : of_right};

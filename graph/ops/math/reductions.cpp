@@ -222,8 +222,7 @@ void define_reductions(OpRegistry& registry) {
       .output("sum")
       .shapes(sum_to_shape)
       .gradient([](Backward& node) {
-        return Terms{emit(ops::Expand{}, {node.gradient(), node.input().shape()})
-                         .reshaped_like(node.input())};
+        return Terms{node.gradient().expanded(node.input().shape()).reshaped_like(node.input())};
       })
       .traits({.strided = true, .keeps_layout = true, .internal = true});
 }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "graph/ir/dims.hpp"
 #include "graph/ops/mxnet/operators.hpp"
@@ -16,9 +15,7 @@ class Layout {
     const std::size_t number =
         node.choice("layout", {"None", "NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"});
     if (number < 4) return;
-    there_.resize(node.text("layout").size());
-    std::iota(there_.begin(), there_.end(), 0);
-    back_ = there_;
+    there_ = back_ = ir::axes_in_order(node.text("layout").size());
     std::rotate(there_.begin() + 1, there_.end() - 1, there_.end());
     std::rotate(back_.begin() + 1, back_.begin() + 2, back_.end());
   }

@@ -1,7 +1,5 @@
 #include "graph/ops/mxnet/operators.hpp"
 
-#include <numeric>
-
 #include "graph/ir/dims.hpp"
 #include "graph/ir/key.hpp"
 #include "support/fail.hpp"
@@ -112,8 +110,7 @@ Term at_least_a_vector(Term x) {
 Term with_axes_swapped(Term x, std::int64_t first, std::int64_t second) {
   if (first == second) return x;
   if (!x.type().shape) return swapped_at_any_rank(x, first, second);
-  Integers order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Integers order = ir::axes_in_order(x.rank());
   std::swap(order[ir::checked_axis(first, order.size())],
             order[ir::checked_axis(second, order.size())]);
   return std::ranges::is_sorted(order) ? x : x.transposed(order);
