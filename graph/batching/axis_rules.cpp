@@ -58,8 +58,8 @@ bool has_scales_elsewhere(const ItemAxis& items) {
 Answer in_pointwise(const ItemAxis& items) {
   const Op& op = items.node.op;
   if (op.traits().elementwise || op.traits().passes_through ||
-      is_any<ops::Cast, ops::CastLike, ops::BitCast, ops::Dropout, ops::StopGradient,
-             ops::StringConcat, ops::Transpose, ops::Expand>(op)) {
+      op.is<ops::Cast, ops::CastLike, ops::BitCast, ops::Dropout, ops::StopGradient,
+            ops::StringConcat, ops::Transpose, ops::Expand>()) {
     return true;
   }
   if (op.is<ops::Tile>()) return items.node.inputs[1].is_shared();
@@ -79,20 +79,20 @@ Answer in_lines(const ItemAxis& items) {
     // The scale and the bias broadcast against the first input.
     return items.axis + alone.rank(0) < checked_axis(*axis, alone.rank(0)) + items.rank();
   }
-  if (is_any<ops::ReduceL1, ops::ReduceL2, ops::ReduceMax, ops::ReduceMean, ops::ReduceMin,
-             ops::ReduceProd, ops::ReduceSum, ops::ReduceSumSquare, ops::ReduceLogSum,
-             ops::ReduceLogSumExp>(op)) {
+  if (op.is<ops::ReduceL1, ops::ReduceL2, ops::ReduceMax, ops::ReduceMean, ops::ReduceMin,
+            ops::ReduceProd, ops::ReduceSum, ops::ReduceSumSquare, ops::ReduceLogSum,
+            ops::ReduceLogSumExp>()) {
     const std::optional<Integers> axes = alone.integers(1);
     return items.input == 0 && axes && !items.place_in(*axes);
   }
-  if (is_any<ops::CumSum, ops::CumProd>(op)) {
+  if (op.is<ops::CumSum, ops::CumProd>()) {
     return items.input == 0 && !items.is(alone.integer(1).value_or(items.axis));
   }
   if (op.is<ops::DFT>()) {
     return items.input == 0 && !items.is(-1) &&
            !items.is(alone.has(2) ? alone.integer(2).value_or(items.axis) : -2);
   }
-  if (is_any<ops::Trilu, ops::Det>(op)) return items.input == 0 && items.axis + 2 < items.rank();
+  if (op.is<ops::Trilu, ops::Det>()) return items.input == 0 && items.axis + 2 < items.rank();
   return std::nullopt;
 }
 
@@ -104,10 +104,10 @@ Answer in_images(const ItemAxis& items, std::size_t output) {
   if (op.is<ops::BatchNormalization>()) {
     return is_plain && !op.as<ops::BatchNormalization>().training_mode;
   }
-  if (is_any<ops::Conv, ops::ConvTranspose, ops::ConvInteger, ops::QLinearConv, ops::AveragePool,
-             ops::MaxPool, ops::LpPool, ops::GlobalAveragePool, ops::GlobalMaxPool,
-             ops::GroupNormalization, ops::InstanceNormalization, ops::DepthToSpace,
-             ops::SpaceToDepth>(op)) {
+  if (op.is<ops::Conv, ops::ConvTranspose, ops::ConvInteger, ops::QLinearConv, ops::AveragePool,
+            ops::MaxPool, ops::LpPool, ops::GlobalAveragePool, ops::GlobalMaxPool,
+            ops::GroupNormalization, ops::InstanceNormalization, ops::DepthToSpace,
+            ops::SpaceToDepth>()) {
     return is_plain;
   }
   return std::nullopt;
@@ -123,7 +123,7 @@ Answer in_products(const ItemAxis& items) {
   if (op.is<ops::Dot>()) {
     return items.input == 0 && !op.as<ops::Dot>().transpose_a && !items.is(-1);
   }
-  if (!is_any<ops::MatMul, ops::MatMulInteger, ops::QLinearMatMul>(op)) return std::nullopt;
+  if (!op.is<ops::MatMul, ops::MatMulInteger, ops::QLinearMatMul>()) return std::nullopt;
   if (items.input == 0) return !items.is(-1);
   const std::size_t right = op.is<ops::QLinearMatMul>() ? 3 : 1;
   return items.input == right && items.rank() > 1 && !items.is(-2);
@@ -216,8 +216,8 @@ Answer in_frames(const ItemAxis& items) {
 bool only_shapes(const Op& op, std::size_t input) {
   if (op.is<ops::Resize>()) return input == 3;
   return op.is<ops::ConstantOfShape>() ||
-         (input > 0 && is_any<ops::Reshape, ops::Squeeze, ops::Unsqueeze, ops::Expand, ops::Tile,
-                              ops::Slice, ops::CastLike>(op));
+         (input > 0 && op.is<ops::Reshape, ops::Squeeze, ops::Unsqueeze, ops::Expand, ops::Tile,
+                             ops::Slice, ops::CastLike>());
 }
 
 bool reads_alike(const PairedNode& node) {

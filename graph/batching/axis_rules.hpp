@@ -6,11 +6,6 @@
 
 namespace troupe::ir {
 
-template <class... Ops>
-bool is_any(const Op& op) {
-  return (op.is<Ops>() || ...);
-}
-
 /// A node whose inputs have fixed shapes, alone and in a batch.
 struct PairedNode {
   const Op& op;

@@ -170,12 +170,12 @@ std::optional<Stacking> ItemTracer::stacking_through(const PairedNode& node, std
                                                      const Shape& shape, std::size_t axis) {
   if (!reads_items(node)) {
     if (node.op.is<ops::Tile>()) return Stacking{axis, shape[axis]};
-    if (!is_any<ops::Expand, ops::ConstantOfShape>(node.op)) return std::nullopt;
+    if (!node.op.is<ops::Expand, ops::ConstantOfShape>()) return std::nullopt;
     return Stacking{axis, Stacking::any_run};
   }
   if (node.op.traits().opaque) return Stacking{axis, shape[axis]};
   if (const std::optional<Stacking>& given = node.inputs[0].stacking;
-      given && is_any<ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze>(node.op)) {
+      given && node.op.is<ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze>()) {
     return reshaped(*given, node.alone.shape(0), shape, axis);
   }
 
@@ -195,7 +195,7 @@ std::optional<Stacking> ItemTracer::stacking_through(const PairedNode& node, std
 
 std::optional<Stacking> ItemTracer::stacking_of_picks(const PairedNode& node,
                                                       const Pairing& output) const {
-  if (!is_any<ops::Gather, ops::GatherElements, ops::GatherND>(node.op)) return std::nullopt;
+  if (!node.op.is<ops::Gather, ops::GatherElements, ops::GatherND>()) return std::nullopt;
   const Pairing& data = node.inputs[0];
   const Pairing& indices = node.inputs[1];
   if (!data.stacking || !indices.is_known() || !is_small(data.batch.type) ||

@@ -31,7 +31,7 @@ bool adds_up_rows(const Node& node) {
     const auto& gemm = node.op.as<ops::Gemm>();
     return gemm.trans_a && !gemm.trans_b && node.inputs.size() == 2;
   }
-  return node.op.is<ops::SumTo>() || node.op.is<ops::EmbeddingGradient>();
+  return node.op.is<ops::SumTo, ops::EmbeddingGradient>();
 }
 
 class LoopGradient {

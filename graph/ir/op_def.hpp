@@ -210,9 +210,10 @@ class Op {
   void set_options(Engine engine, Parameters annotations = {});
   Op with_options_of(const Op& other) &&;
 
-  template <class T>
+  /// Whether it is any of these.
+  template <class... Ts>
   bool is() const {
-    return std::any_cast<T>(&attributes_) != nullptr;
+    return ((std::any_cast<Ts>(&attributes_) != nullptr) || ...);
   }
   template <class T>
   const T& as() const {

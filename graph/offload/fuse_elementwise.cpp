@@ -14,9 +14,9 @@ using Step = FusedElementwise::Step;
 bool can_be_a_step(const Node& node) {
   const Op& op = node.op;
   if (node.placement != Placement::accelerator || node.outputs.size() != 1) return false;
-  if (op.is<FusedElementwise>() || op.is<ops::Cast>()) return true;
+  if (op.is<FusedElementwise, ops::Cast>()) return true;
   // Division by zero is an error, which has to name its own node.
-  if (op.is<ops::Div>() || op.is<ops::Mod>()) return !is_integer(node.outputs[0]->type.dtype);
+  if (op.is<ops::Div, ops::Mod>()) return !is_integer(node.outputs[0]->type.dtype);
   if (op.is<ops::Clip>()) {
     // Its bounds do not broadcast.
     return std::ranges::all_of(std::span(node.inputs).subspan(1), [](const Edge* bound) {

@@ -144,7 +144,7 @@ class GraphExporter {
     if (node.has_sparse_values()) fail(ErrorCode::unsupported, "ONNX has no sparse values");
     if (op.is<Loop>()) return add_loop(node, std::move(inputs));
     if (op.is<ops::If>()) return add_if(node, inputs);
-    if (op.is<ops::StopGradient>() || op.is<ops::CastStorage>()) return inputs;
+    if (op.is<ops::StopGradient, ops::CastStorage>()) return inputs;
     if (op.is<ops::Dot>()) {
       return {add(ops::Gemm{1, 1, op.as<ops::Dot>().transpose_a, op.as<ops::Dot>().transpose_b},
                   inputs)};

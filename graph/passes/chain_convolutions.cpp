@@ -15,7 +15,7 @@ constexpr std::int64_t most_chained_weights = 24 << 10;
 
 /// The node as a stage, if it is a convolution of images that does little work for each pixel.
 std::optional<ops::FusedConv> as_stage(const Node* node) {
-  if (node == nullptr || (!node->op.is<ops::Conv>() && !node->op.is<ops::FusedConv>())) return {};
+  if (node == nullptr || !node->op.is<ops::Conv, ops::FusedConv>()) return {};
   const Edge* const weights = node->inputs[1];
   if (!weights->constant || weights->type.dtype != DType::float32 || !node->inputs[0]->type.shape)
     return {};

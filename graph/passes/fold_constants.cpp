@@ -16,7 +16,7 @@ constexpr double most_growth = 1 << 16;
 
 bool changes_nothing(const Node& node) {
   return node.op.traits().passes_through ||
-         ((node.op.is<ops::Cast>() || node.op.is<ops::CastLike>()) &&
+         (node.op.is<ops::Cast, ops::CastLike>() &&
           node.inputs[0]->type.dtype == node.outputs[0]->type.dtype);
 }
 

@@ -100,7 +100,7 @@ class Folder {
       const Node* const conv = foldable_conv(node.inputs[0]);
       if (conv == nullptr) return;
       if (const auto affine = affine_of_batch_norm(node)) fold(*conv, *affine, node, rewriter);
-    } else if (node.op.is<ops::Add>() || node.op.is<ops::Mul>()) {
+    } else if (node.op.is<ops::Add, ops::Mul>()) {
       for (const auto& [image, constant] : both_orders(node)) {
         const Node* const conv = foldable_conv(image);
         if (conv == nullptr) continue;

@@ -81,7 +81,7 @@ std::optional<ByteWeights> byte_weights(const Node& dequantizer, std::int64_t ax
 
 /// The axis of the weights that has the filters, if `node` is a product that has an int8 form.
 std::optional<std::int64_t> filter_axis(const Node& node) {
-  if (!node.op.is<ops::Conv>() && !node.op.is<ops::MatMul>() && !node.op.is<ops::Gemm>()) return {};
+  if (!node.op.is<ops::Conv, ops::MatMul, ops::Gemm>()) return {};
   const Shape weights = node.inputs[1]->type.shape.value_or(Shape());
   if (node.op.is<ops::Conv>()) {
     return weights.rank() >= 3 && weights.rank() <= 5 ? std::optional(0) : std::nullopt;

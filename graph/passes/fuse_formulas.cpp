@@ -152,7 +152,7 @@ void fuse_formulas(Graph& graph) {
     if (node.outputs.empty()) return;
     const DType dtype = node.outputs[0]->type.dtype;
     if (!dtypes::floats.contains(dtype)) return;
-    if (node.op.is<ops::Mul>() || node.op.is<ops::Div>()) {
+    if (node.op.is<ops::Mul, ops::Div>()) {
       if (fuse_gated_activation(node, rewriter)) return;
     }
     // A float64 epsilon would be rounded by the attribute.

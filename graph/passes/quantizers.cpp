@@ -27,7 +27,7 @@ struct Scaled {
 /// Null if the scales lie in a way that DequantizeLinear cannot say.
 Term product_of_reals(const Op& op, const Scaled& x, const Scaled& w, Term bias = {}) {
   if (!x.suits_dequantizing() || !x.is_whole() || !w.suits_dequantizing()) return {};
-  if (op.is<ops::MatMulInteger>() || op.is<ops::QLinearMatMul>()) {
+  if (op.is<ops::MatMulInteger, ops::QLinearMatMul>()) {
     return matmul(x.reals(), w.reals(-1));
   }
   return emit(
@@ -74,8 +74,8 @@ Term shifted_to_unsigned(Term bytes) {
 
 /// Whether `node` gives some of its first input's bytes, whichever number stands for zero.
 bool only_picks_bytes(const Node& node) {
-  return node.outputs.size() == 1 && (node.op.is<ops::MaxPool>() || node.op.is<ops::Flatten>() ||
-                                      node.op.is<ops::Reshape>() || node.op.is<ops::Transpose>());
+  return node.outputs.size() == 1 &&
+         node.op.is<ops::MaxPool, ops::Flatten, ops::Reshape, ops::Transpose>();
 }
 
 /// The same as `shifted_to_unsigned`, but made so from the start if that is within `reach` nodes.
@@ -110,7 +110,7 @@ void spell_as_quantizers(Graph& graph) {
   Rewriter::sweep(graph, [](Node& node, Rewriter& rewriter) {
     Pen pen = rewriter.pen();
     Term spelled;
-    if (node.op.is<ops::QLinearConv>() || node.op.is<ops::QLinearMatMul>()) {
+    if (node.op.is<ops::QLinearConv, ops::QLinearMatMul>()) {
       spelled = spelled_quantized_product(node, pen);
     } else if (node.op.is<ops::Cast>()) {
       spelled = spelled_integer_product(node, pen);

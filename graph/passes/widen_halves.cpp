@@ -55,10 +55,10 @@ class Widener {
 
  private:
   void add(const Node& node) {
-    if (node.op.is<ops::Loop>() || node.op.is<ops::If>()) return add_control_flow(node);
+    if (node.op.is<ops::Loop, ops::If>()) return add_control_flow(node);
     if (node.op.traits().reads_only_shape) {
       built_.copy(node);
-    } else if (node.op.is<ops::Cast>() || node.op.is<ops::CastLike>()) {
+    } else if (node.op.is<ops::Cast, ops::CastLike>()) {
       add_cast(node);
     } else {
       built_.copy(node, node.op, in_form(node.inputs, form_for(node)));

@@ -115,7 +115,7 @@ class Decoder {
       fail(ErrorCode::unsupported, "there is no operator {}", in_quotes(name));
     }
     ControlNode made{Op(def->defaults), std::move(inputs), 0};
-    if (made.op.is<Loop>() || made.op.is<ops::If>()) {
+    if (made.op.is<Loop, ops::If>()) {
       check_nesting(++depth_, node);
       made = made.op.is<Loop>() ? read_loop(graph, made.inputs) : read_if(graph, made.inputs);
       --depth_;

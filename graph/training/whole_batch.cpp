@@ -24,9 +24,8 @@ Term WholeBatch::mean_over_workers(Term mean, const ShareOfBatch& share) {
 }
 
 bool WholeBatch::can_reduce(const Node& node) {
-  return is_any<ops::ReduceSum, ops::ReduceSumSquare, ops::ReduceL1>(node.op) ||
-         (is_any<ops::ReduceMean, ops::ReduceL2>(node.op) &&
-          is_floating(node.outputs[0]->type.dtype));
+  return node.op.is<ops::ReduceSum, ops::ReduceSumSquare, ops::ReduceL1>() ||
+         (node.op.is<ops::ReduceMean, ops::ReduceL2>() && is_floating(node.outputs[0]->type.dtype));
 }
 
 Term WholeBatch::reduce(const Node& node, const Terms& inputs, const ShareOfBatch& share) {
