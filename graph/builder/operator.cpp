@@ -21,10 +21,15 @@ using Settings = std::map<std::string, std::variant<std::string, Tensor>, std::l
 using Input = ResolvedOperator::Input;
 using Arity = ir::Operand::Arity;
 
-std::vector<std::string> names_in(const auto& declared) {
+/// The attribute or the input of this name. Throws if there is none.
+template <class Declared>
+auto find_declared(const std::vector<Declared>& all, std::string_view kind, std::string_view name) {
+  const auto found = std::ranges::find(all, name, &Declared::name);
+  if (found != all.end()) return found;
   std::vector<std::string> names;
-  for (const auto& each : declared) names.emplace_back(each.name);
-  return names;
+  for (const Declared& each : all) names.emplace_back(each.name);
+  fail(ErrorCode::invalid_argument, "there is no {} {}{}", kind, in_quotes(name),
+       alternatives(name, names));
 }
 
 /// `def` is null for a custom operator, whose parameters have no positions.
@@ -62,11 +67,7 @@ Parameters as_text(const Settings& settings) {
 ir::Op builtin_op(const ir::OpDef& def, const Settings& settings) {
   ir::Op op(def.defaults);
   for (const auto& [name, value] : settings) {
-    const auto attribute = std::ranges::find(def.attributes, name, &ir::Attribute::name);
-    if (attribute == def.attributes.end()) {
-      fail(ErrorCode::invalid_argument, "there is no attribute {}{}", in_quotes(name),
-           alternatives(name, names_in(def.attributes)));
-    }
+    const auto attribute = find_declared(def.attributes, "attribute", name);
     const auto* const text = std::get_if<std::string>(&value);
     op.set(*attribute, text != nullptr ? ir::from_text(*attribute, *text)
                                        : ir::AttributeValue(std::get<Tensor>(value)));
@@ -92,11 +93,7 @@ void append_members(const Operator::Input& given, std::vector<Input>& members) {
 }
 
 void bind_by_name(const ir::OpDef& def, const Binding& binding, std::vector<Input>& inputs) {
-  const auto operand = std::ranges::find(def.inputs, binding.name, &ir::Operand::name);
-  if (operand == def.inputs.end()) {
-    fail(ErrorCode::invalid_argument, "there is no input {}{}", in_quotes(binding.name),
-         alternatives(binding.name, names_in(def.inputs)));
-  }
+  const auto operand = find_declared(def.inputs, "input", binding.name);
   const auto index = static_cast<std::size_t>(operand - def.inputs.begin());
   inputs.resize(std::max(inputs.size(), index));
   if (operand->arity == Arity::variadic) return append_members(binding.value, inputs);

@@ -73,16 +73,10 @@ void for_each_weight(const Node& node, FunctionRef<void(const Constant&)> visit)
   const auto look_at = [&](const Edge* edge) {
     if (edge != nullptr && edge->constant && is_weight(*edge->constant)) visit(*edge->constant);
   };
-  for_each_within(node, [&](const Node& reader) {
-    for (const Edge* const input : reader.inputs) look_at(input);
-    for (const auto& body : reader.op.bodies()) {
-      for (const Terminal& output : body->outputs) look_at(output.edge);
-    }
-  });
-}
-
-std::size_t bytes_of(const Constant& constant) {
-  return byte_size(constant.dtype(), constant.shape().element_count());
+  std::ranges::for_each(node.inputs, look_at);
+  for (const auto& body : node.op.bodies()) {
+    for_each_constant(*body, [&](const Edge& edge) { look_at(&edge); });
+  }
 }
 
 std::size_t weight_bytes(std::span<const Node* const> nodes) {
@@ -90,7 +84,7 @@ std::size_t weight_bytes(std::span<const Node* const> nodes) {
   std::size_t total = 0;
   for (const Node* const node : nodes) {
     for_each_weight(*node, [&](const Constant& weight) {
-      if (seen.insert(&weight).second) total += bytes_of(weight);
+      if (seen.insert(&weight).second) total += weight.byte_size();
     });
   }
   return total;

@@ -44,7 +44,6 @@ void for_each_within(const Node& node, FunctionRef<void(const Node&)> visit);
 /// Calls it each time that any of those reads a weight.
 void for_each_weight(const Node& node, FunctionRef<void(const Constant&)> visit);
 
-std::size_t bytes_of(const Constant& constant);
 /// Each weight counts once.
 std::size_t weight_bytes(std::span<const Node* const> nodes);
 

@@ -89,7 +89,7 @@ class Partitioner {
       if (nodes_[node]->op.pin()) continue;
       for_each_weight(*nodes_[node], [&](const Constant& weight) {
         readings_.push_back(
-            {node, bytes_of(weight), std::exchange(after_last_reader[&weight], node + 1)});
+            {node, weight.byte_size(), std::exchange(after_last_reader[&weight], node + 1)});
       });
     }
   }

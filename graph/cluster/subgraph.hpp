@@ -28,7 +28,6 @@ struct Subgraph {
   std::optional<Teamwork> team{};
 };
 
-/// That of its Remote node.
 /// What `ModelPart::portion` and `inspect` call it.
 inline std::string name_of_subgraph(std::size_t number) {
   return "portion " + std::to_string(number);

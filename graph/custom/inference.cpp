@@ -16,8 +16,11 @@ void require_operand(const std::vector<std::string>& names, std::size_t index) {
   require(index < names.size(), "its inference asks for operand {} of {}", index, names.size());
 }
 
-void merge(std::optional<DType>& known, DType value, const std::string& name) {
-  require(dtypes::all.contains(value), "its inference gives {} no dtype", in_quotes(name));
+/// For a dtype or a storage.
+template <class T>
+void merge(std::optional<T>& known, T value, const std::string& name) {
+  if constexpr (std::is_same_v<T, DType>)
+    require(dtypes::all.contains(value), "its inference gives {} no dtype", in_quotes(name));
   require(!known || known == value, "{} is {}, but must be {}", in_quotes(name),
           known.value_or(value), value);
   known = value;
@@ -37,12 +40,6 @@ void merge(std::optional<Shape>& known, const Shape& value, const std::string& n
     }
   }
   known = merged;
-}
-
-void merge(std::optional<Storage>& known, Storage value, const std::string& name) {
-  require(!known || known == value, "{} is {}, but must be {}", in_quotes(name),
-          known.value_or(value), value);
-  known = value;
 }
 
 std::optional<DType> known_dtype(const Type& type) {

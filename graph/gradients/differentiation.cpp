@@ -27,6 +27,11 @@ bool may_be_stretched(const Node& node, std::size_t index) {
   });
 }
 
+/// Whether a value of this type can have a gradient, or hold values that can.
+bool is_differentiable(const Type& type) {
+  return is_floating(type.dtype) || type.kind == Value::Kind::tape || is_unknown(type);
+}
+
 [[noreturn]] void refuse_gradient(const Op& op) {
   if (op.is<ops::Unsupported>()) {
     fail(ErrorCode::unsupported, "{} cannot be run, so it has no gradient",
@@ -53,10 +58,6 @@ void exchange_parts(Node& node, Node& other) noexcept {
 }
 
 }  // namespace
-
-bool is_differentiable(const Type& type) {
-  return is_floating(type.dtype) || type.kind == Value::Kind::tape || is_unknown(type);
-}
 
 Term sum_of(const Terms& terms) {
   Term sum;

@@ -7,9 +7,6 @@
 
 namespace troupe::ir {
 
-/// Whether a value of this type can have a gradient, or hold values that can.
-bool is_differentiable(const Type& type);
-
 /// Tells values apart. A constant is the same one wherever it is used, in bodies too.
 inline const void* identity_of(const Edge* edge) {
   return edge->constant ? static_cast<const void*>(edge->constant.get()) : edge;

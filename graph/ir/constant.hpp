@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "messaging/tensor/dtypes.hpp"
 #include "troupe/tensor.hpp"
 
 namespace troupe::ir {
@@ -21,6 +22,7 @@ class Constant {
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
+  std::size_t byte_size() const { return troupe::byte_size(dtype_, shape_.element_count()); }
 
   /// Null if the elements are not in memory.
   const Tensor& resident() const { return resident_; }

@@ -93,10 +93,9 @@ class GraphExporter {
 
   std::string literal(const ir::ConstantPtr& constant) {
     std::string output = model_.name("constant");
-    onnx::AttributeProto& value = *add_node("Constant", {}, {output}).add_attribute();
-    value.set_name("value");
-    value.set_type(onnx::AttributeProto::TENSOR);
-    model_.describe(*value.mutable_t(), constant);
+    onnx::NodeProto& node = add_node("Constant", {}, {output});
+    model_.describe(*add_attribute(node, "value", onnx::AttributeProto::TENSOR).mutable_t(),
+                    constant);
     return output;
   }
   std::string literal(const Tensor& tensor) { return literal(ir::make_constant(tensor)); }

@@ -122,12 +122,6 @@ void Functions::fill_tensors(const onnx::NodeProto& original, onnx::NodeProto& c
   }
 }
 
-onnx::NodeProto Functions::self_contained(const onnx::NodeProto& node) const {
-  onnx::NodeProto copy = node;
-  fill_tensors(node, copy);
-  return copy;
-}
-
 std::optional<FunctionCall> Functions::local(const onnx::NodeProto& node) const {
   const onnx::FunctionProto* const function = find(node);
   if (function == nullptr) return std::nullopt;
@@ -151,7 +145,8 @@ std::optional<FunctionCall> Functions::standard(const onnx::NodeProto& node, std
   if (schema == nullptr || !(schema->HasFunction() || schema->HasContextDependentFunction()))
     return std::nullopt;
 
-  onnx::NodeProto whole = self_contained(node);
+  onnx::NodeProto whole = node;
+  fill_tensors(node, whole);
   // The library goes by names, and an argument that a call left out has one in its function.
   whole.clear_input();
   for (int index = 0; const ir::Edge* const input : inputs) {

@@ -36,8 +36,7 @@ class Functions {
 
   const onnx::FunctionProto* find(const onnx::NodeProto& node) const;
   std::int64_t size_of(const Nodes& nodes, int depth, bool counts_own);
-  /// A copy in which the tensors of its bodies hold their bytes.
-  onnx::NodeProto self_contained(const onnx::NodeProto& node) const;
+  /// Has the tensors in the bodies of `copy` hold their bytes.
   void fill_tensors(const onnx::NodeProto& original, onnx::NodeProto& copy) const;
 
   ModelFile& model_;

@@ -60,9 +60,7 @@ Terms fused_product(NodeDraft& node) {
   node.take_only("transBatchB", 0);
   const auto operand = [&](std::size_t index, const char* flag) {
     const Term x = node.term(index);
-    return node.take<std::int64_t>(flag).value_or(0) != 0 && x.rank() > 1
-               ? emit(ops::Einsum{"...ij->...ji"}, {x})
-               : x;
+    return node.take_flag(flag) && x.rank() > 1 ? emit(ops::Einsum{"...ij->...ji"}, {x}) : x;
   };
   const Term a = operand(0, "transA");
   return {matmul(a, operand(1, "transB")) * node.take<float>("alpha").value_or(1)};
@@ -175,8 +173,7 @@ Terms on_quantized(NodeDraft& node) {
 
 Terms quantized_gemm(NodeDraft& node) {
   const float alpha = node.take<float>("alpha").value_or(1);
-  const ops::Gemm op{alpha, alpha, node.take<std::int64_t>("transA").value_or(0) != 0,
-                     node.take<std::int64_t>("transB").value_or(0) != 0};
+  const ops::Gemm op{alpha, alpha, node.take_flag("transA"), node.take_flag("transB")};
   const auto reals = [&](std::size_t first, std::int64_t axis) {
     return emit(ops::DequantizeLinear{axis},
                 {node.term(first), node.term(first + 1), node.term(first + 2)});

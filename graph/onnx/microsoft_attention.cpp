@@ -52,7 +52,7 @@ struct Attending {
                                     : mask.unsqueezed({1}) > 0,
                  penalty);
     }
-    if (node.take<std::int64_t>("unidirectional").value_or(0) == 0) return;
+    if (!node.take_flag("unidirectional")) return;
     // The first query lines up with the first new key. The last sees every key, however many.
     const Term steps = query.length(2).counted() + 1;
     const Term seen = where(equals(steps, query.length(2)), key.length(2),
@@ -146,8 +146,7 @@ Terms rotary_embedding(NodeDraft& node) {
   const Term first = node.term(1);
   const Term positions =
       first.rank() == 2 ? first : (first + x.length(2).counted()).unsqueezed({0});
-  const Term y = rotated(x, positions, table(2), table(3),
-                         node.take<std::int64_t>("interleaved").value_or(0) != 0);
+  const Term y = rotated(x, positions, table(2), table(3), node.take_flag("interleaved"));
   return {given.rank() == 4 ? y : from_heads(y)};
 }
 
@@ -168,11 +167,11 @@ Terms grouped_attention(NodeDraft& node) {
   // A first prompt is padded on the right, and so starts at 0 whatever its length.
   const Term starts = where(equals(total, steps), 0, lengths - steps);
   const Term positions = starts.unsqueezed({1}) + steps.counted();
-  const bool interleaves = node.take<std::int64_t>("rotary_interleaved").value_or(0) != 0;
+  const bool interleaves = node.take_flag("rotary_interleaved");
   const Term cosines = node.optional_term(7);
   const Term sines = node.optional_term(8);
   const Term places = node.optional_term(9);
-  if (node.take<std::int64_t>("do_rotary").value_or(0) != 0) {
+  if (node.take_flag("do_rotary")) {
     require(cosines && sines, "do_rotary needs cos_cache and sin_cache");
     for (Term& part : std::span(parts).first(2))
       part = rotated(part, places ? places : positions, cosines, sines, interleaves);

@@ -16,10 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 using onnx::AttributeProto;
 
-std::size_t bytes_in(const ir::Constant& constant) {
-  return byte_size(constant.dtype(), constant.shape().element_count());
-}
-
 void fill(onnx::TensorProto& proto, const Tensor& tensor) {
   if (tensor.dtype() == DType::string) {
     for (const std::string& text : tensor.values<std::string>()) proto.add_string_data(text);
@@ -136,7 +132,7 @@ void ModelDraft::add_metadata(const std::string& metadata) {
 void ModelDraft::save(const fs::path& path) {
   constexpr std::size_t most_inside = std::size_t{1900} << 20;
   std::size_t total = 0;
-  for (const auto& [tensor, constant] : unfilled_) total += bytes_in(*constant);
+  for (const auto& [tensor, constant] : unfilled_) total += constant->byte_size();
   total > most_inside ? save_with_external_data(path) : write_model(path);
 }
 
@@ -180,12 +176,12 @@ void ModelDraft::place_outside(const std::string& location) {
     tensor->set_data_location(onnx::TensorProto::EXTERNAL);
     for (const auto& [key, value] : {std::pair("location", location),
                                      {"offset", std::to_string(offset)},
-                                     {"length", std::to_string(bytes_in(*constant))}}) {
+                                     {"length", std::to_string(constant->byte_size())}}) {
       onnx::StringStringEntryProto& note = *tensor->add_external_data();
       note.set_key(key);
       note.set_value(value);
     }
-    offset += bytes_in(*constant);
+    offset += constant->byte_size();
     return true;
   });
 }

@@ -43,6 +43,9 @@ struct NodeDraft {
     return value;
   }
 
+  /// The same for an integer that stands for a boolean, and is false if it is not there.
+  bool take_flag(std::string_view key) { return take<std::int64_t>(key).value_or(0) != 0; }
+
   /// Removes an attribute that must be there and of that type, and returns it as the file has it.
   const onnx::AttributeProto& take_message(std::string_view key,
                                            onnx::AttributeProto::AttributeType type);

@@ -11,15 +11,13 @@ using ir::emit;
 using ir::Term;
 using ir::Terms;
 
-bool has_16_bits(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
-
 /// The function takes the square of the mean from the mean of the squares, and far from zero that
 /// leaves only noise.
 Terms mean_variance_norm(NodeDraft& node) {
   const Term given = node.term(0);
   const Term axes = given.integers(node.take<ir::Integers>("axes").value_or(ir::Integers{0, 2, 3}));
   const auto mean = [&](Term of) { return emit(ops::ReduceMean{}, {of, axes}); };
-  const Term x = has_16_bits(given.dtype()) ? given.as(DType::float32) : given;
+  const Term x = dtypes::halves.contains(given.dtype()) ? given.as(DType::float32) : given;
   // The second mean is what rounding took from the first.
   const Term near_zero = x - mean(x);
   const Term centred = near_zero - mean(near_zero);
@@ -125,7 +123,7 @@ class Attention {
     const Term mask = node_.optional_term(3);
     const auto left = take_window("left_window_size");
     auto right = take_window("right_window_size");
-    if (node_.take<std::int64_t>("is_causal").value_or(0) != 0) right = 0;
+    if (node_.take_flag("is_causal")) right = 0;
     may_hide_all_ = mask || lengths_ || left;
 
     Term visible;
@@ -147,7 +145,7 @@ class Attention {
     require(!code || (*code > 0 && *code < dtype_count && dtypes::floats.contains(dtype)),
             "softmax_precision is {}, which is no float type", code.value_or(0));
     // A Softmax of 16 bits works in float32 anyway.
-    if (dtype == DType::float32 && has_16_bits(own)) dtype = own;
+    if (dtype == DType::float32 && dtypes::halves.contains(own)) dtype = own;
     return emit(ops::Softmax{}, {scores.as(dtype)}).as(own);
   }
 

@@ -199,7 +199,7 @@ ir::Edges old_recurrent(NodeDraft& node) {
 
 /// The second input could be lined up with any axis of the first, rather than with its end.
 ir::Edges old_broadcast(NodeDraft& node) {
-  const bool broadcasts = node.take<std::int64_t>("broadcast").value_or(0) != 0;
+  const bool broadcasts = node.take_flag("broadcast");
   const auto axis = node.take<std::int64_t>("axis");
   if (broadcasts && axis && node.term(1).rank() > 0) {
     const std::int64_t rank = node.term(0).rank();

@@ -75,12 +75,6 @@ const Edge* guarded_against_nan(const Edge* edge) {
   return matches ? guarded : nullptr;
 }
 
-bool is_over_last_axis(const Node& softmax) {
-  const std::int64_t axis = softmax.op.as<ops::Softmax>().axis;
-  const std::optional<Shape>& shape = softmax.inputs[0]->type.shape;
-  return axis == -1 || (shape && std::cmp_equal(axis + 1, shape->rank()));
-}
-
 }  // namespace
 
 void fuse_attention(Graph& graph) {
@@ -92,7 +86,9 @@ void fuse_attention(Graph& graph) {
     const Edge* const guarded = guarded_against_nan(node.inputs[0]);
     const Node* const softmax = guarded != nullptr ? made_by<ops::Softmax>(guarded)
                                                    : absorbable<ops::Softmax>(node.inputs[0]);
-    if (softmax == nullptr || !is_over_last_axis(*softmax)) return;
+    if (softmax == nullptr ||
+        !is_last_axis(softmax->op.as<ops::Softmax>().axis, *softmax->inputs[0]))
+      return;
 
     if (const auto scores = masked_scores(softmax->inputs[0], rewriter)) {
       rewriter.replace(ops::FusedAttention{static_cast<float>(scores->scale), guarded != nullptr,

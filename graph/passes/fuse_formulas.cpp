@@ -90,9 +90,7 @@ Edge* averaged_over_last_axis(const Edge* edge) {
   if (axes == nullptr || !axes->constant || axes->constant->shape().element_count() != 1)
     return nullptr;
   const std::int64_t axis = to_integers(axes->constant->load()).front();
-  const std::optional<Shape>& shape = mean->inputs[0]->type.shape;
-  return axis == -1 || (shape && std::cmp_equal(axis + 1, shape->rank())) ? mean->inputs[0]
-                                                                          : nullptr;
+  return is_last_axis(axis, *mean->inputs[0]) ? mean->inputs[0] : nullptr;
 }
 
 struct Standardised {

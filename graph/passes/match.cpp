@@ -58,15 +58,11 @@ std::optional<double> scalar_of(const Edge* edge) {
 
 bool nearly(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(b); }
 
-bool is_scalar(const Edge* edge, double value) {
-  const std::optional<double> scalar = scalar_of(edge);
-  return scalar && nearly(*scalar, value);
-}
-
 Edge* beside_scalar(const Node* node, double value) {
   if (node == nullptr) return nullptr;
   for (const auto& [one, other] : both_orders(*node)) {
-    if (is_scalar(one, value)) return other;
+    const std::optional<double> scalar = scalar_of(one);
+    if (scalar && nearly(*scalar, value)) return other;
   }
   return nullptr;
 }
@@ -77,6 +73,10 @@ bool is_single(const Edge* edge) {
 
 std::array<std::pair<Edge*, Edge*>, 2> both_orders(const Node& node) {
   return {{{node.inputs[0], node.inputs[1]}, {node.inputs[1], node.inputs[0]}}};
+}
+
+bool is_last_axis(std::int64_t axis, const Edge& edge) {
+  return axis == -1 || (edge.type.shape && std::cmp_equal(axis + 1, edge.type.shape->rank()));
 }
 
 std::int64_t dim_from_end(const Edge& edge, std::size_t place) {

@@ -48,11 +48,10 @@ const Node* absorbable(const Edge* edge) {
 
 /// The value of a numeric constant that has no dimensions.
 std::optional<double> scalar_of(const Edge* edge);
-/// Whether `edge` is such a constant, and equals `value` to the digits that exporters write.
-bool is_scalar(const Edge* edge, double value);
+/// Whether they are equal to the digits that exporters write.
 bool nearly(double a, double b);
 
-/// If either input of a binary node is that scalar, the other input; or else null.
+/// If either input of a binary node is a scalar of nearly `value`, the other input; or else null.
 Edge* beside_scalar(const Node* node, double value);
 
 /// Whether `edge` is known to be a scalar or a list of one.
@@ -60,6 +59,9 @@ bool is_single(const Edge* edge);
 
 /// The two inputs of a commutative node, in both orders.
 std::array<std::pair<Edge*, Edge*>, 2> both_orders(const Node& node);
+
+/// Whether `axis` is known to be the last of `edge`.
+bool is_last_axis(std::int64_t axis, const Edge& edge);
 
 /// The size of an axis, counted from the end, or `dynamic`.
 std::int64_t dim_from_end(const Edge& edge, std::size_t place = 0);

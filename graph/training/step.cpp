@@ -116,7 +116,8 @@ class StepWriter {
     for (const auto& [name, constant] : chosen) {
       verdicts[constant.get()] = !options_.trains || options_.trains(unique(name));
     }
-    find_statistics(written_, verdicts, chosen, unique);
+    for_each_node(written_,
+                  [&](const Node& node) { find_statistics(node, verdicts, chosen, unique); });
     for (const auto& [name, constant] : chosen) {
       if (!verdicts[constant.get()]) continue;
       require(!dtypes::halves.contains(constant->dtype()),
@@ -129,29 +130,25 @@ class StepWriter {
   }
 
   /// A variance goes with its mean, and a mean that has no name with its scale.
-  void find_statistics(const Graph& graph, std::unordered_map<const Constant*, bool>& verdicts,
+  void find_statistics(const Node& node, std::unordered_map<const Constant*, bool>& verdicts,
                        std::vector<Weight>& weights, UniqueNames& unique) {
-    for (const Node& node : graph.nodes) {
-      for (const auto& body : node.op.bodies()) find_statistics(*body, verdicts, weights, unique);
-      if (!node.op.is<ops::BatchNormalization>()) continue;
-      const auto verdict_on = [&](std::size_t input) {
-        return verdicts.find(node.inputs[input]->constant.get());
-      };
-      const auto leader = verdict_on(3) != verdicts.end() ? verdict_on(3) : verdict_on(1);
-      const bool trains = leader != verdicts.end() && leader->second;
-      const std::vector<ConstantPtr> statistics = statistics_of(node);
-      require(
-          !trains || !statistics.empty() || node.op.as<ops::BatchNormalization>().training_mode,
-          "BatchNormalization {} cannot be trained, since its mean and its variance are not two "
-          "constants",
-          in_quotes(node.name));
-      for (std::size_t input = 3; const ConstantPtr& statistic : statistics) {
-        const std::string_view role = node.op.def().input(input++).name;
-        if (verdicts.insert_or_assign(statistic.get(), trains).second) {
-          weights.push_back({unique(fmt::format("{}.{}", node.name, role)), statistic});
-        }
-        statistics_.insert(statistic.get());
+    if (!node.op.is<ops::BatchNormalization>()) return;
+    const auto verdict_on = [&](std::size_t input) {
+      return verdicts.find(node.inputs[input]->constant.get());
+    };
+    const auto leader = verdict_on(3) != verdicts.end() ? verdict_on(3) : verdict_on(1);
+    const bool trains = leader != verdicts.end() && leader->second;
+    const std::vector<ConstantPtr> statistics = statistics_of(node);
+    require(!trains || !statistics.empty() || node.op.as<ops::BatchNormalization>().training_mode,
+            "BatchNormalization {} cannot be trained, since its mean and its variance are not two "
+            "constants",
+            in_quotes(node.name));
+    for (std::size_t input = 3; const ConstantPtr& statistic : statistics) {
+      const std::string_view role = node.op.def().input(input++).name;
+      if (verdicts.insert_or_assign(statistic.get(), trains).second) {
+        weights.push_back({unique(fmt::format("{}.{}", node.name, role)), statistic});
       }
+      statistics_.insert(statistic.get());
     }
   }
 

@@ -19,7 +19,7 @@ Replica::Replica(Service& service, std::vector<ir::Shard> layout, std::vector<st
     Placed& placed =
         shards_.emplace_back(Placed{std::move(shard), random_id(), &peer, peer.status().threads,
                                     std::move(graph), std::move(weights)});
-    for (const ir::ConstantPtr& weight : placed.weights) placed.weight_bytes += bytes_of(*weight);
+    for (const ir::ConstantPtr& weight : placed.weights) placed.weight_bytes += weight->byte_size();
     threads_ += placed.threads;
   }
 }
