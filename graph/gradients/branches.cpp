@@ -8,7 +8,6 @@
 #include "graph/gradients/joint.hpp"
 #include "graph/ir/body.hpp"
 #include "graph/ir/copier.hpp"
-#include "messaging/tensor/sparse.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {

@@ -1,7 +1,5 @@
 // ONNX Runtime's own operators, as its optimiser and its quantiser write them.
 
-#include <bit>
-
 #include "graph/ir/dims.hpp"
 #include "graph/onnx/formulas.hpp"
 #include "troupe/ops.hpp"

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "graph/ir/key.hpp"
 #include "graph/passes/passes.hpp"

@@ -1,7 +1,6 @@
 #include "graph/training/step.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "graph/builder/weights.hpp"
 #include "graph/gradients/differentiation.hpp"

@@ -1,10 +1,8 @@
 #include "messaging/tensor/convert.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/tensor_body.hpp"

@@ -1,7 +1,5 @@
 #include "troupe/tensor.hpp"
 
-#include <cstring>
-
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/spare_tensors.hpp"

@@ -1,7 +1,6 @@
 #include "messaging/tensor/tensor_body.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/spare_tensors.hpp"

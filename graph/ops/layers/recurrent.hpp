@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
-
 #include "graph/ir/op_def.hpp"
 #include "troupe/ops/recurrent.hpp"
 
