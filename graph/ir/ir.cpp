@@ -1,7 +1,5 @@
 #include "graph/ir/ir.hpp"
 
-#include <algorithm>
-
 #include "graph/ir/control.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/dims.hpp"

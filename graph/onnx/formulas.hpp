@@ -2,11 +2,16 @@
 #pragma once
 
 #include "graph/onnx/node_draft.hpp"
+#include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
 
+using ir::emit;
+using ir::Term;
+using ir::Terms;
+
 /// Returns a term for each output. Those that Troupe cannot give are null, or left off.
-using Formula = ir::Terms (*)(NodeDraft&);
+using Formula = Terms (*)(NodeDraft&);
 /// By "domain.OpType", or by "OpType" in the default domain.
 using Formulas = std::map<std::string_view, Formula>;
 

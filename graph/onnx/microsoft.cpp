@@ -2,14 +2,9 @@
 
 #include "graph/ir/dims.hpp"
 #include "graph/onnx/formulas.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
 namespace {
-
-using ir::emit;
-using ir::Term;
-using ir::Terms;
 
 Term plus(Term x, Term bias) { return bias ? x + bias : x; }
 

@@ -2,15 +2,11 @@
 
 #include "graph/onnx/formulas.hpp"
 #include "graph/onnx/heads.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
 namespace {
 
 using ir::concat;
-using ir::emit;
-using ir::Term;
-using ir::Terms;
 using ir::to_the_end;
 
 struct Attending {

@@ -1,14 +1,9 @@
 // The operators of ai.onnx.ml that prepare features.
 
 #include "graph/onnx/formulas.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
 namespace {
-
-using ir::emit;
-using ir::Term;
-using ir::Terms;
 
 /// From whichever of the attributes that start with `prefix` is there.
 Tensor take_labels(NodeDraft& node, const std::string& prefix) {

@@ -2,14 +2,9 @@
 
 #include "graph/onnx/formulas.hpp"
 #include "graph/onnx/heads.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
 namespace {
-
-using ir::emit;
-using ir::Term;
-using ir::Terms;
 
 /// The function takes the square of the mean from the mean of the squares, and far from zero that
 /// leaves only noise.

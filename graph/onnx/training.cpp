@@ -2,14 +2,9 @@
 
 #include "graph/gradients/differentiation.hpp"
 #include "graph/onnx/formulas.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::onnx_import {
 namespace {
-
-using ir::emit;
-using ir::Term;
-using ir::Terms;
 
 /// After the rate and the step, the inputs are all the weights, all the gradients, and so on for
 /// each state. `update` gets one of each, with the penalty added, and gives the weight and states.

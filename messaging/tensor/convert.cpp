@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/tensor_body.hpp"

@@ -1,7 +1,6 @@
 #include "messaging/tensor/dtypes.hpp"
 
 #include <array>
-#include <vector>
 
 #include "support/fail.hpp"
 

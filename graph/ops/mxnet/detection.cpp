@@ -1,6 +1,4 @@
 #include "graph/ops/mxnet/operators.hpp"
-#include "support/fail.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 namespace {

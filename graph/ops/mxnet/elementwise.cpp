@@ -1,7 +1,6 @@
 #include <numbers>
 
 #include "graph/ops/mxnet/operators.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 namespace {

@@ -1,9 +1,6 @@
 #include <algorithm>
 
-#include "graph/ir/dims.hpp"
 #include "graph/ops/mxnet/operators.hpp"
-#include "support/fail.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 namespace {

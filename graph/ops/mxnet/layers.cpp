@@ -1,7 +1,4 @@
-#include "graph/ir/dims.hpp"
 #include "graph/ops/mxnet/operators.hpp"
-#include "support/fail.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 namespace {

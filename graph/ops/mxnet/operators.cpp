@@ -1,9 +1,6 @@
 #include "graph/ops/mxnet/operators.hpp"
 
-#include "graph/ir/dims.hpp"
 #include "graph/ir/key.hpp"
-#include "support/fail.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 namespace {

@@ -1,8 +1,11 @@
 // MXNet's operators. Each is a definition in Troupe's own.
 #pragma once
 
+#include "graph/ir/dims.hpp"
 #include "graph/ir/expansion.hpp"
 #include "graph/ops/mxnet/attributes.hpp"
+#include "support/fail.hpp"
+#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 

@@ -2,8 +2,6 @@
 
 #include "graph/ir/body.hpp"
 #include "graph/ops/mxnet/operators.hpp"
-#include "support/fail.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 namespace {

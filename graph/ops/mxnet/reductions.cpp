@@ -1,9 +1,7 @@
 // Reductions and products.
 
-#include "graph/ir/dims.hpp"
 #include "graph/ops/mxnet/operators.hpp"
 #include "messaging/tensor/sparse.hpp"
-#include "troupe/ops.hpp"
 
 namespace troupe::mxnet {
 namespace {
