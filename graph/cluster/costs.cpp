@@ -42,9 +42,8 @@ double Costs::seconds(const Node& node) const {
   constexpr double memory_bytes_per_second = 1e10;
   double total = overhead;
   for (const Edges* const operands : {&node.inputs, &node.outputs}) {
-    for (const Edge* const edge : *operands) {
-      if (edge != nullptr) total += bytes(*edge) / memory_bytes_per_second;
-    }
+    for (const Edge* const edge : present(*operands))
+      total += bytes(*edge) / memory_bytes_per_second;
   }
   for (const auto& body : node.op.bodies()) total += seconds(*body);
   return total;

@@ -69,9 +69,7 @@ class Partitioner {
   void find_crossings() {
     std::vector<std::size_t> last_readers(subgraph_.graph->edges.size());
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
-      for (const Edge* const input : nodes_[node]->inputs) {
-        if (input != nullptr) last_readers[input->id] = node;
-      }
+      for (const Edge* const input : present(nodes_[node]->inputs)) last_readers[input->id] = node;
     }
     std::vector<double> changes(nodes_.size());
     for (std::size_t node = 0; node < nodes_.size(); ++node) {

@@ -44,16 +44,12 @@ bool is_differentiable(const Type& type) {
 
 /// Gives `node` the operator, inputs and outputs of `other`, and `other` those that it had.
 void exchange_parts(Node& node, Node& other) noexcept {
-  for (Edge* const input : node.inputs) {
-    if (input != nullptr) --input->uses;
-  }
+  for (Edge* const input : present(node.inputs)) --input->uses;
   for (Edge* const output : node.outputs) output->producer = nullptr;
   std::swap(node.op, other.op);
   node.inputs.swap(other.inputs);
   node.outputs.swap(other.outputs);
-  for (Edge* const input : node.inputs) {
-    if (input != nullptr) ++input->uses;
-  }
+  for (Edge* const input : present(node.inputs)) ++input->uses;
   for (Edge* const output : node.outputs) output->producer = &node;
 }
 

@@ -114,9 +114,7 @@ std::list<Node>::iterator Graph::place_of(const Node& node) {
 }
 
 std::list<Node>::iterator Graph::erase(std::list<Node>::iterator node) noexcept {
-  for (Edge* const input : node->inputs) {
-    if (input != nullptr) --input->uses;
-  }
+  for (Edge* const input : present(node->inputs)) --input->uses;
   for (Edge* const output : node->outputs) output->producer = nullptr;
   return nodes.erase(node);
 }
@@ -138,9 +136,7 @@ void Graph::verify() const {
 
   for (const Terminal& input : inputs) defined[input.edge->id] = true;
   for (const Node& node : nodes) {
-    for (const Edge* const input : node.inputs) {
-      if (input != nullptr) read(*input);
-    }
+    for (const Edge* const input : present(node.inputs)) read(*input);
     verify_operands(*this, node);
     for (const Edge* const output : node.outputs) {
       check(output->producer == &node, *output, "names the wrong producer");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <list>
+#include <ranges>
 #include <span>
 #include <string>
 #include <vector>
@@ -32,6 +33,9 @@ struct Edge {
 };
 
 using Edges = std::vector<Edge*>;
+
+/// Those that are not left out.
+inline auto present(const Edges& edges) { return edges | std::views::filter(std::identity()); }
 
 /// Where a node runs.
 enum class Placement : std::uint8_t {

@@ -16,9 +16,7 @@ Edges Pen::add(Op op, Edges inputs, std::size_t output_count) const {
   const Inference inference = graph.infer(draft, output_count);
 
   Node& node = *graph.nodes.insert(before, std::move(draft));
-  for (Edge* const input : node.inputs) {
-    if (input != nullptr) ++input->uses;
-  }
+  for (Edge* const input : present(node.inputs)) ++input->uses;
   for (const Type& type : inference.outputs()) {
     node.outputs.emplace_back(graph.add_edge({}, type))->producer = &node;
   }

@@ -57,8 +57,7 @@ Tensor known_dims(const Node& node) {
 bool worth_evaluating(const Node& node) {
   if (node.op.def().is_deferred()) return false;
   double growth = 0;
-  for (const Edge* const input : node.inputs) {
-    if (input == nullptr) continue;
+  for (const Edge* const input : present(node.inputs)) {
     if (!input->constant) return false;
     growth -= static_cast<double>(input->constant->shape().element_count());
   }

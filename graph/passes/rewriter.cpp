@@ -33,9 +33,7 @@ void Rewriter::sweep_all(Graph& graph, Rule rule) {
 void Rewriter::replace(std::any op, Operands operands) {
   Edges inputs = std::move(operands.edges_);
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
-  for (Edge* const input : inputs) {
-    if (input != nullptr) ++input->uses;
-  }
+  for (Edge* const input : present(inputs)) ++input->uses;
   current_->op = Op(std::move(op));
   release(std::exchange(current_->inputs, std::move(inputs)));
 }
