@@ -69,8 +69,8 @@ Term Term::list(const std::vector<Quantity>& parts) const {
       std::ranges::copy(to_integers(term.edge()->constant->load()), std::back_inserter(known));
     } else {
       if (!known.empty()) lists.push_back(integers(std::exchange(known, {})));
-      lists.push_back(term.type().shape && term.rank() == 1 ? term.as(DType::int64)
-                                                            : term.as(DType::int64).reshaped({-1}));
+      lists.push_back(term.has_rank(1) ? term.as(DType::int64)
+                                       : term.as(DType::int64).reshaped({-1}));
     }
   }
   if (!known.empty() || lists.empty()) lists.push_back(integers(known));
@@ -107,9 +107,7 @@ Term Term::summed_like(Term model) const {
   return emit(ops::SumTo{}, {*this, model.shape()});
 }
 
-Term Term::as_rows() const {
-  return type().shape && rank() == 2 ? *this : emit(ops::Flatten{.axis = -1}, {*this});
-}
+Term Term::as_rows() const { return has_rank(2) ? *this : emit(ops::Flatten{.axis = -1}, {*this}); }
 
 Term Term::shaped(const std::vector<Quantity>& dims) const {
   return emit(ops::Reshape{.allowzero = true}, {*this, list(dims)});

@@ -26,6 +26,7 @@ class Term {
   /// Throws `unsupported` if not even the rank is known.
   const Shape& dims() const;
   std::int64_t rank() const { return static_cast<std::int64_t>(dims().rank()); }
+  bool has_rank(std::int64_t wanted) const { return type().shape && rank() == wanted; }
   bool has_fixed_shape() const { return type().shape && type().shape->is_static(); }
 
   // Constants of the same graph.

@@ -15,7 +15,7 @@ inline constexpr double hidden_score = -std::numeric_limits<double>::infinity();
 /// From [batch, position, hidden].
 inline ir::Term in_heads(ir::Term x, std::int64_t heads) {
   // Without any positions, a -1 could stand for any number of features.
-  const bool is_known = x.type().shape && x.rank() == 3 && x.dims()[2] != dynamic;
+  const bool is_known = x.has_rank(3) && x.dims()[2] != dynamic;
   return x.reshaped({0, 0, heads, is_known ? x.dims()[2] / heads : -1}).transposed({0, 2, 1, 3});
 }
 

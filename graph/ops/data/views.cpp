@@ -15,15 +15,9 @@ void shape_shape(Inference& node) {
   node.set_shape(0, {static_cast<std::int64_t>(dims.rank())});
 }
 
-/// Sets the rank alone, from the length of a list whose values are not known.
-void set_open_rank(Inference& node, std::int64_t length, std::int64_t rank) {
-  if (length != dynamic && rank >= 0) node.set_shape(0, open_shape(rank));
-}
-
 void reshape_shape(Inference& node) {
   const std::optional<Integers> dims = node.integers(1);
-  const std::int64_t length = node.shape(1).element_count();
-  if (!dims) return set_open_rank(node, length, length);
+  if (!dims) return given_shape(node);
 
   const Shape& data = node.shape(0);
   Shape shape(*dims);
@@ -82,9 +76,12 @@ void squeeze_shape(Inference& node) {
 
 void unsqueeze_shape(Inference& node) {
   const std::optional<Integers> axes = node.integers(1);
-  const std::int64_t length = node.shape(1).element_count();
-  if (!axes)
-    return set_open_rank(node, length, add_dims(length, static_cast<std::int64_t>(node.rank(0))));
+  if (!axes) {
+    const std::int64_t added = node.shape(1).element_count();
+    if (added != dynamic)
+      node.set_shape(0, open_shape(add_dims(added, static_cast<std::int64_t>(node.rank(0)))));
+    return;
+  }
   Shape shape = Shape::filled(node.rank(0) + axes->size(), 1);
   const AxisSet added = checked_axes(*axes, shape.rank());
   const std::int64_t* kept = node.shape(0).begin();

@@ -91,9 +91,8 @@ Terms quantize_dynamically(const Expansion& node) {
 
 /// A vector beside the left operand of a product has an element for each row.
 Term beside_rows(Term parameter) {
-  return parameter && parameter.type().shape && parameter.rank() == 1 && parameter.dims()[0] != 1
-             ? parameter.unsqueezed({1})
-             : parameter;
+  return parameter && parameter.has_rank(1) && parameter.dims()[0] != 1 ? parameter.unsqueezed({1})
+                                                                        : parameter;
 }
 
 Term less_zero(Term x, Term zero, DType dtype) {

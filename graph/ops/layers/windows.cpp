@@ -8,18 +8,6 @@
 namespace troupe::ir {
 namespace {
 
-void check_bias(const Inference& node, std::int64_t channels_out) {
-  if (!node.has(2)) return;
-  node.require_rank(2, 1, 1);
-  unify(node.shape(2)[0], channels_out, "the length of the bias and the output channels");
-}
-
-void conv_transpose_shape(Inference& node) {
-  const Shape shape = filtered_shape(node.op<ops::ConvTranspose>(), node.shape(0), node.shape(1));
-  check_bias(node, shape[1]);
-  node.set_shape(0, shape);
-}
-
 template <class Op>
 void pool_shape(Inference& node) {
   const Op& op = node.op<Op>();
@@ -49,7 +37,8 @@ Declaration convolution(OpRegistry& registry, std::string_view name, std::string
   return windowed<Op>(registry, name, summary, dtypes::floats, WindowSize::of_filters)
       .input("W", like(0), "The filters.")
       .optional_input("B", like(0), "A bias for each output channel.")
-      .attribute("group", &Op::group, "How many separate groups the channels form.");
+      .attribute("group", &Op::group, "How many separate groups the channels form.")
+      .shapes([](Inference& node) { node.set_shape(0, conv_shape(node.op<Op>(), node)); });
 }
 
 template <class Op>
@@ -109,15 +98,8 @@ void declare_window(Declaration op, const ops::Window& window, WindowSize size) 
                     {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
 }
 
-Shape conv_shape(const ops::Conv& op, const Inference& node) {
-  const Shape shape = filtered_shape(op, node.shape(0), node.shape(1));
-  check_bias(node, shape[1]);
-  return shape;
-}
-
 void define_windows(OpRegistry& registry) {
   convolution<ops::Conv>(registry, "Conv", "Convolves `X` with the filters `W`, and adds `B`.")
-      .shapes([](Inference& node) { node.set_shape(0, conv_shape(node.op<ops::Conv>(), node)); })
       .gradient([](Backward& node) {
         const auto& [window, group] = node.op<ops::Conv>();
         return conv_gradient(node, {{window, group}, false});
@@ -129,7 +111,6 @@ void define_windows(OpRegistry& registry) {
                  "Positions to add at the end of each axis.")
       .attribute("output_shape", &ops::ConvTranspose::output_shape,
                  "The spatial size to reach, in place of `pads`.")
-      .shapes(conv_transpose_shape)
       .gradient([](Backward& node) {
         return conv_gradient(node, {node.op<ops::ConvTranspose>(), true});
       });

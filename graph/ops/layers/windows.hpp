@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/ir/dims.hpp"
 #include "graph/ir/inference.hpp"
 #include "graph/ir/op_registry.hpp"
 #include "graph/ops/layers/window_geometry.hpp"
@@ -7,7 +8,14 @@
 namespace troupe::ir {
 
 /// `filtered_shape` for a node whose first three inputs are the data, the filters and a bias.
-Shape conv_shape(const ops::Conv& op, const Inference& node);
+template <class Convolution>
+Shape conv_shape(const Convolution& op, const Inference& node) {
+  const Shape shape = filtered_shape(op, node.shape(0), node.shape(1));
+  if (!node.has(2)) return shape;
+  node.require_rank(2, 1, 1);
+  unify(node.shape(2)[0], shape[1], "the length of the bias and the output channels");
+  return shape;
+}
 
 /// Whether `kernel_shape` must be given.
 enum class WindowSize : std::uint8_t { required, of_filters };

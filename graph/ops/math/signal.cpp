@@ -51,7 +51,7 @@ Terms short_time_transform(const Expansion& node) {
       node.input(3) ? node.input(3).as(DType::int64).reshaped({}) : window.length(0);
   const Term starts = emit(ops::Range{}, {step.number(0), signal.length(1) - length + 1, step});
   // Exporters also give real signals with no last axis.
-  const Term samples = signal.type().shape && signal.rank() == 2 ? signal.unsqueezed({2}) : signal;
+  const Term samples = signal.has_rank(2) ? signal.unsqueezed({2}) : signal;
   const Term frames = samples.picked(1, starts.unsqueezed({1}) + length.counted());
   return {emit(ops::DFT{.onesided = node.op<ops::STFT>().onesided},
                {window ? frames * window.unsqueezed({1}) : frames})};

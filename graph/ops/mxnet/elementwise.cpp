@@ -178,10 +178,9 @@ Terms activation(const Node& node) {
 Terms leaky_activation(const Node& node) {
   const Term x = node[0];
   if (node[1])
-    return {
-        emit(ops::PRelu{}, {x, node[1].type().shape && node[1].rank() > 1
-                                   ? node[1]
-                                   : node[1].along(x.type().shape && x.rank() == 1 ? 0 : 1, x)})};
+    return {emit(ops::PRelu{}, {x, node[1].type().shape && node[1].rank() > 1
+                                       ? node[1]
+                                       : node[1].along(x.has_rank(1) ? 0 : 1, x)})};
   const std::array<std::any, 5> functions{
       ops::LeakyRelu{node.single("slope")}, ops::Elu{node.single("slope")}, ops::Selu{},
       ops::Gelu{}, ops::LeakyRelu{(node.single("lower_bound") + node.single("upper_bound")) / 2}};

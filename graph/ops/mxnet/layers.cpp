@@ -10,7 +10,7 @@ void require_weights(Term weights, const Shape& wanted) {
 
 Terms fully_connected(const Node& node) {
   require_weights(node[1], {node.integer("num_hidden"), dynamic});
-  const bool is_matrix = node[0].type().shape && node[0].rank() == 2;
+  const bool is_matrix = node[0].has_rank(2);
   if (is_matrix || node.flag("flatten")) {
     return {emit(ops::Gemm{.trans_b = true},
                  {is_matrix ? node[0] : emit(ops::Flatten{}, {node[0]}), node[1], node[2]})};
@@ -86,7 +86,7 @@ Terms softmax(const Node& node) {
 }
 
 Term softmax_of_each_sample(Term x) {
-  if (x.type().shape && x.rank() == 2) return emit(ops::Softmax{}, {x});
+  if (x.has_rank(2)) return emit(ops::Softmax{}, {x});
   return emit(ops::Softmax{}, {emit(ops::Flatten{}, {x})}).reshaped_like(x);
 }
 

@@ -52,9 +52,7 @@ Terms find_extreme(const Node& node) {
 Terms dot(const Node& node) {
   const ops::Dot op{node.flag("transpose_a"), node.flag("transpose_b"),
                     node.choice("forward_stype", {"None", "default", "row_sparse", "csr"}) == 1};
-  const auto is_matrix = [](Term x) {
-    return is_sparse(x.type().kind) || (x.type().shape && x.rank() == 2);
-  };
+  const auto is_matrix = [](Term x) { return is_sparse(x.type().kind) || x.has_rank(2); };
   const Term a = node[0];
   const Term b = node[1];
   const Term y = emit(op, {is_matrix(a) ? a : emit(ops::Flatten{op.transpose_a ? 1 : -1}, {a}),
