@@ -1,9 +1,8 @@
 #include "graph/cluster/rehearsal.hpp"
 
-#include <charconv>
-
 #include "graph/ir/copier.hpp"
 #include "support/fail.hpp"
+#include "support/parse_number.hpp"
 
 namespace troupe::ir {
 
@@ -25,10 +24,9 @@ Graph Rehearsal::stand_in_for(const Graph& original) {
 }
 
 void Rehearsal::note(std::string_view name, const NodeCost& cost) {
+  std::size_t number = 0;
   const std::string_view digits = name.substr(name.rfind('#') + 1);
-  std::size_t number = tallies_.size();
-  const char* const end = std::from_chars(digits.begin(), digits.end(), number).ptr;
-  if (end != digits.end() || number >= tallies_.size()) return;
+  if (parse_number(digits, number) != std::errc() || number >= tallies_.size()) return;
   Tally& tally = tallies_[number];
   tally.sum.seconds += cost.seconds;
   tally.sum.output_bytes += cost.output_bytes;

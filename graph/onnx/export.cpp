@@ -327,8 +327,7 @@ void save_model(const ir::Graph& graph, const std::filesystem::path& path) {
          "cannot write {} as ONNX; a name that ends in .troupe has Troupe's own format: {}",
          path.string(), error.what());
   }
-  if (graph.metadata) model.add_metadata(*graph.metadata);
-  model.save(path);
+  model.save(path, graph.metadata.get());
 }
 
 }  // namespace troupe::onnx_export

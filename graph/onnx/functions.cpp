@@ -101,8 +101,8 @@ std::int64_t Functions::size_of(const Nodes& nodes, int depth, bool counts_own) 
     if (!sizes_.contains(function)) sizes_[function] = size_of(function->node(), depth + 1, true);
     size += sizes_[function];
   }
-  if (size > max_nodes)
-    fail(ErrorCode::unsupported, "its functions would become more than {} nodes", max_nodes);
+  if (size > Graph::max_nodes)
+    fail(ErrorCode::unsupported, "its functions would become more than {} nodes", Graph::max_nodes);
   return size;
 }
 

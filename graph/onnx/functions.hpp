@@ -18,9 +18,6 @@ struct FunctionCall {
 
 class Functions {
  public:
-  /// The most nodes that a model's own functions may become.
-  static constexpr std::int64_t max_nodes = troupe::Graph::max_nodes;
-
   /// Throws if they call themselves, lie too deep, or would become too many nodes.
   explicit Functions(ModelFile& model);
 

@@ -125,11 +125,8 @@ void ModelDraft::add_attributes(onnx::NodeProto& node, const ir::Op& op) {
   }
 }
 
-void ModelDraft::add_metadata(const std::string& metadata) {
-  onnx_import::restore_metadata(metadata, model_);
-}
-
-void ModelDraft::save(const fs::path& path) {
+void ModelDraft::save(const fs::path& path, const std::string* metadata) {
+  if (metadata != nullptr) onnx_import::restore_metadata(*metadata, model_);
   constexpr std::size_t most_inside = std::size_t{1900} << 20;
   std::size_t total = 0;
   for (const auto& [tensor, constant] : unfilled_) total += constant->byte_size();

@@ -25,14 +25,12 @@ class ModelDraft {
   /// Leaves out those that have their defaults.
   void add_attributes(onnx::NodeProto& node, const ir::Op& op);
 
-  /// Call it once the graph is complete.
-  void add_metadata(const std::string& metadata);
-
   void need_opset(std::int64_t version) { opset_ = std::max(opset_, version); }
 
   /// Protobuf holds less than 2 GiB, so the weights of a larger model go into a second file. That
   /// gets a name that no other has, so renaming the first replaces the whole model at once.
-  void save(const std::filesystem::path& path);
+  /// `metadata` is that of the graph, and may be null.
+  void save(const std::filesystem::path& path, const std::string* metadata);
 
  private:
   std::int32_t number_of(DType dtype);

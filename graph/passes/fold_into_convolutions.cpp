@@ -91,15 +91,45 @@ void fold_input_scale(const Node& conv, Rewriter& rewriter) {
   rewriter.replace(conv.op.as<ops::Conv>(), inputs);
 }
 
-class Folder {
- public:
-  void operator()(Node& node, Rewriter& rewriter) {
+using RecipeLengths = std::unordered_map<const Edge*, int>;
+
+void fold(const Node& conv, const ChannelAffine& affine, Node& node, Rewriter& rewriter,
+          RecipeLengths& lengths) {
+  if (!affine.can_be_folded()) return;
+  Edge* weights = conv.inputs[1];
+  const std::int64_t channels = weights->constant->shape()[0];
+  std::vector<double> bias =
+      conv.input(2) != nullptr ? numbers_in(conv.inputs[2]) : std::vector(channels, 0.0);
+  for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+    if (!affine.scale.empty()) bias[channel] *= affine.scale[channel];
+    if (!affine.shift.empty()) bias[channel] += affine.shift[channel];
+  }
+  if (!affine.scale.empty()) {
+    ConstantPtr scaled = scaled_filters(weights->constant, affine.scale);
+    const int length = lengths[weights] + 1;
+    if (length == longest_recipe) scaled = make_constant(scaled->load());
+    weights = rewriter.graph().add_constant(std::move(scaled), weights->name);
+    lengths[weights] = length % longest_recipe;
+  }
+  node.name = conv.name;
+  rewriter.replace(
+      conv.op.as<ops::Conv>(),
+      {conv.inputs[0], weights,
+       rewriter.graph().add_constant(Tensor::of<double>({channels}, bias).cast(DType::float32))});
+}
+
+}  // namespace
+
+void fold_into_convolutions(Graph& graph) {
+  RecipeLengths lengths;
+  Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
     if (node.op.is<ops::Conv>()) {
       fold_input_scale(node, rewriter);
     } else if (node.op.is<ops::BatchNormalization>()) {
       const Node* const conv = foldable_conv(node.inputs[0]);
       if (conv == nullptr) return;
-      if (const auto affine = affine_of_batch_norm(node)) fold(*conv, *affine, node, rewriter);
+      if (const auto affine = affine_of_batch_norm(node))
+        fold(*conv, *affine, node, rewriter, lengths);
     } else if (node.op.is<ops::Add, ops::Mul>()) {
       for (const auto& [image, constant] : both_orders(node)) {
         const Node* const conv = foldable_conv(image);
@@ -107,46 +137,12 @@ class Folder {
         if (auto numbers = per_channel(constant, image->type.shape.value_or(Shape()))) {
           ChannelAffine affine;
           (node.op.is<ops::Mul>() ? affine.scale : affine.shift) = std::move(*numbers);
-          fold(*conv, affine, node, rewriter);
+          fold(*conv, affine, node, rewriter, lengths);
           return;
         }
       }
     }
-  }
-
- private:
-  void fold(const Node& conv, const ChannelAffine& affine, Node& node, Rewriter& rewriter) {
-    if (!affine.can_be_folded()) return;
-    Edge* weights = conv.inputs[1];
-    const std::int64_t channels = weights->constant->shape()[0];
-    std::vector<double> bias =
-        conv.input(2) != nullptr ? numbers_in(conv.inputs[2]) : std::vector(channels, 0.0);
-    for (std::size_t channel = 0; channel < bias.size(); ++channel) {
-      if (!affine.scale.empty()) bias[channel] *= affine.scale[channel];
-      if (!affine.shift.empty()) bias[channel] += affine.shift[channel];
-    }
-    if (!affine.scale.empty()) {
-      ConstantPtr scaled = scaled_filters(weights->constant, affine.scale);
-      const int length = recipe_lengths_[weights] + 1;
-      if (length == longest_recipe) scaled = make_constant(scaled->load());
-      weights = rewriter.graph().add_constant(std::move(scaled), weights->name);
-      recipe_lengths_[weights] = length % longest_recipe;
-    }
-    node.name = conv.name;
-    rewriter.replace(
-        conv.op.as<ops::Conv>(),
-        {conv.inputs[0], weights,
-         rewriter.graph().add_constant(Tensor::of<double>({channels}, bias).cast(DType::float32))});
-  }
-
-  std::unordered_map<const Edge*, int> recipe_lengths_;
-};
-
-}  // namespace
-
-void fold_into_convolutions(Graph& graph) {
-  Folder folder;
-  Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) { folder(node, rewriter); });
+  });
 }
 
 }  // namespace troupe::ir

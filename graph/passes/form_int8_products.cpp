@@ -135,8 +135,7 @@ void form_product(Node& node, Rewriter& rewriter, std::int64_t axis, int largest
 
 /// The int8 product that makes `edge`, if nothing else reads it, and it has no residual.
 const Node* open_int8_product(const Edge* edge) {
-  const Node* product = absorbable<ops::QuantizedConv>(edge);
-  if (product == nullptr) product = absorbable<ops::QuantizedMatMul>(edge);
+  const Node* const product = absorbable<ops::QuantizedConv, ops::QuantizedMatMul>(edge);
   return product != nullptr && product->input(residual_input) == nullptr ? product : nullptr;
 }
 

@@ -32,17 +32,17 @@ class Census {
   std::unordered_set<const OpDef*> defs_;
 };
 
-/// The node of operator `T` whose first output is `edge`, or null.
-template <class T>
+/// The node of one of these operators whose first output is `edge`, or null.
+template <class... Ops>
 const Node* made_by(const Edge* edge) {
   const Node* const node = edge != nullptr ? edge->open_producer() : nullptr;
-  return node != nullptr && node->outputs[0] == edge && node->op.is<T>() ? node : nullptr;
+  return node != nullptr && node->outputs[0] == edge && node->op.is<Ops...>() ? node : nullptr;
 }
 
 /// The same, if a fusion can absorb the node because nothing else reads it.
-template <class T>
+template <class... Ops>
 const Node* absorbable(const Edge* edge) {
-  const Node* const node = made_by<T>(edge);
+  const Node* const node = made_by<Ops...>(edge);
   return node != nullptr && edge->uses == 1 && node->outputs.size() == 1 ? node : nullptr;
 }
 

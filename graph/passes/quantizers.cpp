@@ -46,8 +46,7 @@ Term spelled_quantized_product(const Node& node, Pen& pen) {
 
 /// Sums that are cast to float32 at once need not be exact as integers.
 Term spelled_integer_product(const Node& cast, Pen& pen) {
-  const Node* sums = absorbable<ops::MatMulInteger>(cast.inputs[0]);
-  if (sums == nullptr) sums = absorbable<ops::ConvInteger>(cast.inputs[0]);
+  const Node* const sums = absorbable<ops::MatMulInteger, ops::ConvInteger>(cast.inputs[0]);
   if (sums == nullptr || cast.outputs[0]->type.dtype != DType::float32) return {};
   const Term one = pen.constant(Tensor::scalar(1.0F));
   return product_of_reals(sums->op, {pen(sums->input(0)), one, pen(sums->input(2))},

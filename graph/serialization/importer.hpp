@@ -14,7 +14,4 @@ struct Importer {
   Value (*read_value)(const std::filesystem::path& path, const Type& expected);
 };
 
-/// Loads the ONNX plugin on first use, which keeps protobuf out of the application's symbols.
-const Importer& onnx_importer();
-
 }  // namespace troupe::ir

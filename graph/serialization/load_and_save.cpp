@@ -1,4 +1,4 @@
-// `Graph::load` and `Graph::save`, which choose among the formats.
+// `Graph::load` and `Graph::save`, which choose among the formats, and the way to ONNX's plugin.
 
 #include <strings.h>
 
@@ -8,8 +8,28 @@
 #include "graph/serialization/graph_file.hpp"
 #include "graph/serialization/importer.hpp"
 #include "support/fail.hpp"
+#include "support/plugin.hpp"
+#include "troupe/files.hpp"
 
 namespace troupe {
+namespace {
+
+/// An application's own protobuf has the same symbols as the plugin's, and would be used in its
+/// place.
+Lookup lookup_for_onnx() {
+  const auto protobuf = provider_of("_ZN6google8protobuf23ShutdownProtobufLibraryEv");
+  return protobuf.empty() || protobuf.filename() == TROUPE_PROTOBUF_LIBRARY ? Lookup::in_process
+                                                                            : Lookup::in_plugin;
+}
+
+/// Loads the ONNX plugin on first use, which keeps protobuf out of the application's symbols.
+const ir::Importer& onnx_importer() {
+  static const auto& importer = *static_cast<const ir::Importer*>(
+      plugin_symbol("libtroupe_onnx.so", "troupe_importer", lookup_for_onnx()));
+  return importer;
+}
+
+}  // namespace
 
 Graph GraphAccess::load(const std::filesystem::path& path, const LoadOptions& options,
                         ir::StoredWeights& weights) {
@@ -21,7 +41,7 @@ Graph GraphAccess::load(const std::filesystem::path& path, const LoadOptions& op
   require(path.extension() != ".safetensors", "{} holds only tensors, and no graph", path.string());
   return wrap(ir::is_graph_file(path)
                   ? ir::read_graph_file(path, weights)
-                  : ir::onnx_importer().load_model(path, options.map_weights, weights));
+                  : onnx_importer().load_model(path, options.map_weights, weights));
 }
 
 Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
@@ -33,7 +53,11 @@ Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options)
 
 void Graph::save(const std::filesystem::path& path) const {
   const bool is_onnx = strcasecmp(path.extension().c_str(), ".onnx") == 0;
-  (is_onnx ? ir::onnx_importer().save_model : ir::write_graph_file)(GraphAccess::ir(*this), path);
+  (is_onnx ? onnx_importer().save_model : ir::write_graph_file)(GraphAccess::ir(*this), path);
+}
+
+Value read_onnx_value(const std::filesystem::path& path, const Type& expected) {
+  return onnx_importer().read_value(path, expected);
 }
 
 }  // namespace troupe
