@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <utility>
 
 #include "messaging/tensor/dtypes.hpp"
 #include "troupe/tensor.hpp"

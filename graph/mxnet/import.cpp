@@ -5,7 +5,6 @@
 #include "graph/builder/builder.hpp"
 #include "graph/builder/operator.hpp"
 #include "graph/builder/weights.hpp"
-#include "graph/ir/dims.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/mxnet/usage.hpp"
 #include "graph/mxnet/weights.hpp"

@@ -93,8 +93,8 @@ void fold_input_scale(const Node& conv, Rewriter& rewriter) {
 
 using RecipeLengths = std::unordered_map<const Edge*, int>;
 
-void fold(const Node& conv, const ChannelAffine& affine, Node& node, Rewriter& rewriter,
-          RecipeLengths& lengths) {
+void fold_affine(const Node& conv, const ChannelAffine& affine, Node& node, Rewriter& rewriter,
+                 RecipeLengths& lengths) {
   if (!affine.can_be_folded()) return;
   Edge* weights = conv.inputs[1];
   const std::int64_t channels = weights->constant->shape()[0];
@@ -129,7 +129,7 @@ void fold_into_convolutions(Graph& graph) {
       const Node* const conv = foldable_conv(node.inputs[0]);
       if (conv == nullptr) return;
       if (const auto affine = affine_of_batch_norm(node))
-        fold(*conv, *affine, node, rewriter, lengths);
+        fold_affine(*conv, *affine, node, rewriter, lengths);
     } else if (node.op.is<ops::Add, ops::Mul>()) {
       for (const auto& [image, constant] : both_orders(node)) {
         const Node* const conv = foldable_conv(image);
@@ -137,7 +137,7 @@ void fold_into_convolutions(Graph& graph) {
         if (auto numbers = per_channel(constant, image->type.shape.value_or(Shape()))) {
           ChannelAffine affine;
           (node.op.is<ops::Mul>() ? affine.scale : affine.shift) = std::move(*numbers);
-          fold(*conv, affine, node, rewriter, lengths);
+          fold_affine(*conv, affine, node, rewriter, lengths);
           return;
         }
       }

@@ -150,9 +150,7 @@ void fuse_formulas(Graph& graph) {
     if (node.outputs.empty()) return;
     const DType dtype = node.outputs[0]->type.dtype;
     if (!dtypes::floats.contains(dtype)) return;
-    if (node.op.is<ops::Mul, ops::Div>()) {
-      if (fuse_gated_activation(node, rewriter)) return;
-    }
+    if (node.op.is<ops::Mul, ops::Div>() && fuse_gated_activation(node, rewriter)) return;
     // A float64 epsilon would be rounded by the attribute.
     if (node.op.is<ops::Mul>() && dtype != DType::float64) fuse_layer_norm(node, rewriter);
     if (node.op.is<ops::Add>()) fuse_layer_norm_bias(node, rewriter);

@@ -7,7 +7,6 @@
 #include <optional>
 #include <unordered_set>
 #include <utility>
-#include <vector>
 
 #include "graph/ir/ir.hpp"
 

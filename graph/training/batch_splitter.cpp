@@ -4,7 +4,6 @@
 
 #include "graph/batching/item_tracer.hpp"
 #include "graph/builder/weights.hpp"
-#include "graph/ir/dims.hpp"
 #include "graph/training/training_mode.hpp"
 #include "graph/training/whole_batch.hpp"
 #include "messaging/tensor/convert.hpp"

@@ -79,11 +79,11 @@ void reverse_sequence_shape(Inference& node) {
 
 constexpr auto adding = ops::ScatterND::Reduction::add;
 
-/// The order of `rank` axes that brings `count` of them, from `first` on, to the front.
-Integers to_front(std::int64_t first, std::int64_t count, std::int64_t rank) {
+/// `x`, which has `rank` axes, with `count` of them, from `first` on, brought to the front.
+Term to_front(Term x, std::int64_t first, std::int64_t count, std::int64_t rank) {
   Integers order = axes_in_order(rank);
   std::rotate(order.begin(), order.begin() + first, order.begin() + first + count);
-  return order;
+  return x.transposed(order);
 }
 
 // An index may repeat, so what it contributes must add up.
@@ -97,12 +97,9 @@ Terms gather_gradient(Backward& node) {
       given == 0 ? 0 : static_cast<std::int64_t>(checked_axis(given, data.dims().rank()));
   if (axis == 0) return {emit(ops::ScatterND{adding}, {data.zeros(), tuples, node.gradient()})};
 
-  const auto moved = [](Term x, std::int64_t first, std::int64_t count, std::int64_t rank) {
-    return x.transposed(to_front(first, count, rank));
-  };
-  const Term zeros = moved(data.zeros(), axis, 1, data.rank());
-  const Term dy = moved(node.gradient(), axis, indices.rank(), node.output().rank());
-  return {moved(emit(ops::ScatterND{adding}, {zeros, tuples, dy}), 1, axis, data.rank())};
+  const Term zeros = to_front(data.zeros(), axis, 1, data.rank());
+  const Term dy = to_front(node.gradient(), axis, indices.rank(), node.output().rank());
+  return {to_front(emit(ops::ScatterND{adding}, {zeros, tuples, dy}), 1, axis, data.rank())};
 }
 
 Terms gather_elements_gradient(Backward& node) {

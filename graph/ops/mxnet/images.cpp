@@ -177,7 +177,7 @@ std::size_t with_any_bias(const Attributes& given) { return given.flag("no_bias"
 
 }  // namespace
 
-Translations images_operators() {
+Translations image_operators() {
   using enum Translation::Rank;
   return {
       // The last three attributes of these two are hints for tuning.

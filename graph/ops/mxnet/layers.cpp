@@ -109,7 +109,7 @@ std::size_t with_any_length(const Attributes& given) {
 
 }  // namespace
 
-Translations layers_operators() {
+Translations layer_operators() {
   using enum Translation::Rank;
   constexpr std::string_view of_softmax = "axis=-1 temperature=None dtype=None use_length=False";
   return {

@@ -16,8 +16,8 @@ struct Operation {
 struct Catalogue {
   Catalogue() {
     for (const auto family :
-         {detection_operators, elementwise_operators, images_operators, indexing_operators,
-          layers_operators, recurrent_operators, reductions_operators, shaping_operators})
+         {detection_operators, elementwise_operators, image_operators, indexing_operators,
+          layer_operators, recurrent_operators, reduction_operators, shaping_operators})
       std::ranges::move(family(), std::back_inserter(all));
     for (const Translation& each : all) {
       for (const std::string_view name : words_of(each.names)) by_name[name] = &each;

@@ -68,11 +68,11 @@ Term as_positions(Term indices, Term length, std::string_view mode);
 
 Translations detection_operators();
 Translations elementwise_operators();
-Translations images_operators();
+Translations image_operators();
 Translations indexing_operators();
-Translations layers_operators();
+Translations layer_operators();
 Translations recurrent_operators();
-Translations reductions_operators();
+Translations reduction_operators();
 Translations shaping_operators();
 
 }  // namespace troupe::mxnet

@@ -71,7 +71,7 @@ Term batch_product(const Node& node) {
 
 }  // namespace
 
-Translations reductions_operators() {
+Translations reduction_operators() {
   constexpr std::string_view over_axes = "axis=None keepdims=False exclude=False";
   constexpr std::string_view of_products = "transpose_a=False transpose_b=False forward_stype=None";
   return {
