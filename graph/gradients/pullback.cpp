@@ -34,11 +34,10 @@ Pullback make_pullback(const Graph& graph, const std::vector<bool>& wanted) {
     if (wanted[index]) joint.pass.want(inputs.back());
   }
   joint.pass.spread();
-  Edges outputs;
+  Edges outputs = results_of(joint.graph);
   Edges seeds;
   for (std::size_t index = 0; index < graph.outputs.size(); ++index) {
-    outputs.push_back(joint.output(index));
-    if (!joint.pass.varies(outputs.back())) continue;
+    if (!joint.pass.varies(outputs[index])) continue;
     pullback.seeded.push_back(index);
     seeds.push_back(joint.seed(index));
   }

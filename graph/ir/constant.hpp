@@ -45,9 +45,12 @@ inline ConstantPtr cast_lazily(const ConstantPtr& given, DType dtype) {
                                     [=] { return given->load().cast(dtype); });
 }
 
-/// Sizes, axes or indices as a vector of int64.
+/// Sizes, axes, indices or scales as a vector.
 inline Tensor list_of(std::span<const std::int64_t> values) {
   return Tensor::of<std::int64_t>({std::ssize(values)}, values);
+}
+inline Tensor list_of(std::span<const float> values) {
+  return Tensor::of<float>({std::ssize(values)}, values);
 }
 
 }  // namespace troupe::ir

@@ -101,7 +101,7 @@ std::int64_t Functions::size_of(const Nodes& nodes, int depth, bool counts_own) 
     if (!sizes_.contains(function)) sizes_[function] = size_of(function->node(), depth + 1, true);
     size += sizes_[function];
   }
-  if (size > Graph::max_nodes)
+  if (std::cmp_greater(size, Graph::max_nodes))
     fail(ErrorCode::unsupported, "its functions would become more than {} nodes", Graph::max_nodes);
   return size;
 }

@@ -9,7 +9,7 @@ namespace {
 Tensor take_labels(NodeDraft& node, const std::string& prefix) {
   if (const auto list = node.take<ir::Integers>(prefix + "_int64s")) return ir::list_of(*list);
   if (const auto list = node.take<std::vector<float>>(prefix + "_floats"))
-    return Tensor::of<float>({std::ssize(*list)}, *list);
+    return ir::list_of(*list);
   for (const char* const suffix : {"_strings", "_tensor"}) {
     if (const auto list = node.take<Tensor>(prefix + suffix)) return *list;
   }

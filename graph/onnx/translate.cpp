@@ -82,15 +82,13 @@ ir::Term clamped_scales(ir::Term scales, float least, float most) {
   Floats clamped;
   for (const double scale : to_doubles(scales.edge()->constant->load()))
     clamped.push_back(std::clamp(static_cast<float>(scale), least, most));
-  return scales.pen().constant(Tensor::of<float>({std::ssize(clamped)}, clamped));
+  return scales.pen().constant(list_of(clamped));
 }
 
 /// Upsample, and Resize before it had a choice of coordinates.
 ir::Edges old_resize(NodeDraft& node) {
   using ops::Resize;
-  if (const auto scales = node.take<Floats>("scales")) {
-    node.set_input(1, Tensor::of<float>({std::ssize(*scales)}, *scales));
-  }
+  if (const auto scales = node.take<Floats>("scales")) node.set_input(1, list_of(*scales));
   const std::string mode = node.take<std::string>("mode").value_or("nearest");
   const bool may_shrink = node.op == "Resize";
   ir::Term x = node.term(0);
@@ -172,9 +170,7 @@ Tensor constant_value(NodeDraft& node) {
   if (const auto number = node.take<std::int64_t>("value_int")) return Tensor::scalar(*number);
   if (const auto text = node.take<std::string>("value_string")) return Tensor::scalar(*text);
   if (const auto list = node.take<Integers>("value_ints")) return list_of(*list);
-  if (const auto list = node.take<Floats>("value_floats")) {
-    return Tensor::of<float>({std::ssize(*list)}, *list);
-  }
+  if (const auto list = node.take<Floats>("value_floats")) return list_of(*list);
   if (auto texts = node.take<Tensor>("value_strings")) return std::move(*texts);
   fail(ErrorCode::unsupported, "it has no value");
 }

@@ -52,8 +52,7 @@ class Unrolling {
     if (op_.layout) x = x.transposed({1, 0, 2});
     const Term r = own(Input::r);
     const Term zero_biases =
-        emit(ops::Concat{},
-             Terms(2, emit(ops::ReduceSum{.keepdims = false}, {r.zeros(), r.integers({1})})));
+        concat(0, Terms(2, emit(ops::ReduceSum{.keepdims = false}, {r.zeros(), r.integers({1})})));
     const Terms biases = equal_parts(node_.input(Input::b) ? own(Input::b) : zero_biases, 0, 2);
     const Term fed = matmul(x, own(Input::w).transposed({})) + biases[0];
 
