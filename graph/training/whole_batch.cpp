@@ -1,6 +1,5 @@
 #include "graph/training/whole_batch.hpp"
 
-#include "graph/batching/axis_rules.hpp"
 #include "graph/ir/gradient_ops.hpp"
 #include "troupe/ops.hpp"
 
