@@ -10,6 +10,8 @@ namespace troupe::bindings {
 /// A message that its receiver runs. It never leaves the process.
 struct Errand {
   std::function<void()> run;
+  /// It keeps the receiver alive on the way.
+  caf::strong_actor_ptr receiver{};
 };
 
 /// How Troupe's callbacks reach an actor. It does not keep the actor alive, and once it has been
