@@ -111,10 +111,11 @@ class Drawing {
       const std::string place = places.empty() ? "" : places[&node - nodes.data()];
       if (!node.bodies.empty()) open_box(node.name, "rounded");
       const bool is_elsewhere = node.device != device_ && node.op != "Transfer";
-      const std::string how = node.algorithm.empty() ? "" : '\n' + node.algorithm;
-      const std::size_t shape = add_shape(
-          "label=" + label(node.op + (is_elsewhere ? " on cpu" : ""), node.name + place + how) +
-          (node.falls_back ? ", color=red" : ""));
+      std::string caption = node.name + place;
+      if (!node.algorithm.empty()) caption += '\n' + node.algorithm;
+      const std::size_t shape =
+          add_shape("label=" + label(node.op + (is_elsewhere ? " on cpu" : ""), caption) +
+                    (node.falls_back ? ", color=red" : ""));
       for (const NodeInfo::Operand& input : node.inputs) {
         add_arrow(senders, input.name, to_string(input.type), shape);
       }

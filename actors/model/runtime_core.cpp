@@ -11,8 +11,12 @@
 
 namespace troupe::actors {
 
-RuntimeCore::RuntimeCore(const RuntimeOptions& given, Drive drive, Assembly parts)
-    : options(given), assembly(parts), control(drive), open_gpu(open_cuda), drive_(drive) {
+RuntimeCore::RuntimeCore(RuntimeOptions given, Drive drive, Assembly parts)
+    : options(std::move(given)),
+      assembly(parts),
+      control(drive),
+      open_gpu(open_cuda),
+      drive_(drive) {
   require(options.queue_limit > 0, "queue_limit must be at least 1");
   caf::actor_system& system = control.system();
   for (const CpuDevice::Options& share : CpuDevice::divide_machine(options, drive)) {
@@ -122,10 +126,8 @@ std::unique_ptr<Inspection> RuntimeCore::inspect(std::shared_ptr<const Watchers:
     of_runtime = std::move(both);
   }
   // A node that is watched waits for its work on an accelerator, as a synchronous one must.
-  if (!of_runtime && !of_model &&
-      !(cpu().threads.is_synchronous() && place.kind != Device::Kind::cpu)) {
-    return nullptr;
-  }
+  const bool must_wait = place.kind != Device::Kind::cpu && cpu().threads.is_synchronous();
+  if (!of_runtime && !of_model && !must_wait) return nullptr;
   return std::make_unique<Inspection>(std::move(of_runtime), std::move(of_model), std::string(name),
                                       place);
 }

@@ -33,7 +33,7 @@ class RuntimeCore : public ProcessBound {
                     CompileOptions options);
   };
 
-  RuntimeCore(const RuntimeOptions& given, Drive drive, Assembly parts);
+  RuntimeCore(RuntimeOptions given, Drive drive, Assembly parts);
 
   /// cpu:0, which also hosts the GPUs and whatever is not placed.
   CpuDevice& cpu() const { return *cpus_.front(); }

@@ -110,22 +110,22 @@ void PipelineCore::close() {
   lock.wait(changed_, [&] { return streams_.empty(); });
 }
 
-void PipelineCore::stop(const Failure& reason) noexcept {
+void PipelineCore::stop_streams(const Failure& reason) noexcept {
   {
     const Exchange::Lock lock(exchange);
     if (stop_reason_) return;
     stop_reason_ = reason;
-    self_ = shared_from_this();
+    self_ = weak_from_this().lock();
     phase_ = Phase::stopped;
     for (const auto& stream : streams_) stream->stop(reason);
   }
   wind_down_if_stopped();
 }
 
-void PipelineCore::evict() noexcept { stop(runtime_gone_); }
+void PipelineCore::evict() noexcept { stop_streams(runtime_gone_); }
 
 void PipelineCore::shut_down() noexcept {
-  stop(pipeline_gone_);
+  stop_streams(pipeline_gone_);
   if (exchange.is_inside()) return;
   if (phase_ != Phase::gone && exchange.threads().is_stepped()) exchange.runtime->settle();
   Exchange::Lock lock(exchange);

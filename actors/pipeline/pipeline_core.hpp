@@ -59,7 +59,7 @@ class PipelineCore final : public ProcessBound,
   enum class Phase : std::uint8_t { running, closed, stopped, winding_down, gone };
 
   void evict() noexcept override;
-  void stop(const Failure& reason) noexcept;
+  void stop_streams(const Failure& reason) noexcept;
   void require_room(std::size_t count, std::size_t limit, std::string_view what) const;
 
   std::atomic<Phase> phase_ = Phase::running;

@@ -118,6 +118,19 @@ void fold_affine(const Node& conv, const ChannelAffine& affine, Node& node, Rewr
        rewriter.graph().add_constant(Tensor::of<double>({channels}, bias).cast(DType::float32))});
 }
 
+/// `node` is an Add or a Mul.
+void fold_per_channel(Node& node, Rewriter& rewriter, RecipeLengths& lengths) {
+  for (const auto& [image, constant] : both_orders(node)) {
+    const Node* const conv = foldable_conv(image);
+    if (conv == nullptr) continue;
+    if (auto numbers = per_channel(constant, image->type.shape.value_or(Shape()))) {
+      ChannelAffine affine;
+      (node.op.is<ops::Mul>() ? affine.scale : affine.shift) = std::move(*numbers);
+      return fold_affine(*conv, affine, node, rewriter, lengths);
+    }
+  }
+}
+
 }  // namespace
 
 void fold_into_convolutions(Graph& graph) {
@@ -131,16 +144,7 @@ void fold_into_convolutions(Graph& graph) {
       if (const auto affine = affine_of_batch_norm(node))
         fold_affine(*conv, *affine, node, rewriter, lengths);
     } else if (node.op.is<ops::Add, ops::Mul>()) {
-      for (const auto& [image, constant] : both_orders(node)) {
-        const Node* const conv = foldable_conv(image);
-        if (conv == nullptr) continue;
-        if (auto numbers = per_channel(constant, image->type.shape.value_or(Shape()))) {
-          ChannelAffine affine;
-          (node.op.is<ops::Mul>() ? affine.scale : affine.shift) = std::move(*numbers);
-          fold_affine(*conv, affine, node, rewriter, lengths);
-          return;
-        }
-      }
+      fold_per_channel(node, rewriter, lengths);
     }
   });
 }

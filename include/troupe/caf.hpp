@@ -128,9 +128,9 @@ caf::error inspect(caf::deserializer& source, NamedValues& values);
 
 /// CAF does not know `std::optional`.
 template <class Inspector, class... Fields>
-typename Inspector::result_type inspect_timed(Inspector& f, const char* name,
-                                              std::optional<std::chrono::nanoseconds>& time,
-                                              Fields&... fields) {
+Inspector::result_type inspect_timed(Inspector& f, const char* name,
+                                     std::optional<std::chrono::nanoseconds>& time,
+                                     Fields&... fields) {
   bool is_timed = time.has_value();
   caf::timespan span = time.value_or(caf::timespan());
   const auto load = [&] {
@@ -141,44 +141,44 @@ typename Inspector::result_type inspect_timed(Inspector& f, const char* name,
 }
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, RequestOptions& x) {
+Inspector::result_type inspect(Inspector& f, RequestOptions& x) {
   return inspect_timed(f, "RequestOptions", x.deadline);
 }
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, PipelineRequestOptions& x) {
+Inspector::result_type inspect(Inspector& f, PipelineRequestOptions& x) {
   return inspect_timed(f, "PipelineRequestOptions", x.deadline, x.priority);
 }
 
 namespace messages {
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, Open& x) {
+Inspector::result_type inspect(Inspector& f, Open& x) {
   return inspect_timed(f, "Open", x.idle_timeout, x.key, x.priority, x.ends_on_failure);
 }
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, Push& x) {
+Inspector::result_type inspect(Inspector& f, Push& x) {
   return f(caf::meta::type_name("Push"), x.key, x.item, x.options);
 }
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, Close& x) {
+Inspector::result_type inspect(Inspector& f, Close& x) {
   return f(caf::meta::type_name("Close"), x.key);
 }
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, Cancel& x) {
+Inspector::result_type inspect(Inspector& f, Cancel& x) {
   return f(caf::meta::type_name("Cancel"), x.key);
 }
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, Delivered& x) {
+Inspector::result_type inspect(Inspector& f, Delivered& x) {
   return f(caf::meta::type_name("Delivered"), x.key, x.sequence, x.stage, x.outputs, x.error);
 }
 
 template <class Inspector>
-typename Inspector::result_type inspect(Inspector& f, Ended& x) {
+Inspector::result_type inspect(Inspector& f, Ended& x) {
   return f(caf::meta::type_name("Ended"), x.key, x.end);
 }
 

@@ -31,7 +31,7 @@ TEST_CASE("Errors keep their code and message as CAF's errors", "[caf]") {
   CHECK((error == ErrorCode::invalid_argument));
   CHECK((error != ErrorCode::cancelled));
   CHECK(application.system.render(error) == "invalid_argument: no such input");
-  CHECK_FAILS(throw error_of(error).value(), invalid_argument, "no such input");
+  CHECK_FAILS(rethrow(error), invalid_argument, "no such input");
   CHECK_FALSE(error_of(caf::sec::request_timeout));
   CHECK_FALSE(error_of({}));
 }
@@ -148,7 +148,7 @@ TEST_CASE("Actors and runtimes can end in either order under load", "[caf]") {
     Application application;
     const ModelActor actor = spawn_actor(application.system, *runtime, runtime->compile(stepper()));
     const caf::scoped_actor self(application.system);
-    for (int request = 0; request < 50; ++request) self->send(actor, steps(10 * request));
+    for (int request = 0; request < 50; ++request) self->send(actor, steps(10L * request));
     CHECK(answer(self->request(actor, patience, steps(1)))["y"] == number(-1));
     if (round % 2 == 0) runtime.reset();
   }

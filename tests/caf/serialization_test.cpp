@@ -9,10 +9,9 @@ namespace {
 using Bytes = std::vector<char>;
 
 template <class... Ts>
-Bytes bytes_of(Ts... values) {
+Bytes bytes_of(const Ts&... values) {
   Bytes bytes;
-  caf::binary_serializer sink(nullptr, bytes);
-  if (const caf::error error = sink(values...)) throw error_of(error).value();
+  rethrow(caf::binary_serializer(nullptr, bytes)(values...));
   return bytes;
 }
 
@@ -20,11 +19,11 @@ Bytes bytes_of(Ts... values) {
 template <class T>
 T parsed(const Bytes& bytes, bool is_stream = false) {
   T value;
-  std::stringbuf stream(std::string(bytes.begin(), bytes.end()));
+  const std::string text(bytes.begin(), bytes.end());
   caf::execution_unit* const no_context = nullptr;
-  const caf::error error =
-      is_stream ? caf::stream_deserializer<std::stringbuf&>(no_context, stream)(value)
-                : caf::binary_deserializer(no_context, bytes)(value);
+  const caf::error error = is_stream
+                               ? caf::stream_deserializer<std::stringbuf>(no_context, text)(value)
+                               : caf::binary_deserializer(no_context, bytes)(value);
   if (error) throw error_of(error).value_or(Error(ErrorCode::io, to_string(error)));
   return value;
 }

@@ -175,7 +175,7 @@ TEST_CASE_METHOD(Summing, "A stream's options reach the pipeline", "[caf]") {
 
   ask(self, messages::Open{.key = "strict", .ends_on_failure = true});
   answer<std::uint64_t>(self->request(actor, patience, messages::Push{"strict", steps(1)}));
-  CHECK_FAILS(throw error_of(next_message<Delivered>(self).error).value(), invalid_argument, "sum");
+  CHECK_FAILS(rethrow(next_message<Delivered>(self).error), invalid_argument, "sum");
   CHECK(next_message<Ended>(self).end == StreamEnd::failed);
 }
 

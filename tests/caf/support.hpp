@@ -51,21 +51,23 @@ struct ExitGuard {
   caf::actor actor;
 };
 
+/// Throws it as Troupe's, unless it is no error.
+inline void rethrow(const caf::error& error) {
+  if (error) throw error_of(error).value_or(Error(ErrorCode::internal, to_string(error)));
+}
+
 /// Waits for the answer to a request, and throws its error.
 template <class T = Outputs, class Response>
 T answer(Response response) {
   caf::error failure;
   const auto fail = [&](const caf::error& error) { failure = error; };
-  const auto rethrow = [&] {
-    if (failure) throw error_of(failure).value_or(Error(ErrorCode::internal, to_string(failure)));
-  };
   if constexpr (std::is_void_v<T>) {
     response.receive([] {}, fail);
-    rethrow();
+    rethrow(failure);
   } else {
     T result{};
     response.receive([&](const T& value) { result = value; }, fail);
-    rethrow();
+    rethrow(failure);
     return result;
   }
 }

@@ -66,7 +66,7 @@ TEST_CASE("A convolution gets the first algorithm that applies", "[algorithms]")
   CHECK(choice_for(same, {1, 16, 4, 4}, filters) == settled("panels"));
 
   const Shape image{1, 16, 16, 16};
-  std::vector<float> spoilt(filters.size(), std::numeric_limits<float>::infinity());
+  const std::vector<float> spoilt(filters.size(), std::numeric_limits<float>::infinity());
   CHECK(choice_for(same, image, Tensor::of<float>(filters.shape(), spoilt)) == settled("panels"));
   CHECK(choice_for(ops::Conv{{}, 16}, image, random({16, 1, 3, 3})) == settled("depthwise"));
   // Groups of two filters fill no vector.

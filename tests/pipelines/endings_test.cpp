@@ -155,8 +155,11 @@ TEST_CASE("A pipeline that a callback destroys outlasts the actors that it has c
   const auto with_pipeline = witness.use_count();
   pipeline->open("first", {.on_end = [&](StreamEnd /*end*/) { pipeline.reset(); }}).cancel();
   // This calls the stage's actor, which is then behind that of the results and has nothing to do.
-  pipeline->open("second").push(number(1));
-  pipeline->find("second").value().cancel();
+  {
+    const PipelineStream second = pipeline->open("second");
+    second.push(number(1));
+    second.cancel();
+  }
 
   REQUIRE(stepped.jobs().step());
   REQUIRE(pipeline == nullptr);

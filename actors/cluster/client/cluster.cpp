@@ -130,14 +130,15 @@ void Cluster::review() {
       service->placer.review();
       service->dispatch();
     }
-    if (wait_ && wait_->is_over()) std::exchange(wait_, nullptr)->outcome.ended.complete();
+    if (wait_ != nullptr && wait_->is_over())
+      std::exchange(wait_, nullptr)->outcome.ended.complete();
   } catch (...) {
     note_fault(current_error(), true);
   }
 }
 
 void Cluster::note_fault(const Error& fault, bool is_news) {
-  if (wait_) {
+  if (wait_ != nullptr) {
     wait_->outcome.failure = std::make_exception_ptr(fault);
     std::exchange(wait_, nullptr)->outcome.ended.complete();
     is_rehearsal_ = true;
