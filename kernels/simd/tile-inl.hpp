@@ -10,6 +10,8 @@
 
 #include <hwy/highway.h>
 
+#include <utility>
+
 #include "kernels/simd/math-inl.hpp"
 #include "kernels/simd/panels.hpp"
 

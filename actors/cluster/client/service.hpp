@@ -7,6 +7,8 @@
 
 namespace troupe::actors {
 
+class Cluster;
+
 /// Runs the calls of one subgraph on its replicas, and runs a call again if its replica is lost.
 class Service {
  public:
