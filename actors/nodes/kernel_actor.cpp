@@ -23,7 +23,7 @@ void KernelActor::fire(ExecutionUnit& unit) noexcept {
   if (const std::optional<std::size_t>& result = planned().result) {
     call_.set_destination(std::move(frame().destination(*result)));
   }
-  if (ending.has_value()) ending = frame().is_stopped() ? Payload{.skipped = true} : run_kernel();
+  if (ending.has_value()) run_kernel(ending);
   if (WorkPtr work = device_.finish()) note_work(std::move(work));
   if (frame().inspection() != nullptr && probe() != nullptr) [[unlikely]] {
     probe()->note_algorithm(call_.algorithm());
@@ -34,14 +34,15 @@ void KernelActor::fire(ExecutionUnit& unit) noexcept {
   send(call_.outputs(), ending, unit);
 }
 
-Payload KernelActor::run_kernel() noexcept try {
+void KernelActor::run_kernel(Payload& ending) noexcept try {
+  ending.skipped = frame().is_stopped();
+  if (ending.skipped) return;
   device_.read(call_.input_count(), [&](std::size_t input) { return call_.value(input); });
   std::optional<Visit> visit;
   if (is_opaque_) visit.emplace(&frame().execution());
   run_timed(call_.prepare(), [&] { call_.run(); });
-  return {};
 } catch (...) {
-  return frame().failure_of(planned(), [&] { return call_.facts(); });
+  ending = frame().failure_of(planned(), [&] { return call_.facts(); });
 }
 
 }  // namespace troupe::actors

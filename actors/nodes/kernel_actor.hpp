@@ -12,7 +12,8 @@ class KernelActor final : public NodeActor {
 
  private:
   void fire(ExecutionUnit& unit) noexcept override;
-  Payload run_kernel() noexcept;
+  /// Sets `ending` if the kernel is skipped or fails.
+  void run_kernel(Payload& ending) noexcept;
 
   const Submitter device_;
   const bool is_opaque_;
