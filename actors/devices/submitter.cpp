@@ -22,19 +22,14 @@ Value Submitter::for_application(const Value& value) const {
   return kernels::for_application(context(), value);
 }
 
-void Submitter::begin_lending(std::span<const Value> inputs) {
-  if (!submission_) return;
+void Submitter::open_queue(std::span<const Value> inputs) {
   if (!lent_) lent_ = submission_->device().accelerator().make_queue();
   for (const Value& input : inputs) submission_->read(input);
   submission_->queue();
 }
 
-void Submitter::commit() const {
-  if (const WorkPtr work = finish()) work->precede(*lent_);
-}
-
-void Submitter::end_lending(std::span<const Value> inputs, std::span<const Tensor> written) const {
-  if (!lent_) return;
+void Submitter::rejoin_streams(std::span<const Value> inputs,
+                               std::span<const Tensor> written) const {
   for (const Value& input : inputs) submission_->read(input);
   for (const Tensor& target : written) {
     if (target) submission_->write(target);

@@ -47,15 +47,24 @@ class Submitter {
   // For the application's code, which gets a queue of its own so that it never holds a stream.
 
   /// Begins the work that prepares for that code.
-  void begin_lending(std::span<const Value> inputs);
+  void begin_lending(std::span<const Value> inputs) {
+    if (submission_) open_queue(inputs);
+  }
   /// Ends it, and has the application's queue wait for it.
-  void commit() const;
+  void commit() const {
+    if (const WorkPtr work = finish()) work->precede(*lent_);
+  }
   /// Calls `body` with the handle of that queue, which is null on a CPU.
-  void lend(FunctionRef<void(void*)> body) const { lent_ ? lent_->lend(body) : body(nullptr); }
+  void lend(const auto& body) const { lent_ ? lent_->lend(body) : body(nullptr); }
   /// Makes the streams wait for that queue before they reuse or read its tensors.
-  void end_lending(std::span<const Value> inputs, std::span<const Tensor> written) const;
+  void end_lending(std::span<const Value> inputs, const auto& get_written) const {
+    if (lent_) rejoin_streams(inputs, get_written());
+  }
 
  private:
+  void open_queue(std::span<const Value> inputs);
+  void rejoin_streams(std::span<const Value> inputs, std::span<const Tensor> written) const;
+
   const kernels::Context& host_;
   const std::unique_ptr<Submission> submission_;
   std::unique_ptr<kernels::Queue> lent_;

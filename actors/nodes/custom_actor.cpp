@@ -97,12 +97,12 @@ void CustomActor::finish(Payload& ending) noexcept {
     if (!ending.failure) ending.failure = late;
   }
   try {
-    device_.end_lending(firing_.inputs(), firing_.written());
+    device_.end_lending(firing_.inputs(), [&] { return firing_.written(); });
     if (ending.has_value()) firing_.collect();
   } catch (...) {
     if (!ending.failure) ending = current_failure();
   }
-  note_work(device_.finish());
+  if (WorkPtr work = device_.finish()) note_work(std::move(work));
   firing_.release();
   if (!ending.has_value()) std::ranges::fill(firing_.outputs(), Value());
 }
