@@ -366,7 +366,7 @@ TEST_CASE("In the child of a fork, what needs the parent's runtime fails at once
     alarm(60);
     const auto passed = std::ranges::find_if_not(calls, fails_by_name) - calls.begin();
     handles.reset();
-#ifndef __SANITIZE_THREAD__  // It lets no such child start a thread.
+#ifndef _GLIBCXX_TSAN  // ThreadSanitizer lets no such child start a thread.
     if (const Runtime own; own.compile(lookup_graph()).submit(id(2)).wait()[0] != floats({20}))
       _exit(100);
 #endif
