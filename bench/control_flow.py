@@ -106,7 +106,8 @@ def time_loops(runner: Runner, turns: int) -> None:
         (runs,) = take_turns([command], turns)
         time, peak = statistics.median(column(runs)), max(column(runs, "peak_rss_mb"))
         print_row(f"{count:,}", f"{1e6 * time / count:.0f}", f"{peak:.1f}")
-    print("\n" + output_of([PROGRAMS / "responsiveness"]), end="")
+    for program in ("sharing", "responsiveness"):
+        print("\n" + output_of([PROGRAMS / program]), end="")
 
 
 def main() -> int:

@@ -111,6 +111,8 @@ RuntimeOptions runtime_options(const TroupeRuntimeOptions& options) {
 Model load_model(const Runtime& runtime, const char* path, const TroupeModelOptions& options) {
   require(options.precision >= 0 && options.precision <= TROUPE_PRECISION_F16,
           "precision is {}, which is no TROUPE_PRECISION", options.precision);
+  require(options.weights >= 0 && options.weights <= TROUPE_WEIGHTS_INT4,
+          "weights is {}, which is no TROUPE_WEIGHTS", options.weights);
   if (options.flags >= 2 * TROUPE_MAP_WEIGHTS)
     fail(ErrorCode::unsupported, "a flag is set that Troupe {} does not have", version());
   CompileOptions compile{
@@ -118,7 +120,8 @@ Model load_model(const Runtime& runtime, const char* path, const TroupeModelOpti
       .precision = static_cast<Precision>(options.precision),
       .optimize = (options.flags & TROUPE_NO_OPTIMIZE) == 0,
       .outputs_stay_on_device = (options.flags & TROUPE_OUTPUTS_STAY_ON_DEVICE) != 0,
-      .replicate = (options.flags & TROUPE_REPLICATE) != 0};
+      .replicate = (options.flags & TROUPE_REPLICATE) != 0,
+      .weights = static_cast<WeightFormat>(options.weights)};
   for (const char* const worker : list(options.workers, options.worker_count, "workers"))
     compile.workers.emplace_back(text(worker, "a worker"));
   const LoadOptions load{

@@ -144,6 +144,16 @@ void add_model_flags(CLI::App& command, Settings& settings) {
                                         "Arithmetic of float32 models (default: f32)")
       ->type_name("f32|tf32|bf16|f16")
       ->check(CLI::IsMember(precisions).description(""));
+  static const std::map<std::string, WeightFormat> formats{
+      {"f16", WeightFormat::f16}, {"int8", WeightFormat::int8}, {"int4", WeightFormat::int4}};
+  const auto set_weights = [&settings](const std::string& name) {
+    settings.compile.weights = formats.at(name);
+  };
+  command
+      .add_option_function<std::string>("--weights", set_weights,
+                                        "Shrink float32 matrices as they load (default: no)")
+      ->type_name("f16|int8|int4")
+      ->check(CLI::IsMember(formats).description(""));
   command.add_flag_callback(
       "--no-optimize", [&settings] { settings.compile.optimize = false; },
       "Keep an actor per operator as written");

@@ -23,7 +23,7 @@ macro(declare_layers)
     graph/custom graph/passes graph/builder USES fmt)
   layer(graph/mxnet USES fmt nlohmann)
   layer(graph/serialization USES fmt xxhash xxh_x86dispatch)
-  layer(graph/batching graph/offload graph/cluster graph/training USES fmt)
+  layer(graph/batching graph/cpu graph/offload graph/cluster graph/training USES fmt)
   layer(graph/onnx PLUGIN USES fmt google onnx)
 
   layer(kernels/simd USES hwy)
@@ -61,7 +61,7 @@ macro(declare_layers)
 
   layer(bench/harness bench/peers bench/workloads bench/suite bench/programs bench
     SEES include examples USES CLI fmt)
-  layer(tests/support tests/cluster tests/cluster/worker tests/actors
+  layer(tests/support tests/cluster tests/cluster/worker tests/decoders tests/actors
     tests/bindings tests/caf tests/cli tests/cuda tests/devices tests/examples tests/fuzz tests/graph
     tests/images tests/kernels tests/lint tests/manual tests/messaging tests/package tests/peers
     tests/pipelines tests/plugins tests/programming tests/random tests/stress tests/stress/thread

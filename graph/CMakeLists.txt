@@ -1,7 +1,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash>=0.8)
 
-troupe_sources(sources batching builder cluster custom gradients ir mxnet offload ops passes
+troupe_sources(sources batching builder cluster cpu custom gradients ir mxnet offload ops passes
   serialization training)
 troupe_layer(graph SOURCES ${sources} USES PkgConfig::xxhash nlohmann_json::nlohmann_json)
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ir/dims.hpp"
+#include "kernels/cache.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/kernel.hpp"
 #include "messaging/tensor/strides.hpp"
@@ -11,9 +12,8 @@
 namespace troupe::kernels {
 namespace {
 
-Step prepare_concat(Call& call) {
+Step prepare_join(const Call& call, std::size_t axis) {
   const Shape& shape = call.output_shape();
-  const std::size_t axis = ir::checked_axis(call.op<ops::Concat>().axis, shape.rank());
   Strides strides = row_major(shape);
   bool all_contiguous = true;
   for (std::size_t index = 0; index < call.input_count() && all_contiguous; ++index) {
@@ -39,6 +39,20 @@ Step prepare_concat(Call& call) {
       copy(each.context(), each.input(index),
            narrow(joined, axis, std::exchange(start, start + length), length));
     }
+  };
+}
+
+Step prepare_concat(Call& call) {
+  const std::size_t axis =
+      ir::checked_axis(call.op<ops::Concat>().axis, call.output_shape().rank());
+  Step join = prepare_join(call, axis);
+  if (call.input_count() != 2 || call.context().offload != nullptr) return join;
+  return [axis, join = std::move(join)](Call& each) {
+    const Tensor& past = each.input(0);
+    if (!is_cache(past)) return join(each);
+    const CacheWrite write{CacheWrite::all_items, past.shape()[axis], each.input(1).shape()[axis]};
+    each.set_output(0, write_to_cache(each.context(), past, axis, write.start + write.count,
+                                      each.input(1), {&write, 1}));
   };
 }
 

@@ -57,6 +57,10 @@ bool Call::prepare() {
 
 void Call::run() {
   step_(*this);
+  finish();
+}
+
+void Call::finish() {
   for (std::size_t index = 0; index < declared_dtypes_.size(); ++index) {
     Value& result = outputs_[index];
     const DType declared = declared_dtypes_[index];
@@ -127,7 +131,7 @@ void Call::make_step() {
 
 bool Call::needs_widening(DType dtype) const {
   return context_.offload == nullptr && !op_.traits().moves_elements &&
-         (dtypes::halves | dtypes::float8s).contains(dtype);
+         !op_.traits().reads_halves && (dtypes::halves | dtypes::float8s).contains(dtype);
 }
 
 bool Call::needs_gathering(std::size_t index, const Tensor& input) const {

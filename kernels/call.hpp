@@ -18,13 +18,24 @@ using Step = std::function<void(Call&)>;
 /// rule read. Every frame shares it, so it must be safe to call from several threads.
 using Kernel = std::function<Step(Call&)>;
 
+/// Computes the calls of several frames in one pass over the weights. Each gets the bits that its
+/// own step would give it. Every frame shares it.
+struct JointKernel {
+  std::size_t weight_bytes;
+  /// How many rows a prepared call brings to the weights, or 0 if it must run alone.
+  std::function<std::int64_t(const Call&)> rows;
+  /// Takes the place of their steps. It changes no input, so each can run alone if it throws.
+  std::function<void(std::span<Call* const>)> run;
+};
+
 /// One node's inputs and outputs, and the step that is prepared for them. It is reused from request
 /// to request, and prepares again only when the inputs differ in a way that matters.
 ///
-/// A CPU kernel that does arithmetic never sees floats under 32 bits: they are widened for it. Any
-/// kernel's outputs are converted to the declared dtypes, and none runs if they are all empty.
-/// A sparse input is no tensor to `has` and `input`, and has the node prepared anew on every run.
-/// None of this applies to an operator on values of any kind, whose kernel gets them as they are.
+/// A CPU kernel that does arithmetic never sees floats under 32 bits, unless it `reads_halves`:
+/// they are widened for it. Any kernel's outputs are converted to the declared dtypes, and none
+/// runs if they are all empty. A sparse input is no tensor to `has` and `input`, and has the node
+/// prepared anew on every run. None of this applies to an operator on values of any kind, whose
+/// kernel gets them as they are.
 class Call {
  public:
   /// `constants` has an entry for each input, which is null unless it is the same for every run.
@@ -41,6 +52,8 @@ class Call {
   bool prepare();
   /// Computes the outputs and lets go of the inputs. If this or `prepare` throws, call `clear`.
   void run();
+  /// Does the rest of that, once a `JointKernel` has set the outputs.
+  void finish();
   std::span<Value> outputs() { return outputs_; }
   void clear();
   /// The inputs that are bound now.

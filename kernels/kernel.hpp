@@ -14,6 +14,7 @@
 #include "graph/ir/ir.hpp"
 #include "graph/ir/target.hpp"
 #include "kernels/call.hpp"
+#include "kernels/weight_arena.hpp"
 
 namespace troupe::kernels {
 
@@ -28,6 +29,8 @@ class Derivatives {
     if (!known) known = make(constant->load());
     return std::static_pointer_cast<T>(known);
   }
+
+  WeightArena arena;
 
  private:
   std::map<std::weak_ptr<const ir::Constant>, std::map<std::string, std::shared_ptr<void>>,
@@ -47,6 +50,7 @@ class Blueprint {
   }
   const ir::Node& node() const { return node_; }
   const Context& context() const { return context_; }
+  WeightArena& arena() const { return derivatives_.arena; }
 
   /// Null for an optional input that is left out.
   const ir::Edge* input(std::size_t index) const { return node_.input(index); }
@@ -63,10 +67,19 @@ class Blueprint {
   /// The same, for what `make` makes of the tensor, unless another node has made that already.
   template <class T, class Make>
   std::shared_ptr<T> absorb_shared(std::size_t index, const std::string& form, const Make& make) {
+    return absorb_through<T>(index, input(index)->constant, form, make);
+  }
+  /// The same, but `make` gets a constant that the input is derived from.
+  template <class T, class Make>
+  std::shared_ptr<T> absorb_through(std::size_t index, const ir::ConstantPtr& source,
+                                    const std::string& form, const Make& make) {
     absorbed_[index] = true;
-    return derivatives_.get<T>(input(index)->constant, form, make);
+    return derivatives_.get<T>(source, form, make);
   }
   bool is_absorbed(std::size_t index) const { return absorbed_[index]; }
+
+  /// Set by a kernel whose calls can be computed together.
+  std::optional<JointKernel> joint;
 
   /// As `NodeInfo::algorithm`.
   const std::string& algorithm() const { return algorithm_; }

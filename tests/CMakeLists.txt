@@ -11,7 +11,7 @@ target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
   nlohmann_json::nlohmann_json ONNX::onnx OpenSSL::SSL PkgConfig::zip protobuf::libprotobuf)
 
-troupe_sources(sources messaging graph kernels actors bindings programming training pipelines devices cluster cli
+troupe_sources(sources messaging graph kernels decoders actors bindings programming training pipelines devices cluster cli
   EXCEPT cluster/worker/)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)

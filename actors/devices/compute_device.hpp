@@ -42,6 +42,10 @@ class ComputeDevice {
     std::atomic<std::uint64_t> succeeded = 0;
     std::atomic<std::uint64_t> failed = 0;
   } requests;
+  struct {
+    std::atomic<std::uint64_t> products = 0;
+    std::atomic<std::uint64_t> rows = 0;
+  } shared;
   ActorName actor;
 
  protected:

@@ -80,6 +80,8 @@ void stop_device(const ComputeDevice& device) noexcept { ask_to_exit(device.acto
 
 RuntimeCounters ComputeDevice::counters() {
   RuntimeCounters counters = count_memory();
+  counters.shared_products = shared.products;
+  counters.shared_rows = shared.rows;
   // In this order, so that no request counts as ended that does not count as made.
   counters.requests_succeeded = requests.succeeded;
   counters.requests_failed = requests.failed;

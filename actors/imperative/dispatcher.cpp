@@ -181,7 +181,7 @@ void Dispatcher::enqueue(std::shared_ptr<CompiledCall> compiled, std::span<const
 }
 
 void Dispatcher::require_open() const {
-  if (runtime_.gate().is_closed()) fail(ErrorCode::shut_down, "the runtime has shut down");
+  if (runtime_.gate().is_closed()) throw runtime_.gate().why_closed();
 }
 
 Dispatcher::Glimpse Dispatcher::look_at(const Array& array) {

@@ -2,6 +2,7 @@
 
 #include "actors/devices/gpu_device.hpp"
 #include "actors/nodes/frame.hpp"
+#include "graph/cpu/passes.hpp"
 #include "graph/offload/offload.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "support/fail.hpp"
@@ -20,15 +21,9 @@ int loop_window(const CompileOptions& options, int threads) {
   return threads == 1 ? 1 : std::min(2 * threads, widest_default);
 }
 
-DType halves_for(Precision precision) {
-  return precision == Precision::f16    ? DType::float16
-         : precision == Precision::bf16 ? DType::bfloat16
-                                        : DType::undefined;
-}
-
-void settle_deferred_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOptions& options) {
-  if (!ir::has_deferred_nodes(graph)) return;
-  if (!options.optimize) return ir::expand_deferred_nodes(graph);
+void settle_quantized_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOptions& options) {
+  if (!ir::has_quantized_nodes(graph)) return;
+  if (!options.optimize) return ir::expand_quantized_nodes(graph);
   const ir::Int8Support of_cpu{.largest_weight = kernels::cpu::largest_int8_weight()};
   ir::optimize_quantized(graph, evaluator_on(core, options.device),
                          options.device.kind == Device::Kind::cpu ? of_cpu : ir::Int8Support());
@@ -62,17 +57,22 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
   const GpuDevice* const gpu = core.device(options.device)->as_gpu();
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
+  if (gpu != nullptr && options.weights != WeightFormat::as_stored)
+    fail(ErrorCode::unsupported, "only the cpu can hold a model's weights in fewer bits");
+  ir::expand_composites(graph, [&](const ir::Node& node) {
+    return gpu == nullptr && kernels::cpu::registry().supports(node);
+  });
   if (gpu == nullptr) ir::widen_halves(graph);
-  settle_deferred_nodes(core, graph, options);
+  settle_quantized_nodes(core, graph, options);
   options.optimize ? optimize_on(core, graph, ir::Hoisting::on, options.device)
                    : ir::settle_storage(graph);
   if (gpu == nullptr) {
-    if (options.optimize) ir::chain_convolutions(graph);
+    ir::optimize_for_cpu(graph, evaluator_on(core, options.device), options);
     return graph;
   }
   return ir::offload(
       graph, gpu->accelerator().kernels(),
-      {halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
+      {ir::halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
 }
 
 std::shared_ptr<const Plan> plan_for(ir::Graph lowered, RuntimeCore& core,

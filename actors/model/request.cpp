@@ -3,6 +3,7 @@
 #include "actors/model/sequencer.hpp"
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/inspection.hpp"
+#include "actors/nodes/shared_products.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "support/fail.hpp"
 
@@ -53,6 +54,11 @@ bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool calle
       throw why_stopped();
     }
     choose_program();
+    if (SharedProducts* const shared = program_->frames->shared_products();
+        shared != nullptr && account != Account::none) {
+      ticket.sweep = &shared->admit();
+    }
+    program_->signature.widen_foreign_caches(inputs_);
     if (deadline) program_->supervisor.watch(self_, *deadline);
     deadline_ = deadline;
     return !line_ || line_->enter(*this);
@@ -135,6 +141,7 @@ void Request::finish(Result result) noexcept {
 void Request::conclude() noexcept {
   ++(result_ && result_->ok() ? device_.requests.succeeded : device_.requests.failed);
   if (place_in_queue_ > 0) --model_->queued;
+  if (ticket.sweep != nullptr) ticket.sweep->dismiss(ticket);
   if (line_) line_->leave(*this);
   if (deadline_) program_->supervisor.forget(*this, *deadline_);
   if (pass_) device_.note_activity();

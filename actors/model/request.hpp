@@ -32,6 +32,8 @@ class Request final : public Execution,
   void watch_with(std::shared_ptr<Observer> observer) { observer_ = std::move(observer); }
   /// Has it count towards the limit of its model's queue.
   void count_as_queued() { place_in_queue_ = ++model_->queued; }
+  /// Leaves these outputs as they are if they are caches.
+  void keep_caches(std::vector<bool> outputs) { kept_caches_ = std::move(outputs); }
   void join(std::shared_ptr<Collective> team) { collective_ = std::move(team); }
 
   /// Checks the inputs and queues the request. If anything is wrong, the request ends with it.
@@ -54,6 +56,9 @@ class Request final : public Execution,
   const Line* line() const override { return line_.get(); }
   Affinity* affinity() const override { return affinity_.get(); }
   Collective* collective() const override { return collective_.get(); }
+  bool keeps_cache(std::size_t output) const override {
+    return output < kept_caches_.size() && kept_caches_[output];
+  }
 
   void run(ExecutionUnit& unit) noexcept override;
   void complete(const Payload& ending, std::span<Envelope> results,
@@ -82,6 +87,7 @@ class Request final : public Execution,
   std::unique_ptr<Frame> frame_;
   std::shared_ptr<Observer> observer_;
   std::shared_ptr<Collective> collective_;
+  std::vector<bool> kept_caches_;
 
   std::optional<TimePoint> deadline_;
   /// From 1, or 0 if it is not counted.

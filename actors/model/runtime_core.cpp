@@ -81,6 +81,8 @@ RuntimeCounters RuntimeCore::counters() {
     all.requests_in_flight += own.requests_in_flight;
     all.requests_succeeded += own.requests_succeeded;
     all.requests_failed += own.requests_failed;
+    all.shared_products += own.shared_products;
+    all.shared_rows += own.shared_rows;
     if (each.as_gpu() != nullptr) return;
     all.memory_in_use += own.memory_in_use;
     all.memory_idle += own.memory_idle;

@@ -3,10 +3,19 @@
 #include <algorithm>
 
 #include "graph/ir/describe.hpp"
+#include "kernels/cache.hpp"
 #include "messaging/tensor/tensor_body.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
+namespace {
+
+bool is_narrow_cache(const Port& port, const Value& value) {
+  return port.type.dtype == DType::float32 && value.is_tensor() &&
+         kernels::is_cache(value.tensor()) && dtypes::halves.contains(value.tensor().dtype());
+}
+
+}  // namespace
 
 Signature::Signature(const ir::Graph& graph, Device device)
     : inputs(ir::input_ports(graph)),
@@ -16,6 +25,28 @@ Signature::Signature(const ir::Graph& graph, Device device)
   for (const ir::Terminal& input : graph.inputs) {
     input_numbers_.emplace(input.port.name, input_defaults_.size());
     input_defaults_.push_back(input.fallback ? input.fallback->load() : Tensor());
+  }
+  narrow_dtypes_.resize(inputs.size());
+  caches_.resize(outputs.size());
+  for (std::size_t index = 0; index < outputs.size() && device.kind == Device::Kind::cpu; ++index) {
+    const std::optional<ir::Cache> cache = ir::cache_behind(graph, index);
+    if (!cache || cache->dtype != graph.outputs[index].edge->type.dtype) continue;
+    const bool is_narrow = ir::is_narrow_cache(graph.outputs[index]);
+    if (is_narrow) narrow_dtypes_[cache->input] = cache->dtype;
+    if (is_narrow || cache->dtype == inputs[cache->input].type.dtype) caches_[index] = cache;
+  }
+}
+
+std::optional<DType> Signature::cache_between(std::size_t output, std::size_t input) const {
+  const std::optional<ir::Cache>& cache = caches_[output];
+  return cache && cache->input == input ? std::optional(cache->dtype) : std::nullopt;
+}
+
+void Signature::widen_foreign_caches(std::vector<Value>& values) const {
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    Value& value = values[index];
+    if (is_narrow_cache(inputs[index], value) && value.tensor().dtype() != narrow_dtypes_[index])
+      value = value.tensor().cast(DType::float32);
   }
 }
 
@@ -38,7 +69,8 @@ std::vector<Value> Signature::arrange(Inputs given) const {
   }
   for (std::size_t index = 0; index < values.size(); ++index) {
     if (!present[index]) values[index] = input_defaults_[index];
-    const Type type = Type::of(values[index]);
+    Type type = Type::of(values[index]);
+    if (is_narrow_cache(inputs[index], values[index])) type.dtype = DType::float32;
     ir::check_argument(inputs[index], &type);
     check_device(inputs[index], values[index]);
   }

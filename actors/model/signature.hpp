@@ -1,10 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "graph/ir/ir.hpp"
+#include "graph/cpu/caches.hpp"
 
 namespace troupe::actors {
 
@@ -16,6 +17,12 @@ class Signature {
   /// Checks a request's inputs, and puts them in the graph's order.
   std::vector<Value> arrange(Inputs given) const;
 
+  /// A stream's cache may have 16 bits for an input of float32. This widens it unless the graph
+  /// holds it so, as it may not after a swap or under a monitor.
+  void widen_foreign_caches(std::vector<Value>& values) const;
+  /// The dtype in which a stream can keep this output as a cache for this input, if it can.
+  std::optional<DType> cache_between(std::size_t output, std::size_t input) const;
+
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<NodeInfo> actors;
@@ -26,6 +33,10 @@ class Signature {
   Device device_;
   std::unordered_map<std::string, std::size_t> input_numbers_;
   std::vector<Tensor> input_defaults_;
+  /// By output.
+  std::vector<std::optional<ir::Cache>> caches_;
+  /// By input: the dtype of 16 bits that it may have, or undefined.
+  std::vector<DType> narrow_dtypes_;
 };
 
 }  // namespace troupe::actors

@@ -37,6 +37,7 @@ struct Record {
   int stream_track = 0;
   const std::string* error = nullptr;
   const std::string* algorithm = nullptr;
+  std::int64_t shared_rows = 0;
 };
 
 /// A thread or a stream.
@@ -73,6 +74,7 @@ class Writer {
                {"args", {{"request", record.request}}}};
     if (!record.path.empty()) event["args"]["path"] = record.path;
     if (record.algorithm != nullptr) event["args"]["algorithm"] = *record.algorithm;
+    if (record.shared_rows > 0) event["args"]["shared_rows"] = record.shared_rows;
     if (record.error != nullptr) event["args"]["error"] = *record.error;
     if (record.stream_track != 0) {
       add_slice(event, {record.stream_track, record.start.time}, record.stop.time);
@@ -215,6 +217,7 @@ void Trace::stop(const Activity& activity) {
   Record& record = found->second;
   record.stop = {state_->thread_of(activity), activity.stopped};
   record.left_its_thread = activity.left_its_thread;
+  record.shared_rows = activity.shared_rows;
   if (activity.stream) {
     record.stream_track = state_->made_up_track(
         activity, fmt::format("{} stream {}", to_string(activity.device), *activity.stream));

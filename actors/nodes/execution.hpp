@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "actors/nodes/ticket.hpp"
 #include "actors/scheduler/gate.hpp"
 #include "actors/scheduler/job.hpp"
 #include "messaging/tensor/payload.hpp"
@@ -49,6 +50,10 @@ class Execution : public Job {
   virtual Affinity* affinity() const { return nullptr; }
   /// Null unless it is one worker's share of a training step.
   virtual Collective* collective() const { return nullptr; }
+  /// Whether this output, if it is a cache, is to stay one, since a stream feeds it back.
+  virtual bool keeps_cache(std::size_t /*output*/) const { return false; }
+
+  Ticket ticket;
 
  protected:
   static constexpr ErrorCode not_stopped = ErrorCode::internal;

@@ -5,6 +5,7 @@
 #include "actors/nodes/control_actor.hpp"
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/observing/inspection.hpp"
+#include "actors/nodes/shared_products.hpp"
 #include "actors/nodes/sink.hpp"
 #include "actors/scheduler/execution_unit.hpp"
 #include "support/fail.hpp"
@@ -75,6 +76,8 @@ void Frame::start(Execution& execution, FunctionRef<Value(std::size_t)> input,
                   ExecutionUnit& unit) noexcept {
   execution_ = &execution;
   inspection_ = execution.inspection();
+  if (execution.ticket.sweep != nullptr)
+    execution.ticket.started = std::chrono::steady_clock::now();
   if (inspection_ != nullptr) {
     const Visit visit(&execution);
     unit.stamp = inspection_->start(inspection_->request());
@@ -165,6 +168,13 @@ Payload Frame::failure_of(const PlanNode& node,
 } catch (...) {
   return {.failure = current_failure()};
 }
+
+FramePool::FramePool(std::shared_ptr<const Plan> plan, ThreadPool& threads)
+    : plan_(std::move(plan)),
+      threads_(threads),
+      shared_products_(SharedProducts::of(*plan_, threads)) {}
+
+FramePool::~FramePool() = default;
 
 std::unique_ptr<Frame> FramePool::take(const Plan& plan) {
   std::unique_lock lock(mutex_);

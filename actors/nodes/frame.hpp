@@ -16,6 +16,7 @@ class ControlActor;
 class Execution;
 class FramePool;
 class Inspection;
+class SharedProducts;
 
 /// The actors for one request, iteration or branch in flight: one for each node of the plan, and a
 /// sink. Once every port of the sink has had its message the frame is quiet. It can then be reused,
@@ -108,10 +109,12 @@ class Frame {
 /// than have been in use at once.
 class FramePool {
  public:
-  FramePool(std::shared_ptr<const Plan> plan, ThreadPool& threads)
-      : plan_(std::move(plan)), threads_(threads) {}
+  FramePool(std::shared_ptr<const Plan> plan, ThreadPool& threads);
+  ~FramePool();
 
   ThreadPool& threads() const { return threads_; }
+  /// Null unless its frames share products.
+  SharedProducts* shared_products() const { return shared_products_.get(); }
 
   /// `plan` is the model's, or lies inside it.
   std::unique_ptr<Frame> take(const Plan& plan);
@@ -126,6 +129,7 @@ class FramePool {
 
   std::shared_ptr<const Plan> plan_;
   ThreadPool& threads_;
+  const std::unique_ptr<SharedProducts> shared_products_;
   BriefMutex mutex_;
   std::unordered_map<const Plan*, Shelf> shelves_;
 };

@@ -6,18 +6,33 @@ namespace troupe::actors {
 
 /// When its inputs have come it runs its kernel, and sends the outputs on. A kernel on an
 /// accelerator has only been enqueued by then.
-class KernelActor final : public NodeActor {
+class KernelActor : public NodeActor {
  public:
   KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
- private:
+ protected:
   void fire(ExecutionUnit& unit) noexcept override;
-  /// Sets `ending` if the kernel is skipped or fails.
-  void run_kernel(Payload& ending) noexcept;
 
+  /// Binds the inputs, and returns the ending if one of them is one.
+  Payload take_inputs(ExecutionUnit& unit) noexcept;
+  /// Runs `work` unless there is an ending. Sets one if the frame has stopped, or `work` throws.
+  template <class Work>
+  void attempt(Payload& ending, const Work& work) noexcept try {
+    if (!ending.has_value()) return;
+    ending.skipped = frame().is_stopped();
+    if (!ending.skipped) work();
+  } catch (...) {
+    ending = frame().failure_of(planned(), [&] { return call.facts(); });
+  }
+  /// It must be the last thing that the actor does.
+  void pass_on(const Payload& ending, ExecutionUnit& unit) noexcept;
+
+ private:
   const Submitter device_;
   const bool is_opaque_;
-  kernels::Call call_;
+
+ protected:
+  kernels::Call call;
 };
 
 }  // namespace troupe::actors

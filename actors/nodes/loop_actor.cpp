@@ -4,6 +4,7 @@
 
 #include "actors/scheduler/execution_unit.hpp"
 #include "graph/ir/dims.hpp"
+#include "kernels/cache.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
 
@@ -51,6 +52,7 @@ void LoopActor::begin(ExecutionUnit& /*unit*/) {
     if (loop_.keeps_shapes && first.value.is_tensor()) {
       kept_shapes_[index] = first.value.tensor().shape();
     }
+    keep_as_cache(index, first);
     carried_[index] = std::move(first);
   }
   started_ = retired_ = 0;
@@ -178,6 +180,7 @@ void LoopActor::receive(Envelope& report, ExecutionUnit& unit) noexcept {
 
   if (port < loop_.carried) {
     if (loop_.keeps_shapes) check_carried(port, payload);
+    keep_as_cache(port, payload);
     // The report keeps a value whose writer may yet fail.
     Payload next{.value = is_being_written ? payload.value : std::move(payload.value),
                  .skipped = !payload.has_value()};
@@ -196,6 +199,14 @@ void LoopActor::receive(Envelope& report, ExecutionUnit& unit) noexcept {
 void LoopActor::check_carried(std::size_t index, Payload& payload) const noexcept try {
   if (!payload.value.is_tensor()) return;
   ir::require_kept_shape(index, kept_shapes_[index], payload.value.tensor().shape());
+} catch (...) {
+  payload = frame().failure_of(planned());
+}
+
+void LoopActor::keep_as_cache(std::size_t index, Payload& payload) const noexcept try {
+  const std::vector<bool>& caches = planned().caches;
+  if (caches.empty() || !caches[index] || !payload.value.is_tensor()) return;
+  payload.value = kernels::start_cache(payload.value.tensor());
 } catch (...) {
   payload = frame().failure_of(planned());
 }

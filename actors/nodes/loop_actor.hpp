@@ -66,6 +66,8 @@ class LoopActor : public ControlActor {
   void start_iteration(ExecutionUnit& unit);
   /// Checks a carried value, and leaves the failure in its place if it is wrong.
   void check_carried(std::size_t index, Payload& payload) const noexcept;
+  /// Lets a carried value grow in place, if the body appends to it.
+  void keep_as_cache(std::size_t index, Payload& payload) const noexcept;
   void decide(Payload& condition) noexcept;
   /// Starts no more iterations, and has those after this one skip their work.
   void give_up_after(std::int64_t iteration) noexcept;

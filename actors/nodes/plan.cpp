@@ -5,6 +5,8 @@
 #include "actors/devices/submission.hpp"
 #include "actors/nodes/kernel_actor.hpp"
 #include "actors/nodes/precedence.hpp"
+#include "actors/nodes/product_actor.hpp"
+#include "graph/cpu/caches.hpp"
 #include "graph/custom/node.hpp"
 #include "graph/ir/control.hpp"
 #include "kernels/cpu/registry.hpp"
@@ -145,7 +147,18 @@ class Planner {
     return plans;
   }
 
+  std::vector<bool> caches_of(const ir::Node& node) const {
+    if (!node.op.is<ops::Loop>() || uploads_ != nullptr) return {};
+    std::vector<bool> caches(node.op.as<ops::Loop>().carried);
+    for (std::size_t index = 0; index < caches.size(); ++index) {
+      const std::optional<ir::Cache> cache = ir::cache_behind(*node.op.bodies()[0], index);
+      caches[index] = cache && cache->input == 1 + index;
+    }
+    return std::ranges::count(caches, true) > 0 ? caches : std::vector<bool>();
+  }
+
   void add_node(ir::Node& node) {
+    std::vector<bool> caches = caches_of(node);
     std::vector<Plan> bodies = plan_bodies(node);
     PlanNode& planned = plan_.nodes.emplace_back(PlanNode{node.op,
                                                           {graph_, node},
@@ -153,6 +166,7 @@ class Planner {
                                                           node.placement,
                                                           std::move(bodies),
                                                           plan_.actor_for(node)});
+    planned.caches = std::move(caches);
     try {
       const bool is_offloaded = node.placement == ir::Placement::accelerator;
       kernels::Blueprint blueprint(node, is_offloaded ? uploads_->context() : plan_.context,
@@ -162,12 +176,13 @@ class Planner {
         for (const ir::Edge* const output : node.outputs)
           planned.output_types.push_back(output->type);
       } else if (planned.spawn == nullptr) {
-        planned.spawn = spawn_node<KernelActor>;
         const kernels::KernelRegistry& registry = is_offloaded
                                                       ? uploads_->device().accelerator().kernels()
                                                       : kernels::cpu::registry_for(node);
         planned.kernel = registry.build(blueprint, node.op.engine());
         planned.algorithm = blueprint.algorithm();
+        planned.joint = std::move(blueprint.joint);
+        planned.spawn = planned.joint ? spawn_node<ProductActor> : spawn_node<KernelActor>;
       }
       for (const ir::Edge* const input : node.inputs) {
         if (!plan_.keeps_constants) break;

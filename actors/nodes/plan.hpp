@@ -41,6 +41,7 @@ struct PlanNode {
   ActorFactory spawn;
   /// Only of a node whose actor is a `KernelActor`.
   kernels::Kernel kernel{};
+  std::optional<kernels::JointKernel> joint{};
   Intake intake{};
   Routes routes{};
   /// Outputs that no route carries.
@@ -53,6 +54,8 @@ struct PlanNode {
   std::vector<ir::ConstantPtr> written_constants{};
   /// As in `NodeInfo`.
   std::string algorithm{};
+  /// Of a loop on the CPU: for each carried value, whether the body writes to it as to a cache.
+  std::vector<bool> caches{};
 };
 
 /// What a model's graph and all its bodies have in common.

@@ -22,6 +22,7 @@ class Probe {
   void resume(ExecutionUnit& unit) noexcept;
   void note_report(const Envelope& report) const noexcept;
   void note_algorithm(std::string_view name) noexcept { activity_.algorithm = name; }
+  void note_shared_rows(std::int64_t rows) noexcept { activity_.shared_rows = rows; }
   void note_work(WorkPtr work) noexcept { work_ = std::move(work); }
   /// Waits for the node's work on an accelerator. It returns the ending to send, which is a failure
   /// too if that work or the monitor has failed.

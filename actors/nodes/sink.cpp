@@ -6,6 +6,8 @@
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "graph/cpu/caches.hpp"
+#include "kernels/cache.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
 
@@ -36,10 +38,19 @@ void Sink::fire(ExecutionUnit& unit) noexcept {
 void Sink::hand_over() noexcept {
   const auto is_missing = [](Envelope& envelope) { return !envelope.payload().has_value(); };
   if (frame_.is_stopped() || std::ranges::any_of(mailbox(), is_missing)) return;
-  for (Envelope& envelope : mailbox().first(frame_.plan().outline->outputs.size())) {
-    Payload& output = envelope.payload();
-    if (output.value.is_tensor() && is_presentable(output.value.tensor())) continue;
+  const std::vector<ir::Terminal>& terminals = frame_.plan().outline->outputs;
+  for (std::size_t index = 0; index < terminals.size(); ++index) {
+    Payload& output = mailbox()[index].payload();
+    const bool is_tensor = output.value.is_tensor();
+    if (is_tensor && kernels::is_cache(output.value.tensor()) &&
+        frame_.execution().keeps_cache(index))
+      continue;
+    const bool is_narrow = ir::is_narrow_cache(terminals[index]);
+    if (is_tensor && !is_narrow && is_presentable(output.value.tensor())) continue;
     try {
+      if (is_narrow)
+        output.value =
+            kernels::converted(frame_.plan().context, output.value.tensor(), DType::float32);
       output.value = device_.for_application(output.value);
       frame_.await_writer(output.value);
     } catch (...) {

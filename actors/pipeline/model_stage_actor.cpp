@@ -88,6 +88,7 @@ void ModelStageActor::send() {
   const auto request = std::make_shared<Request>(
       model, nullptr,
       affinity_for(model, *members_[sent.first]->queue, binding_->options.shares_state));
+  request->keep_caches(binding_->kept_caches());
   {
     const Exchange::Lock lock(exchange_);
     request_ = request;

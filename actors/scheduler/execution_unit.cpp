@@ -14,7 +14,7 @@ thread_local ExecutionUnit* innermost = nullptr;
 constexpr std::chrono::microseconds heavy_cost(10);
 /// So is one that has waited for this much work.
 constexpr std::chrono::microseconds longest_local_wait(25);
-/// How long a loop may keep a thread while jobs wait in the pool's queue.
+/// How long loops may keep a thread while other requests' jobs wait.
 constexpr std::chrono::milliseconds time_slice(2);
 
 }  // namespace
@@ -50,7 +50,15 @@ void ExecutionUnit::run_woken() {
       share_if_overdue(next);
       resume(next);
     }
-    if (heavy_.empty() || makes_way()) return;
+    if (!adopted_.empty()) {
+      if (heavy_.empty()) {
+        origin_ = adopted_.front()->origin;
+        heavy_.push_front(adopted_.pop_front());
+      }
+      share_adopted();
+    }
+    if (heavy_.empty()) return;
+    if (makes_way()) return pool_.share(adopted_);
     Job& next = heavy_.pop_front();
     if (!heavy_.empty() && pool_.count() > 1) pool_.share(heavy_);
     resume(next);
@@ -77,6 +85,20 @@ void ExecutionUnit::wake(Job& job) {
   (outlook == heavy_cost ? heavy_ : light_).push_front(job);
 }
 
+void ExecutionUnit::adopt(JobList& jobs) {
+  if (is_borrowed_ || pool_.is_stepped()) return pool_.share(jobs);
+  while (!jobs.empty()) adopted_.push_back(jobs.pop_front());
+}
+
+void ExecutionUnit::share_adopted() {
+  const int idle = pool_.idle_slots();
+  if (idle == 0) return;
+  JobList spare;
+  for (int count = (adopted_.size() + 1) * idle / (idle + 1); count > 0; --count)
+    spare.push_back(adopted_.remove(*adopted_.back()));
+  if (!spare.empty()) pool_.share(spare);
+}
+
 void ExecutionUnit::share_if_overdue(const Job& next) {
   JobList& jobs = heavy_.empty() ? light_ : heavy_;
   if (std::exchange(eldest_, jobs.back()) != jobs.back()) eldest_wait_ = {};
@@ -88,15 +110,14 @@ void ExecutionUnit::share_if_overdue(const Job& next) {
 }
 
 bool ExecutionUnit::owes_a_turn() {
-  if (!pool_.has_queue() || pool_.is_stepped()) {
+  if ((!pool_.has_queue() && adopted_.empty()) || pool_.is_stepped()) {
     others_waiting_since_.reset();
     return false;
   }
   const auto now = std::chrono::steady_clock::now();
   if (!others_waiting_since_) others_waiting_since_ = now;
-  if (now - *others_waiting_since_ < time_slice) return false;
-  others_waiting_since_.reset();
-  return true;
+  // Every loop that the unit still has then yields too, or a crowd of them could keep it for ever.
+  return now - *others_waiting_since_ >= time_slice;
 }
 
 bool ExecutionUnit::have_watched() noexcept try {

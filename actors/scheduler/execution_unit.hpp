@@ -28,6 +28,9 @@ class ExecutionUnit final : public caf::execution_unit {
   void run(Job& first);
   /// Called by the job that is running.
   void wake(Job& job);
+  /// Takes on jobs of the same account but of other requests. It runs them in order after its own,
+  /// and hands the last ones to threads that fall idle.
+  void adopt(JobList& jobs);
   /// Has the jobs that the running one wakes from now on count in its `cost_after`.
   void charge_wakes_to(Job& running) { (charged_ = &running)->cost_after = {}; }
   /// Counts a job's work against the account that it runs for.
@@ -68,6 +71,7 @@ class ExecutionUnit final : public caf::execution_unit {
 
   void run_woken();
   void resume(Job& job);
+  void share_adopted();
   /// Hands its jobs back to the pool if another model is owed time, and says whether it did.
   bool makes_way();
   /// Call before running a light job. Hands on another that has waited long for a run of them.
@@ -82,6 +86,9 @@ class ExecutionUnit final : public caf::execution_unit {
   Job* charged_ = nullptr;
   JobList light_;
   JobList heavy_;
+  JobList adopted_;
+  /// Whether its thread is a caller's, which must not be kept by other requests.
+  bool is_borrowed_ = false;
   /// The job that has waited longest, and for how much work.
   const Job* eldest_ = nullptr;
   std::chrono::nanoseconds eldest_wait_{};

@@ -29,7 +29,7 @@ class Job : public caf::resumable {
   void intrusive_ptr_add_ref_impl() final {}
   void intrusive_ptr_release_impl() final {}
 
-  /// The first job of the request that this one works for.
+  /// The first job of the request that this one works for. Null if it works for several.
   const Job* origin = this;
   Account account = Account::none;
   /// About how long it took when it last ran.
@@ -55,6 +55,13 @@ class JobList {
 
   void push_front(Job& job) { link(nullptr, job, first_); }
   void push_back(Job& job) { link(last_, job, nullptr); }
+  /// Puts it behind so many others, or at the back if there are fewer.
+  void insert(Job& job, int others) {
+    if (others >= size_) return push_back(job);
+    Job* next = first_;
+    for (; others > 0; --others) next = next->next_;
+    link(next->previous_, job, next);
+  }
 
   Job& remove(Job& job) {
     (job.previous_ != nullptr ? job.previous_->next_ : first_) = job.next_;

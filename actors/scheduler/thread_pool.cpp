@@ -182,6 +182,12 @@ void ThreadPool::post_urgently(Job& job) {
   announce();
 }
 
+void ThreadPool::post_behind(Job& job, int others) {
+  const Lock lock(mutex_);
+  queue_.insert(job, others);
+  announce();
+}
+
 void ThreadPool::share(JobList& jobs) {
   const Lock lock(mutex_);
   while (!jobs.empty()) queue_.push_front(jobs.pop_front());
@@ -209,7 +215,7 @@ void ThreadPool::hurry(const Job& origin) {
   const Lock lock(mutex_);
   for (Job* next = queue_.front(); next != nullptr;) {
     Job& job = *std::exchange(next, JobList::after(*next));
-    if (job.origin == &origin) queue_.push_front(queue_.remove(job));
+    if (job.origin == &origin || job.origin == nullptr) queue_.push_front(queue_.remove(job));
   }
 }
 
@@ -225,6 +231,7 @@ void ThreadPool::work_on(Job& job, const Completion& done) {
   --free_slots_;
   lock.unlock();
   ExecutionUnit unit(*this);
+  unit.is_borrowed_ = true;
   unit.run(job);
   lock.lock();
   help_until(lock, unit, job, done);
@@ -284,7 +291,7 @@ void ThreadPool::bring_forward(std::size_t place) {
 }
 
 void ThreadPool::vacate(ExecutionUnit& unit) {
-  for (JobList* const jobs : {&unit.light_, &unit.heavy_}) {
+  for (JobList* const jobs : {&unit.adopted_, &unit.light_, &unit.heavy_}) {
     while (!jobs->empty()) queue_.push_front(jobs->remove(*jobs->back()));
   }
   ++free_slots_;

@@ -51,16 +51,20 @@ class ThreadPool final : public kernels::Threads {
   void post(Job& job);
   /// Queues a job ahead of the others.
   void post_urgently(Job& job);
+  /// Queues a job behind at most so many others.
+  void post_behind(Job& job, int others);
   /// Moves jobs of a request that is under way to the head of the queue.
   void share(JobList& jobs);
   /// Charges an account for `time`. If another is then owed its turn, shares `jobs` and says so.
   bool report(Account account, std::chrono::nanoseconds time, JobList& jobs);
   /// Takes back a posted job, unless a thread has already taken it.
   bool withdraw(Job& job);
-  /// Moves the jobs of a request to the head of the queue.
+  /// Moves the jobs that may work for a request to the head of the queue.
   void hurry(const Job& origin);
   /// Whether jobs wait for a thread. The answer may be out of date.
   bool has_queue() const { return has_queue_.load(std::memory_order_relaxed); }
+  /// How many slots have nothing to do. That may be out of date too.
+  int idle_slots() const { return has_queue() ? 0 : free_slots_.load(std::memory_order_relaxed); }
 
   /// Runs `job` and what follows from it on the calling thread, if it can borrow a slot, and posts
   /// it if not. Returns when `done` comes or there is nothing left to help with.
@@ -118,7 +122,7 @@ class ThreadPool final : public kernels::Threads {
   JobList queue_;
   FairShares shares_;
   std::vector<Loop*> loops_;
-  int free_slots_;
+  std::atomic<int> free_slots_;
   /// Threads that have stopped blocking. They get the next free slots.
   int reclaiming_ = 0;
   /// Threads that hold no slot, but will look for work without being woken.

@@ -1,4 +1,4 @@
-"""What the suite needs to know of the processor."""
+"""What the suite needs to know of the processor and its memory."""
 
 from pathlib import Path
 
@@ -10,6 +10,12 @@ def _cpu_info(label: str) -> str:
 
 def processor_name() -> str:
     return _cpu_info("model name") or "an unnamed processor"
+
+
+def peak_megabytes() -> float:
+    """Of this process."""
+    words = Path("/proc/self/status").read_text().split()
+    return int(words[words.index("VmHWM:") + 1]) / 1024
 
 
 def has_any(*features: str) -> bool:

@@ -17,19 +17,15 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.machine import peak_megabytes
 from harness.running import Feeds, Figures
 from peers.engine import Engine, Settings
 
 WARM_UP = 3
 
 
-def _peak_megabytes() -> float:
-    words = Path("/proc/self/status").read_text().split()
-    return int(words[words.index("VmHWM:") + 1]) / 1024
-
-
 # What Python and NumPy hold before a peer is imported, which is not the peer's to answer for.
-_BARE_MEGABYTES = _peak_megabytes()
+_BARE_MEGABYTES = peak_megabytes()
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ def repeat(job: Job) -> Figures:
     runs = job.runs_at(min(_latencies(call, WARM_UP - 1)))
     _latencies(call, runs // 10 - WARM_UP)
     median = statistics.median(_latencies(call, runs))
-    megabytes = _peak_megabytes() - _BARE_MEGABYTES
+    megabytes = peak_megabytes() - _BARE_MEGABYTES
     if job.output_dir:
         job.write(engine.run(job.requests[0]))
     return {"p50_ms": median, "first_ms": first_ms, "peak_rss_mb": megabytes, "runs": runs}
@@ -157,7 +153,7 @@ def replay(job: Job) -> Figures:
         "p50_ms": statistics.median(means or [0]),
         "first_ms": load_ms + cold[0],
         "cold_ms": sum(cold),
-        "peak_rss_mb": _peak_megabytes() - _BARE_MEGABYTES,
+        "peak_rss_mb": peak_megabytes() - _BARE_MEGABYTES,
         "runs": len(means),
     }
 

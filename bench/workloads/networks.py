@@ -1,6 +1,5 @@
 """Architectures with seeded weights, for a machine that can download nothing."""
 
-import json
 from pathlib import Path
 
 import tokenizers
@@ -53,5 +52,5 @@ def save_gpt2(folder: Path) -> None:
         n_layer=6, vocab_size=len(alphabet), initializer_range=0.06, tie_word_embeddings=True
     )
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
-    (folder / "vocab.json").write_text(json.dumps({text: at for at, text in enumerate(alphabet)}))
-    (folder / "merges.txt").write_text("#version: 0.2\n")
+    numbers = {text: at for at, text in enumerate(alphabet)}
+    tokenizers.ByteLevelBPETokenizer(numbers, []).save(str(folder / "tokenizer.json"))

@@ -1,5 +1,7 @@
 #include "graph/cluster/costs.hpp"
 
+#include <array>
+#include "graph/ir/derived_constants.hpp"
 #include "graph/serialization/encoding.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "messaging/tensor/value_access.hpp"
@@ -70,7 +72,15 @@ void for_each_within(const Node& node, FunctionRef<void(const Node&)> visit) {
 
 void for_each_weight(const Node& node, FunctionRef<void(const Constant&)> visit) {
   const auto look_at = [&](const Edge* edge) {
-    if (edge != nullptr && edge->constant && is_weight(*edge->constant)) visit(*edge->constant);
+    if (edge == nullptr || !edge->constant) return;
+    // A worker gets and holds what a constant is derived from.
+    const StoredMatrix stored = StoredMatrix::of(edge->constant);
+    const QuantizedRows* const rows = stored.quantized();
+    for (const ConstantPtr& part : rows != nullptr
+                                       ? std::array{rows->codes, rows->scales, rows->zeros}
+                                       : std::array<ConstantPtr, 3>{stored.constant}) {
+      if (part && is_weight(*part)) visit(*part);
+    }
   };
   std::ranges::for_each(node.inputs, look_at);
   for (const auto& body : node.op.bodies()) {

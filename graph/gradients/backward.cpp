@@ -1,5 +1,6 @@
 #include "graph/gradients/backward.hpp"
 
+#include "graph/ir/expansion.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {
@@ -65,6 +66,12 @@ Terms Backward::by_tracing(Terms settings) const {
   return {emit(ops::ScatterElements{.reduction = ops::ScatterND::Reduction::add},
                {zeros, sources.reshaped({-1}), gradient().reshaped({-1})})
               .reshaped_like(x)};
+}
+
+Terms gradient_of_definition(Backward& node) {
+  Pen& pen = node.pass.pen;
+  return node.through(
+      [&] { return pen(expand(pen, node.node.op, node.node.inputs, node.output_count())); });
 }
 
 Terms same_elements(Backward& node) { return {node.gradient().reshaped_like(node.input())}; }

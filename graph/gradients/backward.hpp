@@ -52,6 +52,9 @@ class Backward {
 /// The rule of an operator whose output has the elements of its first input, in the same order.
 Terms same_elements(Backward& node);
 
+/// The rule of a deferred operator.
+Terms gradient_of_definition(Backward& node);
+
 // The rules of control flow.
 Terms branch_gradient(Backward& node);
 Terms loop_gradient(Backward& node);

@@ -12,8 +12,8 @@ Constant::Constant(const Tensor& value)
   require_on_host(value);
 }
 
-Constant::Constant(DType dtype, const Shape& shape, std::function<Tensor()> recipe)
-    : dtype_(dtype), shape_(shape) {
+Constant::Constant(DType dtype, const Shape& shape, std::function<Tensor()> recipe, Origin origin)
+    : dtype_(dtype), shape_(shape), origin_(std::move(origin)) {
   if (shape.element_count() <= most_eager_elements) {
     resident_ = recipe().contiguous();
   } else {

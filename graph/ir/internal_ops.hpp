@@ -81,6 +81,15 @@ struct FusedAttention {
   bool mask_fills = false;
 };
 
+/// `activation(x) * y`, as in SwiGLU. Only the CPU has it.
+struct GatedActivation {
+  Activation activation{};
+};
+
+/// A Gather of the rows of a constant table, which is packed as a product by its transpose would
+/// have it. Only the CPU has it.
+struct PackedGather {};
+
 /// Elementwise operators and Casts in one pass over their inputs, which broadcast against each
 /// other. No step can fail, and the last gives the output. Only accelerators have it.
 struct FusedElementwise {

@@ -114,6 +114,10 @@ struct Traits {
   bool reads_only_shape = false;
   /// Only its kernel knows how large its outputs are, so its shape rule leaves dimensions open.
   bool sized_by_data = false;
+  /// Its CPU kernel takes float16 and bfloat16 inputs as they are. Others get them widened.
+  bool reads_halves = false;
+  /// It is deferred, and stays one node on a device that has a kernel for it.
+  bool composite = false;
   /// It is public, but ONNX lacks it.
   bool is_not_onnx = false;
   /// Only passes and importers make it.

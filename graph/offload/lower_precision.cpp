@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "graph/ir/copier.hpp"
+#include "graph/ir/derived_constants.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
 #include "messaging/tensor/convert.hpp"

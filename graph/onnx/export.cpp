@@ -1,9 +1,12 @@
 #include "graph/onnx/export.hpp"
 
+#include "graph/ir/attention_ops.hpp"
 #include "graph/ir/control.hpp"
+#include "graph/ir/derived_constants.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/onnx/model_draft.hpp"
+#include "graph/passes/passes.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops.hpp"
 
@@ -35,6 +38,18 @@ ir::Op spelt_out(const ir::Node& node) {
     }
   }
   return op;
+}
+
+/// The constant behind a node that was a MatMulNBits or a GatherBlockQuantized, or null.
+const ir::Constant* quantized_weights(const ir::Node& node) {
+  const bool is_product = node.op.is<ops::MatMul>();
+  const bool is_lookup = node.op.is<ops::Gather>() && node.op.as<ops::Gather>().axis == 0;
+  if (!is_product && !is_lookup) return nullptr;
+  const ir::ConstantPtr& operand = node.inputs[is_product ? 1 : 0]->constant;
+  if (!operand) return nullptr;
+  const auto stored = ir::StoredMatrix::of(operand);
+  return stored.quantized() != nullptr && stored.is_transposed == is_product ? stored.constant.get()
+                                                                             : nullptr;
 }
 
 /// Writes one graph or body.
@@ -126,9 +141,7 @@ class GraphExporter {
   void add_nodes(const ir::Graph& graph) {
     for (const ir::Node& node : graph.nodes) {
       try {
-        Names inputs;
-        for (const ir::Edge* const input : node.inputs) inputs.push_back(name_of(input));
-        const Names outputs = translate(node, inputs);
+        const Names outputs = translate(node);
         for (std::size_t index = 0; index < node.outputs.size(); ++index) {
           names_[node.outputs[index]] = outputs[index];
         }
@@ -138,9 +151,18 @@ class GraphExporter {
     }
   }
 
-  Names translate(const ir::Node& node, Names inputs) {
+  Names translate(const ir::Node& node) {
     const ir::Op& op = node.op;
     if (node.has_sparse_values()) fail(ErrorCode::unsupported, "ONNX has no sparse values");
+    if (const ir::Constant* const weights = quantized_weights(node))
+      return add_quantized(node, *weights);
+    Names inputs;
+    for (const ir::Edge* const input : node.inputs) inputs.push_back(name_of(input));
+    if (op.is<ops::GroupQueryAttention>()) {
+      Names outputs = output_names(node);
+      model_.add_attributes(add_microsoft(node, op.def().name, inputs, outputs), op);
+      return outputs;
+    }
     if (op.is<Loop>()) return add_loop(node, std::move(inputs));
     if (op.is<ops::If>()) return add_if(node, inputs);
     if (op.is<ops::StopGradient, ops::CastStorage>()) return inputs;
@@ -156,13 +178,55 @@ class GraphExporter {
     return add_standard(node, inputs);
   }
 
+  onnx::NodeProto& add_microsoft(const ir::Node& node, std::string_view op, const Names& inputs,
+                                 const Names& outputs) {
+    onnx::NodeProto& proto = add_node(op, inputs, outputs);
+    proto.set_name(node_names_(node.name));
+    proto.set_domain(model_.microsoft_domain());
+    return proto;
+  }
+
+  /// ONNX's own operators could hold the codes, but not what a product may round.
+  Names add_quantized(const ir::Node& node, const ir::Constant& weights) {
+    const ir::QuantizedRows& rows = *weights.origin<ir::QuantizedRows>();
+    const std::int64_t count = weights.shape()[0];
+    const std::int64_t blocks = rows.blocks_in(weights.shape()[1]);
+    const auto part = [&](const ir::ConstantPtr& constant, const char* role, ir::Integers dims) {
+      if (!constant) return std::string();
+      dims.push_back(constant->shape().element_count() / Shape(dims).element_count());
+      const std::string& name = model_.initializer(constant, fmt::format("{} {}", node.name, role));
+      return constant->shape() == Shape(dims) ? name : add(ops::Reshape{}, {name, list(dims)});
+    };
+    const bool is_product = node.op.is<ops::MatMul>();
+    Names inputs{
+        name_of(node.inputs[is_product ? 0 : 1]),
+        part(rows.codes, "codes", is_product ? ir::Integers{count, blocks} : ir::Integers{count}),
+        part(rows.scales, "scales", {count}), part(rows.zeros, "zeros", {count})};
+    if (!is_product) std::swap(inputs[0], inputs[1]);
+    Names outputs = output_names(node);
+    onnx::NodeProto& proto =
+        add_microsoft(node, is_product ? "MatMulNBits" : "GatherBlockQuantized", inputs, outputs);
+    const auto set = [&](const char* name, std::int64_t value) {
+      add_attribute(proto, name, onnx::AttributeProto::INT).set_i(value);
+    };
+    set("bits", rows.bits);
+    set("block_size", rows.block_size);
+    if (!is_product) return outputs;
+    set("N", count);
+    set("K", weights.shape()[1]);
+    set("accuracy_level", rows.allows_int8 ? 4 : 0);
+    return outputs;
+  }
+
   Names add_standard(const ir::Node& node, const Names& inputs) {
     const ir::Op& op = node.op;
     const bool is_batch_norm = op.is<ops::BatchNormalization>();
     if (!is_standard(op) || (is_batch_norm && node.outputs.size() > 3)) {
       fail(ErrorCode::unsupported, "ONNX has no such operator");
     }
-    model_.need_opset(op.is<ops::Swish>() ? 24 : op.is<ops::RMSNormalization>() ? 23 : 0);
+    model_.need_opset(op.is<ops::Swish, ops::TensorScatter>() ? 24
+                      : op.is<ops::RMSNormalization>()        ? 23
+                                                              : 0);
     Names outputs = output_names(node);
     while (is_batch_norm && op.as<ops::BatchNormalization>().training_mode && outputs.size() < 3) {
       outputs.push_back(model_.name("statistic"));
@@ -321,7 +385,11 @@ void save_model(const ir::Graph& graph, const std::filesystem::path& path) {
   ir::refuse_unsupported(graph);
   ModelDraft model;
   try {
-    GraphExporter(model, model.graph()).export_model(graph);
+    ir::Graph spelt = graph.copy();
+    ir::expand_composites(spelt, [](const ir::Node& node) {
+      return node.op.is<ops::GroupQueryAttention, ops::TensorScatter>();
+    });
+    GraphExporter(model, model.graph()).export_model(spelt);
   } catch (const Error& error) {
     fail(error.code(),
          "cannot write {} as ONNX; a name that ends in .troupe has Troupe's own format: {}",

@@ -16,6 +16,7 @@ using Formula = Terms (*)(NodeDraft&);
 using Formulas = std::map<std::string_view, Formula>;
 
 void add_attention_formulas(Formulas& formulas);
+void add_block_formulas(Formulas& formulas);
 void add_microsoft_formulas(Formulas& formulas);
 void add_ml_formulas(Formulas& formulas);
 void add_standard_formulas(Formulas& formulas);

@@ -1,6 +1,5 @@
 // ONNX Runtime's own operators, as its optimiser and its quantiser write them.
 
-#include "graph/ir/dims.hpp"
 #include "graph/onnx/formulas.hpp"
 
 namespace troupe::onnx_import {
@@ -59,82 +58,6 @@ Terms fused_product(NodeDraft& node) {
   return {matmul(a, operand(1, "transB")) * node.take<float>("alpha").value_or(1)};
 }
 
-/// The weights of a MatMulNBits, which are [columns, blocks, bytes].
-struct BlockedWeights {
-  /// As [rows, columns].
-  Tensor operator()() const {
-    const Tensor codes = packed->load();
-    const Tensor steps = scales->load().cast(DType::float32);
-    const Tensor stored = zeros ? zeros->load() : Tensor();
-    const Tensor given =
-        stored && is_floating(stored.dtype()) ? stored.cast(DType::float32) : Tensor();
-    const auto code = [&](const Tensor& of, std::int64_t column, std::int64_t index) {
-      const std::uint8_t byte =
-          of.values<std::uint8_t>()[of.size() / columns * column + index * bits / 8];
-      return static_cast<float>(byte >> (index * bits % 8) & ((1 << bits) - 1));
-    };
-    Tensor weights = Tensor::uninitialized(DType::float32, {rows, columns});
-    const std::span<float> values = weights.edit<float>();
-    for (std::int64_t block = 0; block < blocks() * columns; ++block) {
-      const auto [column, number] = std::div(block, blocks());
-      const float zero = given    ? given.values<float>()[block]
-                         : stored ? code(stored, column, number)
-                                  : static_cast<float>(1 << (bits - 1));
-      const float step = steps.values<float>()[block];
-      for (std::int64_t row = number * block_size; row < std::min(rows, (number + 1) * block_size);
-           ++row) {
-        values[row * columns + column] = (code(codes, column, row) - zero) * step;
-      }
-    }
-    return weights.cast(scales->dtype());
-  }
-
-  std::int64_t blocks() const { return (rows - 1) / block_size + 1; }
-
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t bits;
-  std::int64_t block_size;
-  ir::ConstantPtr packed;
-  ir::ConstantPtr scales;
-  ir::ConstantPtr zeros;
-};
-
-Terms blocked_product(NodeDraft& node) {
-  // It allows less precision than this has.
-  node.take<std::int64_t>("accuracy_level");
-  if (node.optional_term(4)) fail(ErrorCode::unsupported, "g_idx is not supported");
-  const auto fixed = [&](Term term) {
-    if (term && !term.edge()->constant)
-      fail(ErrorCode::unsupported, "its weights must be constants");
-    return term ? term.edge()->constant : nullptr;
-  };
-  const BlockedWeights weights{node.take_count("K"),
-                               node.take_count("N"),
-                               node.take<std::int64_t>("bits").value_or(4),
-                               node.take_count("block_size"),
-                               fixed(node.term(1)),
-                               fixed(node.term(2)),
-                               fixed(node.optional_term(3))};
-  require(
-      (weights.bits == 2 || weights.bits == 4 || weights.bits == 8) && weights.block_size % 8 == 0,
-      "bits must be 2, 4 or 8, and block_size a multiple of 8");
-  const auto require_size = [&](const ir::ConstantPtr& given, bool is_packed, std::int64_t each) {
-    const std::int64_t count = ir::multiply_dims(
-        weights.columns, is_packed ? (ir::multiply_dims(each, weights.bits) - 1) / 8 + 1 : each);
-    require(given->shape().element_count() == count &&
-                (is_packed ? given->dtype() == DType::uint8 : is_floating(given->dtype())),
-            "{}{} does not fit K, N, bits and block_size", given->dtype(), given->shape());
-  };
-  require_size(weights.packed, true, ir::multiply_dims(weights.blocks(), weights.block_size));
-  require_size(weights.scales, false, weights.blocks());
-  if (weights.zeros)
-    require_size(weights.zeros, !is_floating(weights.zeros->dtype()), weights.blocks());
-  const Term matrix = node.pen(node.graph.add_constant(std::make_shared<ir::Constant>(
-      weights.scales->dtype(), Shape{weights.rows, weights.columns}, weights)));
-  return {plus(matmul(node.term(0), matrix), node.optional_term(5))};
-}
-
 Term scaled_product(Term a, Term b, Term scale, const Terms& zeros, Term bias) {
   return plus(emit(ops::MatMulInteger{}, {a, b, zeros[0], zeros[1]}).as(scale.dtype()) * scale,
               bias);
@@ -191,7 +114,6 @@ void add_microsoft_formulas(Formulas& formulas) {
       {"com.microsoft.FusedMatMul", fused_product},
       {"com.microsoft.Gelu", biased_gelu<Form::none>},
       {"com.microsoft.MatMulIntegerToFloat", integer_product_to_float},
-      {"com.microsoft.MatMulNBits", blocked_product},
       {"com.microsoft.QGemm", quantized_gemm},
       {"com.microsoft.QLinearAdd", on_quantized<ops::Add, 2>},
       {"com.microsoft.QLinearGlobalAveragePool", on_quantized<ops::GlobalAveragePool, 1>},

@@ -1,7 +1,8 @@
-// ONNX Runtime's attention operators, in the formula that the passes fuse.
+// ONNX Runtime's attention operators.
 
+#include "graph/ir/attention_ops.hpp"
 #include "graph/onnx/formulas.hpp"
-#include "graph/onnx/heads.hpp"
+#include "graph/ops/layers/heads.hpp"
 
 namespace troupe::onnx_import {
 namespace {
@@ -15,12 +16,13 @@ struct Attending {
   Term value;
   /// Added to the scores, unless it is null.
   Term bias{};
+  ops::Attention op{};
+  /// Null stands for 0.
+  Term start{};
 
-  void add_bias(Term more) {
-    if (more) bias = bias ? bias + more : more;
-  }
   void allow_only(Term allowed, double penalty) {
-    add_bias(where(allowed, query.number(0), penalty));
+    const Term more = where(allowed, query.number(0), penalty);
+    bias = bias ? bias + more : more;
   }
   Term key_positions() const { return key.length(2).counted(); }
 
@@ -50,18 +52,16 @@ struct Attending {
     }
     if (!node.take_flag("unidirectional")) return;
     // The first query lines up with the first new key. The last sees every key, however many.
-    const Term steps = query.length(2).counted() + 1;
-    const Term seen = where(equals(steps, query.length(2)), key.length(2),
-                            past ? steps + past.length(-2) : steps);
-    allow_only(key_positions() < seen.unsqueezed({1}), hidden_score);
+    op.right = 0;
+    op.last_sees_all = true;
+    if (past) start = past.length(-2);
   }
 
-  Term result(NodeDraft& node, float cap = 0) const {
+  Term result(NodeDraft& node) {
     const float scale = node.take<float>("scale").value_or(0);
-    Term scores = matmul(query, key.transposed({0, 1, 3, 2})) *
-                  (scale != 0 ? query.number(scale) : usual_scale(query));
-    if (cap > 0) scores = cap * emit(ops::Tanh{}, {scores / cap});
-    return from_heads(matmul(emit(ops::Softmax{}, {bias ? scores + bias : scores}), value));
+    op.scales_by_depth = scale == 0;
+    op.scale = scale != 0 ? scale : 1;
+    return from_heads(emit(op, {query, key, value, bias, start}));
   }
 };
 
@@ -109,23 +109,6 @@ Terms multi_head_attention(NodeDraft& node) {
   return {attention.result(node), attention.key, attention.value};
 }
 
-/// `positions` are [batch, position]. Features beyond twice the width of the tables stay as they
-/// are.
-Term rotated(Term x, Term positions, Term cosines, Term sines, bool interleaves) {
-  const Term half = cosines.length(1);
-  const Term cosine = cosines.picked(0, positions).unsqueezed({1});
-  const Term sine = sines.picked(0, positions).unsqueezed({1});
-  const Term a = interleaves ? x.sliced(3, 0, half * 2, 2) : x.sliced(3, 0, half);
-  const Term b = interleaves ? x.sliced(3, 1, half * 2, 2) : x.sliced(3, half, half * 2);
-  const auto joined = [&](Term first, Term second) {
-    return interleaves
-               ? concat(4, {first.unsqueezed({4}), second.unsqueezed({4})}).reshaped({0, 0, 0, -1})
-               : concat(3, {first, second});
-  };
-  return concat(
-      3, {joined(a * cosine - b * sine, a * sine + b * cosine), x.sliced(3, half * 2, to_the_end)});
-}
-
 Terms rotary_embedding(NodeDraft& node) {
   node.take_only("is_packed_batching", 0);
   if (node.take<float>("scale").value_or(1) != 1) fail(ErrorCode::unsupported, "scale must be 1");
@@ -142,60 +125,42 @@ Terms rotary_embedding(NodeDraft& node) {
   const Term first = node.term(1);
   const Term positions =
       first.rank() == 2 ? first : (first + x.length(2).counted()).unsqueezed({0});
-  const Term y = rotated(x, positions, table(2), table(3), node.take_flag("interleaved"));
+  const Term y = emit(ops::Rotary{node.take_flag("interleaved")},
+                      {x, angles_at(table(2), positions), angles_at(table(3), positions)});
   return {given.rank() == 4 ? y : from_heads(y)};
 }
 
+/// Refuses what Troupe lacks: quantised caches, and the output of the scores.
+void take_neutral_attributes(NodeDraft& node) {
+  node.take_only("qk_output", 0);
+  for (const char* const key : {"k_quant_type", "v_quant_type"}) {
+    if (const std::string type = node.take<std::string>(key).value_or("NONE"); type != "NONE")
+      fail(ErrorCode::unsupported, "{}={} is not supported", key, in_quotes(type));
+  }
+  // These matter only together with those, or with inputs that are refused.
+  node.take<std::int64_t>("kv_cache_bit_width");
+  for (const char* const key : {"qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"})
+    node.take<float>(key);
+}
+
 Terms grouped_attention(NodeDraft& node) {
-  node.take_only("smooth_softmax", -1, 0);
-  const std::int64_t heads = node.take_count("num_heads");
-  const std::int64_t groups = node.take_count("kv_num_heads");
-  const Term given = node.term(0);
-  Terms parts =
-      node.optional_term(1)
-          ? Terms{in_heads(given, heads), in_heads(node.term(1), groups),
-                  in_heads(node.term(2), groups)}
-          : emit(ops::Split{1},
-                 {in_heads(given, heads + 2 * groups), given.integers({heads, groups, groups})}, 3);
-  const Term steps = given.length(1);
-  const Term total = node.term(6).as(DType::int64).reshaped({});
-  const Term lengths = node.term(5).as(DType::int64).reshaped({-1}) + 1;
-  // A first prompt is padded on the right, and so starts at 0 whatever its length.
-  const Term starts = where(equals(total, steps), 0, lengths - steps);
-  const Term positions = starts.unsqueezed({1}) + steps.counted();
-  const bool interleaves = node.take_flag("rotary_interleaved");
-  const Term cosines = node.optional_term(7);
-  const Term sines = node.optional_term(8);
-  const Term places = node.optional_term(9);
-  if (node.take_flag("do_rotary")) {
-    require(cosines && sines, "do_rotary needs cos_cache and sin_cache");
-    for (Term& part : std::span(parts).first(2))
-      part = rotated(part, places ? places : positions, cosines, sines, interleaves);
-  }
-  for (std::size_t index = 1; index < 3; ++index) {
-    const Term past = node.optional_term(2 + index);
-    if (!past) continue;
-    const Term missing = emit(ops::Max{}, {total - past.length(2), total.number(0)});
-    const Term room = emit(ops::Pad{}, {past, past.list({0, 0, 0, 0, 0, 0, missing, 0})});
-    parts[index] = emit(ops::TensorScatter{2}, {room, parts[index], starts});
-  }
-  const auto filled = [&](Term x) { return for_each_head(x.sliced(2, 0, total), parts[0]); };
-  require(heads % groups == 0, "num_heads must be a multiple of kv_num_heads");
-  Attending attention{parts[0], filled(parts[1]), filled(parts[2]), node.optional_term(10)};
-  // No query sees the padding of a prompt, even one that is part of it.
-  const Term own = positions.unsqueezed({1, 3});
-  const Term last = emit(ops::Min{}, {own, lengths.unsqueezed({1, 2, 3}) - 1});
-  const Term keys = attention.key_positions();
-  const float cap = node.take<float>("softcap").value_or(0);
-  const std::int64_t window = node.take<std::int64_t>("local_window_size").value_or(-1);
-  if (window < 0) {
-    attention.allow_only(keys < last + 1, hidden_score);
-    return {attention.result(node, cap), parts[1], parts[2]};
-  }
-  // A query whose window holds only padding gives zeros.
-  const Term first = own - window + 1;
-  attention.allow_only(emit(ops::And{}, {keys + 1 > first, keys < last + 1}), hidden_score);
-  return {where((first > last).squeezed({1}), 0, attention.result(node, cap)), parts[1], parts[2]};
+  using Gqa = ops::GroupQueryAttention;
+  take_neutral_attributes(node);
+  const Gqa op{node.take_count("num_heads"),
+               node.take_count("kv_num_heads"),
+               node.take<float>("scale").value_or(0),
+               node.take<float>("softcap").value_or(0),
+               node.take<std::int64_t>("local_window_size").value_or(-1),
+               node.take<std::int64_t>("causal").value_or(1) != 0,
+               node.take_flag("do_rotary"),
+               node.take_flag("rotary_interleaved"),
+               node.take_flag("sliding_window_cache")};
+  Terms inputs{node.term(Gqa::query)};
+  while (inputs.size() <= Gqa::sinks) inputs.push_back(node.optional_term(inputs.size()));
+  // A smooth softmax has a sink of 0.
+  if (node.take<std::int64_t>("smooth_softmax") == 1 && !inputs[Gqa::sinks])
+    inputs[Gqa::sinks] = inputs[0].number(0).expanded(inputs[0].integers({op.num_heads}));
+  return emit(op, inputs, 3);
 }
 
 }  // namespace

@@ -187,6 +187,11 @@ void ModelDraft::write_model(const fs::path& path) {
   for (const auto& [tensor, constant] : unfilled_) fill(*tensor, constant->load());
   model_.set_producer_name("Troupe");
   model_.add_opset_import()->set_version(opset_);
+  if (imports_microsoft_) {
+    onnx::OperatorSetIdProto& domain = *model_.add_opset_import();
+    domain.set_domain(microsoft);
+    domain.set_version(1);
+  }
   // Opsets 23, 24 and 25 each came with a new version of the format.
   model_.set_ir_version(std::clamp<std::int64_t>(opset_, 22, 25) - 12);
   // Protobuf would refuse it too, but with a line on the standard error.

@@ -26,6 +26,11 @@ class ModelDraft {
   void add_attributes(onnx::NodeProto& node, const ir::Op& op);
 
   void need_opset(std::int64_t version) { opset_ = std::max(opset_, version); }
+  /// Its name, which the model imports from now on.
+  const char* microsoft_domain() {
+    imports_microsoft_ = true;
+    return microsoft;
+  }
 
   /// Protobuf holds less than 2 GiB, so the weights of a larger model go into a second file. That
   /// gets a name that no other has, so renaming the first replaces the whole model at once.
@@ -33,6 +38,8 @@ class ModelDraft {
   void save(const std::filesystem::path& path, const std::string* metadata);
 
  private:
+  static constexpr const char* microsoft = "com.microsoft";
+
   std::int32_t number_of(DType dtype);
   void save_with_external_data(const std::filesystem::path& path);
   /// Points the large constants at the file of this name, in the order of the list.
@@ -45,6 +52,7 @@ class ModelDraft {
   std::vector<std::pair<onnx::TensorProto*, ir::ConstantPtr>> unfilled_;
   /// The oldest in which nearly every operator means what it does in Troupe.
   std::int64_t opset_ = 21;
+  bool imports_microsoft_ = false;
 };
 
 }  // namespace troupe::onnx_export

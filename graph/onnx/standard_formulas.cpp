@@ -1,7 +1,10 @@
-// Operators of the default domain whose functions in ONNX's library give wrong results.
+// Operators of the default domain whose functions in ONNX's library are wrong or slow.
 
+#include <limits>
+
+#include "graph/ir/attention_ops.hpp"
 #include "graph/onnx/formulas.hpp"
-#include "graph/onnx/heads.hpp"
+#include "graph/ops/layers/heads.hpp"
 
 namespace troupe::onnx_import {
 namespace {
@@ -19,7 +22,7 @@ Terms mean_variance_norm(NodeDraft& node) {
   return {(centred / (square_root(mean(centred * centred)) + 1e-9)).as(given.dtype())};
 }
 
-/// ONNX's Attention, written so that the passes fuse it.
+/// ONNX's Attention, as Troupe's between the nodes that split the heads and extend the caches.
 class Attention {
  public:
   explicit Attention(NodeDraft& node)
@@ -42,31 +45,30 @@ class Attention {
 
   Terms outputs() {
     const auto scale = node_.take<float>("scale");
-    const float cap = node_.take<float>("softcap").value_or(0);
-    // Scaling comes before the product, which might overflow 16 bits otherwise.
-    const Term product = matmul(query_ * (scale ? query_.number(*scale) : usual_scale(query_)),
-                                for_each_head(key_, query_).transposed({0, 1, 3, 2}));
-    const Term capped = cap > 0 ? cap * emit(ops::Tanh{}, {product / cap}) : product;
-    const Term bias = take_bias();
-    // A query that may see no key gives zeros. Its bias is dropped so that no NaN arises, even in
-    // a gradient. Every query sees a key if there is only a causal mask.
-    const Term is_blind =
-        may_hide_all_ ? equals(emit(ops::ReduceMax{}, {bias, bias.integers({-1})}), hidden_score)
-                      : Term();
-    const auto unless_blind = [&](Term x) { return is_blind ? where(is_blind, 0, x) : x; };
-    const Term weights = softmax(bias ? capped + unless_blind(bias) : capped);
-    const Term y = unless_blind(matmul(weights, for_each_head(value_, query_).as(query_.dtype())));
+    const Term mask = node_.optional_term(3);
+    ops::Attention op{.scale = scale.value_or(1),
+                      .scales_by_depth = !scale,
+                      .softcap = node_.take<float>("softcap").value_or(0),
+                      .left = take_window("left_window_size"),
+                      .right = take_window("right_window_size"),
+                      .pads_mask = mask && may_be_short(mask),
+                      .softmax_dtype = take_softmax_dtype(),
+                      .stage = node_.take<std::int64_t>("qk_matmul_output_mode").value_or(0)};
+    require(op.stage >= 0 && op.stage <= 3, "qk_matmul_output_mode is {}, but must be 0 to 3",
+            op.stage);
+    if (node_.take_flag("is_causal")) op.right = 0;
+    // Every query sees a key if there is only a causal mask.
+    op.blind_as_zero = mask || lengths_ || op.left;
 
-    Terms outputs{is_flat_ ? from_heads(y) : y, key_, value_};
-    const std::int64_t stage = node_.take<std::int64_t>("qk_matmul_output_mode").value_or(0);
-    require(stage >= 0 && stage <= 3, "qk_matmul_output_mode is {}, but must be 0 to 3", stage);
-    if (node_.wants_output(3)) {
-      outputs.push_back(stage == 0           ? product
-                        : stage == 3         ? unless_blind(weights)
-                        : stage == 2 && bias ? capped + bias
-                                             : capped);
-    }
-    return outputs;
+    const Term start = !op.left && !op.right ? Term()
+                       : past_               ? past_.length(2)
+                       : lengths_            ? lengths_ - query_.length(2)
+                                             : Term();
+    Terms results =
+        emit(op, {query_, key_, value_, mask ? mask_as_bias(mask) : mask, start, lengths_},
+             node_.wants_output(3) ? 2 : 1);
+    results.resize(2);
+    return {is_flat_ ? from_heads(results[0]) : results[0], key_, value_, results[1]};
   }
 
  private:
@@ -83,18 +85,19 @@ class Attention {
     return x.type().shape ? x : x.reshaped({0, 0, 0, 0});
   }
 
-  /// `attn_mask` as amounts to add. Since opset 24 the keys beyond its end are hidden.
   Term mask_as_bias(Term mask) const {
-    const Term bias = mask.dtype() == DType::boolean ? where(mask, query_.number(0), hidden_score)
-                                                     : mask.as(query_.dtype());
+    const Term bias = mask.dtype() == DType::boolean
+                          ? where(mask, query_.number(0), -std::numeric_limits<double>::infinity())
+                          : mask.as(query_.dtype());
+    return mask.has_rank(0) ? bias.unsqueezed({0}) : bias;
+  }
+
+  /// Since opset 24, the keys beyond the end of `attn_mask` are hidden.
+  bool may_be_short(Term mask) const {
     const std::optional<Shape>& shape = mask.type().shape;
-    if (shape && shape->rank() == 0) return bias.unsqueezed({0});
-    const bool is_whole = shape && shape->back() != dynamic && shape->back() == key_.dims()[2];
-    if (is_whole || node_.opset < 24) return bias;
-    const Term keys = key_.length(2);
-    const Term missing = emit(ops::Max{}, {keys - bias.length(-1), keys.number(0)});
-    return emit(ops::Pad{},
-                {bias, bias.list({0, missing}), bias.number(hidden_score), bias.integers({-1})});
+    const bool is_whole = shape && (shape->rank() == 0 ||
+                                    (shape->back() != dynamic && shape->back() == key_.dims()[2]));
+    return node_.opset >= 24 && !is_whole;
   }
 
   /// How far a query may look to one side, if there is a limit.
@@ -104,44 +107,12 @@ class Attention {
     return size >= 0 ? std::optional(size) : std::nullopt;
   }
 
-  /// How far each key lies after each query, in a shape that broadcasts to that of the scores.
-  Term distances() const {
-    const Term count = query_.length(2);
-    Term own = count.counted().unsqueezed({1});
-    if (past_) own = own + past_.length(2);
-    if (lengths_) own = own + (lengths_.reshaped({-1, 1, 1, 1}) - count);
-    return key_.length(2).counted() - own;
-  }
-
-  /// All that is added to the scores, or null.
-  Term take_bias() {
-    const Term mask = node_.optional_term(3);
-    const auto left = take_window("left_window_size");
-    auto right = take_window("right_window_size");
-    if (node_.take_flag("is_causal")) right = 0;
-    may_hide_all_ = mask || lengths_ || left;
-
-    Term visible;
-    const auto allow_only = [&](Term allowed) {
-      visible = visible ? emit(ops::And{}, {visible, allowed}) : allowed;
-    };
-    const Term distance = left || right ? distances() : Term();
-    if (left) allow_only(distance + 1 > -*left);
-    if (right) allow_only(distance - 1 < *right);
-    if (lengths_) allow_only(key_.length(2).counted() < lengths_.reshaped({-1, 1, 1, 1}));
-    if (!visible) return mask ? mask_as_bias(mask) : Term();
-    return where(visible, mask ? mask_as_bias(mask) : query_.number(0), hidden_score);
-  }
-
-  Term softmax(Term scores) {
-    const DType own = scores.dtype();
+  DType take_softmax_dtype() {
     const auto code = node_.take<std::int64_t>("softmax_precision");
-    DType dtype = code ? static_cast<DType>(*code) : own;
-    require(!code || (*code > 0 && *code < dtype_count && dtypes::floats.contains(dtype)),
-            "softmax_precision is {}, which is no float type", code.value_or(0));
-    // A Softmax of 16 bits works in float32 anyway.
-    if (dtype == DType::float32 && dtypes::halves.contains(own)) dtype = own;
-    return emit(ops::Softmax{}, {scores.as(dtype)}).as(own);
+    if (!code) return DType::undefined;
+    require(*code > 0 && *code < dtype_count && dtypes::floats.contains(static_cast<DType>(*code)),
+            "softmax_precision is {}, which is no float type", *code);
+    return static_cast<DType>(*code);
   }
 
   NodeDraft& node_;
@@ -153,14 +124,34 @@ class Attention {
   Term query_;
   Term key_;
   Term value_;
-  bool may_hide_all_ = false;
 };
+
+Terms standard_rotary_embedding(NodeDraft& node) {
+  const Term given = node.term(0);
+  const bool is_flat =
+      given.type().shape ? given.rank() == 3 : node.attributes.contains("num_heads");
+  const std::int64_t heads =
+      is_flat ? node.take_count("num_heads") : node.take<std::int64_t>("num_heads").value_or(0);
+  const Term x = is_flat ? in_heads(given, heads) : given;
+  const std::int64_t asked = node.take<std::int64_t>("rotary_embedding_dim").value_or(0);
+  const std::int64_t width = asked > 0 ? asked : x.has_rank(4) ? x.dims()[3] : dynamic;
+  const auto angles = [&](std::size_t input) {
+    Term table = node.term(input);
+    const bool is_exact =
+        table.type().shape && table.rank() > 0 && table.dims().back() == width / 2;
+    if (width != dynamic && !is_exact) table = table.sliced(-1, 0, width / 2);
+    return node.optional_term(3) ? angles_at(table, node.term(3)) : table.unsqueezed({1});
+  };
+  const Term y = emit(ops::Rotary{node.take_flag("interleaved")}, {x, angles(1), angles(2)});
+  return {is_flat ? from_heads(y) : y};
+}
 
 }  // namespace
 
 void add_standard_formulas(Formulas& formulas) {
   formulas.insert({{"Attention", [](NodeDraft& node) { return Attention(node).outputs(); }},
-                   {"MeanVarianceNormalization", mean_variance_norm}});
+                   {"MeanVarianceNormalization", mean_variance_norm},
+                   {"RotaryEmbedding", standard_rotary_embedding}});
 }
 
 }  // namespace troupe::onnx_import

@@ -313,8 +313,8 @@ const Translation* translation_of(const NodeDraft& node) {
 Formula formula_of(const NodeDraft& node) {
   static const Formulas& all = *[] {
     auto* const formulas = new Formulas;
-    for (const auto add : {add_attention_formulas, add_microsoft_formulas, add_ml_formulas,
-                           add_standard_formulas, add_training_formulas})
+    for (const auto add : {add_attention_formulas, add_block_formulas, add_microsoft_formulas,
+                           add_ml_formulas, add_standard_formulas, add_training_formulas})
       add(*formulas);
     return formulas;
   }();

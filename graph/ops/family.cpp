@@ -12,7 +12,8 @@ const OpRegistry& OpRegistry::builtin() {
           define_recurrent,   define_reductions, define_resize,        define_sequences,
           define_sparse,      define_training,   define_views,         define_window_gradients,
           define_windows,     define_einsum,     define_quantization,  define_random,
-          define_selection,   define_signal,     define_text,          define_vision}) {
+          define_selection,   define_signal,     define_text,          define_vision,
+          define_attention}) {
       define(*fresh);
     }
     return fresh;

@@ -15,6 +15,7 @@ namespace troupe::ir {
 // One for each family. `OpRegistry::builtin` calls them all.
 void define_activations(OpRegistry& registry);
 void define_assembling(OpRegistry& registry);
+void define_attention(OpRegistry& registry);
 void define_control(OpRegistry& registry);
 void define_einsum(OpRegistry& registry);
 void define_elementwise(OpRegistry& registry);

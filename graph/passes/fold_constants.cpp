@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "graph/ir/derived_constants.hpp"
 #include "graph/ir/dims.hpp"
+#include "graph/ops/data/views.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/simplify_control_flow.hpp"
 #include "messaging/tensor/convert.hpp"
@@ -54,6 +56,21 @@ Tensor known_dims(const Node& node) {
   return dims.is_static() ? list_of(dims) : Tensor();
 }
 
+/// The result of a node that only transposes or widens weights, which then stay as they are stored.
+ConstantPtr derived_weights(const Node& node) {
+  if (!node.op.is<ops::Transpose, ops::Cast>()) return nullptr;
+  const ConstantPtr& given = node.inputs[0]->constant;
+  if (!given || given->shape().rank() != 2 || !dtypes::floats.contains(given->dtype()) ||
+      given->shape().element_count() <= Constant::most_eager_elements) {
+    return nullptr;
+  }
+  if (node.op.is<ops::Transpose>())
+    return permutation(node.op.as<ops::Transpose>(), 2)[0] == 1 ? transpose_lazily(given) : given;
+  const bool widens =
+      dtypes::halves.contains(given->dtype()) && node.outputs[0]->type.dtype == DType::float32;
+  return widens ? cast_lazily(given, DType::float32) : nullptr;
+}
+
 bool worth_evaluating(const Node& node) {
   if (node.op.def().is_deferred()) return false;
   double growth = 0;
@@ -101,6 +118,8 @@ void fold_constants(Graph& graph, const Evaluator& evaluate, Hoisting hoisting) 
       rewriter.replace(ops::Cast{node.inputs[1]->type.dtype, op.saturate, op.round_mode},
                        {node.inputs[0]});
     }
+    if (ConstantPtr weights = derived_weights(node))
+      return rewriter.supersede({rewriter.graph().add_constant(std::move(weights))});
     if (node.op.traits().elementwise) flatten_scalars(node, rewriter);
     std::vector<Tensor> results;
     if (Tensor dims = known_dims(node)) {

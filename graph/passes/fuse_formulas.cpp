@@ -98,26 +98,82 @@ struct Standardised {
   double epsilon;
 };
 
-/// Matches `(x - mean(x)) / sqrt(mean((x - mean(x)) ^ 2) + epsilon)`.
-std::optional<Standardised> standardised(const Edge* edge) {
-  const Node* const quotient = absorbable<ops::Div>(edge);
-  if (quotient == nullptr) return std::nullopt;
-  const Edge* const centred = quotient->inputs[0];
-  const Node* const difference = made_by<ops::Sub>(centred);
-  const Node* const root = absorbable<ops::Sqrt>(quotient->inputs[1]);
+/// Matches `sqrt(mean(x ^ 2) + epsilon)`.
+std::optional<Standardised> root_mean_square(const Edge* edge, Edge* x) {
+  const Node* const root = absorbable<ops::Sqrt>(edge);
   const Node* const sum = root != nullptr ? absorbable<ops::Add>(root->inputs[0]) : nullptr;
-  if (difference == nullptr || sum == nullptr ||
-      averaged_over_last_axis(difference->inputs[1]) != difference->inputs[0]) {
-    return std::nullopt;
-  }
+  if (sum == nullptr) return std::nullopt;
   for (const auto& [variance, constant] : both_orders(*sum)) {
     Edge* const square = averaged_over_last_axis(variance);
     const std::optional<double> epsilon = scalar_of(constant);
-    if (epsilon && square != nullptr && is_power_of(square, centred, 2, 1)) {
-      return Standardised{difference->inputs[0], *epsilon};
-    }
+    if (epsilon && square != nullptr && is_power_of(square, x, 2, 1))
+      return Standardised{x, *epsilon};
   }
   return std::nullopt;
+}
+
+/// If `edge` is `x - mean(x)`, that `x`.
+Edge* before_centring(const Edge* edge) {
+  const Node* const difference = made_by<ops::Sub>(edge);
+  return difference != nullptr &&
+                 averaged_over_last_axis(difference->inputs[1]) == difference->inputs[0]
+             ? difference->inputs[0]
+             : nullptr;
+}
+
+/// Matches `(x - mean(x)) / sqrt(mean((x - mean(x)) ^ 2) + epsilon)`.
+std::optional<Standardised> standardised(const Edge* edge) {
+  const Node* const quotient = absorbable<ops::Div>(edge);
+  Edge* const x = quotient != nullptr ? before_centring(quotient->inputs[0]) : nullptr;
+  const auto root =
+      x != nullptr ? root_mean_square(quotient->inputs[1], quotient->inputs[0]) : std::nullopt;
+  return root ? std::optional(Standardised{x, root->epsilon}) : std::nullopt;
+}
+
+/// If `edge` is `1 / x`, that `x`.
+const Edge* inverted(const Edge* edge) {
+  if (const Node* const reciprocal = absorbable<ops::Reciprocal>(edge))
+    return reciprocal->inputs[0];
+  const Node* const quotient = absorbable<ops::Div>(edge);
+  return quotient != nullptr && scalar_of(quotient->inputs[0]) == 1 ? quotient->inputs[1] : nullptr;
+}
+
+/// Its scale is all ones at first, since a Cast may come before the real one.
+bool fuse_rms_norm(Node& node, Rewriter& rewriter) {
+  std::optional<Standardised> match;
+  if (node.op.is<ops::Div>()) {
+    // That would be a part of a LayerNormalization.
+    if (before_centring(node.inputs[0]) == nullptr)
+      match = root_mean_square(node.inputs[1], node.inputs[0]);
+  } else {
+    for (const auto& [x, factor] : both_orders(node)) {
+      if (!match) match = root_mean_square(inverted(factor), x);
+    }
+  }
+  if (!match) return false;
+  constexpr std::int64_t longest_row = 1 << 20;
+  const std::int64_t length = dim_from_end(*match->x);
+  if (length <= 0 || length > longest_row) return false;
+  const Tensor ones = Tensor::of<float>({length}, std::vector(length, 1.0F));
+  rewriter.replace(ops::RMSNormalization{.epsilon = static_cast<float>(match->epsilon)},
+                   {match->x, rewriter.graph().add_constant(ones)});
+  return true;
+}
+
+bool fuse_rms_norm_scale(Node& node, Rewriter& rewriter) {
+  const auto is_ones = [](const Edge* edge) {
+    return edge->constant && std::ranges::all_of(to_doubles(edge->constant->load()),
+                                                 [](double each) { return each == 1; });
+  };
+  for (const auto& [normal, scale] : both_orders(node)) {
+    const Node* const norm = absorbable<ops::RMSNormalization>(normal);
+    if (norm != nullptr && is_last_axis(norm->op.as<ops::RMSNormalization>().axis, *normal) &&
+        is_constant_row(scale, dim_from_end(*normal), *normal) && is_ones(norm->inputs[1])) {
+      rewriter.replace(norm->op.as<ops::RMSNormalization>(), {norm->inputs[0], scale});
+      return true;
+    }
+  }
+  return false;
 }
 
 void fuse_layer_norm(Node& node, Rewriter& rewriter) {
@@ -151,6 +207,10 @@ void fuse_formulas(Graph& graph) {
     const DType dtype = node.outputs[0]->type.dtype;
     if (!dtypes::floats.contains(dtype)) return;
     if (node.op.is<ops::Mul, ops::Div>() && fuse_gated_activation(node, rewriter)) return;
+    if (dtype == DType::float32) {
+      if (node.op.is<ops::Mul, ops::Div>() && fuse_rms_norm(node, rewriter)) return;
+      if (node.op.is<ops::Mul>() && fuse_rms_norm_scale(node, rewriter)) return;
+    }
     // A float64 epsilon would be rounded by the attribute.
     if (node.op.is<ops::Mul>() && dtype != DType::float64) fuse_layer_norm(node, rewriter);
     if (node.op.is<ops::Add>()) fuse_layer_norm_bias(node, rewriter);

@@ -28,14 +28,16 @@ void fuse(Graph& graph) {
   if (census.has_bodies) rewrite_bodies(graph, &fuse);
 }
 
+bool is_quantized(const Node& node) {
+  return node.op.def().is_deferred() && !node.op.traits().composite;
+}
+
+/// `is_due` must hold only for deferred operators.
 void expand_where(Graph& graph, FunctionRef<bool(const Node&)> is_due) {
-  const auto expands = [&](const Node& node) {
-    return node.op.def().is_deferred() && is_due(node);
-  };
   // A definition may hold deferred operators itself.
-  while (std::ranges::any_of(graph.nodes, expands)) {
+  while (std::ranges::any_of(graph.nodes, is_due)) {
     Rewriter::sweep_all(graph, [&](Node& node, Rewriter& rewriter) {
-      if (!expands(node)) return;
+      if (!is_due(node)) return;
       rewriter.supersede(expand(rewriter.pen(), node.op, node.inputs, node.outputs.size()));
     });
   }
@@ -48,18 +50,24 @@ void fuse_quantized(Graph& graph, Int8Support support) {
   run_pass(graph, "merges duplicates", &merge_duplicates);
   run_pass(graph, "forms int8 products",
            [&](Graph& target) { form_int8_products(target, support.largest_weight); });
+  run_pass(graph, "keeps quantised matrices", &keep_quantized_matrices);
   rewrite_bodies(graph, [&](Graph& body) { fuse_quantized(body, support); });
 }
 
 }  // namespace
 
-bool has_deferred_nodes(const Graph& graph) {
-  return any_node(graph, [](const Node& node) { return node.op.def().is_deferred(); });
+void expand_composites(Graph& graph, FunctionRef<bool(const Node&)> keeps) {
+  const auto is_due = [&](const Node& node) { return node.op.traits().composite && !keeps(node); };
+  if (any_node(graph, is_due)) expand_where(graph, is_due);
 }
 
-void expand_deferred_nodes(Graph& graph) {
-  expand_where(graph, [](const Node& /*node*/) { return true; });
+void expand_composites(Graph& graph) {
+  expand_composites(graph, [](const Node& /*node*/) { return false; });
 }
+
+bool has_quantized_nodes(const Graph& graph) { return any_node(graph, &is_quantized); }
+
+void expand_quantized_nodes(Graph& graph) { expand_where(graph, &is_quantized); }
 
 void optimize_quantized(Graph& graph, const Evaluator& evaluate, Int8Support support) {
   graph.is_lenient = true;
@@ -72,7 +80,8 @@ void optimize_quantized(Graph& graph, const Evaluator& evaluate, Int8Support sup
   fold_constants(graph, evaluate, Hoisting::off);
   fuse_quantized(graph, support);
   expand_where(graph, [&](const Node& node) {
-    return !support.has_quantizers() || !is_plain_quantizer(node) || node.inputs[0]->constant;
+    return is_quantized(node) &&
+           (!support.has_quantizers() || !is_plain_quantizer(node) || node.inputs[0]->constant);
   });
 }
 

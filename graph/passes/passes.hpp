@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/ir/ir.hpp"
+#include "support/function_ref.hpp"
 
 namespace troupe::ir {
 
@@ -37,11 +38,16 @@ struct Int8Support {
   int largest_weight = 0;
 };
 
-/// Whether the graph, or a body in it, has deferred operators. One of the next two must then run,
+/// Puts its definition in the place of each composite node, in bodies too, unless `keeps` holds for
+/// it. Without `keeps`, none stays.
+void expand_composites(Graph& graph, FunctionRef<bool(const Node&)> keeps);
+void expand_composites(Graph& graph);
+
+/// Whether the graph, or a body in it, has quantised operators. One of the next two must then run,
 /// on the machine that will run the graph, and before `optimize`.
-bool has_deferred_nodes(const Graph& graph);
+bool has_quantized_nodes(const Graph& graph);
 /// Puts each one's definition in its place.
-void expand_deferred_nodes(Graph& graph);
+void expand_quantized_nodes(Graph& graph);
 /// The same, after it has given the device what that has kernels for.
 void optimize_quantized(Graph& graph, const Evaluator& evaluate, Int8Support support);
 
@@ -52,7 +58,7 @@ void fold_constants(Graph& graph, const Evaluator& evaluate, Hoisting hoisting);
 /// Makes one node of those with the same operator and inputs, and likewise of small constants.
 void merge_duplicates(Graph& graph);
 
-/// Recognises LayerNormalization, Gelu and Swish as exporters spell them out.
+/// Recognises LayerNormalization, RMSNormalization, Gelu and Swish as exporters spell them out.
 void fuse_formulas(Graph& graph);
 
 /// Recognises scaled dot-product attention.

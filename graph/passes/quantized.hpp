@@ -23,4 +23,8 @@ void absorb_quantizer(Node& node, Rewriter& rewriter);
 /// Whether `node` converts between float32 and uint8, with one scale for the whole tensor.
 bool is_plain_quantizer(const Node& node);
 
+/// Turns a DequantizeLinear of a constant matrix, by blocks or along an axis, into a constant that
+/// keeps its codes.
+void keep_quantized_matrices(Graph& graph);
+
 }  // namespace troupe::ir

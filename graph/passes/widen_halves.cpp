@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "graph/ir/attention_ops.hpp"
 #include "graph/ir/control.hpp"
 #include "graph/ir/copier.hpp"
+#include "graph/ir/derived_constants.hpp"
 #include "graph/passes/pass_log.hpp"
 #include "graph/passes/passes.hpp"
 #include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/indexing.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::ir {
@@ -37,7 +41,9 @@ using WidenedConstants = std::unordered_map<ConstantPtr, ConstantPtr>;
 class Widener {
  public:
   Widener(const Graph& source, WidenedConstants& constants)
-      : source_(source), constants_(constants), built_(source), converted_(source.edges.size()) {}
+      : source_(source), constants_(constants), built_(source), converted_(source.edges.size()) {
+    for (const Terminal& output : source.outputs) results_.insert(output.edge);
+  }
 
   Graph run(Ports ports) && {
     for (Terminal& input : built_.graph().inputs) {
@@ -60,6 +66,14 @@ class Widener {
       built_.copy(node);
     } else if (node.op.is<ops::Cast, ops::CastLike>()) {
       add_cast(node);
+    } else if (node.op.is<ops::GroupQueryAttention>()) {
+      Edges inputs;
+      for (const Edge* const input : node.inputs) {
+        const bool is_cache = inputs.size() == ops::GroupQueryAttention::past_key ||
+                              inputs.size() == ops::GroupQueryAttention::past_value;
+        inputs.push_back(is_cache ? as_written(input) : widened(input));
+      }
+      built_.copy(node, node.op, std::move(inputs));
     } else {
       built_.copy(node, node.op, in_form(node.inputs, form_for(node)));
     }
@@ -88,12 +102,19 @@ class Widener {
     built_.copy(node, node.op.map_bodies(widen), in_form(node.inputs, ports));
   }
 
+  /// A cache stays in 16 bits, so that a token reads the same keys in this step as in later ones.
+  bool extends_cache(const Node& node) const {
+    return node.op.is<ops::Concat, ops::TensorScatter>() && node.inputs[0]->producer == nullptr &&
+           !node.inputs[0]->constant && results_.contains(node.outputs[0]);
+  }
+
   Ports form_for(const Node& node) {
     // The application's code, BitCast and containers see the dtype itself.
     if (node.op.traits().opaque || node.op.is<ops::BitCast>() || !node.op.bodies().empty() ||
         node.any_value([](const Edge& edge) { return !is_dense_tensor(edge.type); })) {
       return Ports::as_written;
     }
+    if (extends_cache(node)) return Ports::as_written;
     // Moving elements rounds nothing, so a table stays small and only what is picked is widened.
     const bool stays_narrow =
         node.op.traits().moves_elements &&
@@ -141,6 +162,7 @@ class Widener {
   Copier built_;
   /// By old edge: its value in the dtype that its producer does not give.
   Edges converted_;
+  std::unordered_set<const Edge*> results_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "graph/custom/node.hpp"
 #include "graph/ir/body.hpp"
+#include "graph/ir/derived_constants.hpp"
 #include "graph/ir/op_registry.hpp"
 #include "graph/serialization/encoding.hpp"
 #include "support/fail.hpp"
@@ -68,16 +69,49 @@ class Decoder {
     if (reference == Reference::left_out) return nullptr;
     if (reference == Reference::value) return values[read_number(values.size())];
     auto name = read_.next<std::string>();
-    if (reference == Reference::small_constant) {
-      constants_.push_back(make_constant(read_.next<Tensor>()));
-    } else if (reference == Reference::weight) {
-      constants_.push_back(weights_[wire::Reader::checked(weights_read_++, weights_.size())]);
-    }
-    const bool is_known = reference == Reference::known_constant;
-    const ConstantPtr& constant =
-        is_known ? constants_[read_number(constants_.size())] : constants_.back();
+    const ConstantPtr constant = read_constant(reference, 0);
     Edge*& edge = constant_edges_[constant.get()];
     return edge != nullptr ? edge : edge = graph.add_constant(constant, std::move(name));
+  }
+
+  /// After its name. It is a part of so many derived constants.
+  ConstantPtr read_constant(Reference reference, int depth) {
+    if (reference == Reference::known_constant) return constants_[read_number(constants_.size())];
+    ConstantPtr constant = reference == Reference::small_constant
+                               ? make_constant(read_.next<Tensor>())
+                           : reference == Reference::weight
+                               ? weights_[wire::Reader::checked(weights_read_++, weights_.size())]
+                               : read_derived(reference, depth + 1);
+    return constants_.emplace_back(std::move(constant));
+  }
+
+  /// Null if it is left out.
+  ConstantPtr read_part(int depth) {
+    const auto reference = read_.next<Reference>();
+    if (reference == Reference::left_out) return nullptr;
+    require(reference != Reference::value, "a constant is derived from a value");
+    read_.next<std::string>();
+    return read_constant(reference, depth);
+  }
+
+  ConstantPtr read_derived(Reference reference, int depth) {
+    // The longest chain widens the transpose of quantised rows.
+    require(depth <= 3, "a constant is derived in too many steps");
+    const ConstantPtr source = read_part(depth);
+    require(source != nullptr, "a constant is derived from nothing");
+    if (reference == Reference::transposed) return transpose_lazily(source);
+    if (reference == Reference::widened) {
+      require(dtypes::halves.contains(source->dtype()), "{} cannot be widened", source->dtype());
+      return cast_lazily(source, DType::float32);
+    }
+    QuantizedRows rows{source, read_part(depth), read_part(depth), 0, 0};
+    for (const ConstantPtr& part : {rows.scales, rows.zeros}) {
+      require(!part || StoredMatrix::of(part).quantized() == nullptr,
+              "the scales or the zeros of quantised weights are quantised");
+    }
+    const auto shape = read_.next<Shape>();
+    read_(rows.bits, rows.block_size, rows.allows_int8);
+    return dequantize_lazily(rows, shape);
   }
 
   std::size_t read_number(std::size_t bound) {

@@ -18,7 +18,7 @@ class Encoder {
     write_(length_of(excerpt.inputs));
     for (const Terminal& input : excerpt.inputs) {
       write_(input.port);
-      input.fallback ? add_constant(input.fallback, "") : write_(Reference::left_out);
+      add_constant(input.fallback);
     }
     add_contents(excerpt);
     for (const Terminal& output : excerpt.outputs) write_(output.port);
@@ -57,12 +57,28 @@ class Encoder {
     write_(Reference::value, numbers.at(edge));
   }
 
-  void add_constant(const ConstantPtr& constant, std::string_view name) {
-    const auto [known, is_new] = constants_.emplace(constant.get(), length_of(constants_));
-    if (!is_new) return write_(Reference::known_constant, name, known->second);
-    if (!is_weight(*constant)) return write_(Reference::small_constant, name, constant->load());
-    write_(Reference::weight, name);
-    weights_.push_back(constant);
+  /// Null is left out. A constant gets its number after those that it is derived from.
+  void add_constant(const ConstantPtr& constant, std::string_view name = {}) {
+    if (!constant) return write_(Reference::left_out);
+    if (const auto known = constants_.find(constant.get()); known != constants_.end())
+      return write_(Reference::known_constant, name, known->second);
+    if (const auto* const wide = constant->origin<Widened>()) {
+      write_(Reference::widened, name);
+      add_constant(wide->narrow);
+    } else if (const auto* const turned = constant->origin<Transposed>()) {
+      write_(Reference::transposed, name);
+      add_constant(turned->matrix);
+    } else if (const auto* const rows = constant->origin<QuantizedRows>()) {
+      write_(Reference::quantized, name);
+      for (const ConstantPtr& part : {rows->codes, rows->scales, rows->zeros}) add_constant(part);
+      write_(constant->shape(), rows->bits, rows->block_size, rows->allows_int8);
+    } else if (is_weight(*constant)) {
+      write_(Reference::weight, name);
+      weights_.push_back(constant);
+    } else {
+      write_(Reference::small_constant, name, constant->load());
+    }
+    constants_.emplace(constant.get(), length_of(constants_));
   }
 
   void add_op(const Node& node) {

@@ -22,8 +22,13 @@ enum class Reference : std::uint8_t {
   small_constant,
   /// Then its name. It is the next of the weights.
   weight,
+  /// These two: then its name, and the constant that it is derived from.
+  widened,
+  transposed,
+  /// Then its name, its codes, scales and zeros, its shape, and the rest of a `QuantizedRows`.
+  quantized,
 };
-constexpr Reference last_of(Reference /*any*/) { return Reference::weight; }
+constexpr Reference last_of(Reference /*any*/) { return Reference::quantized; }
 
 /// Some of the nodes of a graph, as a graph of their own.
 struct Excerpt {

@@ -7,6 +7,7 @@
 #include "graph/ir/copier.hpp"
 #include "graph/ir/describe.hpp"
 #include "graph/ir/gradient_ops.hpp"
+#include "graph/passes/passes.hpp"
 #include "graph/training/training_mode.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
@@ -281,7 +282,9 @@ class StepWriter {
 
 TrainingStep make_training_step(const Graph& written, const TrainOptions& options,
                                 const Evaluator& evaluate) {
-  return StepWriter(written, options).run(evaluate);
+  Graph spelt = written.copy();
+  expand_composites(spelt);
+  return StepWriter(spelt, options).run(evaluate);
 }
 
 std::string_view name_of(const Optimizer& optimizer) {

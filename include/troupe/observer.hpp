@@ -61,6 +61,9 @@ struct Activity {
   /// What computed a convolution or a matrix product on this machine's CPU, such as "winograd-4x4".
   /// Empty for any other activity.
   std::string_view algorithm{};
+  /// For a product that waited for other requests' rows, how many it then had in all, or else 0.
+  /// The wait is part of its time.
+  std::int64_t shared_rows = 0;
 };
 
 /// Is told when requests and nodes start and stop, on the threads that run them, so perhaps on

@@ -69,11 +69,20 @@ struct RuntimeCounters {
   std::size_t peak_memory = 0;
   std::uint64_t requests_succeeded = 0;
   std::uint64_t requests_failed = 0;
+  /// How often one product has served several requests or iterations at once, and how many rows
+  /// those products had in all.
+  std::uint64_t shared_products = 0;
+  std::uint64_t shared_rows = 0;
 };
 
 /// The arithmetic that float32 matrix products and convolutions may use inside. On a GPU, f16 and
-/// bf16 also hold the tensors between them. A model's inputs and outputs keep their dtypes.
+/// bf16 also hold the tensors between them, and on the CPU the keys and values that attention keeps
+/// in a loop or a stream. A model's inputs and outputs keep their dtypes.
 enum class Precision : std::uint8_t { f32, tf32, bf16, f16 };
+
+/// The form in which the CPU holds the float32 matrices of a model. The last two have a scale for
+/// every 32 weights. Activations stay in float32.
+enum class WeightFormat : std::uint8_t { as_stored, f16, int8, int4 };
 
 struct CompileOptions {
   static constexpr int max_loop_window = 1024;
@@ -106,6 +115,9 @@ struct CompileOptions {
   Inputs samples{};
   /// If a run on those takes longer, or this is 0, the split rests on the sizes of tensors instead.
   std::chrono::nanoseconds sample_timeout = std::chrono::seconds(10);
+
+  /// Rounds the matrices of products and embeddings as the model loads. Only the CPU can do that.
+  WeightFormat weights = WeightFormat::as_stored;
 };
 
 /// Owns the devices and their threads. There is no global state: a process may have several

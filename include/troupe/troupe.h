@@ -114,6 +114,8 @@ enum {
   TROUPE_MAP_WEIGHTS = 16
 };
 
+enum { TROUPE_WEIGHTS_AS_STORED, TROUPE_WEIGHTS_F16, TROUPE_WEIGHTS_INT8, TROUPE_WEIGHTS_INT4 };
+
 typedef struct TroupeModelOptions {
   size_t size;
   /* "cpu", "cuda" or "cuda:1". */
@@ -125,6 +127,8 @@ typedef struct TroupeModelOptions {
   /* Each is HOST:PORT. */
   const char* const* workers;
   size_t worker_count;
+  /* A TROUPE_WEIGHTS, which shrinks float32 matrices as they load. */
+  int64_t weights;
 } TroupeModelOptions;
 
 /* The caller sets `size`. What it points to lasts as long as the model. */

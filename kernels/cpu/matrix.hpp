@@ -27,11 +27,17 @@ class MatrixStack {
 
   Matrix operator[](std::int64_t place) const {
     const Strides& strides = tensor_.strides();
-    Matrix matrix{data_of<float>(tensor_), strides[strides.rank() - 2], strides.back()};
-    for (std::size_t axis = strides.rank() - 2; axis-- > 0; place /= tensor_.shape()[axis]) {
-      matrix.data += place % tensor_.shape()[axis] * strides[axis];
-    }
-    return matrix;
+    return {data_of<float>(tensor_) + offset_of(place), strides[strides.rank() - 2],
+            strides.back()};
+  }
+
+  /// These two serve any dtype.
+  const Tensor& tensor() const { return tensor_; }
+  std::int64_t offset_of(std::int64_t place) const {
+    std::int64_t offset = 0;
+    for (std::size_t axis = tensor_.rank() - 2; axis-- > 0; place /= tensor_.shape()[axis])
+      offset += place % tensor_.shape()[axis] * tensor_.strides()[axis];
+    return offset;
   }
 
  private:

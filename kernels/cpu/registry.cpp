@@ -7,6 +7,10 @@ const KernelRegistry& registry() {
   static const KernelRegistry& all =
       *new KernelRegistry(Engine::native, {add_assembling_kernels,
                                            add_attention_kernels,
+                                           add_grouped_attention_kernel,
+                                           add_rotary_kernel,
+                                           add_gated_activation_kernel,
+                                           add_packed_gather_kernel,
                                            add_callback_kernel,
                                            add_convolution_kernels,
                                            add_convolution_chain_kernel,

@@ -74,30 +74,17 @@ float sum_row(const float* row, std::int64_t length) {
   return sum_of(length, [&](auto part) HWY_ATTR { return part.load(row); });
 }
 
-float exponentiate_row(const float* x, float* y, std::int64_t length, float scale, ScoreMask mask) {
-  const Floats factor = splat(scale);
-  const auto greatest = [&](const auto& score) HWY_ATTR {
-    const auto keep = [&](auto part) HWY_ATTR {
-      const Floats value = score(part);
-      part.store(value, y);
-      return value;
-    };
-    return fold(length, splat(-std::numeric_limits<double>::infinity()), keep,
-                [](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); });
-  };
-  const auto plain = [&](auto part) HWY_ATTR { return part.load(x) * factor; };
-  const auto added = [&](auto part) HWY_ATTR {
-    return hn::MulAdd(part.load(x), factor, part.load(mask.values));
-  };
-  const auto filled = [&](auto part) HWY_ATTR {
-    const Floats filler = part.load(mask.values);
-    return hn::IfThenElse(filler == hn::Zero(floats), plain(part), filler);
-  };
-  const Floats peak = hn::MaxOfLanes(floats, mask.values == nullptr ? greatest(plain)
-                                             : mask.fills           ? greatest(filled)
-                                                                    : greatest(added));
+HWY_INLINE Floats peak_of(const float* x, std::int64_t length) {
+  return hn::MaxOfLanes(floats, fold(
+                                    length, splat(-std::numeric_limits<double>::infinity()),
+                                    [&](auto part) HWY_ATTR { return part.load(x); },
+                                    [](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); }));
+}
+
+float exponentiate_row(const float* x, float* y, std::int64_t length) {
+  const Floats peak = peak_of(x, length);
   return sum_of(length, [&](auto part) HWY_ATTR {
-    const Floats power = exp2_of_negative((part.load(y) - peak) * splat(std::numbers::log2e));
+    const Floats power = exp2_of_negative((part.load(x) - peak) * splat(std::numbers::log2e));
     part.store(power, y);
     return power;
   });
@@ -108,11 +95,7 @@ void scale_row(float* row, std::int64_t length, float factor) {
 }
 
 void log_softmax_row(const float* x, float* y, std::int64_t length) {
-  const Floats peak =
-      hn::MaxOfLanes(floats, fold(
-                                 length, splat(-std::numeric_limits<double>::infinity()),
-                                 [&](auto part) HWY_ATTR { return part.load(x); },
-                                 [](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); }));
+  const Floats peak = peak_of(x, length);
   // The peaks give 1 each. They are counted apart, so that powers far below 1 are not rounded away.
   Floats peaks = hn::Zero(floats);
   const float others = sum_of(length, [&](auto part) HWY_ATTR {
@@ -187,14 +170,6 @@ void standardise_row_evenly(const float* x, float* y, std::int64_t length, Stand
   });
 }
 
-void dot_with_rows(const float* vector, const Lines& lines, float* products) {
-  for (std::int64_t index = 0; index < lines.count; ++index) {
-    const float* const line = lines.first + index * lines.stride;
-    products[index] = sum_of(
-        lines.length, [&](auto part) HWY_ATTR { return part.load(vector) * part.load(line); });
-  }
-}
-
 void peaks_of_rows(const Lines& lines, float* peaks) {
   // As integers, magnitudes are in the same order, and NaN lies beyond infinity.
   const hn::RebindToSigned<FloatTag> bits;
@@ -240,13 +215,12 @@ HWY_EXPORT(log_softmax_columns);
 HWY_EXPORT(find_standard);
 HWY_EXPORT(standardise_row);
 HWY_EXPORT(standardise_row_evenly);
-HWY_EXPORT(dot_with_rows);
 HWY_EXPORT(peaks_of_rows);
 HWY_EXPORT(sum_row);
 HWY_EXPORT(sum_of_rows);
 
-float exponentiate(const float* x, float* y, std::int64_t length, float scale, ScoreMask mask) {
-  return HWY_DYNAMIC_DISPATCH(exponentiate_row)(x, y, length, scale, mask);
+float exponentiate(const float* x, float* y, std::int64_t length) {
+  return HWY_DYNAMIC_DISPATCH(exponentiate_row)(x, y, length);
 }
 
 void scale(float* row, std::int64_t length, float factor) {
@@ -273,10 +247,6 @@ void standardise(const float* x, float* y, std::int64_t length, Standard standar
 void standardise_evenly(const float* x, float* y, std::int64_t length, Standard standard,
                         float bias) {
   HWY_DYNAMIC_DISPATCH(standardise_row_evenly)(x, y, length, standard, bias);
-}
-
-void dot_each(const float* vector, const Lines& lines, float* products) {
-  HWY_DYNAMIC_DISPATCH(dot_with_rows)(vector, lines, products);
 }
 
 float sum(const float* row, std::int64_t length) {

@@ -9,14 +9,8 @@ namespace troupe::kernels::cpu::simd {
 
 float sum(const float* row, std::int64_t length);
 
-struct ScoreMask {
-  /// May be null.
-  const float* values = nullptr;
-  /// Whether each that is not 0 takes the place of its score, rather than being added.
-  bool fills = false;
-};
-/// `y = softmax(scale * x + mask)`, but for a division by the sum that it returns.
-float exponentiate(const float* x, float* y, std::int64_t length, float scale, ScoreMask mask);
+/// `y = softmax(x)`, but for a division by the sum that it returns.
+float exponentiate(const float* x, float* y, std::int64_t length);
 void scale(float* row, std::int64_t length, float factor);
 void log_softmax(const float* x, float* y, std::int64_t length);
 
@@ -41,8 +35,6 @@ struct Lines {
   std::int64_t count;
   std::int64_t length;
 };
-/// Gives a number for each line.
-void dot_each(const float* vector, const Lines& lines, float* products);
 /// Gives each line's largest magnitude, where NaN counts as infinity.
 void find_peaks(const Lines& lines, float* peaks);
 /// Across the lines, for each position in them. The result is laid out as they are.

@@ -25,6 +25,18 @@ inline constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(floats));
 
 HWY_INLINE Floats splat(double value) { return hn::Set(FloatTag(), static_cast<float>(value)); }
 
+/// From float16 or bfloat16.
+template <class Halves>
+HWY_INLINE Floats widened(Halves halves) {
+  const Floats wide = hn::PromoteTo(floats, halves);
+  if constexpr (lanes <= 4 && hwy::IsSame<hn::TFromV<Halves>, hwy::float16_t>()) {
+    // Where the CPU cannot convert, Highway takes infinity and NaN for numbers from 2^16 up.
+    const Floats special = hn::Or(wide, hn::Inf(floats));
+    return hn::IfThenElse(hn::Abs(wide) >= splat(0x1p16), special, wide);
+  }
+  return wide;
+}
+
 /// NaN comes through.
 HWY_INLINE Floats clipped(Floats x, Floats least, Floats most) {
 #if HWY_ARCH_X86

@@ -15,23 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// Every band passes over a block of weights while that stays in the second-level cache, beside the
-/// next block. A block is several shallow panels, or a slab of a deep one.
-constexpr std::int64_t block_floats = 16 << 10;
-constexpr std::int64_t deepest_slab = 2 * block_floats / panel;
-
-/// Cuts rows into bands whose heights differ by one at most, so that none is too thin to be fast.
-struct Bands {
-  explicit Bands(std::int64_t rows)
-      : count((rows + band - 1) / band), lower(rows / count), taller(rows % count) {}
-
-  std::int64_t height(std::int64_t index) const { return index < taller ? lower + 1 : lower; }
-
-  std::int64_t count;
-  std::int64_t lower;
-  std::int64_t taller;
-};
-
 /// Computes a band, with `Kernel::run<rows, vectors>(piece, column, end)`.
 template <class Kernel>
 void run_band(const Piece& piece, std::int64_t rows, std::int64_t columns) {
@@ -99,11 +82,18 @@ struct Multiply {
 /// at once. Returns how many columns that covered.
 std::int64_t multiply_few_rows(const Rows& rows, const float* panels, std::int64_t columns,
                                const Finish& finish) {
-  const Piece piece{rows, panels, rows.segments * rows.segment_length, 0, finish};
+  const std::int64_t depth = rows.segments * rows.segment_length;
   const auto run = [&]<int height, int vectors>() {
     const std::int64_t end = columns / (vectors * lanes) * (vectors * lanes);
-    (rows.is_paired ? Multiply<true>::run<height, vectors>
-                    : Multiply<false>::run<height, vectors>)(piece, 0, end);
+    const auto multiply = rows.is_paired ? Multiply<true>::run<height, vectors>
+                                         : Multiply<false>::run<height, vectors>;
+    // The weights are read in the order in which they lie.
+    const std::int64_t step = depth <= deepest_slab ? end : vectors * lanes;
+    for (std::int64_t left = 0; left < end; left += step) {
+      for_each_slab(rows, finish, [&](const Rows& slab, std::int64_t top, const Finish& sums) {
+        multiply({slab, panels + top * panel, depth, 0, sums}, left, left + step);
+      });
+    }
     return end;
   };
   switch (rows.count) {
@@ -114,30 +104,16 @@ std::int64_t multiply_few_rows(const Rows& rows, const float* panels, std::int64
   }
 }
 
-/// What `rows` has from `top` on, as far as a slab reaches: whole segments, or a part of one.
-Rows slab_of(Rows rows, std::int64_t top) {
-  const auto [segment, offset] = std::div(top, rows.segment_length);
-  rows.starts += segment * rows.count;
-  rows.segments =
-      std::clamp<std::int64_t>(deepest_slab / rows.segment_length, 1, rows.segments - segment);
-  rows.segment_length = std::min(rows.segment_length - offset, deepest_slab);
-  rows.offset += offset;
-  return rows;
-}
-
 /// A block of columns, slab by slab.
-void multiply_slabs(const Rows& rows, const float* panels, std::int64_t columns, Finish sums) {
+void multiply_slabs(const Rows& rows, const float* panels, std::int64_t columns,
+                    const Finish& finish) {
   const std::int64_t depth = rows.segments * rows.segment_length;
   const std::int64_t width = (columns + panel - 1) / panel * panel;
-  for (std::int64_t top = 0, bottom = 0; top < depth; top = bottom) {
-    const Rows slab = slab_of(rows, top);
-    bottom += slab.segments * slab.segment_length;
-    Piece piece{slab, panels + top * panel, depth, (bottom - top) * width, sums};
-    piece.finish.clips &= bottom == depth;
-    multiply_block(piece, columns);
-    sums.bias = nullptr;
-    sums.residual = sums.y;
-  }
+  for_each_slab(rows, finish, [&](const Rows& slab, std::int64_t top, const Finish& sums) {
+    multiply_block(
+        {slab, panels + top * panel, depth, slab.segments * slab.segment_length * width, sums},
+        columns);
+  });
 }
 
 void multiply_by_panels(const Rows& rows, const float* panels, std::int64_t columns,

@@ -17,6 +17,8 @@ std::int64_t panel_width();
 inline constexpr std::int64_t widest_panel = 64;
 /// Rows are computed this many at a time.
 inline constexpr std::int64_t band = 6;
+/// The most floats of one panel that are multiplied in one pass.
+inline constexpr std::int64_t slab_floats = 32 << 10;
 
 struct Rows {
   /// As [segment, row].
@@ -36,10 +38,22 @@ struct Finish {
   /// The same, for the sums from this row and column on.
   Finish from(std::int64_t row, std::int64_t column) const {
     Finish rest = *this;
-    rest.y += row * stride + column;
     if (bias != nullptr) rest.bias += column;
+    if (ys != nullptr) {
+      rest.ys += row;
+      if (residuals != nullptr) rest.residuals += row;
+      rest.left += column;
+      return rest;
+    }
+    rest.y += row * stride + column;
     if (residual != nullptr) rest.residual += row * stride + column;
     return rest;
+  }
+
+  float* y_of(std::int64_t row) const { return ys != nullptr ? ys[row] + left : y + row * stride; }
+  bool has_residual() const { return residual != nullptr || residuals != nullptr; }
+  const float* residual_of(std::int64_t row) const {
+    return residuals != nullptr ? residuals[row] + left : residual + row * stride;
   }
 
   float* y = nullptr;
@@ -54,6 +68,11 @@ struct Finish {
   /// May be null.
   RowFunction function = nullptr;
   RowParameters parameters{};
+  /// For rows that lie anywhere, these take the place of `y`, `residual` and `stride`. Each row
+  /// then starts `left` floats after its pointer. Only products with panels take them.
+  float* const* ys = nullptr;
+  const float* const* residuals = nullptr;
+  std::int64_t left = 0;
 };
 
 /// Packs a matrix whose rows are contiguous. What the last panel has beyond it stays as it is.
@@ -64,7 +83,7 @@ void copy_to_panels(const float* matrix, std::int64_t row_stride, std::int64_t d
 void pair_up(const float* x, std::int64_t count, float* pairs);
 
 /// `rows @ matrix`, for a matrix that lies as [panel, depth, column], aligned and filled up with
-/// zeros.
+/// zeros. Each sum is taken in one order, whichever other rows and columns are in the call.
 void multiply_panels(const Rows& rows, const float* panels, std::int64_t columns,
                      const Finish& finish);
 

@@ -10,6 +10,9 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "kernels/simd/math-inl.hpp"
@@ -39,6 +42,8 @@ class Tile {
       visit(sums_[index], index / vectors, index % vectors);
   }
 
+  HWY_INLINE Floats& at(int row, int vector) { return sums_[row * vectors + vector]; }
+
   HWY_INLINE void clear() {
     each([](Floats& sum, int /*row*/, int /*vector*/) HWY_ATTR { sum = hn::Zero(floats); });
   }
@@ -50,25 +55,34 @@ class Tile {
   }
 
  private:
+  template <class Visit>
+  static HWY_INLINE void each_row(const Visit& visit) {
+    HWY_UNROLL(8)
+    for (int row = 0; row < rows; ++row) visit(row);
+  }
+
   template <bool is_short>
   HWY_INLINE void store(const Finish& finish, std::int64_t column, std::size_t last) {
-    const auto add = [&](const float* terms, std::int64_t stride) HWY_ATTR {
-      each([&](Floats& sum, int row, int vector) HWY_ATTR {
-        sum +=
-            load_part<is_short>(terms + row * stride + vector * lanes, vector == vectors - 1, last);
-      });
+    const auto add = [&](const float* terms, int row) HWY_ATTR {
+      HWY_UNROLL(8)
+      for (int vector = 0; vector < vectors; ++vector) {
+        sums_[row * vectors + vector] +=
+            load_part<is_short>(terms + column + vector * lanes, vector == vectors - 1, last);
+      }
     };
-    if (finish.bias != nullptr) add(finish.bias + column, 0);
-    if (finish.residual != nullptr) add(finish.residual + column, finish.stride);
+    if (finish.bias != nullptr) each_row([&](int row) HWY_ATTR { add(finish.bias, row); });
+    if (finish.has_residual())
+      each_row([&](int row) HWY_ATTR { add(finish.residual_of(row), row); });
     if (finish.clips) {
       const Floats least = hn::Set(floats, finish.least);
       const Floats most = hn::Set(floats, finish.most);
       each([&](Floats& sum, int /*row*/, int /*vector*/)
                HWY_ATTR { sum = clipped(sum, least, most); });
     }
-    float* const y = finish.y + column;
-    each([&, stride = finish.stride](Floats& sum, int row, int vector) HWY_ATTR {
-      float* const to = y + row * stride + vector * lanes;
+    std::array<float*, rows> ys;
+    each_row([&](int row) { ys[row] = finish.y_of(row) + column; });
+    each([&](Floats& sum, int row, int vector) HWY_ATTR {
+      float* const to = ys[row] + vector * lanes;
       if (is_short && vector == vectors - 1) return hn::StoreN(sum, floats, to, last);
       hn::StoreU(sum, floats, to);
     });
@@ -81,10 +95,53 @@ class Tile {
 /// Applies the function of `finish` to what has been stored.
 inline void apply_function(const Finish& finish, std::int64_t rows, std::int64_t columns) {
   if (finish.function == nullptr) return;
-  if (columns == finish.stride) columns *= std::exchange(rows, 1);
-  for (float* y = finish.y; rows-- > 0; y += finish.stride)
+  if (finish.ys == nullptr && columns == finish.stride) columns *= std::exchange(rows, 1);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    float* const y = finish.y_of(row);
     finish.function({y, {y}, {}, columns, finish.parameters});
+  }
 }
+
+/// Every band passes over a block of weights while that stays in the second-level cache, beside the
+/// next block. A block is several shallow panels, or a slab of a deep one.
+inline constexpr std::int64_t block_floats = slab_floats / 2;
+inline constexpr std::int64_t deepest_slab = slab_floats / panel;
+
+/// Calls `visit(slab, top, finish)` for each slab of the depth: whole segments, or a part of one.
+/// Each sums from zero and adds what came before, so the cuts fix the order of summation.
+template <class Visit>
+void for_each_slab(const Rows& rows, Finish sums, const Visit& visit) {
+  const std::int64_t depth = rows.segments * rows.segment_length;
+  if (depth <= deepest_slab) return visit(rows, 0, sums);
+  const bool clips = sums.clips;
+  for (std::int64_t top = 0, bottom = 0; top < depth; top = bottom) {
+    const auto [segment, offset] = std::div(top, rows.segment_length);
+    Rows slab = rows;
+    slab.starts += segment * rows.count;
+    slab.segments =
+        std::clamp<std::int64_t>(deepest_slab / rows.segment_length, 1, rows.segments - segment);
+    slab.segment_length = std::min(rows.segment_length - offset, deepest_slab);
+    slab.offset += offset;
+    bottom += slab.segments * slab.segment_length;
+    sums.clips = clips && bottom == depth;
+    visit(slab, top, sums);
+    sums.bias = nullptr;
+    sums.residual = sums.y;
+    sums.residuals = sums.ys;
+  }
+}
+
+/// Cuts rows into bands whose heights differ by one at most, so that none is too thin to be fast.
+struct Bands {
+  explicit Bands(std::int64_t rows, std::int64_t tallest = band)
+      : count((rows + tallest - 1) / tallest), lower(rows / count), taller(rows % count) {}
+
+  std::int64_t height(std::int64_t index) const { return index < taller ? lower + 1 : lower; }
+
+  std::int64_t count;
+  std::int64_t lower;
+  std::int64_t taller;
+};
 
 /// Some rows and the weights that they meet.
 struct Piece {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -10,12 +11,14 @@
 namespace troupe {
 
 class BufferPool;
+class Tensor;
 
 /// A counted block of memory that tensors point into. Subclasses know how to give it back.
 class Buffer {
  public:
-  /// Whether Troupe may write to the memory, or only borrows it from the application.
-  enum class Ownership : bool { borrowed, owned };
+  /// Whether Troupe may write to the memory, or only borrows it from the application. Only the code
+  /// in "kernels/cache.hpp" writes to a `cache`.
+  enum class Ownership : std::uint8_t { borrowed, owned, cache };
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -25,6 +28,10 @@ class Buffer {
   std::size_t size() const { return size_; }
   Device device() const { return device_; }
   bool is_owned() const { return ownership_ == Ownership::owned; }
+  bool is_cache() const { return ownership_ == Ownership::cache; }
+
+  /// The elements of a strided view of it in row-major order, if it keeps those, or else null.
+  virtual const std::byte* in_order(const Tensor& /*view*/) const { return nullptr; }
 
  protected:
   Buffer(std::byte* data, std::size_t size, Ownership ownership, Device device = {})

@@ -103,8 +103,10 @@ const void* Tensor::address() const { return checked(body_).data; }
 const void* Tensor::readable(DType dtype) const {
   require_dtype(*this, dtype);
   if (!is_on_host(*this)) require_on_host(*this);
-  require(body_->contiguous, "the tensor's elements are strided; read its contiguous() instead");
-  return body_->data;
+  if (body_->contiguous) return body_->data;
+  const std::byte* const copy = body_->buffer->in_order(*this);
+  require(copy != nullptr, "the tensor's elements are strided; read its contiguous() instead");
+  return copy;
 }
 
 void* Tensor::writable(DType dtype) {

@@ -80,12 +80,6 @@ T next_message(const caf::scoped_actor& self) {
   return result;
 }
 
-inline bool eventually(const std::function<bool()>& condition) {
-  const auto limit = std::chrono::steady_clock::now() + patience;
-  while (!condition() && std::chrono::steady_clock::now() < limit) std::this_thread::sleep_for(1ms);
-  return condition();
-}
-
 /// Takes away the monitors that `observer` has on `observed`, and counts them.
 template <class Handle>
 std::size_t take_monitors(const Handle& observer, const caf::scoped_actor& observed) {

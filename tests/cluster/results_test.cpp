@@ -287,4 +287,38 @@ TEST_CASE("A trace has a process for each worker, on one clock", "[cluster]") {
         60e6);
 }
 
+TEST_CASE("Workers get small weights as they are, and shrink the others if asked", "[cluster]") {
+  const Workers workers(1);
+  constexpr std::int64_t side = 256;
+  const Inputs inputs{{"x", random({2, side})}};
+  const auto product = [&](const Tensor& weights) {
+    Graph graph;
+    const Symbol x = graph.input("x", DType::float32, {dynamic, side});
+    graph.output("y", graph.add(ops::MatMul{}, x,
+                                graph.add(ops::Cast{DType::float32}, graph.constant(weights))));
+    return graph;
+  };
+  const Model halves = runtime().compile(product(random({side, side}).cast(DType::float16)),
+                                         {.workers = workers.addresses()});
+  check_matches_local(halves, inputs);
+  CHECK(halves.placement().front().weight_bytes == 2 * side * side);
+
+  const Graph floats = product(random({side, side}));
+  CHECK(runtime()
+            .compile(floats, {.workers = workers.addresses(), .weights = WeightFormat::int4})
+            .run(inputs)["y"] ==
+        runtime().compile(floats, {.weights = WeightFormat::int4}).run(inputs)["y"]);
+
+  const std::filesystem::path stored =
+      std::filesystem::path(TROUPE_SOURCE_DIR) / "tests/decoders/stored";
+  const Model decoder =
+      runtime().load(stored / "genai_int4.onnx", {.workers = workers.addresses()});
+  CHECK(decoder.placement().front().weight_bytes < file_size(stored / "genai_int4.onnx"));
+  const NamedValues steps = read_tensors(stored / "genai_int4.npz");
+  Inputs prompt;
+  for (const Port& port : decoder.inputs())
+    prompt.add(port.name, steps[(port.name.starts_with("past") ? "empty/" : "0/") + port.name]);
+  check_matches_local(decoder, prompt);
+}
+
 }  // namespace troupe::test

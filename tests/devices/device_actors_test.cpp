@@ -49,12 +49,6 @@ bool overlap(const std::set<int>& some, const std::set<int>& others) {
   return std::ranges::any_of(some, [&](int each) { return others.contains(each); });
 }
 
-bool comes_true(const std::function<bool()>& condition) {
-  const auto limit = std::chrono::steady_clock::now() + 60s;
-  while (!condition() && std::chrono::steady_clock::now() < limit) std::this_thread::sleep_for(1ms);
-  return condition();
-}
-
 Event ended() {
   const Event event;
   event.finish();
@@ -77,14 +71,14 @@ TEST_CASE("A device actor's exit ends its models' requests and then its threads"
 
   const auto device = RuntimeAccess::core(runtime)->device(second_cpu);
   actors::stop_device(*device);
-  REQUIRE(comes_true([&] { return device->gate.is_closed(); }));
+  REQUIRE(eventually([&] { return device->gate.is_closed(); }));
   CHECK_FAILS(y_for(model, floats({1})), shut_down, "");
   CHECK_FAILS(runtime.compile(graph_of(ops::Neg{}), {.device = second_cpu}), shut_down, "");
   CHECK(std::ranges::all_of(seen.threads, is_alive));
 
   gate.finish();
   CHECK_FAILS(running.wait(), shut_down, "");
-  CHECK(comes_true([&] { return std::ranges::none_of(seen.threads, is_alive); }));
+  CHECK(eventually([&] { return std::ranges::none_of(seen.threads, is_alive); }));
   CHECK(y_for(runtime.compile(graph_of(ops::Neg{})), floats({1})) == floats({-1}));
 }
 

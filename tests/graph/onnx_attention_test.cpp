@@ -118,8 +118,7 @@ TEST_CASE("Attention shares a head among neighbours, and is fused", "[onnx]") {
                     {"v", floats({1, 1, 2}, {5, 7})},
                     {"m", blank({1, 1})}};
   CHECK(attended(node, feeds) == floats({1, 1, 4}, {5, 5, 7, 7}));
-  CHECK(std::ranges::count(actor_ops(attention_model(node, feeds, 24, true)), "FusedAttention") ==
-        1);
+  CHECK(std::ranges::count(actor_ops(attention_model(node, feeds, 24, true)), "Attention") == 1);
 }
 
 // The pictures are what ONNX Runtime 1.32 gives.

@@ -74,6 +74,8 @@ class Draft:
     inputs: list[Value] = field(default_factory=list)
     # The float tensors that later steps may read.
     values: list[Value] = field(default_factory=list)
+    # Those of them that the graph should give, as it would a cache.
+    wanted: list[Value] = field(default_factory=list)
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: list[TensorProto] = field(default_factory=list)
 

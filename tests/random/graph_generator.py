@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+import graph_decoders
 import graph_halves
 import graph_patterns as patterns
 import graph_quantized
@@ -108,6 +109,12 @@ STEPS: dict[Step, float] = {
     patterns.light_convs: 1.5,
     patterns.wide_conv: 1.5,
     patterns.root_mean_square: 0.5,
+    graph_decoders.rms_norm: 1,
+    graph_decoders.rotary: 1.5,
+    graph_decoders.small_layer: 2.5,
+    graph_decoders.gated_unit: 1,
+    graph_decoders.last_logits: 1,
+    graph_decoders.cached_attention: 3,
     graph_quantized.between_quantizers: 2.5,
     graph_quantized.in_operator_form: 1,
     branch: 1,
@@ -187,5 +194,6 @@ def random_model(source: random.Random) -> RandomModel:
             continue
         # A value that a fusion would swallow may be an output as well.
         computed = [each for each in g.values if each not in g.inputs]
+        ends += [each for each in g.wanted if each in computed]
         outputs = dict.fromkeys([x, *ends, *source.choices(computed, k=g.one_of(0, 0, 1, 2))])
         return finished(g, list(outputs))

@@ -34,6 +34,13 @@ Symbol by_a_detour(Graph& graph, Symbol value) {
   return graph.add(ops::Gather{}, graph.add(ops::Custom{"stress.Fragile"}, many), number(graph, 7));
 }
 
+/// The same value, by way of a product that frames can share. It is small enough to be exact.
+Symbol through_a_product(Graph& graph, Symbol value) {
+  const Symbol row = graph.add(ops::Cast{DType::float32}, value) * graph.constant(floats({1, 1}));
+  const Symbol sums = graph.add(ops::MatMul{}, row, graph.constant(floats({2, 2}, {1, 3, 1, -2})));
+  return graph.add(ops::Cast{DType::int64}, graph.add(ops::Gather{}, sums, number(graph, 1)));
+}
+
 /// One request, and what may excuse its failing.
 struct Errand {
   Pending pending;
@@ -61,7 +68,10 @@ class Schedule {
                   {[&](Symbol value) {
                      graph.callback([](const std::vector<Value>& /*values*/) {}, {value});
                    },
-                   [&](Symbol value) { return draw(2) == 0 ? by_a_detour(graph, value) : value; }});
+                   [&](Symbol value) {
+                     if (draw(3) == 0) value = through_a_product(graph, value);
+                     return draw(2) == 0 ? by_a_detour(graph, value) : value;
+                   }});
     CompileOptions options{.optimize = draw(3) != 0,
                            .loop_window = 1 + static_cast<int>(draw(4)),
                            .sample_timeout = {}};
@@ -75,7 +85,7 @@ class Schedule {
     stream_ = std::make_unique<Stream>(model_->stream({.max_in_flight = 1 + draw(4)}));
   }
 
-  void play(Tally& tally) {
+  void play(Tally& tally, std::uint64_t& shared_products) {
     for (unsigned move = 50 + draw(600); move > 0; --move) make_a_move();
     if (draw(8) == 0) {
       shuts_down_ = true;
@@ -85,6 +95,7 @@ class Schedule {
       check_that_it_still_works();
     }
     check_endings(tally);
+    shared_products += stepped_.core->cpu().shared.products;
     errands_.clear();
     stream_.reset();
     model_.reset();
@@ -227,11 +238,14 @@ TEST_CASE("In any order and with any faults, a request ends once, rightly or wit
   const unsigned first = chosen != nullptr ? std::stoul(chosen) : 0;
   const unsigned count = chosen != nullptr ? 1 : sized(400, 10'000);
   Tally tally;
+  std::uint64_t shared_products = 0;
   for (unsigned seed = first; seed < first + count; ++seed) {
     // Catch2 shows this for a crash too.
     INFO("To replay: TROUPE_SEED=" << seed << " troupe_stress '[schedules]'");
-    Schedule(seed).play(tally);
+    Schedule(seed).play(tally, shared_products);
   }
+  if (chosen == nullptr) CHECK(shared_products > count);
+  fmt::println("shared: {} products", shared_products);
   for (const auto& [ending, times] : tally) fmt::println("{}: {} requests", ending, times);
 }
 

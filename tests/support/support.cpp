@@ -5,9 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <catch2/interfaces/catch_interfaces_capture.hpp>
 #include <cmath>
 #include <random>
 
+#include <thread>
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/dtypes.hpp"
 
@@ -24,10 +26,23 @@ Tensor integers(std::initializer_list<std::int64_t> values) {
 
 Tensor random(const Shape& shape) {
   static std::mt19937 generator;  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  // A test gets the same numbers whichever ran before it.
+  static std::string test;
+  if (const std::string now = Catch::getResultCapture().getCurrentTestName(); now != test) {
+    test = now;
+    generator.seed();  // NOLINT(bugprone-random-generator-seed)
+  }
   Tensor tensor = Tensor::uninitialized(DType::float32, shape);
   for (float& value : tensor.edit<float>())
     value = std::uniform_real_distribution<float>(-1, 1)(generator);
   return tensor;
+}
+
+bool eventually(const std::function<bool()>& condition) {
+  using namespace std::chrono_literals;
+  const auto limit = std::chrono::steady_clock::now() + 60s;
+  while (!condition() && std::chrono::steady_clock::now() < limit) std::this_thread::sleep_for(1ms);
+  return condition();
 }
 
 const Runtime& runtime() {
@@ -103,7 +118,7 @@ std::string Is::describe() const {
   return "has code " + std::to_string(static_cast<int>(code_)) + " and contains: " + text_;
 }
 
-Finished troupe_command(const Strings& arguments) {
+Finished troupe_command(const Strings& arguments, std::string_view input) {
   Strings words{std::filesystem::read_symlink("/proc/self/exe").replace_filename("troupe")};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char*> argv(words.size() + 1);
@@ -112,6 +127,8 @@ Finished troupe_command(const Strings& arguments) {
   const Scratch folder;
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, folder.write("in", input).c_str(),
+                                   O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, (folder / "out").c_str(),
                                    O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO, (folder / "err").c_str(),

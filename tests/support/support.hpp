@@ -4,6 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers.hpp>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ Tensor floats(std::initializer_list<float> values);
 Tensor integers(std::initializer_list<std::int64_t> values);
 /// Uniform from -1 to 1. Each call continues one seeded series.
 Tensor random(const Shape& shape);
+
+/// Whether `condition` comes true within a minute.
+bool eventually(const std::function<bool()>& condition);
 
 /// A runtime with three threads that tests share.
 const Runtime& runtime();
@@ -93,6 +97,6 @@ struct Finished {
   std::string err;
 };
 /// Runs the `troupe` command.
-Finished troupe_command(const Strings& arguments);
+Finished troupe_command(const Strings& arguments, std::string_view input = "");
 
 }  // namespace troupe::test

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "graph/ir/attention_ops.hpp"
 #include "graph/ir/gradient_ops.hpp"
 #include "graph/ir/op_registry.hpp"
 #include "tests/training/harness.hpp"
@@ -306,12 +307,38 @@ void check_recorded(const GradientCase& each) {
   }
 }
 
+GradientCases attention_cases() {
+  const auto int32 = [](const Tensor& values) { return values.cast(DType::int32); };
+  return {{ops::TensorScatter{1}, {random({2, 3, 2}), random({2, 1, 2}), integers({2, 0})}},
+          {ops::Rotary{true}, {random({2, 5}), random({2, 2}), random({2, 2})}},
+          {ops::Rotary{.split = 2}, {random({2, 4}), random({4}), random({4})}},
+          {ops::Attention{.scales_by_depth = true, .softcap = 2, .right = 0},
+           {random({1, 2, 2, 2}),
+            random({1, 1, 3, 2}),
+            random({1, 1, 3, 2}),
+            random({3}),
+            integers({1}),
+            {},
+            random({2})}},
+          {ops::GroupQueryAttention{.num_heads = 2, .kv_num_heads = 1, .do_rotary = true},
+           {random({1, 1, 8}),
+            {},
+            {},
+            random({1, 1, 2, 2}),
+            random({1, 1, 2, 2}),
+            int32(integers({2})),
+            int32(integers({3})),
+            random({3, 1}),
+            random({3, 1})},
+           3}};
+}
+
 const std::map<std::string, GradientCases>& families() {
   static const std::map<std::string, GradientCases> all{
       {"elementwise", elementwise_cases()}, {"shaping", shaping_cases()},
       {"reduction", reduction_cases()},     {"product", product_cases()},
       {"window", window_cases()},           {"normalization", normalization_cases()},
-      {"recurrent", recurrent_cases()}};
+      {"recurrent", recurrent_cases()},     {"attention", attention_cases()}};
   return all;
 }
 

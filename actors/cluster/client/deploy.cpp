@@ -146,7 +146,7 @@ Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOp
   // Before the graph is cut, so that no result depends on where.
   if (options.device.kind == Device::Kind::cpu) ir::widen_halves(lowered);
   // Which kernels suit a quantised model depends on each worker's CPU.
-  if (options.optimize && !ir::has_deferred_nodes(lowered)) {
+  if (options.optimize && !ir::has_quantized_nodes(lowered)) {
     optimize_on(*runtime, lowered, ir::Hoisting::off);
   }
   ir::Costs costs;

@@ -47,6 +47,7 @@ void Replica::load_shard(Placed& shard) {
                       .precision = cluster.options.precision,
                       .optimize = cluster.workers_optimize(),
                       .loop_window = cluster.options.loop_window,
+                      .weight_format = cluster.options.weights,
                       .graph = std::move(shard.graph),
                       .senders = static_cast<std::uint32_t>(1 + shard.layout.sources.size()),
                       .results = shard.layout.results};

@@ -11,6 +11,7 @@
 namespace troupe {
 
 constexpr Precision last_of(Precision /*any*/) { return Precision::f16; }
+constexpr WeightFormat last_of(WeightFormat /*any*/) { return WeightFormat::int4; }
 constexpr Activity::Kind last_of(Activity::Kind /*any*/) { return Activity::Kind::kernel; }
 
 }  // namespace troupe
@@ -77,6 +78,7 @@ struct Load {
   Precision precision{};
   bool optimize = false;
   int loop_window = 0;
+  WeightFormat weight_format{};
   wire::Parcel graph{};
   std::vector<WeightLabel> weights{};
   /// How many `Feed`s each call brings: one from the client, and one from each shard that forwards.
@@ -87,8 +89,8 @@ struct Load {
 
   static auto fields(auto& self) {
     return std::tie(self.shard, self.device, self.precision, self.optimize, self.loop_window,
-                    self.graph, self.weights, self.senders, self.results, self.forwards,
-                    self.membership);
+                    self.weight_format, self.graph, self.weights, self.senders, self.results,
+                    self.forwards, self.membership);
   }
 };
 
@@ -214,12 +216,13 @@ struct Span {
   bool left_its_thread = false;
   std::optional<int> stream;
   std::uint64_t output_bytes = 0;
+  std::int64_t shared_rows = 0;
   std::optional<Error> error;
 
   static auto fields(auto& self) {
     return std::tie(self.kind, self.id, self.name, self.op, self.path, self.device, self.thread,
                     self.ready, self.started, self.stopped, self.left_its_thread, self.stream,
-                    self.output_bytes, self.error);
+                    self.output_bytes, self.shared_rows, self.error);
   }
 };
 

@@ -37,7 +37,8 @@ std::uint64_t replay_shard(const ShardTimeline& shard, const Activity& caller,
                       .left_its_thread = span.left_its_thread,
                       .stream = span.stream,
                       .output_bytes = span.output_bytes,
-                      .error = span.error ? &*span.error : nullptr};
+                      .error = span.error ? &*span.error : nullptr,
+                      .shared_rows = span.shared_rows};
     inspection.recount(activity);
     ids[span.id] = activity.id;
     if (is_whole) whole = activity.id;
@@ -58,7 +59,7 @@ void TimelineObserver::stop(const Activity& activity) {
       {activity.kind, activity.id, std::string(activity.name), std::string(activity.op),
        std::string(activity.path), activity.device, activity.thread, ticks_of(activity.ready),
        ticks_of(activity.started), ticks_of(activity.stopped), activity.left_its_thread,
-       activity.stream, activity.output_bytes,
+       activity.stream, activity.output_bytes, activity.shared_rows,
        activity.error != nullptr ? std::optional(*activity.error) : std::nullopt});
 }
 

@@ -16,6 +16,7 @@ ShardLoader::ShardLoader(protocol::Load& load, WeightCache& cache)
       labels_(std::move(load.weights)),
       options_{load.device, load.precision, load.optimize, load.loop_window,
                load.membership.has_value()} {
+  options_.weights = load.weight_format;
   for (std::uint32_t number = 0; number < labels_.size(); ++number) {
     const Digest& digest = labels_[number].digest;
     if (const Tensor* const known = cache.find(digest)) {

@@ -7,6 +7,7 @@
 #include "graph/batching/item_scales.hpp"
 #include "graph/batching/item_tracer.hpp"
 #include "graph/builder/builder.hpp"
+#include "graph/passes/passes.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/tensor_body.hpp"
 #include "support/fail.hpp"
@@ -28,6 +29,13 @@ Container& with_room(Container& remembered) {
 
 const ir::Graph& graph_in(const Model& model) {
   return GraphAccess::ir(RuntimeAccess::loaded(model)->written);
+}
+
+/// The tracer knows the operators that composite ones are made of.
+std::shared_ptr<const ir::Graph> spelt_out(const Model& model) {
+  auto graph = std::make_shared<ir::Graph>(graph_in(model).copy());
+  ir::expand_composites(*graph);
+  return graph;
 }
 
 Model model_for_batches(const std::string& stage, const Model& model, const Batcher& batcher) try {
@@ -87,6 +95,7 @@ BatchGuard::BatchGuard(std::string stage, const Model& model, const Batcher& bat
       batcher_(batcher),
       constants_(std::move(constants)),
       batch_model_(model_for_batches(stage_, model, batcher)),
+      traced_(spelt_out(batch_model_)),
       has_real_outputs_(std::ranges::any_of(
           model.outputs(), [](const Port& port) { return is_floating(port.type.dtype); })) {
   if (!batcher.has_padding()) return;
@@ -146,7 +155,7 @@ BatchGuard::Verdict BatchGuard::judge(const std::vector<Type>& types, std::int64
     explain(singly, reason);
     return Verdict::refused;
   };
-  const ir::Graph& graph = graph_in(batch_model_);
+  const ir::Graph& graph = *traced_;
   ir::Pairings inputs;
   for (std::size_t index = 0; const ir::Terminal& input : graph.inputs) {
     const std::string& name = input.port.name;

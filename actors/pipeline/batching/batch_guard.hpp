@@ -6,6 +6,7 @@
 #include <set>
 
 #include "actors/pipeline/batching/batcher.hpp"
+#include "graph/ir/ir.hpp"
 
 namespace troupe::actors {
 
@@ -57,6 +58,7 @@ class BatchGuard {
   const Batcher& batcher_;
   const Inputs constants_;
   const Model batch_model_;
+  const std::shared_ptr<const ir::Graph> traced_;
   /// Whether agreement can be told from chance, as it cannot between classes or tokens.
   const bool has_real_outputs_;
   std::atomic<bool> pads_ = true;

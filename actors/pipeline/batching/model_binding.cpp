@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/model/loaded_model.hpp"
+#include "kernels/cache.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 
@@ -41,6 +42,11 @@ Tensor zero_state(const Port& port, const Batching& batching) {
          in_quotes(port.name), port.type);
   }
   return Tensor::zeros(port.type.dtype, *shape);
+}
+
+/// `cache` is the dtype in which the state is a cache, if it is one.
+Value as_state(const Value& value, std::optional<DType> cache) {
+  return cache ? kernels::start_cache(value.tensor().cast(*cache)) : value;
 }
 
 stages::Infer with_model(stages::Infer options, const Model& model) {
@@ -95,19 +101,23 @@ ModelBinding::ModelBinding(const std::string& stage, Model loaded, stages::Infer
 }
 
 void ModelBinding::add_feedback(const Feedback& feedback) {
-  const Loop loop{number_of(model.inputs(), "input", feedback.input),
-                  number_of(model.outputs(), "output", feedback.output)};
+  Loop loop{number_of(model.inputs(), "input", feedback.input),
+            number_of(model.outputs(), "output", feedback.output)};
   require(!options.constants.contains(feedback.input) &&
               std::ranges::count(loops_, loop.input, &Loop::input) == 0,
           "input {} is given twice", in_quotes(feedback.input));
   require_feeds(model.outputs()[loop.output], model.inputs()[loop.input]);
 
   const Port port{feedback.input, item_type(loop.input)};
-  Tensor initial = feedback.initial ? feedback.initial : zero_state(port, options.batching);
+  const Tensor initial = feedback.initial ? feedback.initial : zero_state(port, options.batching);
   check_value(port, initial);
+  if (!batcher_) {
+    loop.cache =
+        RuntimeAccess::loaded(model)->program.signature.cache_between(loop.output, loop.input);
+  }
   sources_.push_back({.input = loop.input, .state = loops_.size()});
   loops_.push_back(loop);
-  initial_state_.emplace_back(std::move(initial));
+  initial_state_.push_back(as_state(initial, loop.cache));
 }
 
 Type ModelBinding::item_type(std::size_t input) const {
@@ -122,7 +132,11 @@ bool ModelBinding::has_state() const {
 std::vector<Port> ModelBinding::gives(const KnownFields& taken) const {
   std::vector<Port> ports;
   for (std::size_t output = 0; output < output_fields_.size(); ++output) {
-    add_port(ports, {output_fields_[output], model.outputs()[output].type});
+    Type type = model.outputs()[output].type;
+    for (const Loop& loop : loops_) {
+      if (loop.output == output) type.dtype = loop.cache.value_or(type.dtype);
+    }
+    add_port(ports, {output_fields_[output], type});
   }
   for (const std::string& name : options.keep) {
     const Port* const known = taken ? find_port(*taken, name) : nullptr;
@@ -135,7 +149,9 @@ void ModelBinding::require_states_of(const ModelBinding& older) const {
   for (std::size_t state = 0; state < loops_.size(); ++state) {
     const Port& input = model.inputs()[loops_[state].input];
     require_feeds(older.model.outputs()[older.loops_[state].output], input);
-    check_value(input, older.initial_state_[state]);
+    Type first = Type::of(older.initial_state_[state]);
+    first.dtype = older.model.inputs()[older.loops_[state].input].type.dtype;
+    ir::check_argument(input, &first);
   }
 }
 
@@ -196,9 +212,25 @@ std::vector<std::vector<Value>> ModelBinding::split(const Outputs& outputs,
   return only;
 }
 
+std::vector<bool> ModelBinding::kept_caches() const {
+  std::vector<bool> kept;
+  for (const Loop& loop : loops_) {
+    // An output that is fed to two inputs is a cache for one at most.
+    if (!loop.cache || std::ranges::count(loops_, loop.output, &Loop::output) > 1) continue;
+    kept.resize(output_fields_.size());
+    kept[loop.output] = true;
+  }
+  return kept;
+}
+
 ModelBinding::Outcome ModelBinding::outcome_of(const Item& item, std::vector<Value> outputs) const {
   Outcome outcome;
-  for (const Loop& loop : loops_) outcome.state.push_back(outputs[loop.output]);
+  for (const Loop& loop : loops_)
+    outcome.state.push_back(as_state(outputs[loop.output], loop.cache));
+  for (std::size_t state = 0; state < loops_.size(); ++state) {
+    if (loops_[state].cache)
+      outputs[loops_[state].output] = kernels::lend_cache(outcome.state[state].tensor());
+  }
   for (std::size_t output = 0; output < outputs.size(); ++output) {
     outcome.item.add(output_fields_[output], std::move(outputs[output]));
   }

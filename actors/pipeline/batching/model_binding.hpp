@@ -45,6 +45,8 @@ class ModelBinding {
   /// Each item's outputs.
   std::vector<std::vector<Value>> split(const Outputs& outputs, std::span<const Arguments> items,
                                         const kernels::Context& context) const;
+  /// For each output, whether it is a cache that a request must leave as it is.
+  std::vector<bool> kept_caches() const;
   Outcome outcome_of(const Item& item, std::vector<Value> outputs) const;
 
   const Model model;
@@ -61,6 +63,8 @@ class ModelBinding {
   struct Loop {
     std::size_t input;
     std::size_t output;
+    /// Its dtype, if the state is a cache that grows in place.
+    std::optional<DType> cache{};
   };
 
   void add_feedback(const Feedback& feedback);

@@ -51,6 +51,24 @@ Terms scatter_into_cache(const Expansion& node) {
   return {emit(ops::ScatterElements{axis}, {cache, places.expanded(update.shape()), update})};
 }
 
+void cache_shape(Inference& node) {
+  const Shape& cache = node.shape(0);
+  const Shape& update = node.shape(1);
+  node.require_rank(1, cache.rank(), cache.rank());
+  const std::size_t positions = checked_axis(node.op<ops::TensorScatter>().axis, cache.rank());
+  require(positions > 0, "axis cannot be that of the batch");
+  for (std::size_t axis = 0; axis < cache.rank(); ++axis) {
+    if (axis != positions)
+      unify(cache[axis], update[axis], "the sizes of the cache and the update");
+  }
+  require(cache[positions] == dynamic || update[positions] <= cache[positions],
+          "the update has {} positions, but the cache only {}", update[positions],
+          cache[positions]);
+  if (node.has(2) && node.shape(2).element_count() != 1)
+    unify(node.shape(2).element_count(), cache[0], "the number of write_indices and the batch");
+  same_shape(node);
+}
+
 void unique_shapes(Inference& node) {
   const std::optional<std::int64_t> given = node.op<ops::Unique>().axis;
   Shape shape = given ? node.shape(0) : Shape{node.shape(0).element_count()};
@@ -128,6 +146,9 @@ void define_selection(OpRegistry& registry) {
       .attribute("mode", &ops::TensorScatter::mode, "Whether positions wrap around.",
                  {"linear", "circular"})
       .output("present_cache")
+      .shapes(cache_shape)
+      .gradient(gradient_of_definition)
+      .traits({.strided = true, .moves_elements = true, .composite = true})
       .definition(scatter_into_cache);
   registry.define<ops::BitCast>("BitCast", "The same bits as another dtype of the same width.")
       .input("input",

@@ -180,6 +180,21 @@ void define_internal(OpRegistry& registry) {
       .shapes(attention_shape)
       .traits({.strided = true, .internal = true});
 
+  with_activation<ops::GatedActivation>(
+      registry.define<ops::GatedActivation>("GatedActivation", "An activation times a factor."))
+      .input("X", DType::float32)
+      .input("factor", like(0))
+      .output("Y")
+      .shapes(broadcast_shape)
+      .traits({.elementwise = true, .strided = true, .internal = true, .is_local = true});
+
+  registry.define<ops::PackedGather>("PackedGather", "Gather from the weights of a product.")
+      .input("table", DType::float32)
+      .input("indices", dtypes::indices)
+      .output("Y")
+      .shapes([](Inference& node) { node.set_shape(0, node.shape(1).concat({node.shape(0)[1]})); })
+      .traits({.internal = true, .is_local = true});
+
   registry.define<ops::FusedElementwise>("FusedElementwise", "A chain of elementwise operators.")
       .remaining_inputs("operand")
       .output("Y", DTypeRule(last_step_dtype))

@@ -163,12 +163,6 @@ void shapes_with_range(Inference& node) {
   node.set_shape(2, {});
 }
 
-Terms gradient_of_definition(Backward& node) {
-  Pen& pen = node.pass.pen;
-  return node.through(
-      [&] { return pen(expand(pen, node.node.op, node.node.inputs, node.output_count())); });
-}
-
 constexpr Traits of_quantizers{.strided = true, .keeps_layout = true};
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ir/dims.hpp"
+#include "kernels/cache.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/registry.hpp"
@@ -158,6 +159,27 @@ void scatter_elements(Call& call) {
   call.set_output(0, result);
 }
 
+void tensor_scatter(Call& call) {
+  const auto [given_axis, mode] = call.op<ops::TensorScatter>();
+  const Tensor& cache = call.input(0);
+  const std::size_t axis = ir::checked_axis(given_axis, cache.rank());
+  const std::int64_t length = cache.shape()[axis];
+  const std::int64_t count = call.input(1).shape()[axis];
+  const auto starts = call.has(2) ? to_integers(call.input(2)) : std::vector<std::int64_t>{0};
+  std::vector<CacheWrite> writes;
+  for (std::int64_t place = 0; const std::int64_t given : starts) {
+    require(
+        mode == ops::TensorScatter::Mode::circular || (given >= -length && given <= length - count),
+        "it cannot write {} positions from {} on, since the cache has {}", count, given, length);
+    const std::int64_t item = starts.size() == 1 ? CacheWrite::all_items : place++;
+    const std::int64_t start = (given % length + length) % length;
+    const std::int64_t before_the_end = std::min(count, length - start);
+    writes.push_back({item, start, before_the_end});
+    if (before_the_end < count) writes.push_back({item, 0, count - before_the_end, before_the_end});
+  }
+  call.set_output(0, write_to_cache(call.context(), cache, axis, length, call.input(1), writes));
+}
+
 void reverse_sequence(Call& call) {
   const auto [batch_axis, time_axis] = call.op<ops::ReverseSequence>();
   const Tensor& x = call.input(0);
@@ -188,6 +210,7 @@ void add_indexing_kernels(KernelRegistry& registry) {
   registry.add<ops::ReverseSequence>(reverse_sequence);
   registry.add<ops::ScatterElements>(scatter_elements);
   registry.add<ops::ScatterND>(scatter_nd);
+  registry.add<ops::TensorScatter>(tensor_scatter);
 }
 
 }  // namespace troupe::kernels::cpu

@@ -91,7 +91,7 @@ Step softmax_of_rows(const Call& call, std::size_t axis, bool logarithmic) {
   return [length = shape[axis], logarithmic](Call& each) {
     rewrite_rows(each, length, 4, [&](const float* x, float* y, std::int64_t /*row*/) {
       if (logarithmic) return simd::log_softmax(x, y, length);
-      simd::scale(y, length, 1 / simd::exponentiate(x, y, length, 1, {}));
+      simd::scale(y, length, 1 / simd::exponentiate(x, y, length));
     });
   };
 }

@@ -5,8 +5,10 @@
 #include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/onednn/packed_matrix.hpp"
+#include "kernels/cpu/products/joint_product.hpp"
 #include "kernels/cpu/products/multiplier.hpp"
 #include "kernels/cpu/products/panel_matrix.hpp"
+#include "kernels/cpu/products/stored_weights.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "support/fail.hpp"
@@ -20,6 +22,7 @@ struct MatrixProduct {
   bool is_layer;
   /// What its engine would do with large weights.
   Packing packing;
+  Engine engine;
 };
 
 Tensor flipped(const Tensor& matrix, bool flip) {
@@ -62,12 +65,14 @@ Epilogue epilogue_for(const Call& call, std::int64_t columns, const ops::Activat
   return Epilogue::of_matrices(call, x.slice(0, x.rank() - 1).concat({columns}), activation);
 }
 
-Step prepare_packed(const Call& call, const PanelMatrix& weights,
-                    const ops::Activation& activation) {
-  return [&weights, epilogue = epilogue_for(call, weights.columns(), activation)](Call& each) {
+Step prepare_packed(const Call& call, const PanelMatrix& weights, const ops::Activation& activation,
+                    bool in_bytes = false) {
+  return [&weights, in_bytes,
+          epilogue = epilogue_for(call, weights.columns(), activation)](Call& each) {
     const Tensor x = contiguous(each.context(), each.input(0));
-    epilogue.run(each,
-                 [&](const simd::Finish& finish) { weights.multiply(each.context(), x, finish); });
+    epilogue.run(each, [&](const simd::Finish& finish) {
+      weights.multiply(each.context(), x, finish, in_bytes);
+    });
   };
 }
 
@@ -94,7 +99,23 @@ Kernel packed_once(const MatrixProduct& product, Blueprint& blueprint) {
         return std::make_shared<Packed>(blueprint.context(), flipped(matrix, op.weights_transposed),
                                         pairs...);
       });
+  if constexpr (std::is_same_v<Packed, PanelMatrix>)
+    blueprint.joint = joint_product(blueprint, weights, op.activation, false);
   return [weights, op](Call& call) { return prepare_packed(call, *weights, op.activation); };
+}
+
+ir::StoredMatrix stored_weights(const MatrixProduct& product, const Blueprint& blueprint) {
+  return ir::StoredMatrix::of(blueprint.input(1)->constant, product.op.weights_transposed);
+}
+
+template <bool in_bytes>
+Kernel packed_as_stored(const MatrixProduct& product, Blueprint& blueprint) {
+  const auto weights = pack_as_stored(blueprint, 1, stored_weights(product, blueprint));
+  if (in_bytes && !simd::multiplies_bytes(weights->format())) return nullptr;
+  blueprint.joint = joint_product(blueprint, weights, product.op.activation, in_bytes);
+  return [weights, op = product.op](Call& call) {
+    return prepare_packed(call, *weights, op.activation, in_bytes);
+  };
 }
 
 template <Packing packing>
@@ -119,14 +140,33 @@ bool is_layer_of_pairs(const MatrixProduct& product, const Blueprint& blueprint)
          (*blueprint.packable_shape(1))[product.op.weights_transposed ? 1 : 0] % 2 == 0;
 }
 
+/// Codes stay small whatever the precision.
+bool is_layer_of_codes(const MatrixProduct& product, const Blueprint& blueprint) {
+  return product.is_layer && product.engine == Engine::simd &&
+         stored_weights(product, blueprint).keeps_codes();
+}
+
+bool may_round_to_bytes(const MatrixProduct& product, const Blueprint& blueprint) {
+  return is_layer_of_codes(product, blueprint) &&
+         stored_weights(product, blueprint).quantized()->allows_int8;
+}
+
+bool is_layer_of_halves(const MatrixProduct& product, const Blueprint& blueprint) {
+  return is_layer_on<Packing::panels>(product, blueprint) &&
+         stored_weights(product, blueprint).constant->dtype() != DType::float32;
+}
+
 Verdict is_large(const MatrixProduct& /*product*/, const OperandTypes& operands) {
   return operands.are_float32() ? pays_to_pack(operands.shape(0), operands.shape(1)) : false;
 }
 
 constexpr auto product_algorithms = std::to_array<Algorithm<MatrixProduct>>({
+    {"panels-codes-int8", may_round_to_bytes, nullptr, packed_as_stored<true>},
+    {"panels-codes", is_layer_of_codes, nullptr, packed_as_stored<false>},
     {"onednn", is_layer_on<Packing::onednn>, nullptr, packed_once<onednn::PackedMatrix>},
     {"panels-bf16", is_layer_of_pairs, nullptr, packed_once<PanelMatrix, true>},
-    {"panels", is_layer_on<Packing::panels>, nullptr, packed_once<PanelMatrix, false>},
+    {"panels-halves", is_layer_of_halves, nullptr, packed_as_stored<false>},
+    {"panels", is_layer_on<Packing::panels>, nullptr, packed_as_stored<false>},
     {"onednn-per-call", prefers<Packing::onednn>, is_large, packed_per_call<Packing::onednn>},
     {"panels-per-call", prefers<Packing::panels>, is_large, packed_per_call<Packing::panels>},
     {"unpacked", nullptr, nullptr, packed_per_call<Packing::none>},
@@ -141,7 +181,7 @@ template <class Op>
 Kernel build_matmul(Blueprint& blueprint, Engine engine) {
   const MatrixProduct product{
       std::is_same_v<Op, ops::FusedMatMul> ? blueprint.op<ops::FusedMatMul>() : ops::FusedMatMul(),
-      packable_matrix(blueprint) != nullptr, packing_for(engine, blueprint.context())};
+      packable_matrix(blueprint) != nullptr, packing_for(engine, blueprint.context()), engine};
   return build_from(product_algorithms, product, blueprint);
 }
 
@@ -157,8 +197,10 @@ bool is_plain_layer(const ops::Gemm& op, const Blueprint& blueprint) {
 
 Kernel build_gemm(Blueprint& blueprint, Engine engine) {
   const auto& op = blueprint.op<ops::Gemm>();
-  const MatrixProduct product{
-      {op.trans_b}, is_plain_layer(op, blueprint), packing_for(engine, blueprint.context())};
+  const MatrixProduct product{{op.trans_b},
+                              is_plain_layer(op, blueprint),
+                              packing_for(engine, blueprint.context()),
+                              engine};
   return build_from(product_algorithms, product, blueprint);
 }
 

@@ -11,14 +11,23 @@
 namespace troupe::kernels::cpu {
 namespace {
 
-std::int64_t panels_for(std::int64_t columns) {
-  return (columns + simd::panel_width() - 1) / simd::panel_width();
-}
-
 /// Multiply-adds. They take a few microseconds, which is what it costs to involve another core.
 constexpr std::int64_t least_work_per_task = 128 << 10;
 
+/// `a @ panels` on the calling thread, for any number of rows. Each of those is contiguous.
+void multiply_by_floats(const Matrix& a, std::int64_t rows, std::int64_t depth, const float* panels,
+                        std::int64_t columns, const simd::Finish& finish, bool is_paired = false) {
+  in_blocks_of_rows(a, rows, depth, finish, [&](simd::Rows block, const simd::Finish& part) {
+    block.is_paired = is_paired;
+    simd::multiply_panels(block, panels, columns, part);
+  });
+}
+
 }  // namespace
+
+std::int64_t panels_for(std::int64_t columns) {
+  return (columns + simd::panel_width() - 1) / simd::panel_width();
+}
 
 std::int64_t packed_size(std::int64_t depth, std::int64_t columns) {
   return panels_for(columns) * simd::panel_width() * depth;
@@ -50,13 +59,23 @@ Tensor with_contiguous_rows(const Context& context, const Tensor& stack) {
   return stack.strides().back() == 1 ? stack : contiguous(context, stack);
 }
 
-void multiply_rows(const Matrix& a, std::int64_t rows, std::int64_t depth, const float* panels,
-                   std::int64_t columns, const simd::Finish& finish, bool is_paired) {
+Tensor stack_rows(const Context& context, std::span<const Tensor> parts) {
+  const std::int64_t length = parts.front().shape().back();
+  std::int64_t size = 0;
+  for (const Tensor& part : parts) size += part.size();
+  Tensor all = context.allocate(DType::float32, {size / length, length});
+  auto* next = data_of<float>(all);
+  for (const Tensor& part : parts) next = std::copy_n(data_of<float>(part), part.size(), next);
+  return all;
+}
+
+void in_blocks_of_rows(const Matrix& a, std::int64_t rows, std::int64_t length,
+                       const simd::Finish& finish,
+                       FunctionRef<void(simd::Rows, const simd::Finish&)> multiply) {
   Interval{0, rows}.in_parts_of(most_block_rows, [&](Interval block) {
     std::array<const float*, most_block_rows> starts;
     for (std::int64_t row = 0; row < block.size(); ++row) starts[row] = a.row(block.first + row);
-    simd::multiply_panels({starts.data(), block.size(), 1, depth, 0, is_paired}, panels, columns,
-                          finish.from(block.first, 0));
+    multiply({starts.data(), block.size(), 1, length}, finish.from(block.first, 0));
   });
 }
 
@@ -106,9 +125,9 @@ void multiply_stacks(const Context& context, const Tensor& a, const Tensor& b, c
       const std::int64_t columns =
           std::min(some.last * extents.strip_width, c.shape().back()) - left;
       pack_panels(rights[place].from(0, left), extents.depth, columns, data_of<float>(room));
-      multiply_rows(lefts[place].from(rows.first, 0), rows.size(), extents.depth,
-                    data_of<float>(room), columns,
-                    {results[place].from(rows.first, left).data, c.shape().back()});
+      multiply_by_floats(lefts[place].from(rows.first, 0), rows.size(), extents.depth,
+                         data_of<float>(room), columns,
+                         {results[place].from(rows.first, left).data, c.shape().back()});
     });
   };
   // Threads take whole matrices if there are enough to go round.
@@ -128,11 +147,14 @@ bool wants_pairs(const Context& context) {
          onednn::has_instructions(dnnl::cpu_isa::avx512_core_bf16);
 }
 
-PanelMatrix::PanelMatrix(const Context& context, Tensor matrices, bool pairs)
+PanelMatrix::PanelMatrix(const Context& context, Tensor matrices, bool pairs, WeightArena* arena)
     : is_paired_(pairs),
       depth_(matrices.shape()[matrices.rank() - 2] / (pairs ? 2 : 1)),
-      columns_(matrices.shape().back()),
-      group_size_(packed_size(depth_, columns_)) {
+      columns_(matrices.shape().back()) {
+  if (matrices.dtype() != DType::float32) {
+    pack_halves(context, matrices, arena);
+    return;
+  }
   const std::int64_t groups = matrices.rank() > 2 ? matrices.shape()[0] : 1;
   if (pairs) {
     const Tensor by_column =
@@ -140,7 +162,7 @@ PanelMatrix::PanelMatrix(const Context& context, Tensor matrices, bool pairs)
     const Tensor paired = operand(context, contiguous(context, by_column));
     matrices = transposed(paired.reshape({groups, columns_, depth_}), {0, 2, 1});
   }
-  packed_ = BufferPool::uncached().allocate(sizeof(float) * groups * group_size_);
+  allocate(groups, depth_ * width_, arena);
   const std::int64_t width = simd::panel_width();
   const MatrixStack stack(matrices, {groups});
   for (std::int64_t group = 0; group < groups; ++group) {
@@ -153,6 +175,13 @@ PanelMatrix::PanelMatrix(const Context& context, Tensor matrices, bool pairs)
   }
 }
 
+void PanelMatrix::allocate(std::int64_t groups, std::int64_t panel_words, WeightArena* arena) {
+  panel_words_ = panel_words;
+  group_size_ = panels_for(columns_) * panel_words;
+  const std::size_t bytes = sizeof(float) * groups * group_size_;
+  packed_ = arena != nullptr ? arena->allocate(bytes) : BufferPool::uncached().allocate(bytes);
+}
+
 Tensor PanelMatrix::operand(const Context& context, const Tensor& x) const {
   if (!is_paired_) return x;
   Tensor pairs = context.allocate(DType::float32, {x.size() / 2});
@@ -162,17 +191,19 @@ Tensor PanelMatrix::operand(const Context& context, const Tensor& x) const {
   return pairs;
 }
 
-void PanelMatrix::multiply(const Context& context, const Tensor& x,
-                           const simd::Finish& finish) const {
+void PanelMatrix::multiply(const Context& context, const Tensor& x, const simd::Finish& finish,
+                           bool in_bytes) const {
+  if (format_.kind != simd::PanelFormat::Kind::float32)
+    return multiply_small(context, x, finish, in_bytes);
   const std::int64_t width = simd::panel_width();
   const Tensor given = operand(context, x);
   const Matrix a{data_of<float>(given), depth_, 1};
   share_out(context, {given.size() / depth_, panels_for(columns_), width, depth_},
             [&](Interval rows, Interval strips) {
               const std::int64_t left = strips.first * width;
-              multiply_rows(a.from(rows.first, 0), rows.size(), depth_, panels(0, left),
-                            std::min(strips.last * width, columns_) - left,
-                            finish.from(rows.first, left), is_paired_);
+              multiply_by_floats(a.from(rows.first, 0), rows.size(), depth_, panels(0, left),
+                                 std::min(strips.last * width, columns_) - left,
+                                 finish.from(rows.first, left), is_paired_);
             });
 }
 

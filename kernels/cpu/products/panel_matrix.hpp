@@ -2,11 +2,14 @@
 
 // Matrices in the form that our own products read, and how such a product is spread over threads.
 
+#include "graph/ir/constant.hpp"
 #include "kernels/cpu/matrix.hpp"
-#include "kernels/simd/panels.hpp"
+#include "kernels/simd/small_panels.hpp"
+#include "kernels/weight_arena.hpp"
 
 namespace troupe::kernels::cpu {
 
+std::int64_t panels_for(std::int64_t columns);
 /// How many floats a matrix takes in panels.
 std::int64_t packed_size(std::int64_t depth, std::int64_t columns);
 /// `panels` must be aligned as a tensor is.
@@ -15,12 +18,16 @@ void pack_panels(const Matrix& matrix, std::int64_t depth, std::int64_t columns,
 /// `stack`, or a copy if the elements of its rows do not lie side by side.
 Tensor with_contiguous_rows(const Context& context, const Tensor& stack);
 
+/// The rows of several dense tensors of float32, one after another, as a matrix.
+Tensor stack_rows(const Context& context, std::span<const Tensor> parts);
+
 /// The most rows that meet the weights in one pass. With more, they would not stay in cache.
 inline constexpr std::int64_t most_block_rows = 24 * simd::band;
 
-/// `a @ panels` on the calling thread, for any number of rows. Each of those is contiguous.
-void multiply_rows(const Matrix& a, std::int64_t rows, std::int64_t depth, const float* panels,
-                   std::int64_t columns, const simd::Finish& finish, bool is_paired = false);
+/// Calls `multiply` for the rows of `a`, each of `length` floats, as many at a time as that.
+void in_blocks_of_rows(const Matrix& a, std::int64_t rows, std::int64_t length,
+                       const simd::Finish& finish,
+                       FunctionRef<void(simd::Rows, const simd::Finish&)> multiply);
 
 /// The result of a product. Its columns come in strips that no two threads share.
 struct Extents {
@@ -41,32 +48,57 @@ void multiply_stacks(const Context& context, const Tensor& a, const Tensor& b, c
 /// instruction.
 bool wants_pairs(const Context& context);
 
-/// Constant float32 weights, packed once for any number of rows.
+/// Constant weights, packed once for any number of rows. They keep the bits that they come with.
 class PanelMatrix {
  public:
   /// From [depth, columns], or from a stack of those with one for each group. None is empty. With
   /// `pairs`, for which the depth must be even, both sides of its products are rounded to bfloat16.
-  PanelMatrix(const Context& context, Tensor matrices, bool pairs = false);
+  /// A single matrix without `pairs` may have 16 bits.
+  PanelMatrix(const Context& context, Tensor matrices, bool pairs = false,
+              WeightArena* arena = nullptr);
+  /// From the transpose of a quantised constant of this shape, and its codes.
+  PanelMatrix(const Context& context, const ir::QuantizedRows& rows, const Shape& shape,
+              const Tensor& codes, WeightArena* arena);
 
   bool is_paired() const { return is_paired_; }
   /// In pairs, if it has those.
   std::int64_t depth() const { return depth_; }
   std::int64_t columns() const { return columns_; }
+  std::size_t bytes() const { return sizeof(float) * group_size_; }
+  const simd::PanelFormat& format() const { return format_; }
   /// The panels of a group from this column on, which is the first of a panel.
   const float* panels(std::int64_t group = 0, std::int64_t column = 0) const {
-    return reinterpret_cast<const float*>(packed_->data()) + group * group_size_ + column * depth_;
+    return reinterpret_cast<const float*>(packed_->data()) + group * group_size_ +
+           column / width_ * panel_words_;
   }
   /// The elements of a dense tensor, in the form that these panels meet.
   Tensor operand(const Context& context, const Tensor& x) const;
 
-  /// `x @ matrix`, for contiguous `x`, on the device's threads.
-  void multiply(const Context& context, const Tensor& x, const simd::Finish& finish) const;
+  /// `x @ matrix`, for contiguous `x`, on the device's threads. `in_bytes` rounds `x` to int8 by
+  /// blocks, and needs a format that `simd::multiplies_bytes`.
+  void multiply(const Context& context, const Tensor& x, const simd::Finish& finish,
+                bool in_bytes = false) const;
+  /// Writes one column's weights.
+  void read_column(std::int64_t column, float* weights) const;
 
  private:
-  bool is_paired_;
+  void allocate(std::int64_t groups, std::int64_t panel_words, WeightArena* arena);
+  void pack_halves(const Context& context, const Tensor& matrix, WeightArena* arena);
+  /// The rows of `x`, with zeros wherever the stored blocks have room to spare.
+  Tensor in_stored_blocks(const Context& context, const Tensor& x) const;
+  void multiply_small(const Context& context, const Tensor& x, const simd::Finish& finish,
+                      bool in_bytes) const;
+
+  bool is_paired_ = false;
+  simd::PanelFormat format_;
+  /// How many of a stored block's codes are weights.
+  std::int64_t block_size_ = 0;
   std::int64_t depth_;
   std::int64_t columns_;
-  std::int64_t group_size_;
+  std::int64_t width_ = simd::panel_width();
+  /// These two count floats.
+  std::int64_t panel_words_ = 0;
+  std::int64_t group_size_ = 0;
   BufferRef packed_;
 };
 

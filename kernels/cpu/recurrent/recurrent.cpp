@@ -52,11 +52,10 @@ std::vector<GateRows> rows_of(const Layer& layer) {
   return all;
 }
 
-/// `x @ rows`, prepared for a number of rows of `x`.
+/// `x @ rows`, for `x` of one shape unless the rows are packed.
 class Projection {
  public:
-  Projection(GateRows rows, std::int64_t count, Packing packing)
-      : rows_(std::move(rows)), count_(count), multiply_(packing) {}
+  Projection(GateRows rows, Packing packing) : rows_(std::move(rows)), multiply_(packing) {}
 
   /// Call before the steps of a request, and with null after them.
   void bind(const Call* call, std::int64_t hidden) {
@@ -65,17 +64,29 @@ class Projection {
                   : contiguous(call->context(), rows_.matrix_in(call->input(rows_.input), hidden));
   }
 
-  Tensor operator()(const Context& context, const Tensor& input) {
+  /// Replaces each of `matrices` with its product. There is only one, unless the rows are packed.
+  void operator()(const Context& context, std::span<Tensor> matrices) {
+    if (matrices.size() == 1) {
+      matrices[0] = multiply(context, matrices[0]);
+      return;
+    }
+    const Tensor all = multiply(context, stack_rows(context, matrices));
+    for (std::int64_t first = 0; Tensor& each : matrices) {
+      each = narrow(all, 0, first, each.shape()[0]);
+      first += each.shape()[0];
+    }
+  }
+
+ private:
+  Tensor multiply(const Context& context, const Tensor& input) {
     if (!rows_.packed) return multiply_(context, input, matrix_);
     const std::int64_t columns = rows_.packed->columns();
-    Tensor product = context.allocate(DType::float32, {count_, columns});
+    Tensor product = context.allocate(DType::float32, {input.shape()[0], columns});
     rows_.packed->multiply(context, input, {data_of<float>(product), columns});
     return product;
   }
 
- private:
   GateRows rows_;
-  std::int64_t count_;
   Tensor matrix_;
   Multiplier multiply_;
 };
@@ -84,7 +95,7 @@ class Projection {
 template <class T>
 class Pass {
  public:
-  Pass(Call& call, const Layer& layer, std::int64_t direction, std::span<Projection> projections,
+  Pass(Call& call, const Layer& layer, std::int64_t direction,
        std::span<const ir::RecurrentActivation> activations)
       : call_(call),
         context_(call.context()),
@@ -93,39 +104,64 @@ class Pass {
         steps_(call.input(x).shape()[layer.op.layout ? 1 : 0]),
         batch_(call.input(x).shape()[layer.op.layout ? 0 : 1]),
         hidden_(call.input(r).shape().back()),
-        projections_(projections),
         cell_(hidden_, layer.op.clip, activations),
         h_(initial_state(initial_h)),
         c_(initial_state(initial_c)),
-        lengths_(checked_lengths()) {}
+        lengths_(checked_lengths()),
+        gates_(call.input(x).reshape({steps_ * batch_, call.input(x).shape().back()})) {}
 
-  /// `outputs` are Y, Y_h and Y_c, or the first few.
-  void run(std::span<const Tensor> outputs) {
-    for (Projection& projection : projections_) projection.bind(&call_, hidden_);
-    project_inputs();
-    const Strides& y = outputs[0].strides();
-    const auto [time_stride, direction_stride, item_stride] =
-        layer_.op.layout ? std::array{y[1], y[2], y[0]} : std::array{y[0], y[1], y[2]};
-    for (std::int64_t step = 0; step < steps_; ++step) {
-      advance(step);
-      for_items(step, [&](std::int64_t item, std::int64_t time) {
-        std::copy_n(row(h_, item), hidden_,
-                    data_of<T>(outputs[0]) + time * time_stride + direction_ * direction_stride +
-                        item * item_stride);
-      });
+  /// Takes the passes of one direction through their steps together, and fills their outputs.
+  static void run(std::span<Pass> passes, std::span<Projection> projections) {
+    const Pass& first = passes.front();
+    std::vector<Pass*> active;
+    for (Pass& pass : passes) active.push_back(&pass);
+    std::vector<Tensor> matrices;
+    const auto project = [&](std::size_t index, Tensor Pass::* operand, const auto& use) {
+      matrices.clear();
+      for (const Pass* const pass : active) matrices.push_back(pass->*operand);
+      projections[index](first.context_, matrices);
+      for (std::size_t at = 0; at < active.size(); ++at) use(*active[at], matrices[at]);
+    };
+
+    for (Projection& projection : projections) projection.bind(&first.call_, first.hidden_);
+    project(0, &Pass::gates_, [](Pass& pass, const Tensor& gates) { pass.begin(gates); });
+    for (std::int64_t step = 0;; ++step) {
+      std::erase_if(active, [&](const Pass* pass) { return pass->steps_ == step; });
+      if (active.empty()) break;
+      project(1, &Pass::h_, [&](Pass& pass, const Tensor& sums) { pass.advance(step, sums); });
+      if (first.layer_.resets_first)
+        project(2, &Pass::c_, [&](Pass& pass, const Tensor& sums) { pass.update_gru(step, sums); });
+      for (const Pass* const pass : active) pass->write_step(step);
     }
-    for (Projection& projection : projections_) projection.bind(nullptr, hidden_);
+    for (Projection& projection : projections) projection.bind(nullptr, first.hidden_);
+    for (const Pass& pass : passes) pass.write_states();
+  }
 
-    for (std::size_t index = 1; index < outputs.size(); ++index) {
+ private:
+  void write_step(std::int64_t step) const {
+    const Tensor& y = call_.outputs()[0].tensor();
+    const Strides& strides = y.strides();
+    const auto [time_stride, direction_stride, item_stride] =
+        layer_.op.layout ? std::array{strides[1], strides[2], strides[0]}
+                         : std::array{strides[0], strides[1], strides[2]};
+    for_items(step, [&](std::int64_t item, std::int64_t time) {
+      std::copy_n(
+          row(h_, item), hidden_,
+          data_of<T>(y) + time * time_stride + direction_ * direction_stride + item * item_stride);
+    });
+  }
+
+  /// Y_h and Y_c, as far as the node has them.
+  void write_states() const {
+    for (std::size_t index = 1; index < call_.output_count(); ++index) {
       const Tensor& state = index == 1 ? h_ : c_;
       for (std::int64_t item = 0; item < batch_; ++item) {
         if (lengths_[item] == 0) std::fill_n(row(state, item), hidden_, T{});
       }
-      copy(context_, state, own_part(outputs[index]));
+      copy(context_, state, own_part(call_.outputs()[index].tensor()));
     }
   }
 
- private:
   static T* row(const Tensor& matrix, std::int64_t index) {
     return data_of<T>(matrix) + index * matrix.shape()[1];
   }
@@ -157,10 +193,9 @@ class Pass {
     return row(call_.input(b), direction_) + (recurrent ? layer_.gates * hidden_ : 0);
   }
 
-  /// The share of X in the gates of every step, in one product.
-  void project_inputs() {
-    const Tensor& input = call_.input(x);
-    gates_ = projections_[0](context_, input.reshape({steps_ * batch_, input.shape().back()}));
+  /// Takes the share of X in the gates of every step.
+  void begin(const Tensor& products) {
+    gates_ = products;
     for (std::int64_t index = 0; index < steps_ * batch_ && call_.has(b); ++index) {
       T* const gates = row(gates_, index);
       cell_.add(gates, gates, biases(false), layer_.gates);
@@ -181,8 +216,7 @@ class Pass {
     return row(gates_, layer_.op.layout ? item * steps_ + time : time * batch_ + item);
   }
 
-  void advance(std::int64_t step) {
-    const Tensor recurrent = projections_[1](context_, h_);
+  void advance(std::int64_t step, const Tensor& recurrent) {
     if (layer_.gates == 3) return advance_gru(step, recurrent);
     const T* const peepholes = call_.has(p) ? row(call_.input(p), direction_) : nullptr;
     for_items(step, [&](std::int64_t item, std::int64_t time) {
@@ -203,7 +237,10 @@ class Pass {
       cell_.gru_gates(gates, layer_.resets_first ? row(h_, item) : products + 2 * hidden_,
                       row(c_, item));
     });
-    const Tensor reset = layer_.resets_first ? projections_[2](context_, c_) : c_;
+    if (!layer_.resets_first) update_gru(step, c_);
+  }
+
+  void update_gru(std::int64_t step, const Tensor& reset) {
     for_items(step, [&](std::int64_t item, std::int64_t time) {
       T* const gates = gates_of(item, time);
       T* const candidate = gates + 2 * hidden_;
@@ -219,13 +256,50 @@ class Pass {
   std::int64_t steps_;
   std::int64_t batch_;
   std::int64_t hidden_;
-  std::span<Projection> projections_;
   RecurrentCell<T> cell_;
   Tensor h_;
   Tensor c_;
   std::vector<std::int64_t> lengths_;
+  /// Until it begins, the rows of X.
   Tensor gates_;
 };
+
+void run_layer(std::span<Call* const> calls, const Layer& layer, std::span<Projection> projections,
+               std::span<const ir::RecurrentActivation> activations) {
+  for (Call* const call : calls) {
+    for (std::size_t index = 0; index < call->output_count(); ++index) call->output(index);
+    if (call->has(sequence_lens)) clear(call->context(), call->outputs()[0].tensor());
+  }
+  const std::int64_t directions = ir::direction_count(layer.op);
+  for (std::int64_t direction = 0; direction < directions; ++direction) {
+    const auto own = [&](auto list) {
+      return list.subspan(direction * list.size() / directions, list.size() / directions);
+    };
+    dispatch(FloatTypes{}, calls.front()->output_dtype(), [&]<class T>() {
+      std::vector<Pass<T>> passes;
+      passes.reserve(calls.size());
+      for (Call* const call : calls) passes.emplace_back(*call, layer, direction, own(activations));
+      Pass<T>::run(passes, own(projections));
+    });
+  }
+}
+
+/// For a layer whose weights are all packed. A call's rows are the items of its batch.
+JointKernel joint_layer(const Layer& layer, const std::vector<GateRows>& weights) {
+  std::size_t bytes = 0;
+  for (const GateRows& rows : weights) bytes += rows.packed->bytes();
+  const auto items = [axis = layer.op.layout ? 0 : 1](const Call& call) {
+    return call.input(x).size() > 0 ? call.input(x).shape()[axis] : 0;
+  };
+  return {bytes, items,
+          [layer, weights,
+           activations = ir::activations_of(layer.op, layer.gates)](std::span<Call* const> calls) {
+            std::vector<Projection> projections;
+            projections.reserve(weights.size());
+            for (const GateRows& rows : weights) projections.emplace_back(rows, Packing::none);
+            run_layer(calls, layer, projections, activations);
+          }};
+}
 
 Step prepare(const Call& call, const Layer& layer, const std::vector<GateRows>& weights,
              Engine engine) {
@@ -238,27 +312,10 @@ Step prepare(const Call& call, const Layer& layer, const std::vector<GateRows>& 
     const std::int64_t columns = rows.gates * call.input(r).shape().back();
     const bool packs = call.input(x).dtype() == DType::float32 &&
                        pays_to_pack({count, depth}, {depth, columns}) == true;
-    projections.emplace_back(rows, count,
-                             packs ? packing_for(engine, call.context()) : Packing::none);
+    projections.emplace_back(rows, packs ? packing_for(engine, call.context()) : Packing::none);
   }
-  return [layer, projections,
-          activations = ir::activations_of(layer.op, layer.gates)](Call& each) mutable {
-    std::vector<Tensor> outputs;
-    for (std::size_t index = 0; index < each.output_count(); ++index) {
-      outputs.push_back(each.output(index));
-    }
-    if (each.has(sequence_lens)) clear(each.context(), outputs[0]);
-    const std::int64_t directions = ir::direction_count(layer.op);
-    for (std::int64_t direction = 0; direction < directions; ++direction) {
-      const auto own = [&](auto& list) {
-        return std::span(list).subspan(direction * list.size() / directions,
-                                       list.size() / directions);
-      };
-      dispatch(FloatTypes{}, each.output_dtype(), [&]<class T>() {
-        Pass<T>(each, layer, direction, own(projections), own(activations)).run(outputs);
-      });
-    }
-  };
+  return [layer, projections, activations = ir::activations_of(layer.op, layer.gates)](
+             Call& each) mutable { run_layer(std::array{&each}, layer, projections, activations); };
 }
 
 /// Packs all the rows of W, or of R, if it is a constant that has the shape it should.
@@ -292,6 +349,8 @@ Kernel build(Blueprint& blueprint, Engine engine) {
   if (engine == Engine::simd) {
     pack(blueprint, layer, w, weights);
     pack(blueprint, layer, r, weights);
+    if (std::ranges::all_of(weights, [](const GateRows& rows) { return rows.packed != nullptr; }))
+      blueprint.joint = joint_layer(layer, weights);
   }
   return [layer, weights, engine](Call& call) { return prepare(call, layer, weights, engine); };
 }

@@ -1,0 +1,54 @@
+#include "actors/nodes/product_actor.hpp"
+
+#include "actors/nodes/execution.hpp"
+#include "actors/nodes/probe.hpp"
+#include "actors/nodes/shared_products.hpp"
+#include "actors/scheduler/execution_unit.hpp"
+
+namespace troupe::actors {
+
+ProductActor::ProductActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
+    : KernelActor(config, frame, node), share_{*this, call, frame, nullptr} {
+  if (const SharedProducts* const all = frame.pool().shared_products())
+    share_.product = all->find(node);
+}
+
+Sweep* ProductActor::sweep() const { return frame().execution().ticket.sweep; }
+
+bool ProductActor::has_company() const {
+  return share_.product != nullptr && sweep() != nullptr &&
+         (share_.product->overlaps || sweep()->requests() > 1);
+}
+
+void ProductActor::fire(ExecutionUnit& unit) noexcept {
+  if (std::exchange(is_waiting_, false)) return resume_served(unit);
+  if (!has_company()) return KernelActor::fire(unit);
+  Payload ending = take_inputs(unit);
+  bool is_new = false;
+  attempt(ending, [&] { is_new = call.prepare(); });
+  if (ending.has_value() && joins(unit)) return;
+  attempt(ending, [&] { run_timed(is_new, [&] { call.run(); }); });
+  unit.note_time(cost);
+  pass_on(ending, unit);
+}
+
+bool ProductActor::joins(ExecutionUnit& unit) noexcept {
+  share_.rows = share_.product->kernel.rows(call);
+  share_.served_rows = 0;
+  if (share_.rows == 0 || share_.rows > Sweep::most_own_rows) return false;
+  is_waiting_ = true;
+  if (sweep()->join(share_, unit)) return true;
+  is_waiting_ = false;
+  return false;
+}
+
+void ProductActor::resume_served(ExecutionUnit& unit) noexcept {
+  sweep()->leave();
+  observe(unit);
+  if (probe() != nullptr) probe()->note_shared_rows(share_.served_rows);
+  Payload ending;
+  attempt(ending, [&] { share_.served_rows > 0 ? call.finish() : call.run(); });
+  pass_on(ending, unit);
+}
+
+}  // namespace troupe::actors

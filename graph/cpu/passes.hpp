@@ -1,0 +1,47 @@
+#pragma once
+
+// The passes that only a graph for the CPU gets, after those of "graph/passes".
+
+#include "graph/passes/passes.hpp"
+#include "troupe/runtime.hpp"
+
+namespace troupe::ir {
+
+/// Undefined for a precision of 32 bits.
+inline DType halves_for(Precision precision) {
+  return precision == Precision::f16    ? DType::float16
+         : precision == Precision::bf16 ? DType::bfloat16
+                                        : DType::undefined;
+}
+
+/// Runs those below, on the graph and on the bodies in it.
+void optimize_for_cpu(Graph& graph, const Evaluator& evaluate, const CompileOptions& options);
+
+/// Works out which sizes are equal. It folds the arithmetic on shapes whose result is then known,
+/// and computes each of the rest once.
+void simplify_sizes(Graph& graph, const Evaluator& evaluate);
+
+/// Has attention read keys and values where they lie, without the nodes that repeat their heads,
+/// transpose them or widen them.
+void attend_in_place(Graph& graph, const Evaluator& evaluate);
+
+/// Recognises rotary embedding and gated activations as exporters spell them out.
+void fuse_decoder_formulas(Graph& graph);
+
+/// Moves a Slice or a Gather of rows ahead of the product and the normalisation that make them.
+void select_rows_early(Graph& graph);
+
+/// Gives the float32 matrices of products, and large tables, this format. It covers bodies too.
+void shrink_weights(Graph& graph, WeightFormat format);
+
+/// Has a Gather read a table in the packed form that a product has of it, so that it is held once,
+/// or that keeps it in fewer bits. It covers bodies too. Without `shares_floats`, it takes only
+/// codes.
+void pack_tables(Graph& graph, bool shares_floats);
+
+/// Keeps 16-bit caches in 16 bits from one step to the next. Unless `halves` is undefined, it first
+/// gives that dtype to the float32 caches of attention. It covers bodies too, and must come last:
+/// an output that is such a cache then has its port's dtype only once the sink has converted it.
+void narrow_caches(Graph& graph, DType halves);
+
+}  // namespace troupe::ir
