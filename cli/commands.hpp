@@ -69,6 +69,8 @@ struct CertsArguments {
 void run(const Settings& settings, const RunArguments& arguments);
 void bench(const Settings& settings, const BenchArguments& arguments);
 void inspect(const Settings& settings, const InspectArguments& arguments);
+/// Reads standard input.
+void tokenize(const std::filesystem::path& tokenizer);
 void list_operators(const OpsArguments& arguments);
 /// Returns after SIGTERM or SIGINT, once it has drained or has had another.
 void serve(const Settings& settings, const WorkerArguments& arguments);

@@ -16,13 +16,14 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
 
-constexpr std::array<std::pair<const char*, const char*>, 8> examples{{
+constexpr std::array<std::pair<const char*, const char*>, 9> examples{{
     {"run", "model.onnx --input images=cat.npy --output-dir out"},
     {"bench", "model.onnx --shape images=1x3x224x224 --threads 2"},
     {"verify", "cases/test_relu cases/test_add"},
     {"inspect", "model.onnx --dot | dot -Tsvg > actors.svg"},
     {"convert", "resnet-symbol.json resnet.onnx"},
     {"ops", "Conv"},
+    {"tokenize", "tokenizer.json < text.txt"},
     {"worker", "--listen 0.0.0.0:7400 --tls certs"},
     {"certs", "certs"},
 }};
@@ -171,6 +172,11 @@ int execute(int argc, char** argv) {
                                       [&] { list_operators(ops_arguments); });
   ops_command.add_option("NAME", ops_arguments.name, "The operator to describe");
   ops_command.add_flag("--markdown", ops_arguments.markdown, "Print a reference page");
+
+  app.add_subcommand("tokenize", "Print the token ids of standard input")
+      ->callback([&] { tokenize(source); })
+      ->add_option("FILE", source, "A tokenizer.json, or a folder with one")
+      ->required();
 
   WorkerArguments worker_arguments;
   add_worker_flags(add_command("worker", "Run graphs for other machines",

@@ -7,6 +7,9 @@ set(needed_folder "${CMAKE_INSTALL_LIBDIR}/troupe")
 
 install(TARGETS troupe EXPORT troupe RUNTIME_DEPENDENCY_SET needed)
 install(TARGETS troupe_caf EXPORT troupe_caf)
+if(TARGET troupe_text)
+  install(TARGETS troupe_text EXPORT troupe RUNTIME_DEPENDENCY_SET needed)
+endif()
 install(TARGETS troupe_onnx RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 if(troupe_has_cuda)
   # It needs nothing more but NVIDIA's libraries, which belong to the machine.

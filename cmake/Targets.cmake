@@ -29,6 +29,19 @@ function(troupe_layer name)
   target_link_libraries(troupe PRIVATE troupe_${name})
 endfunction()
 
+# troupe_library(NAME file...)
+# A shared library beside libtroupe, as the target troupe_NAME, which applications link as troupe::NAME.
+function(troupe_library name)
+  add_library(troupe_${name} SHARED ${ARGN})
+  add_library(troupe::${name} ALIAS troupe_${name})
+  troupe_target(troupe_${name})
+  set_target_properties(troupe_${name} PROPERTIES
+    EXPORT_NAME ${name}
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}
+    VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
 # troupe_sources(VARIABLE folder... [EXCEPT pattern])
 # The .cpp files in each folder and in those inside it. A unity build compiles eight of them at a time,
 # so a name in an unnamed namespace must be unique among the files of one folder that is named here.

@@ -1,20 +1,18 @@
 find_package(CURL REQUIRED)
 find_package(indicators CONFIG REQUIRED)
-find_package(utf8proc CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET GLOBAL vips-cpp>=8.13)
 pkg_check_modules(sound REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr)
 # Only the header: its CMake package brings in TLS and compression.
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
 troupe_sources(sources common)
 add_library(troupe_examples_common STATIC ${sources})
 troupe_target(troupe_examples_common)
 target_link_libraries(troupe_examples_common
-  PUBLIC troupe::troupe fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE CURL::libcurl indicators::indicators utf8proc::utf8proc ${PCRE2_LIBRARY})
+  PUBLIC troupe::text fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE CURL::libcurl indicators::indicators)
 
 # What the tests use too.
 add_library(speech_parts STATIC speech_pipeline/audio_file.cpp speech_pipeline/utterances.cpp)

@@ -11,11 +11,11 @@ target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC troupe Catch2::Catch2WithMain CAF::core fmt::fmt hwy::hwy
   nlohmann_json::nlohmann_json ONNX::onnx OpenSSL::SSL PkgConfig::zip protobuf::libprotobuf)
 
-troupe_sources(sources messaging graph kernels decoders actors bindings programming training pipelines devices cluster cli
+troupe_sources(sources messaging graph kernels decoders actors bindings programming training pipelines devices cluster cli text
   EXCEPT cluster/worker/)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
-target_link_libraries(troupe_tests PRIVATE test_support)
+target_link_libraries(troupe_tests PRIVATE test_support troupe::text)
 
 add_executable(test_worker cluster/worker/main.cpp cluster/operators.cpp)
 troupe_target(test_worker)
@@ -84,6 +84,11 @@ foreach(instructions IN ITEMS SSE41 AVX2)
   set_tests_properties("Products and passes hold with ${instructions}"
     PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
+
+add_executable(token_results peers/token_results.cpp)
+troupe_target(token_results)
+target_compile_options(token_results PRIVATE -O0)
+target_link_libraries(token_results PRIVATE troupe::text nlohmann_json::nlohmann_json)
 
 add_executable(sparse_results peers/sparse_results.cpp)
 troupe_target(sparse_results)

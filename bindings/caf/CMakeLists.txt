@@ -1,13 +1,6 @@
 # troupe::caf is a library of its own, so that only those who link to it need CAF's headers.
 troupe_sources(sources .)
-add_library(troupe_caf SHARED ${sources})
-add_library(troupe::caf ALIAS troupe_caf)
-troupe_target(troupe_caf)
-set_target_properties(troupe_caf PROPERTIES
-  EXPORT_NAME caf
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}
-  VISIBILITY_INLINES_HIDDEN ON)
+troupe_library(caf ${sources})
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT TROUPE_INSTALL)
   set_target_properties(troupe_caf PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -33,10 +33,13 @@ troupe::Graph sentence_embedder(const troupe::Graph& encoder) {
 
 MiniLm::MiniLm()
     : graph(sentence_embedder(troupe::Graph::load(fetch_from_hub(repository, "onnx/model.onnx")))),
-      tokeniser_(fetch_from_hub(repository, "vocab.txt")) {}
+      tokeniser_(fetch_from_hub(repository, "tokenizer.json")) {}
 
 troupe::Inputs MiniLm::inputs_for(std::string_view text) const {
-  const std::vector<std::int64_t> tokens = tokeniser_.encode(text, most_tokens);
+  const std::vector<std::int64_t> tokens =
+      tokeniser_
+          .encode(text, {.split_special_tokens = true, .max_length = most_tokens, .pad = false})
+          .ids;
   return {{"tokens", Tensor::of<std::int64_t>({1, std::ssize(tokens)}, tokens)}};
 }
 

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <troupe/tokenizer.hpp>
 #include <troupe/troupe.hpp>
-
-#include "examples/common/wordpiece.hpp"
 
 namespace examples {
 
@@ -20,7 +19,7 @@ class MiniLm {
   const troupe::Graph graph;
 
  private:
-  WordPiece tokeniser_;
+  troupe::Tokenizer tokeniser_;
 };
 
 }  // namespace examples

@@ -223,7 +223,7 @@ class Network : NetworkWriter {
 }  // namespace
 
 Whisper::Whisper(const std::string& model, const std::string& language)
-    : tokeniser_(model_file(model, "vocab.json"), model_file(model, "merges.txt")) {
+    : tokeniser_(model_file(model, "tokenizer.json")) {
   const json config = read_json(model_file(model, "config.json"));
   if (config.value("model_type", "") != "whisper") {
     throw std::runtime_error(model + " is not a Whisper model");
@@ -236,10 +236,10 @@ Whisper::Whisper(const std::string& model, const std::string& language)
 }
 
 std::string Whisper::text_of(const Tensor& tokens) const {
-  std::string text;
-  for (const std::int64_t token : tokens.values<std::int64_t>()) {
-    if (token < end_of_text_) text += tokeniser_.decode(token);
-  }
+  std::vector<std::int64_t> words;
+  std::ranges::copy_if(tokens.values<std::int64_t>(), std::back_inserter(words),
+                       [&](std::int64_t token) { return token < end_of_text_; });
+  std::string text = tokeniser_.decode(words);
   std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
   return text.erase(0, text.find_first_not_of(' '));
 }

@@ -2,7 +2,7 @@
 
 #include <troupe/troupe.hpp>
 
-#include "examples/common/byte_pairs.hpp"
+#include "troupe/tokenizer.hpp"
 
 namespace examples {
 
@@ -20,7 +20,7 @@ class Whisper {
   troupe::Graph graph;
 
  private:
-  BytePairs tokeniser_;
+  troupe::Tokenizer tokeniser_;
   /// The tokens from here on are not text.
   std::int64_t end_of_text_;
 };

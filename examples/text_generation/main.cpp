@@ -4,8 +4,8 @@
 
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <troupe/tokenizer.hpp>
 
-#include "examples/common/byte_pairs.hpp"
 #include "examples/common/hub.hpp"
 #include "examples/common/program.hpp"
 #include "examples/text_generation/gpt2.hpp"
@@ -54,10 +54,10 @@ troupe::Graph greedy_decoder(const examples::Gpt2& gpt2, std::int64_t most_new_t
 
 void generate(const Options& options) {
   const auto file = std::bind_front(examples::model_file, options.model);
-  const examples::BytePairs tokeniser(file("vocab.json"), file("merges.txt"));
+  const troupe::Tokenizer tokeniser(file("tokenizer.json"));
   const auto gpt2 = examples::Gpt2::load(file("config.json"), file("model.safetensors"));
 
-  std::vector<std::int64_t> prompt = tokeniser.encode(options.prompt);
+  std::vector<std::int64_t> prompt = tokeniser.encode(options.prompt).ids;
   if (prompt.empty()) prompt.push_back(gpt2.end_of_text);
   if (options.tokens > gpt2.most_tokens - std::ssize(prompt)) {
     throw std::runtime_error(
@@ -65,20 +65,16 @@ void generate(const Options& options) {
                     gpt2.most_tokens, prompt.size(), options.tokens));
   }
 
+  troupe::Detokenizer text(tokeniser);
   const auto print = [&](std::int64_t token) {
-    if (options.ids) {
-      std::cout << token << ' ';
-    } else if (token != gpt2.end_of_text) {
-      std::cout << tokeniser.decode(token);
-    }
-    std::cout.flush();
+    std::cout << (options.ids ? fmt::format("{} ", token) : text.push(token)) << std::flush;
   };
   const troupe::Runtime runtime;
   const troupe::Model model = runtime.compile(greedy_decoder(gpt2, options.tokens, print),
                                               {.device = troupe::Device::parse(options.device)});
   std::ranges::for_each(prompt, print);
   model.run({{"prompt", Tensor::of<std::int64_t>({std::ssize(prompt)}, prompt)}});
-  std::cout << '\n';
+  std::cout << text.flush() << '\n';
 }
 
 }  // namespace

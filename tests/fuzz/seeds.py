@@ -145,8 +145,39 @@ def graph() -> Seeds:
                 yield saved.read_bytes()
 
 
+def tokenizer() -> Seeds:
+    tokens = ["?", "a", "b", "ab", "▁", "##b", "<0xC3>"]
+    numbers = {token: at for at, token in enumerate(tokens)}
+    pieces = {"unk_token": "?", "continuing_subword_prefix": "##", "max_input_chars_per_word": 9}
+    models: list[dict[str, object]] = [
+        {"vocab": numbers, "merges": ["a b"], "unk_token": "?", "byte_fallback": True},
+        {"vocab": numbers, **pieces},
+        {"vocab": [[token, -1.5] for token in tokens], "unk_id": 0},
+    ]
+    replace = {"type": "Replace", "pattern": {"Regex": " +"}, "content": "▁"}
+    metaspace = {"type": "Metaspace", "replacement": "▁"}
+    steps = [
+        ({"type": "BertNormalizer"}, {"type": "ByteLevel"}, {"type": "ByteLevel"}),
+        ({"type": "Precompiled", "precompiled_charsmap": "BAAAAAAAAABhAA=="}, metaspace, metaspace),
+        (
+            {"type": "Sequence", "normalizers": [{"type": "NFKC"}, replace]},
+            {"type": "Split", "pattern": {"Regex": "a*"}, "behavior": "MergedWithNext"},
+            {"type": "Sequence", "decoders": [replace, {"type": "ByteFallback"}]},
+        ),
+    ]
+    common = {
+        "added_tokens": [{"id": 7, "content": "<s>", "lstrip": True, "single_word": True}],
+        "post_processor": {"type": "BertProcessing", "cls": ["?", 0], "sep": ["?", 0]},
+        "truncation": {"max_length": 20, "direction": "Left"},
+    }
+    for model in models:
+        for parts in steps:
+            named = dict(zip(("normalizer", "pre_tokenizer", "decoder"), parts, strict=True))
+            yield json.dumps({"model": model, **named, **common}).encode()
+
+
 FORMATS: dict[str, Callable[[], Seeds]] = {
-    each.__name__: each for each in (npy, npz, safetensors, params, symbol, onnx, graph)
+    each.__name__: each for each in (npy, npz, safetensors, params, symbol, onnx, graph, tokenizer)
 }
 
 if __name__ == "__main__":

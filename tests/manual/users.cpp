@@ -1,6 +1,7 @@
 // What the manual's code takes for granted. It is compiled, and never run.
 
 #include <iostream>
+#include <troupe/tokenizer.hpp>
 #include <troupe/troupe.hpp>
 
 namespace manual {
@@ -123,6 +124,14 @@ void pipelines_5(const Pipeline& pipeline) {
 
 void sparse_1(Tensor dense) {
 #include "manual/sparse-1.inc"
+}
+
+void language_models_1() {
+#include "manual/language-models-1.inc"
+}
+
+void tokenizers_1() {
+#include "manual/tokenizers-1.inc"
 }
 
 void training_1(std::vector<Batch> batches) {

@@ -1,26 +1,11 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "examples/common/byte_pairs.hpp"
 #include "examples/common/weights.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
 
 using Catch::Matchers::ContainsSubstring;
-
-TEST_CASE("Byte pairs merge by rank, within words", "[examples]") {
-  const Scratch folder;
-  const examples::BytePairs tokeniser(
-      folder.write("vocab.json",
-                   R"({"a": 0, "b": 1, "Ġ": 2, "ab": 3, "bb": 4, "Ġa": 5, "Ã": 6, "©": 7})"),
-      folder.write("merges.txt", "#version: 0.2\r\nb b\r\na b\r\nĠ a\r\n"));
-  using Ids = std::vector<std::int64_t>;
-  CHECK(tokeniser.encode("abb ab  a") == Ids{0, 4, 2, 3, 2, 5});
-  CHECK(tokeniser.encode("bbbé") == Ids{4, 1, 6, 7});
-  CHECK(tokeniser.encode("").empty());
-  CHECK(tokeniser.decode(5) + tokeniser.decode(6) + tokeniser.decode(7) == " aé");
-  CHECK_THROWS_WITH(tokeniser.encode("a\xFF"), "the text is not valid UTF-8");
-}
 
 TEST_CASE("Safetensors are read as float32, and a damaged file is named", "[examples]") {
   const Scratch folder;

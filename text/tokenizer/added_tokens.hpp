@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "text/tokenizer/steps.hpp"
+#include "text/tokenizer/trie.hpp"
+#include "text/tokenizer/vocabulary.hpp"
+
+namespace troupe::text {
+
+/// The tokens that are looked for in the text before the model sees it.
+class AddedTokens {
+ public:
+  AddedTokens(const Json& list, const Vocabulary& of_model, const Normalizer& normalize);
+
+  std::optional<std::int64_t> id_of(std::string_view token) const { return written_.id_of(token); }
+  /// As it is looked for, so perhaps normalised. Null if there is none.
+  const std::string* token_of(std::int64_t id) const { return sought_.token_of(id); }
+  bool is_special(std::int64_t id) const { return special_.contains(id); }
+
+  /// Appends the ids of the tokens in `text` that are looked for before it is normalised, or after.
+  /// `encode` is called in turn for what lies between them.
+  void split(std::string_view text, bool is_normalized, bool takes_special, Ids& ids,
+             const std::function<void(std::string_view)>& encode) const;
+
+ private:
+  struct Token {
+    std::int64_t id;
+    /// Whether it counts only with no letter or digit beside it.
+    bool is_word;
+    /// Whether it takes the white space on that side with it.
+    bool strips_left;
+    bool strips_right;
+  };
+
+  Vocabulary written_;
+  Vocabulary sought_;
+  std::unordered_set<std::int64_t> special_;
+  std::vector<Token> tokens_;
+  /// They hold positions in `tokens_`.
+  Trie raw_;
+  Trie normalized_;
+  Pattern word_character_;
+};
+
+}  // namespace troupe::text
