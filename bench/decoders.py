@@ -45,9 +45,9 @@ class Bench:
     def ours(self, precision: str = "int4") -> Command:
         return [PROGRAMS / "decoding", self.decoder.exported(precision) / "model.onnx"]
 
-    def theirs(self, peer: str) -> Command:
+    def theirs(self, peer: str, source: str = "decoder_peers") -> Command:
         model = self.decoder.in_q4_0() if peer == "llama" else self.decoder.exported("int4")
-        program = script("bench/peers/decoder_peers.py")
+        program = script(f"bench/peers/{source}.py")
         return ["env", "OPENBLAS_NUM_THREADS=1", *program, peer, model]
 
     def measure(self, program: Command, threads: int, prompt: int) -> dict[str, Any]:
@@ -122,6 +122,50 @@ def growth(bench: Bench) -> bool:
     return True
 
 
+def users(bench: Bench) -> bool:
+    """Tokens a second for 16 users, over the whole time from the first prompt to the last token."""
+    count, tokens = 16, 128
+    text = bench.decoder.text(100 * count)[0]
+    prompts = {str(user): text[100 * user :][: 17 + 2 * (7 * user % count)] for user in range(count)}
+    flags: Command = ["--input", save_request(bench.folder / "users.npz", prompts), f"--tokens={tokens}"]
+    programs: dict[str, Command] = {
+        GENAI: bench.theirs("genai", "decoder_batches"),
+        TROUPE: [PROGRAMS / "users", bench.decoder.exported("int4")],
+        LLAMA: bench.theirs("llama", "decoder_batches"),
+        "flash": [*bench.theirs("llama", "decoder_batches"), "--flash"],
+    }
+
+    def figure(program: Command, threads: int, key: str = "total_ms") -> float:
+        command = pinned([*program, *flags, f"--threads={threads}"], threads)
+        return float(json.loads(output_of(command))[key])
+
+    print_heading("Threads", TROUPE, GENAI, LLAMA, "Ratio")
+    for threads in bench.threads:
+        turns = [
+            {name: 1000 * count * tokens / figure(each, threads) for name, each in programs.items()}
+            for _ in range(bench.turns)
+        ]
+        llama = max(LLAMA, "flash", key=lambda name: _median(turns, name))
+        ratio = statistics.median(each[TROUPE] / max(each[GENAI], each[llama]) for each in turns)
+        rates = (f"{_median(turns, name):,.0f}" for name in (TROUPE, GENAI, llama))
+        print_row(threads, *rates, f"{ratio:.2f}")
+    alike = figure([*programs[TROUPE], "--alone"], max(bench.threads), "as_alone")
+    print(f"\n{alike:.0f} of {count} users get the tokens that they get alone.")
+    return alike == count
+
+
+def waits(bench: Bench) -> bool:
+    """Milliseconds: three users beside a prompt of 4,000 tokens, and two turns after 1,000."""
+    print_heading("Threads", "The prompt", "The longest wait", "First turn", "Second turn")
+    request = save_request(bench.folder / "long.npz", {"prompt": bench.decoder.text(4000)})
+    program = [PROGRAMS / "users", bench.decoder.exported("int4"), "--waits", "--input", request]
+    for threads in bench.threads:
+        command = pinned([*program, f"--threads={threads}"], threads)
+        turns = [json.loads(output_of(command)) for _ in range(bench.turns)]
+        print_row(threads, *(f"{_median(turns, key):,.0f}" for key in turns[0]))
+    return True
+
+
 def _perplexity(logits: Array, ids: Array) -> float:
     scores = logits[0, :-1].astype(np.float64)
     scores -= scores.max(axis=1, keepdims=True)
@@ -165,7 +209,7 @@ def results(bench: Bench) -> bool:
 
 
 PARTS: dict[str, Callable[[Bench], bool]] = {
-    part.__name__: part for part in (results, speed, start, growth)
+    part.__name__: part for part in (results, speed, start, growth, users, waits)
 }
 
 

@@ -1,32 +1,10 @@
 #include <algorithm>
-#include <chrono>
-#include <cmath>
-#include <fstream>
-#include <nlohmann/json.hpp>
 
-#include "cli/console.hpp"
+#include "cli/figures.hpp"
 #include "cli/inputs.hpp"
-#include "cli/profile.hpp"
-#include "cli/tracing.hpp"
 
 namespace troupe::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double milliseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-/// This program's own peak. `getrusage` would report its parent's, if that was larger.
-double peak_resident_megabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kilobytes;
-  }
-  return kilobytes / 1024;
-}
 
 /// Runs `count` requests, `in_flight` at a time, and returns their latencies.
 std::vector<double> time_requests(const Model& model, const Inputs& inputs,
@@ -54,11 +32,6 @@ std::vector<double> time_requests(const Model& model, const Inputs& inputs,
   stream.drain();
   if (failure) throw Error(*failure);
   return latencies;
-}
-
-double percentile(const std::vector<double>& sorted, double fraction) {
-  return sorted[static_cast<std::size_t>(std::ceil(fraction * static_cast<double>(sorted.size()))) -
-                1];
 }
 
 }  // namespace
@@ -91,44 +64,15 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
   const std::size_t at_once = options.workers.empty()
                                   ? std::min<std::size_t>(arguments.in_flight, runtime.threads())
                                   : arguments.in_flight;
+  const std::size_t runs = arguments.runs.value_or(100);
   const std::size_t warm_up = std::max(
-      model.device() == Device() ? 3 * at_once : 5 * arguments.in_flight, arguments.runs / 10);
+      model.device() == Device() ? 3 * at_once : 5 * arguments.in_flight, runs / 10);
   time_requests(model, inputs, settings.request, warm_up - 1, arguments.in_flight);
   const Clock::time_point start = Clock::now();
-  std::vector<double> latencies =
-      time_requests(model, inputs, settings.request, arguments.runs, arguments.in_flight);
-  const double seconds = milliseconds_since(start) / 1000;
-  std::ranges::sort(latencies);
-
-  nlohmann::ordered_json figures{
-      {"p50_ms", percentile(latencies, 0.5)},
-      {"p99_ms", percentile(latencies, 0.99)},
-      {"per_second", static_cast<double>(arguments.runs) / seconds},
-      {"load_ms", load_ms},
-      {"first_ms", first_ms},
-      {"peak_rss_mb", peak_resident_megabytes()},
-      {"runs", arguments.runs},
-      {"in_flight", arguments.in_flight},
-      {"threads", runtime.threads()},
-  };
-
-  // Watching costs time, so it has requests of its own.
-  const auto profile = std::make_shared<Profile>();
-  if (arguments.profile) runtime.attach(profile);
-  if (arguments.profile || settings.trace) {
-    traced(runtime, settings, [&] {
-      time_requests(model, inputs, settings.request, arguments.runs, arguments.in_flight);
-    });
-  }
-
-  if (arguments.json) {
-    if (arguments.profile) figures["profile"] = to_json(*profile);
-    print_line("{}", figures.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-    return;
-  }
-  for (const auto& [name, figure] : figures.items())
-    print_line("{:12} {:.6g}", name, figure.get<double>());
-  if (arguments.profile) print_table(*profile);
+  Timings timings{load_ms, first_ms, time_requests(model, inputs, settings.request, runs, arguments.in_flight)};
+  timings.total_ms = milliseconds_since(start);
+  report(runtime, settings, arguments, figures_of(timings, arguments.in_flight, runtime.threads()),
+         [&] { time_requests(model, inputs, settings.request, runs, arguments.in_flight); });
 }
 
 }  // namespace troupe::cli

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "troupe/generator.hpp"
 #include "troupe/worker.hpp"
 
 namespace troupe::cli {
@@ -34,10 +35,25 @@ struct BenchArguments {
   std::filesystem::path model;
   Assignments inputs;
   Assignments shapes;
-  std::size_t runs = 100;
+  std::optional<std::size_t> runs;
   std::size_t in_flight = 1;
   bool resident = false;
   bool profile = false;
+  bool json = false;
+  /// For a language model's folder.
+  std::size_t users = 1;
+  std::size_t prompt_tokens = 128;
+  std::size_t new_tokens = 128;
+};
+
+struct GenerateArguments {
+  std::filesystem::path folder;
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  /// For an encoder.
+  Assignments inputs;
+  GenerateOptions options;
+  bool raw = false;
   bool json = false;
 };
 
@@ -68,6 +84,9 @@ struct CertsArguments {
 // Each prints its results, and throws if it fails.
 void run(const Settings& settings, const RunArguments& arguments);
 void bench(const Settings& settings, const BenchArguments& arguments);
+void bench_generator(const Settings& settings, const BenchArguments& arguments);
+/// Without a prompt, it reads one from each line of standard input.
+void generate(const Settings& settings, const GenerateArguments& arguments);
 void inspect(const Settings& settings, const InspectArguments& arguments);
 /// Reads standard input.
 void tokenize(const std::filesystem::path& tokenizer);

@@ -15,11 +15,15 @@ template <class... Args>
   throw Error(ErrorCode::invalid_argument, fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Writes a line of results to standard output, and flushes it.
+/// Writes results to standard output, and flushes them.
+inline void print_now(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail("cannot write to standard output");
+}
+
 template <class... Args>
 void print_line(fmt::format_string<Args...> format, Args&&... args) {
-  fmt::println(stdout, format, std::forward<Args>(args)...);
-  if (std::fflush(stdout) != 0) fail("cannot write to standard output");
+  print_now(fmt::format(format, std::forward<Args>(args)...) + '\n');
 }
 
 /// A name from a model, with control characters escaped so that it cannot break a line.

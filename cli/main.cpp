@@ -16,9 +16,10 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
 
-constexpr std::array<std::pair<const char*, const char*>, 9> examples{{
+constexpr std::array<std::pair<const char*, const char*>, 10> examples{{
     {"run", "model.onnx --input images=cat.npy --output-dir out"},
     {"bench", "model.onnx --shape images=1x3x224x224 --threads 2"},
+    {"generate", "smollm2 --prompt 'Why is the sky blue?'"},
     {"verify", "cases/test_relu cases/test_add"},
     {"inspect", "model.onnx --dot | dot -Tsvg > actors.svg"},
     {"convert", "resnet-symbol.json resnet.onnx"},
@@ -43,6 +44,60 @@ void add_worker_flags(CLI::App& command, Settings& settings, WorkerArguments& ar
       ->type_name("SECONDS")
       ->check(CLI::Validator(CLI::NonNegativeNumber).description(""))
       ->capture_default_str();
+}
+
+bool is_folder(const std::filesystem::path& path) {
+  std::error_code unknown;
+  return is_directory(path, unknown);
+}
+
+void add_bench_flags(CLI::App& command, BenchArguments& given) {
+  const auto add_count = [&](const char* flag, auto& count, int most, const char* description) {
+    command.add_option(flag, count, description)->type_name("N")->check(up_to(most));
+  };
+  add_count("--runs", given.runs, 100'000'000, "Requests to time (default: 100), or for a folder, rounds (3)");
+  add_count("--in-flight", given.in_flight, 100'000, "Requests at once (default: 1)");
+  add_count("--users", given.users, 10'000, "For a folder: requests at once (default: 1)");
+  add_count("--prompt-tokens", given.prompt_tokens, 1 << 24, "For a folder: in each prompt (default: 128)");
+  add_count("--new-tokens", given.new_tokens, 1 << 24, "For a folder: in each reply (default: 128)");
+  command.add_flag("--resident", given.resident, "Keep inputs and outputs on the device");
+  command.add_flag("--profile", given.profile, "Also show each operator's time, and the time spent waiting");
+  command.add_flag("--json", given.json, "Print one JSON object");
+  command.parse_complete_callback([&command, &given] {
+    const auto refuse = [&](std::initializer_list<const char*> flags, const char* reason) {
+      for (const char* const flag : flags) {
+        if (command.count(flag) > 0) throw CLI::ValidationError(flag, reason);
+      }
+    };
+    if (is_folder(given.model)) {
+      refuse({"--in-flight", "--resident", "--input", "--shape", "--output", "--params", "--map-weights"},
+             "it is for a model's file, and not for a folder");
+    } else {
+      refuse({"--users", "--prompt-tokens", "--new-tokens"}, "it needs a language model's folder");
+    }
+  });
+}
+
+void add_generate_flags(CLI::App& command, GenerateArguments& given) {
+  GenerateOptions& options = given.options;
+  const auto add_number = [&](const char* flag, auto& number, double least, double most, const char* description) {
+    command.add_option(flag, number, description)->type_name("N")->check(CLI::Range(least, most).description(""));
+  };
+  command.add_option("FOLDER", given.folder, "An exported model, with its tokeniser")->required();
+  command.add_option("--prompt", given.prompt, "Answer this, and not each line of standard input");
+  CLI::Option* const raw = command.add_flag("--raw", given.raw, "Continue the prompt, with no chat template");
+  command.add_option("--system", given.system, "The system message")->excludes(raw);
+  add_number("--max-tokens", options.max_tokens, 1, 1e9, "The longest reply (default: the context)");
+  add_number("--temperature", options.temperature, 0, 1000, "0 is greedy (default: the model's)");
+  add_number("--top-k", options.top_k, 0, 1e9, "Sample among so many of the likeliest tokens");
+  add_number("--top-p", options.top_p, 0, 1, "Sample among the likeliest that add up to this");
+  add_number("--min-p", options.min_p, 0, 1, "Leave out those below this share of the likeliest");
+  add_number("--repetition-penalty", options.repetition_penalty, 0.001, 1000, "Above 1, repeat less");
+  command.add_option("--seed", options.seed, "Sample the same way each time")->type_name("N");
+  command.add_option("--stop", options.stop, "End the reply before this text")->allow_extra_args(false);
+  CLI::Option* const json = command.add_flag("--json", given.json, "Print one JSON object for each reply");
+  command.add_flag_callback("--log-probabilities", [&options] { options.log_probabilities = 0; }, "Add each token's to it")
+      ->needs(json);
 }
 
 void add_certs_command(CLI::App& app, CertsArguments& given) {
@@ -123,24 +178,21 @@ int execute(int argc, char** argv) {
 
   BenchArguments bench_arguments;
   CLI::App& bench_command =
-      add_model_command("bench", "Time a model", [&] { bench(settings, bench_arguments); });
+      add_model_command("bench", "Time a model, or a language model's folder", [&] {
+        (is_folder(bench_arguments.model) ? bench_generator : bench)(settings, bench_arguments);
+      });
   add_model(bench_command, bench_arguments.model);
   add_inputs(bench_command, bench_arguments.inputs);
   add_shapes(bench_command, bench_arguments.shapes);
-  bench_command.add_option("--runs", bench_arguments.runs, "Requests to time")
-      ->type_name("N")
-      ->check(up_to(100'000'000))
-      ->capture_default_str();
-  bench_command.add_option("--in-flight", bench_arguments.in_flight, "Requests at once")
-      ->type_name("N")
-      ->check(up_to(100'000))
-      ->capture_default_str();
-  bench_command.add_flag("--resident", bench_arguments.resident,
-                         "Keep inputs and outputs on the device");
-  bench_command.add_flag("--profile", bench_arguments.profile,
-                         "Also show each operator's time, and the time spent waiting");
+  add_bench_flags(bench_command, bench_arguments);
   add_trace(bench_command, settings);
-  bench_command.add_flag("--json", bench_arguments.json, "Print one JSON object");
+
+  GenerateArguments generate_arguments;
+  CLI::App& generate_command = add_model_command("generate", "Chat with a language model, or have it answer once",
+                                                 [&] { generate(settings, generate_arguments); });
+  add_generate_flags(generate_command, generate_arguments);
+  add_inputs(generate_command, generate_arguments.inputs);
+  add_trace(generate_command, settings);
 
   std::vector<std::filesystem::path> folders;
   CLI::App& verify_command =

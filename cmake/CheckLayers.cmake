@@ -51,23 +51,26 @@ macro(declare_layers)
   # DLPack's tensors as its own.
   layer(bindings SEES include support/fail.hpp messaging/tensor)
   layer(bindings/caf SEES include USES caf)
-  layer(text text/tokenizer SEES include USES fmt nlohmann openssl pcre2 utf8proc)
+  layer(text text/tokenizer text/jinja text/chat SEES include USES fmt nlohmann openssl pcre2 utf8proc)
+  layer(generation SEES include text/files.hpp text/refuse.hpp text/unicode.hpp USES fmt)
   layer(cli SEES include USES CLI fmt nlohmann)
   layer(examples/common examples/c_api examples/caf_actors examples/distributed_pipeline
     examples/embedding_server examples/image_pipeline examples/plugin examples/python
     examples/semantic_search examples/speech_pipeline examples/text_generation
     examples/train_character_lstm examples/train_embeddings examples/train_fashion_mnist
+    examples/voice_assistant
     SEES include
-    USES caf CLI curl fmt httplib indicators nlohmann sndfile soxr vips zip zlib)
+    USES caf CLI curl espeak-ng fmt httplib indicators nlohmann sndfile soxr vips zip zlib)
 
   layer(bench/harness bench/peers bench/workloads bench/suite bench/programs bench
     SEES include examples USES CLI fmt)
   layer(tests/support tests/cluster tests/cluster/worker tests/decoders tests/actors
-    tests/bindings tests/caf tests/cli tests/cuda tests/devices tests/examples tests/fuzz tests/graph
+    tests/bindings tests/caf tests/cli tests/cuda tests/devices tests/examples tests/fuzz
+    tests/generation tests/graph
     tests/images tests/kernels tests/lint tests/manual tests/messaging tests/package tests/peers
     tests/pipelines tests/plugins tests/programming tests/random tests/stress tests/stress/thread
     tests/text tests/training tests/zoo
-    SEES include support messaging graph kernels actors text examples
+    SEES include support messaging graph kernels actors text generation examples
     USES caf catch2 CLI fmt hwy manual nlohmann onnx openssl sndfile vips zip)
 endmacro()
 

@@ -4,8 +4,12 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET GLOBAL vips-cpp>=8.13)
 pkg_check_modules(sound REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr)
+pkg_check_modules(espeak REQUIRED IMPORTED_TARGET espeak-ng)
 # Only the header: its CMake package brings in TLS and compression.
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
+
+# Their own code is not hot, and compiles in half the time like this.
+add_compile_options(-O1)
 
 troupe_sources(sources common)
 add_library(troupe_examples_common STATIC ${sources})
@@ -14,26 +18,26 @@ target_link_libraries(troupe_examples_common
   PUBLIC troupe::text fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE CURL::libcurl indicators::indicators)
 
-# What the tests use too.
-add_library(speech_parts STATIC speech_pipeline/audio_file.cpp speech_pipeline/utterances.cpp)
+# What the voice assistant and the tests use too.
+troupe_sources(sources speech_pipeline EXCEPT main)
+add_library(speech_parts STATIC ${sources})
 troupe_target(speech_parts)
-target_link_libraries(speech_parts PUBLIC troupe::troupe PkgConfig::sound)
+target_link_libraries(speech_parts PUBLIC troupe_examples_common PkgConfig::sound PRIVATE PkgConfig::zip)
 
 foreach(example IN ITEMS distributed_pipeline embedding_server image_pipeline semantic_search
-    speech_pipeline text_generation train_character_lstm train_embeddings train_fashion_mnist)
-  troupe_sources(sources ${example})
-  list(FILTER sources EXCLUDE REGEX "speech_pipeline/(audio_file|utterances)")
+    speech_pipeline text_generation train_character_lstm train_embeddings train_fashion_mnist
+    voice_assistant)
+  troupe_sources(sources ${example} EXCEPT "speech_pipeline/[^m]")
   add_executable(${example} ${sources})
   troupe_target(${example})
   target_link_libraries(${example} PRIVATE troupe_examples_common troupe_cli11)
   add_dependencies(${example} troupe_onnx)
 endforeach()
 target_link_libraries(image_pipeline PRIVATE PkgConfig::vips)
-target_link_libraries(speech_pipeline PRIVATE speech_parts PkgConfig::zip)
+target_link_libraries(speech_pipeline PRIVATE speech_parts)
+target_link_libraries(voice_assistant PRIVATE speech_parts PkgConfig::espeak)
 target_link_libraries(train_fashion_mnist PRIVATE ZLIB::ZLIB)
 target_include_directories(embedding_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
-# Most of it is the HTTP library, which compiles in half the time like this.
-target_compile_options(embedding_server PRIVATE -O1)
 # With the default of 5, a burst of connections would have to be tried again a second later.
 target_compile_definitions(embedding_server PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024)
 

@@ -12,7 +12,7 @@ target_link_libraries(test_support PUBLIC troupe Catch2::Catch2WithMain CAF::cor
   nlohmann_json::nlohmann_json ONNX::onnx OpenSSL::SSL PkgConfig::zip protobuf::libprotobuf)
 
 troupe_sources(sources messaging graph kernels decoders actors bindings programming training pipelines devices cluster cli text
-  EXCEPT cluster/worker/)
+  generation   EXCEPT cluster/worker/)
 add_executable(troupe_tests ${sources})
 troupe_target(troupe_tests)
 target_link_libraries(troupe_tests PRIVATE test_support troupe::text)
@@ -85,10 +85,12 @@ foreach(instructions IN ITEMS SSE41 AVX2)
     PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
 
-add_executable(token_results peers/token_results.cpp)
-troupe_target(token_results)
-target_compile_options(token_results PRIVATE -O0)
-target_link_libraries(token_results PRIVATE troupe::text nlohmann_json::nlohmann_json)
+foreach(program IN ITEMS chat_results token_results)
+  add_executable(${program} peers/${program}.cpp)
+  troupe_target(${program})
+  target_compile_options(${program} PRIVATE -O0)
+  target_link_libraries(${program} PRIVATE troupe::text nlohmann_json::nlohmann_json)
+endforeach()
 
 add_executable(sparse_results peers/sparse_results.cpp)
 troupe_target(sparse_results)

@@ -6,6 +6,8 @@
 #include <array>
 #include <vector>
 
+#include "text/refuse.hpp"
+
 namespace troupe::text {
 namespace {
 
@@ -71,6 +73,11 @@ std::size_t valid_length(std::string_view bytes) {
     length += step;
   }
   return length;
+}
+
+void require_valid(std::string_view bytes) {
+  if (const std::size_t valid = valid_length(bytes); valid < bytes.size())
+    refuse(ErrorCode::invalid_argument, "the text is not valid UTF-8, at byte {}", valid);
 }
 
 std::string repaired(std::string_view bytes) {

@@ -34,6 +34,8 @@ void append_character(std::string& text, char32_t code);
 
 /// How many of the first bytes are valid. It takes any bytes.
 std::size_t valid_length(std::string_view bytes);
+/// Throws `invalid_argument` unless they all are.
+void require_valid(std::string_view bytes);
 /// With U+FFFD for each byte that starts no character, and for each character that is cut short.
 std::string repaired(std::string_view bytes);
 

@@ -84,7 +84,8 @@ CpuDevice::CpuDevice(int index, caf::actor_system& system, const Options& option
 RuntimeCounters CpuDevice::count_memory() {
   return {.memory_in_use = memory->bytes_in_use(),
           .memory_idle = memory->bytes_idle(),
-          .peak_memory = memory->most_bytes_in_use()};
+          .peak_memory = memory->most_bytes_in_use(),
+          .memory_limit = memory->limit()};
 }
 
 }  // namespace troupe::actors

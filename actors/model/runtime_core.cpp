@@ -87,6 +87,7 @@ RuntimeCounters RuntimeCore::counters() {
     all.memory_in_use += own.memory_in_use;
     all.memory_idle += own.memory_idle;
     all.peak_memory += own.peak_memory;
+    all.memory_limit += own.memory_limit;
   });
   return all;
 }

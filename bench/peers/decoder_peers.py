@@ -6,11 +6,15 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harness.machine import peak_megabytes
 from harness.running import Feeds
+
+if TYPE_CHECKING:
+    import onnxruntime_genai
 
 # It continues a prompt for as long as it is asked for tokens.
 Generate = Callable[[list[int]], Iterator[int]]
@@ -21,14 +25,20 @@ def empty_caches(ports: list[tuple[str, int]], head_size: int) -> Feeds:
     return {name: np.zeros((1, heads, 0, head_size), np.float32) for name, heads in ports}
 
 
+def genai_model(folder: Path, threads: int) -> "onnxruntime_genai.Model":
+    import onnxruntime_genai as genai
+
+    config = genai.Config(str(folder))
+    options = {"session_options": {"intra_op_num_threads": threads}}
+    config.overlay(json.dumps({"model": {"decoder": options}}))
+    return genai.Model(config)
+
+
 def _genai(settings: argparse.Namespace) -> Callable[[], Generate]:
     import onnxruntime_genai as genai
 
     def load() -> Generate:
-        config = genai.Config(str(settings.model))
-        threads = {"session_options": {"intra_op_num_threads": settings.threads}}
-        config.overlay(json.dumps({"model": {"decoder": threads}}))
-        model = genai.Model(config)
+        model = genai_model(settings.model, settings.threads)
 
         def generate(prompt: list[int]) -> Iterator[int]:
             options = genai.GeneratorParams(model)

@@ -2,7 +2,7 @@
 //
 //     read -> detect speech (Silero VAD) -> gather utterances -> transcribe (Whisper)
 //
-// The detector's state is kept for each file, and the chunks of all the files are batched.
+// The files share each model, and are batched in it.
 
 #include <fmt/format.h>
 
@@ -11,15 +11,12 @@
 #include <iostream>
 
 #include "examples/common/program.hpp"
-#include "examples/speech_pipeline/audio_file.hpp"
-#include "examples/speech_pipeline/silero.hpp"
+#include "examples/speech_pipeline/listening.hpp"
 #include "examples/speech_pipeline/utterances.hpp"
 #include "examples/speech_pipeline/whisper.hpp"
 
 namespace {
 
-namespace silero = examples::silero;
-namespace stages = troupe::stages;
 using troupe::Item;
 using troupe::Tensor;
 
@@ -32,44 +29,10 @@ struct Options {
   int threads = 0;
 };
 
-/// From a "path" to each "chunk" of the file, with the end of the one before it in front.
-void read_chunks(const Item& item, troupe::Emitter& out) {
-  std::vector<float> window(silero::context_size);
-  const auto emit = [&](std::span<const float> chunk) {
-    window.erase(window.begin(), window.end() - silero::context_size);
-    window.insert(window.end(), chunk.begin(), chunk.end());
-    out.emit({{"chunk", Tensor::of<float>({1, std::ssize(window)}, window)}});
-  };
-  examples::read_audio(item["path"].item<std::string>(), silero::rate, silero::chunk_size, emit);
-}
-
-std::vector<troupe::Stage> speech_stages(const examples::Whisper& whisper, const Options& options) {
-  const stages::Infer detect{
-      .model = options.vad.empty() ? silero::fetch() : std::filesystem::path(options.vad),
-      .constants = {{"sr", Tensor::scalar<std::int64_t>(silero::rate)}},
-      .feedback = {{.output = "stateN", .input = "state"}},
-      .batching = {.max_size = 64, .axes = {{"state", 1}, {"stateN", 1}}},
-      .fields = {{"input", "chunk"}, {"output", "speech"}},
-      .keep = {"chunk"},
-  };
-  const stages::PerStream gather{
-      [](const std::string& /*key*/) { return std::make_unique<examples::Utterances>(); }};
-  const stages::Infer transcribe{
-      .model = {whisper.graph, {.device = troupe::Device::parse(options.device)}},
-      .keep = {"start", "end"},
-  };
-  return {
-      {.name = "read", .work = stages::Expand{read_chunks}, .blocks = true},
-      {.name = "detect", .work = detect},
-      {.name = "gather", .work = gather},
-      {.name = "transcribe", .work = transcribe, .channel = {.capacity = 2}},
-  };
-}
-
 /// Returns whether every file could be transcribed.
 bool transcribe_files(const Options& options) {
-  const examples::Whisper whisper(options.model, options.language);
   const troupe::Runtime runtime({.threads = options.threads});
+  const examples::Whisper whisper(runtime, options.model, options.language, troupe::Device::parse(options.device));
   std::atomic<bool> all_passed = true;
   const auto show = [&](const std::string& file, const troupe::Delivery& delivery) {
     if (!delivery.result.ok()) {
@@ -79,11 +42,16 @@ bool transcribe_files(const Options& options) {
     }
     const Item& item = delivery.result.outputs();
     std::cout << fmt::format("{} [{:.2f} - {:.2f}] {}\n", file, item["start"].item<double>(),
-                             item["end"].item<double>(), whisper.text_of(item["tokens"]))
+                             item["end"].item<double>(), item["text"].item<std::string>())
               << std::flush;
   };
 
-  const troupe::Pipeline pipeline(runtime, speech_stages(whisper, options));
+  std::vector<troupe::Stage> stages = examples::listening_stages(options.vad, false);
+  stages.push_back({"gather", troupe::stages::PerStream{[](const std::string& /*key*/) {
+                      return std::make_unique<examples::Utterances>();
+                    }}});
+  stages.push_back(whisper.stage());
+  const troupe::Pipeline pipeline(runtime, stages);
   for (std::size_t key = 0; const std::string& file : options.files) {
     const troupe::PipelineStream stream =
         pipeline.open(std::to_string(key++), {.on_result = std::bind_front(show, file)});

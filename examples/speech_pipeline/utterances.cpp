@@ -54,13 +54,18 @@ void Utterances::flush(troupe::Emitter& out) {
   emit_first(chunks_.size() - std::min(chunks_.size(), std::max(silence_, margin) - margin), out);
 }
 
-void Utterances::emit_first(std::size_t count, troupe::Emitter& out) {
-  const auto taken = chunks_ | std::views::take(count);
+bool Utterances::has_speech() const { return is_speaking_ && has_speech_in_first(chunks_.size()); }
+
+bool Utterances::has_speech_in_first(std::size_t count) const {
   const auto is_speech = [](const Chunk& chunk) { return chunk.speech >= stops_below; };
-  if (std::ranges::count_if(taken, is_speech) < least_speech) return forget_first(count);
+  return std::ranges::count_if(chunks_ | std::views::take(count), is_speech) >= least_speech;
+}
+
+void Utterances::emit_first(std::size_t count, troupe::Emitter& out) {
+  if (!has_speech_in_first(count)) return forget_first(count);
 
   std::vector<float> samples;
-  for (const Chunk& chunk : taken) {
+  for (const Chunk& chunk : chunks_ | std::views::take(count)) {
     std::ranges::copy(chunk.samples.values<float>().last(silero::chunk_size),
                       std::back_inserter(samples));
   }

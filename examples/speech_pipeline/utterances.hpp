@@ -14,12 +14,16 @@ class Utterances final : public troupe::StreamProcessor {
   void process(const troupe::Item& item, troupe::Emitter& out) override;
   void flush(troupe::Emitter& out) override;
 
+  /// Whether an utterance is under way, and is too long for a click or a cough.
+  bool has_speech() const;
+
  private:
   struct Chunk {
     troupe::Tensor samples;
     float speech;
   };
 
+  bool has_speech_in_first(std::size_t count) const;
   /// Emits the first `count` chunks, unless there is too little speech in them, and forgets them.
   void emit_first(std::size_t count, troupe::Emitter& out);
   void forget_first(std::size_t count);

@@ -15,7 +15,6 @@ namespace {
 
 using nlohmann::json;
 using troupe::DType;
-using troupe::Symbols;
 using troupe::Tensor;
 namespace ops = troupe::ops;
 
@@ -41,34 +40,33 @@ Tensor matrix_of(const json& rows) {
   return Tensor::of<float>({std::ssize(rows), std::ssize(rows.at(0))}, values);
 }
 
-/// What to add to the scores at each step, to rule tokens out. The steps choose the language, the
-/// task, no timestamps and the first word. The last row is for all the steps after those.
-Tensor token_rules(const json& generation, std::int64_t vocabulary, const std::string& language) {
-  constexpr float ruled_out = -std::numeric_limits<float>::infinity();
-  std::vector<std::vector<float>> rows(5, std::vector(vocabulary, ruled_out));
-  const json& languages = generation.at("lang_to_id");
-  if (language.empty()) {
-    for (const std::size_t token : languages) rows[0].at(token) = 0;
-  } else if (const auto found = languages.find("<|" + language + "|>"); found != languages.end()) {
-    rows[0].at(*found) = 0;
-  } else {
-    throw std::runtime_error("the model knows no language " + language +
-                             "; give a code such as en");
+/// A transcript starts with tokens for its language, for the task and for having no timestamps.
+/// Only text may follow, and some tokens may not begin it.
+troupe::GenerateOptions transcript_rules(const json& generation, const std::string& language) {
+  using Tokens = std::vector<std::size_t>;
+  std::vector<Tokens> opening{{}, {generation.at("task_to_id").at("transcribe")}, {generation.at("no_timestamps_token_id")}};
+  for (const auto& [token, id] : generation.at("lang_to_id").items()) {
+    if (language.empty() || token == "<|" + language + "|>") opening[0].push_back(id);
   }
-  rows[1].at(generation.at("task_to_id").at("transcribe")) = 0;
-  rows[2].at(generation.at("no_timestamps_token_id")) = 0;
-  for (std::size_t token = 0; token <= generation.at("eos_token_id"); ++token) {
-    rows[4].at(token) = 0;
-  }
-  for (const std::size_t token : generation.at("suppress_tokens")) rows[4].at(token) = ruled_out;
-  rows[3] = rows[4];
-  for (const std::size_t token : generation.at("begin_suppress_tokens")) {
-    rows[3].at(token) = ruled_out;
-  }
-  return matrix_of(rows);
+  if (opening[0].empty())
+    throw std::runtime_error("the model knows no language " + language + "; give a code such as en");
+  const auto apply = [opening, not_first = generation.at("begin_suppress_tokens").get<Tokens>(),
+                      end = generation.at("eos_token_id").get<std::size_t>()](
+                         std::span<const std::int64_t> tokens, std::span<float> logits) {
+    const std::size_t step = tokens.size() - 1;
+    const auto is_in = [](const Tokens& list, std::size_t id) { return std::ranges::count(list, id) > 0; };
+    for (std::size_t id = step > opening.size() ? end + 1 : 0; id < logits.size(); ++id) {
+      const bool is_allowed = step < opening.size() ? is_in(opening[step], id) : id <= end && !is_in(not_first, id);
+      if (!is_allowed) logits[id] = -std::numeric_limits<float>::infinity();
+      // The configuration suppresses the task's token, since text must not have it.
+      if (is_allowed && step < opening.size() && opening[step].size() == 1) logits[id] = 0;
+    }
+  };
+  return {.temperature = 0, .logits_processor = apply};
 }
 
-/// Writes the network. Between layers, each moment of sound or each token is a row.
+/// Writes the encoder or the decoder, with the inputs and outputs that a generator knows. Between
+/// layers, each moment of sound or each token is a row.
 class Network : NetworkWriter {
  public:
   Network(json config, Weights weights)
@@ -79,9 +77,34 @@ class Network : NetworkWriter {
     if (heads_ < 1) throw std::runtime_error("the model has no heads");
   }
 
-  troupe::Graph build(const json& features, const Tensor& rules) && {
-    const Symbol samples = graph_.input("samples", DType::float32, {troupe::dynamic});
-    graph_.output("tokens", decoded(encoded(spectrogram(samples, features)), rules));
+  /// From "samples" to the keys and values that each layer of the decoder attends to.
+  troupe::Graph encoder(const json& features) && {
+    const Symbol sound = encoded(spectrogram(graph_.input("samples", DType::float32, {troupe::dynamic}), features));
+    for (int index = 0; index < config_.at("decoder_layers"); ++index)
+      give(index, "encoder", memory_of(fmt::format("decoder.layers.{}.encoder_attn.", index), sound));
+    return std::move(graph_);
+  }
+
+  /// It takes one token at a time.
+  troupe::Graph decoder() && {
+    const auto embedded = [&](Symbol table, const char* input) {
+      return graph_.add(ops::Gather{}, table, graph_.add(ops::Reshape{}, graph_.input(input, DType::int64, {1, 1}), list({1})));
+    };
+    const Symbol words = weight("decoder.embed_tokens.weight");
+    Symbol x = embedded(words, "input_ids") + embedded(weight("decoder.embed_positions.weight"), "position_ids");
+    for (int index = 0; index < config_.at("decoder_layers"); ++index) {
+      const std::string layer = fmt::format("decoder.layers.{}.", index);
+      const Symbol seen = normalised(layer + "self_attn_layer_norm.", x);
+      const Memory past = take(index, "decoder");
+      const Memory latest = memory_of(layer + "self_attn.", seen);
+      const Memory all{graph_.add(ops::Concat{.axis = 2}, past.keys, latest.keys),
+                       graph_.add(ops::Concat{.axis = 2}, past.values, latest.values)};
+      give(index, "decoder", all);
+      x = plus_attention(layer + "self_attn.", x, seen, all);
+      x = plus_attention(layer + "encoder_attn.", x, normalised(layer + "encoder_attn_layer_norm.", x), take(index, "encoder"));
+      x = plus_perceptron(layer, x);
+    }
+    graph_.output("logits", graph_.add(ops::Gemm{.trans_b = true}, normalised("decoder.layer_norm.", x), words));
     return std::move(graph_);
   }
 
@@ -130,53 +153,17 @@ class Network : NetworkWriter {
     return normalised("encoder.layer_norm.", x);
   }
 
-  /// The whole decoding loop is one node. Its states are the last token, its position, and each
-  /// layer's keys and values so far.
-  Symbol decoded(Symbol sound, const Tensor& rules) {
-    Symbols first{list({config_.at("decoder_start_token_id")}), list({0})};
-    std::vector<Memory> heard;
-    for (int index = 0; index < config_.at("decoder_layers"); ++index) {
-      heard.push_back(memory_of(fmt::format("decoder.layers.{}.encoder_attn.", index), sound));
-      first.insert(first.end(), 2,
-                   graph_.constant(Tensor::zeros(DType::float32, {1, heads_, 0, width_ / heads_})));
-    }
-    const auto goes_on = [&](const Symbols& states) {
-      return graph_.add(ops::Not{},
-                        graph_.add(ops::Equal{}, states[0], number(config_.at("eos_token_id"))));
+  Memory take(int layer, const char* source) {
+    const auto input = [&](const char* part) {
+      return graph_.input(fmt::format("past_key_values.{}.{}.{}", layer, source, part), DType::float32,
+                          {1, heads_, troupe::dynamic, width_ / heads_});
     };
-    const auto step = [&](Symbols states) {
-      const Symbol scores = next_scores(states, heard);
-      const Symbol row = graph_.add(ops::Min{}, states[1], number(rules.shape()[0] - 1));
-      const Symbol allowed = scores + graph_.add(ops::Gather{}, graph_.constant(rules), row);
-      states[0] = graph_.add(ops::ArgMax{.axis = 1, .keepdims = false}, allowed);
-      states[1] = states[1] + 1;
-      return troupe::LoopValues{.outputs = {states[0]}, .states = states};
-    };
-    const std::int64_t most = config_.at("max_target_positions");
-    return graph_
-        .while_loop(first, goes_on, step, {.max_iterations = most, .name = "decode", .pad = false})
-        .outputs[0];
+    return {input("key"), input("value")};
   }
 
-  /// It appends to the keys and the values among `states`.
-  Symbol next_scores(Symbols& states, const std::vector<Memory>& heard) {
-    const Symbol words = weight("decoder.embed_tokens.weight");
-    Symbol x = graph_.add(ops::Gather{}, words, states[0]) +
-               graph_.add(ops::Gather{}, weight("decoder.embed_positions.weight"), states[1]);
-    for (std::size_t index = 0; index < heard.size(); ++index) {
-      const std::string layer = fmt::format("decoder.layers.{}.", index);
-      const Symbol seen = normalised(layer + "self_attn_layer_norm.", x);
-      const Memory latest = memory_of(layer + "self_attn.", seen);
-      Symbol& keys = states[2 + 2 * index];
-      Symbol& values = states[3 + 2 * index];
-      keys = graph_.add(ops::Concat{.axis = 2}, keys, latest.keys);
-      values = graph_.add(ops::Concat{.axis = 2}, values, latest.values);
-      x = plus_attention(layer + "self_attn.", x, seen, {keys, values});
-      x = plus_attention(layer + "encoder_attn.", x,
-                         normalised(layer + "encoder_attn_layer_norm.", x), heard[index]);
-      x = plus_perceptron(layer, x);
-    }
-    return graph_.add(ops::Gemm{.trans_b = true}, normalised("decoder.layer_norm.", x), words);
+  void give(int layer, const char* source, const Memory& memory) {
+    graph_.output(fmt::format("present.{}.{}.key", layer, source), memory.keys);
+    graph_.output(fmt::format("present.{}.{}.value", layer, source), memory.values);
   }
 
   Symbol weight(const std::string& name) { return graph_.constant(stored("model." + name), name); }
@@ -220,28 +207,33 @@ class Network : NetworkWriter {
   std::int64_t heads_;
 };
 
-}  // namespace
-
-Whisper::Whisper(const std::string& model, const std::string& language)
-    : tokeniser_(model_file(model, "tokenizer.json")) {
+troupe::Generator load_whisper(const troupe::Runtime& runtime, const std::string& model, troupe::Device device) {
   const json config = read_json(model_file(model, "config.json"));
-  if (config.value("model_type", "") != "whisper") {
-    throw std::runtime_error(model + " is not a Whisper model");
-  }
-  const Tensor rules = token_rules(read_json(model_file(model, "generation_config.json")),
-                                   config.at("vocab_size"), language);
-  end_of_text_ = config.at("eos_token_id");
-  graph = Network(config, read_weights(model_file(model, "model.safetensors")))
-              .build(read_json(model_file(model, "preprocessor_config.json")), rules);
+  if (config.value("model_type", "") != "whisper") throw std::runtime_error(model + " is not a Whisper model");
+  const Weights weights = read_weights(model_file(model, "model.safetensors"));
+  const troupe::Graph encoder = Network(config, weights).encoder(read_json(model_file(model, "preprocessor_config.json")));
+  const troupe::Graph decoder = Network(config, weights).decoder();
+  return {runtime, model_file(model, "tokenizer.json").parent_path(),
+          {.compile = {.device = device}, .decoder = &decoder, .encoder = &encoder}};
 }
 
-std::string Whisper::text_of(const Tensor& tokens) const {
-  std::vector<std::int64_t> words;
-  std::ranges::copy_if(tokens.values<std::int64_t>(), std::back_inserter(words),
-                       [&](std::int64_t token) { return token < end_of_text_; });
-  std::string text = tokeniser_.decode(words);
-  std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
-  return text.erase(0, text.find_first_not_of(' '));
+}  // namespace
+
+Whisper::Whisper(const troupe::Runtime& runtime, const std::string& model, const std::string& language,
+                 troupe::Device device)
+    : options_(transcript_rules(read_json(model_file(model, "generation_config.json")), language)),
+      generator_(load_whisper(runtime, model, device)) {}
+
+troupe::Stage Whisper::stage() const {
+  const auto transcribe = [generator = generator_, options = options_](troupe::Item item) {
+    // Waiting gives up the thread, and utterances that are decoded meanwhile share their products.
+    std::string text = generator.generate({.encoder_inputs = {{"samples", item["samples"]}}}, options).wait().text;
+    std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
+    item.erase("samples");
+    item.add("text", Tensor::scalar(text.erase(0, text.find_first_not_of(' '))));
+    return item;
+  };
+  return {.name = "transcribe", .work = troupe::stages::Map{transcribe}, .channel = {.capacity = 2}, .concurrency = 8};
 }
 
 }  // namespace examples

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <troupe/generator.hpp>
 #include <troupe/troupe.hpp>
-
-#include "troupe/tokenizer.hpp"
 
 namespace examples {
 
@@ -11,18 +10,15 @@ class Whisper {
  public:
   /// `model` is a folder, or a repository on Hugging Face. `language` is a code such as "en"; if it
   /// is empty, the model tells for each utterance.
-  Whisper(const std::string& model, const std::string& language);
+  Whisper(const troupe::Runtime& runtime, const std::string& model, const std::string& language,
+          troupe::Device device = {});
 
-  /// On one line.
-  std::string text_of(const troupe::Tensor& tokens) const;
-
-  /// From "samples", at most 30 seconds at 16 kHz, to the "tokens" that are likeliest one by one.
-  troupe::Graph graph;
+  /// It replaces an item's "samples", at most 30 seconds at 16 kHz, by their "text" on one line.
+  troupe::Stage stage() const;
 
  private:
-  troupe::Tokenizer tokeniser_;
-  /// The tokens from here on are not text.
-  std::int64_t end_of_text_;
+  troupe::GenerateOptions options_;
+  troupe::Generator generator_;
 };
 
 }  // namespace examples

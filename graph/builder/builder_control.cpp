@@ -226,10 +226,25 @@ Symbols Graph::cond(Symbol condition, const Branch& then, const Branch& otherwis
 
 void Graph::callback(Callback function, const Symbols& inputs, std::string name) {
   require(function != nullptr, "the callback is empty");
+  const auto returns_nothing = [function = std::move(function)](const std::vector<Value>& values) {
+    function(values);
+    return std::vector<Tensor>();
+  };
+  callback(returns_nothing, inputs, std::vector<Type>(), std::move(name));
+}
+
+Symbols Graph::callback(Function function, const Symbols& inputs, std::vector<Type> results,
+                        std::string name) {
+  require(function != nullptr, "the callback is empty");
+  for (const Type& type : results) {
+    require(type.kind == Value::Kind::tensor && type.dtype != DType::undefined && !type.optional,
+            "a callback can return only tensors of a known dtype, and not {}", to_string(type));
+  }
   State& state = GraphAccess::state(*this);
   const ir::Edges operands = state.reach_all(inputs, "a callback");
-  ir::Pen{state.innermost(), std::move(name)}.add(ir::Op(ops::Callback{std::move(function)}),
-                                                  operands, 0);
+  const std::size_t count = results.size();
+  const ir::Op op(ops::Callback{std::move(function), std::move(results)});
+  return state.symbols(ir::Pen{state.innermost(), std::move(name)}.add(op, operands, count));
 }
 
 }  // namespace troupe

@@ -77,7 +77,8 @@ struct Remote {
 
 /// Calls a function of the application's with its inputs.
 struct Callback {
-  std::function<void(const std::vector<Value>&)> function{};
+  std::function<std::vector<Tensor>(const std::vector<Value>&)> function{};
+  std::vector<Type> results{};
 };
 
 }  // namespace troupe::ops

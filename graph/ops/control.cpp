@@ -137,7 +137,11 @@ void define_control(OpRegistry& registry) {
 
   registry.define<ops::Callback>("Callback", "Calls a function of the application's.")
       .remaining_inputs("value")
-      .types([](Inference& /*node*/) {})
+      .remaining_outputs("results")
+      .types([](Inference& node) {
+        for (std::size_t index = 0; index < node.output_count(); ++index)
+          node.set_type(index, node.op<ops::Callback>().results[index]);
+      })
       .traits({.effectful = true, .opaque = true, .internal = true, .is_local = true});
 }
 

@@ -206,6 +206,7 @@ class Graph {
   using LoopCondition = std::function<Symbol(const Symbols& states)>;
   using Branch = std::function<Symbols()>;
   using Callback = std::function<void(const std::vector<Value>& inputs)>;
+  using Function = std::function<std::vector<Tensor>(const std::vector<Value>& inputs)>;
 
   /// `name` is shown in errors.
   explicit Graph(std::string name = {});
@@ -283,8 +284,15 @@ class Graph {
 
   /// Adds a node that calls `function` on a compute thread. Within a request, callbacks run one at
   /// a time, in the order in which they were added, iteration by iteration. What one throws fails
-  /// the request.
+  /// the request. To tell requests apart, give it an input that holds an object:
+  ///
+  ///     Symbol user = graph.input("user", {.kind = Value::Kind::object});
+  ///     graph.callback([](const auto& in) { greet(std::any_cast<User>(in[0].object())); }, {user});
+  ///     runtime.compile(graph).run({{"user", Value::object_of(User{"Ada"})}});
   void callback(Callback function, const Symbols& inputs, std::string name = {});
+  /// The same for a function that returns a tensor on the CPU for each of `results`.
+  Symbols callback(Function function, const Symbols& inputs, std::vector<Type> results,
+                   std::string name = {});
 
   const std::string& name() const;
   Type type(Symbol symbol) const;

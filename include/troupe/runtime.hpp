@@ -73,6 +73,9 @@ struct RuntimeCounters {
   /// those products had in all.
   std::uint64_t shared_products = 0;
   std::uint64_t shared_rows = 0;
+
+  /// What `memory_limit` came to. It is 0 for a GPU.
+  std::size_t memory_limit = 0;
 };
 
 /// The arithmetic that float32 matrix products and convolutions may use inside. On a GPU, f16 and

@@ -29,6 +29,12 @@ struct Encoding {
   std::vector<std::int64_t> attention_mask;
 };
 
+/// Some bytes of a text.
+struct TextRange {
+  std::size_t start = 0;
+  std::size_t end = 0;
+};
+
 struct EncodeOptions {
   static constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 
@@ -41,6 +47,9 @@ struct EncodeOptions {
   std::optional<std::size_t> max_length{};
   /// Whether to pad the result, if the file asks for that.
   bool pad = true;
+  /// The same as `split_special_tokens`, for tokens that touch these parts of the text, or of the
+  /// first of a pair. They must be in order.
+  std::span<const TextRange> untrusted{};
 };
 
 struct DecodeOptions {

@@ -72,12 +72,32 @@ def by_genai(architecture: str, folder: Path, precision: str, *options: str) -> 
     return onnx.load(folder / "model.onnx")
 
 
+def t5_by_optimum(folder: Path) -> transformers.PreTrainedModel:
+    """Writes an encoder and a merged decoder into the folder."""
+    torch.manual_seed(3)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(vocab_size=VOCABULARY, decoder_start_token_id=0, **sizes)
+    model = transformers.T5ForConditionalGeneration(config).eval()
+    with torch.no_grad():
+        # With its usual first weights, it would only repeat one token.
+        for name, weight in model.named_parameters():
+            weight *= 4 if weight.ndim == 2 and "shared" not in name else 1
+    model.save_pretrained(folder / "source")
+    exporter = [sys.executable, "-m", "optimum.exporters.onnx", "-m", str(folder / "source")]
+    task = "--task=text2text-generation-with-past"
+    subprocess.run([*exporter, task, folder], check=True, env=_older_packages())
+    return model
+
+
+def _older_packages() -> dict[str, str]:
+    return {**os.environ, "PYTHONPATH": os.environ["OPTIMUM_PACKAGES"]}
+
+
 def by_optimum(architecture: str, folder: Path) -> onnx.ModelProto:
     """One If on `use_cache_branch`, between a decoder without a past and one with."""
     _saved(architecture, folder)
     script = Path(__file__).with_name("merge_with_optimum.py")
-    older = {**os.environ, "PYTHONPATH": os.environ["OPTIMUM_PACKAGES"]}
-    subprocess.run([sys.executable, script, folder], check=True, env=older)
+    subprocess.run([sys.executable, script, folder], check=True, env=_older_packages())
     return onnx.load(folder / "model.onnx")
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import torch
 
-from exports import SIZES, VOCABULARY, by_genai, by_optimum, by_torch, network
+from exports import SIZES, VOCABULARY, by_genai, by_optimum, by_torch, network, t5_by_optimum
 from harness.running import Array, Feeds
 from peers.ort_peer import make_session
 
@@ -79,12 +80,26 @@ def _steps(model: onnx.ModelProto) -> Feeds:
     return stored
 
 
+def _write_t5(folder: Path) -> None:
+    """With a "prompt", and the "reply" that transformers gives to it."""
+    prompt = torch.tensor([[5, 17, 60, 33, 8]])
+    reply = t5_by_optimum(folder).generate(prompt, max_new_tokens=12, eos_token_id=-1)[:, 1:]
+    np.savez(STORED / "t5.npz", prompt=prompt.numpy(), reply=reply.numpy())
+    for name, file in (("encoder", "encoder_model"), ("decoder", "decoder_model_merged")):
+        model = onnx.load(folder / f"{file}.onnx")
+        _strip(model.graph)
+        onnx.save(model, STORED / f"t5_{name}.onnx")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=EXPORTS, default=list(EXPORTS))
+    parser.add_argument("--only", nargs="+", choices=[*EXPORTS, "t5"], default=[*EXPORTS, "t5"])
     STORED.mkdir(exist_ok=True)
     for name in parser.parse_args().only:
         with tempfile.TemporaryDirectory() as folder:
+            if name == "t5":
+                _write_t5(Path(folder))
+                continue
             model = EXPORTS[name](Path(folder))
         _strip(model.graph)
         onnx.save(model, STORED / f"{name}.onnx")

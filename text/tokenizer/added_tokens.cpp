@@ -18,14 +18,16 @@ AddedTokens::AddedTokens(const Json& list, const Vocabulary& of_model, const Nor
     written_.add(content, id);
     sought_.add(sought, id);
     if (has("special")) special_.insert(id);
-    (has("normalized") ? normalized_ : raw_).insert(sought, std::ssize(tokens_));
+    keys_of(has("normalized") ? Sought::normalized : Sought::as_written).insert(sought, std::ssize(tokens_));
+    if (has("special") || !has("normalized"))
+      keys_of(Sought::as_written_or_special).insert(content, std::ssize(tokens_));
     tokens_.push_back({id, has("single_word"), has("lstrip"), has("rstrip")});
   }
 }
 
-void AddedTokens::split(std::string_view text, bool is_normalized, bool takes_special, Ids& ids,
+void AddedTokens::split(std::string_view text, Sought sought, const std::function<bool(TextRange)>& is_trusted, Ids& ids,
                         const std::function<void(std::string_view)>& encode) const {
-  const Trie& keys = is_normalized ? normalized_ : raw_;
+  const Trie& keys = keys_.at(static_cast<std::size_t>(sought));
   std::size_t done = 0;
   for (std::size_t at = 0; at < text.size() && !keys.empty();) {
     const auto [length, place] = keys.longest_prefix(text.substr(at));
@@ -37,7 +39,7 @@ void AddedTokens::split(std::string_view text, bool is_normalized, bool takes_sp
         token.is_word &&
         ((start > 0 && word_character_.occurs_in(last_character(text.substr(0, start)).bytes)) ||
          (!after.empty() && word_character_.occurs_in(first_character(after).bytes)));
-    if (is_inside_word || (!takes_special && is_special(token.id))) continue;
+    if (is_inside_word || (is_special(token.id) && !is_trusted({start, at}))) continue;
 
     std::string_view before = text.substr(done, start - std::min(start, done));
     if (token.strips_left) before = strip_right(before);

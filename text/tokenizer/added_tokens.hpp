@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <unordered_set>
 
 #include "text/tokenizer/steps.hpp"
 #include "text/tokenizer/trie.hpp"
 #include "text/tokenizer/vocabulary.hpp"
+#include "troupe/tokenizer.hpp"
 
 namespace troupe::text {
 
@@ -18,9 +20,12 @@ class AddedTokens {
   const std::string* token_of(std::int64_t id) const { return sought_.token_of(id); }
   bool is_special(std::int64_t id) const { return special_.contains(id); }
 
-  /// Appends the ids of the tokens in `text` that are looked for before it is normalised, or after.
-  /// `encode` is called in turn for what lies between them.
-  void split(std::string_view text, bool is_normalized, bool takes_special, Ids& ids,
+  /// A file says of each token whether to look for it before the text is normalised, or after.
+  enum class Sought : std::uint8_t { as_written, normalized, as_written_or_special };
+
+  /// Appends the ids of such tokens in `text`, and calls `encode` in turn for what lies between
+  /// them. A special token counts only where `is_trusted` says so.
+  void split(std::string_view text, Sought sought, const std::function<bool(TextRange)>& is_trusted, Ids& ids,
              const std::function<void(std::string_view)>& encode) const;
 
  private:
@@ -37,9 +42,10 @@ class AddedTokens {
   Vocabulary sought_;
   std::unordered_set<std::int64_t> special_;
   std::vector<Token> tokens_;
-  /// They hold positions in `tokens_`.
-  Trie raw_;
-  Trie normalized_;
+  Trie& keys_of(Sought sought) { return keys_.at(static_cast<std::size_t>(sought)); }
+
+  /// For each way of looking. They hold positions in `tokens_`.
+  std::array<Trie, 3> keys_;
   Pattern word_character_;
 };
 

@@ -4,12 +4,6 @@
 
 namespace troupe::text {
 
-const Json& member(const Json& object, std::string_view key) {
-  static const Json missing;
-  const auto found = object.find(key);
-  return found != object.end() ? *found : missing;
-}
-
 std::vector<const Json*> steps_of(const Json& part, std::string_view key) {
   // Each step passes over the text, and may lengthen it.
   constexpr std::size_t most_steps = 64;

@@ -1,6 +1,6 @@
 #include "troupe/tokenizer.hpp"
 
-#include <fstream>
+#include <algorithm>
 
 #include "text/refuse.hpp"
 #include "text/tokenizer/added_tokens.hpp"
@@ -21,15 +21,20 @@ struct Tokenizer::Parts {
         layout(file),
         join(read_decoder(member(file, "decoder"))) {}
 
-  Ids encode(std::string_view text, const EncodeOptions& options) const {
-    if (const std::size_t valid = valid_length(text); valid < text.size())
-      refuse(ErrorCode::invalid_argument, "the text is not valid UTF-8, at byte {}", valid);
-    const bool takes_special = !options.split_special_tokens;
+  Ids encode(std::string_view text, bool takes_special, std::span<const TextRange> untrusted) const {
+    require_valid(text);
+    const auto is_trusted = [&](TextRange token) {
+      const auto next = std::ranges::upper_bound(untrusted, token.start, {}, &TextRange::end);
+      return takes_special && (next == untrusted.end() || next->start >= token.end);
+    };
+    // Normalising loses track of the ranges, so with any, all special tokens are sought before it.
+    using enum AddedTokens::Sought;
+    const auto trusts_all = [&](TextRange /*token*/) { return takes_special && untrusted.empty(); };
     Ids ids;
-    added.split(text, false, takes_special, ids, [&](std::string_view raw) {
+    added.split(text, untrusted.empty() ? as_written : as_written_or_special, is_trusted, ids, [&](std::string_view raw) {
       const std::string normal = normalize(raw);
       const bool is_start = raw.data() == text.data() && !drops(first_character(raw).bytes);
-      added.split(normal, true, takes_special, ids, [&](std::string_view part) {
+      added.split(normal, normalized, trusts_all, ids, [&](std::string_view part) {
         const bool is_first = is_start && part.data() == normal.data();
         for (const Word& word : split_into_words({std::string(part), is_first}))
           encode_word(word.text, ids);
@@ -40,7 +45,7 @@ struct Tokenizer::Parts {
 
   /// Whether normalising removes this character from the start of a text.
   bool drops(std::string_view character) const {
-    return normalize(std::string(character) + 'a') == normalize("a");
+    return normalize(std::string(character) + 'a') == normal_letter;
   }
 
   /// Null if there is none.
@@ -54,6 +59,7 @@ struct Tokenizer::Parts {
 
   Vocabulary vocabulary;
   Normalizer normalize;
+  std::string normal_letter = normalize("a");
   PreTokenizer split_into_words;
   WordEncoder encode_word;
   AddedTokens added;
@@ -64,28 +70,25 @@ struct Tokenizer::Parts {
 Tokenizer::Tokenizer(const std::filesystem::path& path) {
   std::error_code unknown;
   const std::string name = is_directory(path, unknown) ? path / "tokenizer.json" : path;
-  std::ifstream file(name, std::ios::binary);
-  if (!file)
-    refuse(ErrorCode::io, "cannot read {}: {}", name, std::generic_category().message(errno));
+  const std::string file = read_file(name);
   try {
     parts_ = std::make_shared<const Parts>(Json::parse(file));
   } catch (const Json::exception& error) {
     refuse(ErrorCode::invalid_model, "{} is not a tokenizer.json: {}", name,
            repaired(error.what()));
-  } catch (const std::ios::failure& error) {
-    refuse(ErrorCode::io, "cannot read {}: {}", name, error.code().message());
   } catch (const Error& error) {
     refuse(error.code(), "{}: {}", name, error.what());
   }
 }
 
 Encoding Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  return parts_->layout.arrange({parts_->encode(text, options)}, options);
+  return parts_->layout.arrange({parts_->encode(text, !options.split_special_tokens, options.untrusted)}, options);
 }
 
 Encoding Tokenizer::encode_pair(std::string_view first, std::string_view second,
                                 const EncodeOptions& options) const {
-  return parts_->layout.arrange({parts_->encode(first, options), parts_->encode(second, options)},
+  const bool takes_special = !options.split_special_tokens;
+  return parts_->layout.arrange({parts_->encode(first, takes_special, options.untrusted), parts_->encode(second, takes_special, {})},
                                 options);
 }
 

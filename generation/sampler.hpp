@@ -1,0 +1,37 @@
+#pragma once
+
+#include <random>
+#include <unordered_map>
+
+#include "generation/folder.hpp"
+
+namespace troupe::generation {
+
+/// Chooses one request's tokens. It applies penalties, temperature, top-k, top-p and min-p in the
+/// order that `transformers` does.
+class Sampler {
+ public:
+  /// Both must outlive it. Throws if an option is out of range.
+  Sampler(const Configuration& configuration, const GenerateOptions& options);
+
+  /// `tokens` are the prompt and the earlier choices.
+  TokenScores choose(std::span<const float> logits, const Ids& tokens);
+
+ private:
+  /// The logits themselves, if nothing is to change them.
+  std::span<const float> adjusted(std::span<const float> logits, const Ids& tokens);
+  void penalize(const Ids& tokens);
+  std::int64_t draw(std::span<const float> logits, float highest);
+
+  const Configuration& configuration_;
+  const GenerateOptions& options_;
+  Sampling sampling_;
+  std::mt19937_64 random_;
+  std::size_t choices_ = 0;
+  /// For each of the first `counted_` tokens, how often it is in the reply.
+  std::unordered_map<std::int64_t, int> counts_;
+  std::size_t counted_ = 0;
+  std::vector<float> scores_;
+};
+
+}  // namespace troupe::generation
