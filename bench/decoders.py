@@ -126,8 +126,14 @@ def users(bench: Bench) -> bool:
     """Tokens a second for 16 users, over the whole time from the first prompt to the last token."""
     count, tokens = 16, 128
     text = bench.decoder.text(100 * count)[0]
-    prompts = {str(user): text[100 * user :][: 17 + 2 * (7 * user % count)] for user in range(count)}
-    flags: Command = ["--input", save_request(bench.folder / "users.npz", prompts), f"--tokens={tokens}"]
+    prompts = {
+        str(user): text[100 * user :][: 17 + 2 * (7 * user % count)] for user in range(count)
+    }
+    flags: Command = [
+        "--input",
+        save_request(bench.folder / "users.npz", prompts),
+        f"--tokens={tokens}",
+    ]
     programs: dict[str, Command] = {
         GENAI: bench.theirs("genai", "decoder_batches"),
         TROUPE: [PROGRAMS / "users", bench.decoder.exported("int4")],

@@ -65,11 +65,12 @@ void bench(const Settings& settings, const BenchArguments& arguments) {
                                   ? std::min<std::size_t>(arguments.in_flight, runtime.threads())
                                   : arguments.in_flight;
   const std::size_t runs = arguments.runs.value_or(100);
-  const std::size_t warm_up = std::max(
-      model.device() == Device() ? 3 * at_once : 5 * arguments.in_flight, runs / 10);
+  const std::size_t warm_up =
+      std::max(model.device() == Device() ? 3 * at_once : 5 * arguments.in_flight, runs / 10);
   time_requests(model, inputs, settings.request, warm_up - 1, arguments.in_flight);
   const Clock::time_point start = Clock::now();
-  Timings timings{load_ms, first_ms, time_requests(model, inputs, settings.request, runs, arguments.in_flight)};
+  Timings timings{load_ms, first_ms,
+                  time_requests(model, inputs, settings.request, runs, arguments.in_flight)};
   timings.total_ms = milliseconds_since(start);
   report(runtime, settings, arguments, figures_of(timings, arguments.in_flight, runtime.threads()),
          [&] { time_requests(model, inputs, settings.request, runs, arguments.in_flight); });

@@ -26,7 +26,9 @@ class Round {
     std::vector<Reply> replies;
     for (std::size_t user = 0; user < arguments.users; ++user) {
       tokens_[user] = std::make_shared<Times>();
-      const auto note = [times = tokens_[user]](const TokenScores& /*token*/) { times->push_back(Clock::now()); };
+      const auto note = [times = tokens_[user]](const TokenScores& /*token*/) {
+        times->push_back(Clock::now());
+      };
       replies.push_back(generator.generate(prompts[user], {.on_token = note,
                                                            .max_tokens = arguments.new_tokens,
                                                            .temperature = 0,
@@ -46,7 +48,8 @@ class Round {
   /// From the moment at which every prompt has been read.
   double decoded_per_second() const {
     std::ptrdiff_t count = 0;
-    for (const auto& times : tokens_) count += times->end() - std::ranges::upper_bound(*times, last_first_token_);
+    for (const auto& times : tokens_)
+      count += times->end() - std::ranges::upper_bound(*times, last_first_token_);
     return count == 0 ? 0 : 1000 * static_cast<double>(count) / (total_ms() - prefill_ms());
   }
 
@@ -87,14 +90,16 @@ void bench_generator(const Settings& settings, const BenchArguments& arguments) 
     const Round round(generator, settings, arguments);
     round.add_waits(first_tokens, timings.latencies_ms);
     timings.total_ms += round.total_ms();
-    prefill_rates.push_back(1000 * static_cast<double>(arguments.users * arguments.prompt_tokens) / round.prefill_ms());
+    prefill_rates.push_back(1000 * static_cast<double>(arguments.users * arguments.prompt_tokens) /
+                            round.prefill_ms());
     decode_rates.push_back(round.decoded_per_second());
   }
   Figures figures = figures_of(timings, arguments.users, runtime.threads());
   figures["prefill_per_second"] = percentile(prefill_rates, 0.5);
   figures["decode_per_second"] = percentile(decode_rates, 0.5);
   figures["first_token_ms"] = percentile(first_tokens, 0.5);
-  report(runtime, settings, arguments, figures, [&] { const Round watched(generator, settings, arguments); });
+  report(runtime, settings, arguments, figures,
+         [&] { const Round watched(generator, settings, arguments); });
 }
 
 }  // namespace troupe::cli

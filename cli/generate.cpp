@@ -29,7 +29,9 @@ struct InterruptCatcher {
 void print_text(std::string_view text) {
   static const bool is_terminal = isatty(STDOUT_FILENO) != 0;
   std::string shown(text);
-  if (is_terminal) std::erase_if(shown, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; });
+  if (is_terminal)
+    std::erase_if(shown,
+                  [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; });
   print_now(shown);
 }
 
@@ -39,7 +41,8 @@ nlohmann::ordered_json to_json(const Generated& reply) {
                                 {"prompt_token_ids", reply.prompt_token_ids},
                                 {"stop_reason", to_string(reply.reason)},
                                 {"reused_tokens", reply.reused_tokens}};
-  for (const TokenScores& token : reply.scores) object["log_probabilities"].push_back(token.chosen.log_probability);
+  for (const TokenScores& token : reply.scores)
+    object["log_probabilities"].push_back(token.chosen.log_probability);
   return object;
 }
 
@@ -68,14 +71,17 @@ class Dialogue {
   }
 
   void answer(const std::string& prompt) {
-    show(conversation_ ? conversation_->say(prompt, options_) : generator_.complete(prompt, options_));
+    show(conversation_ ? conversation_->say(prompt, options_)
+                       : generator_.complete(prompt, options_));
   }
 
   /// The files go to the encoder, and the decoder continues `prompt`.
   void decode(const Assignments& files, const std::string& prompt) const {
     const Encoding start = generator_.tokenizer().encode(
-        prompt, {.add_special_tokens = false, .max_length = EncodeOptions::unlimited, .pad = false});
-    show(generator_.generate({start.ids, read_inputs(generator_.model().inputs(), files)}, options_));
+        prompt,
+        {.add_special_tokens = false, .max_length = EncodeOptions::unlimited, .pad = false});
+    show(generator_.generate({start.ids, read_inputs(generator_.model().inputs(), files)},
+                             options_));
   }
 
   /// Each line of standard input is a turn. At a terminal, one that fails does not end the chat.
@@ -94,7 +100,9 @@ class Dialogue {
         const InterruptCatcher catcher;
         answer(line);
       } catch (const Error& error) {
-        std::cerr << (error.code() == ErrorCode::cancelled ? "\n" : fmt::format("error: {}\n", error.what()));
+        std::cerr << (error.code() == ErrorCode::cancelled
+                          ? "\n"
+                          : fmt::format("error: {}\n", error.what()));
       }
     }
     if (is_terminal) std::cerr << '\n';
@@ -119,7 +127,8 @@ void generate(const Settings& settings, const GenerateArguments& arguments) {
   const Runtime runtime(settings.runtime);
   Dialogue dialogue(runtime, settings, arguments);
   traced(runtime, settings, [&] {
-    if (!arguments.inputs.empty()) return dialogue.decode(arguments.inputs, arguments.prompt.value_or(""));
+    if (!arguments.inputs.empty())
+      return dialogue.decode(arguments.inputs, arguments.prompt.value_or(""));
     arguments.prompt ? dialogue.answer(*arguments.prompt) : dialogue.chat();
   });
 }

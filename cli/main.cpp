@@ -55,13 +55,17 @@ void add_bench_flags(CLI::App& command, BenchArguments& given) {
   const auto add_count = [&](const char* flag, auto& count, int most, const char* description) {
     command.add_option(flag, count, description)->type_name("N")->check(up_to(most));
   };
-  add_count("--runs", given.runs, 100'000'000, "Requests to time (default: 100), or for a folder, rounds (3)");
+  add_count("--runs", given.runs, 100'000'000,
+            "Requests to time (default: 100), or for a folder, rounds (3)");
   add_count("--in-flight", given.in_flight, 100'000, "Requests at once (default: 1)");
   add_count("--users", given.users, 10'000, "For a folder: requests at once (default: 1)");
-  add_count("--prompt-tokens", given.prompt_tokens, 1 << 24, "For a folder: in each prompt (default: 128)");
-  add_count("--new-tokens", given.new_tokens, 1 << 24, "For a folder: in each reply (default: 128)");
+  add_count("--prompt-tokens", given.prompt_tokens, 1 << 24,
+            "For a folder: in each prompt (default: 128)");
+  add_count("--new-tokens", given.new_tokens, 1 << 24,
+            "For a folder: in each reply (default: 128)");
   command.add_flag("--resident", given.resident, "Keep inputs and outputs on the device");
-  command.add_flag("--profile", given.profile, "Also show each operator's time, and the time spent waiting");
+  command.add_flag("--profile", given.profile,
+                   "Also show each operator's time, and the time spent waiting");
   command.add_flag("--json", given.json, "Print one JSON object");
   command.parse_complete_callback([&command, &given] {
     const auto refuse = [&](std::initializer_list<const char*> flags, const char* reason) {
@@ -70,7 +74,8 @@ void add_bench_flags(CLI::App& command, BenchArguments& given) {
       }
     };
     if (is_folder(given.model)) {
-      refuse({"--in-flight", "--resident", "--input", "--shape", "--output", "--params", "--map-weights"},
+      refuse({"--in-flight", "--resident", "--input", "--shape", "--output", "--params",
+              "--map-weights"},
              "it is for a model's file, and not for a folder");
     } else {
       refuse({"--users", "--prompt-tokens", "--new-tokens"}, "it needs a language model's folder");
@@ -80,23 +85,34 @@ void add_bench_flags(CLI::App& command, BenchArguments& given) {
 
 void add_generate_flags(CLI::App& command, GenerateArguments& given) {
   GenerateOptions& options = given.options;
-  const auto add_number = [&](const char* flag, auto& number, double least, double most, const char* description) {
-    command.add_option(flag, number, description)->type_name("N")->check(CLI::Range(least, most).description(""));
+  const auto add_number = [&](const char* flag, auto& number, double least, double most,
+                              const char* description) {
+    command.add_option(flag, number, description)
+        ->type_name("N")
+        ->check(CLI::Range(least, most).description(""));
   };
   command.add_option("FOLDER", given.folder, "An exported model, with its tokeniser")->required();
   command.add_option("--prompt", given.prompt, "Answer this, and not each line of standard input");
-  CLI::Option* const raw = command.add_flag("--raw", given.raw, "Continue the prompt, with no chat template");
+  CLI::Option* const raw =
+      command.add_flag("--raw", given.raw, "Continue the prompt, with no chat template");
   command.add_option("--system", given.system, "The system message")->excludes(raw);
-  add_number("--max-tokens", options.max_tokens, 1, 1e9, "The longest reply (default: the context)");
+  add_number("--max-tokens", options.max_tokens, 1, 1e9,
+             "The longest reply (default: the context)");
   add_number("--temperature", options.temperature, 0, 1000, "0 is greedy (default: the model's)");
   add_number("--top-k", options.top_k, 0, 1e9, "Sample among so many of the likeliest tokens");
   add_number("--top-p", options.top_p, 0, 1, "Sample among the likeliest that add up to this");
   add_number("--min-p", options.min_p, 0, 1, "Leave out those below this share of the likeliest");
-  add_number("--repetition-penalty", options.repetition_penalty, 0.001, 1000, "Above 1, repeat less");
+  add_number("--repetition-penalty", options.repetition_penalty, 0.001, 1000,
+             "Above 1, repeat less");
   command.add_option("--seed", options.seed, "Sample the same way each time")->type_name("N");
-  command.add_option("--stop", options.stop, "End the reply before this text")->allow_extra_args(false);
-  CLI::Option* const json = command.add_flag("--json", given.json, "Print one JSON object for each reply");
-  command.add_flag_callback("--log-probabilities", [&options] { options.log_probabilities = 0; }, "Add each token's to it")
+  command.add_option("--stop", options.stop, "End the reply before this text")
+      ->allow_extra_args(false);
+  CLI::Option* const json =
+      command.add_flag("--json", given.json, "Print one JSON object for each reply");
+  command
+      .add_flag_callback(
+          "--log-probabilities", [&options] { options.log_probabilities = 0; },
+          "Add each token's to it")
       ->needs(json);
 }
 
@@ -188,8 +204,9 @@ int execute(int argc, char** argv) {
   add_trace(bench_command, settings);
 
   GenerateArguments generate_arguments;
-  CLI::App& generate_command = add_model_command("generate", "Chat with a language model, or have it answer once",
-                                                 [&] { generate(settings, generate_arguments); });
+  CLI::App& generate_command =
+      add_model_command("generate", "Chat with a language model, or have it answer once",
+                        [&] { generate(settings, generate_arguments); });
   add_generate_flags(generate_command, generate_arguments);
   add_inputs(generate_command, generate_arguments.inputs);
   add_trace(generate_command, settings);

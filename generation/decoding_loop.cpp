@@ -13,10 +13,14 @@ using text::refuse;
 using Cache = DecodingLoop::Cache;
 using NamedSymbols = std::map<std::string, Symbol>;
 
-bool is_past(std::string_view name) { return name.starts_with("past") && name != "past_sequence_length"; }
+bool is_past(std::string_view name) {
+  return name.starts_with("past") && name != "past_sequence_length";
+}
 
 /// Whether it holds the encoder's keys or values, which never change.
-bool is_of_encoder(std::string_view name) { return name.find(".encoder.") != std::string_view::npos; }
+bool is_of_encoder(std::string_view name) {
+  return name.find(".encoder.") != std::string_view::npos;
+}
 
 /// The output that an input's next value is, as in "past_key_values.0.key" and "present.0.key".
 std::string present_of(std::string_view past) {
@@ -34,14 +38,15 @@ Cache cache_for(const Port& port, const Configuration& configuration) {
   std::optional<std::size_t> positions;
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] != dynamic) continue;
-    const bool slides = axis < port.dim_names.size() && port.dim_names[axis].find("sliding") != std::string::npos;
+    const bool slides =
+        axis < port.dim_names.size() && port.dim_names[axis].find("sliding") != std::string::npos;
     if (axis == 0) {
       shape[axis] = 1;
     } else if (axis + 2 == shape.rank() && !slides) {
       shape[axis] = 0;
       positions = axis;
     } else {
-      shape[axis] = slides ? configuration.sliding_positions
+      shape[axis] = slides      ? configuration.sliding_positions
                     : axis == 1 ? configuration.heads
                                 : configuration.head_size;
       if (shape[axis] == 0 || shape.rank() != 4) refuse_port();
@@ -53,7 +58,8 @@ Cache cache_for(const Port& port, const Configuration& configuration) {
 std::vector<Cache> caches_of(const Graph& decoder, const Configuration& configuration) {
   std::vector<Cache> caches;
   for (const Port& port : decoder.inputs()) {
-    if (is_past(port.name) && !is_of_encoder(port.name)) caches.push_back(cache_for(port, configuration));
+    if (is_past(port.name) && !is_of_encoder(port.name))
+      caches.push_back(cache_for(port, configuration));
   }
   if (caches.empty()) {
     refuse(ErrorCode::unsupported,
@@ -64,7 +70,8 @@ std::vector<Cache> caches_of(const Graph& decoder, const Configuration& configur
 
 bool takes_single_tokens(const Graph& decoder) {
   return std::ranges::any_of(decoder.inputs(), [](const Port& port) {
-    return port.name.ends_with("input_ids") && port.type.shape && port.type.shape->rank() == 2 && (*port.type.shape)[1] == 1;
+    return port.name.ends_with("input_ids") && port.type.shape && port.type.shape->rank() == 2 &&
+           (*port.type.shape)[1] == 1;
   });
 }
 
@@ -128,8 +135,12 @@ class LoopWriter {
   Symbol list(const Ids& values) {
     return graph_.constant(Tensor::of<std::int64_t>({std::ssize(values)}, values));
   }
-  Symbol shaped(Symbol values, const Ids& shape) { return graph_.add(ops::Reshape{}, values, list(shape)); }
-  Symbol ones(Symbol count) { return shaped(graph_.add(ops::Expand{}, number(1), shaped(count, {1})), {1, -1}); }
+  Symbol shaped(Symbol values, const Ids& shape) {
+    return graph_.add(ops::Reshape{}, values, list(shape));
+  }
+  Symbol ones(Symbol count) {
+    return shaped(graph_.add(ops::Expand{}, number(1), shaped(count, {1})), {1, -1});
+  }
 
   Symbol as(DType dtype, Symbol value) {
     return graph_.type(value).dtype == dtype ? value : graph_.add(ops::Cast{dtype}, value);
@@ -144,12 +155,14 @@ class LoopWriter {
     }
     const Symbols results = graph_.call(network, arguments);
     NamedSymbols named;
-    for (std::size_t index = 0; const Port& port : network.outputs()) named[port.name] = results[index++];
+    for (std::size_t index = 0; const Port& port : network.outputs())
+      named[port.name] = results[index++];
     return named;
   }
 
   void encode(const Graph& encoder) {
-    const Symbol ids = has_input(encoder, "input_ids") ? graph_.input("input_ids", tokens_type_) : Symbol();
+    const Symbol ids =
+        has_input(encoder, "input_ids") ? graph_.input("input_ids", tokens_type_) : Symbol();
     const Symbol mask = ids ? ones(graph_.add(ops::Size{}, ids)) : Symbol();
     encoded_ = call(encoder, [&](const Port& port) {
       if (ids && port.name == "input_ids") return ids;
@@ -166,12 +179,15 @@ class LoopWriter {
     std::string_view name = port.name;
     if (const auto cache = std::ranges::find(caches_, name, &Cache::name); cache != caches_.end())
       return states[first_cache + (cache - caches_.begin())];
-    if (const auto known = encoded_.find(is_past(name) ? present_of(name) : port.name); known != encoded_.end())
+    if (const auto known = encoded_.find(is_past(name) ? present_of(name) : port.name);
+        known != encoded_.end())
       return known->second;
     if (is_past(name) && is_first) return graph_.constant(cache_for(port, configuration_).empty);
 
     if (name.starts_with("decoder_")) name.remove_prefix(std::string_view("decoder_").size());
-    const auto positions = [&] { return graph_.add(ops::Range{}, states[length], total, number(1)); };
+    const auto positions = [&] {
+      return graph_.add(ops::Range{}, states[length], total, number(1));
+    };
     if (name == "input_ids") return states[tokens];
     if (name == "attention_mask") return ones(total);
     if (name == "position_ids") return shaped(positions(), {1, -1});
@@ -179,17 +195,19 @@ class LoopWriter {
     if (name == "use_cache_branch") return graph_.constant(Tensor::of<bool>({1}, {!is_first}));
     if (name == "num_logits_to_keep" || name == "logits_to_keep") return number(1);
     if (port.has_default) return {};
-    refuse(ErrorCode::unsupported, "the generator has nothing to give to the decoder's input \"{}\", {}",
-           port.name, to_string(port));
+    refuse(ErrorCode::unsupported,
+           "the generator has nothing to give to the decoder's input \"{}\", {}", port.name,
+           to_string(port));
   }
 
   Symbols step(const Graph& decoder, const Symbols& states, bool is_first) {
     const Symbol total = states[length] + graph_.add(ops::Size{}, states[tokens]);
-    const NamedSymbols results =
-        call(decoder, [&](const Port& port) { return argument_for(port, states, total, is_first); });
+    const NamedSymbols results = call(
+        decoder, [&](const Port& port) { return argument_for(port, states, total, is_first); });
     const auto result = [&](const std::string& name) {
       const auto found = results.find(name);
-      if (found == results.end()) refuse(ErrorCode::unsupported, "the decoder has no output \"{}\"", name);
+      if (found == results.end())
+        refuse(ErrorCode::unsupported, "the decoder has no output \"{}\"", name);
       return found->second;
     };
     for (const auto& [name, symbol] : results) {
@@ -200,7 +218,8 @@ class LoopWriter {
     if (const auto shape = graph_.type(logits).shape; !shape || shape->rank() == 3)
       logits = graph_.add(ops::Gather{.axis = 1}, logits, number(-1));
     const auto ask_driver = [](const std::vector<Value>& inputs) {
-      const Ids next = std::any_cast<const Driver&>(inputs[0].object())(inputs[1].tensor().values<float>());
+      const Ids next =
+          std::any_cast<const Driver&>(inputs[0].object())(inputs[1].tensor().values<float>());
       return std::vector{Tensor::scalar(!next.empty()), row_of(next)};
     };
     Symbols next = graph_.callback(ask_driver, {driver_, as(DType::float32, logits)},
@@ -226,8 +245,10 @@ DecodingLoop::DecodingLoop(const Runtime& runtime, const Networks& networks,
     : caches_(caches_of(*networks.decoder, configuration)),
       model_(runtime.compile(LoopWriter(caches_, configuration).write(networks), options)),
       has_encoder_(networks.encoder != nullptr),
-      takes_single_tokens_(networks.first_decoder == nullptr && takes_single_tokens(*networks.decoder)),
-      resumes_(!has_encoder_ && networks.first_decoder == nullptr && (takes_single_tokens_ || can_cut_prompts())) {}
+      takes_single_tokens_(networks.first_decoder == nullptr &&
+                           takes_single_tokens(*networks.decoder)),
+      resumes_(!has_encoder_ && networks.first_decoder == nullptr &&
+               (takes_single_tokens_ || can_cut_prompts())) {}
 
 std::size_t DecodingLoop::piece_for(std::size_t wanted) const {
   return takes_single_tokens_ ? 1 : resumes_ ? wanted : std::numeric_limits<std::size_t>::max();
@@ -235,7 +256,9 @@ std::size_t DecodingLoop::piece_for(std::size_t wanted) const {
 
 bool DecodingLoop::can_cut_prompts() const try {
   const auto caches_after = [&](const Ids& first, Ids second) {
-    const Driver driver = [&](std::span<const float> /*logits*/) { return std::exchange(second, {}); };
+    const Driver driver = [&](std::span<const float> /*logits*/) {
+      return std::exchange(second, {});
+    };
     return start(driver, first, {}, {}, true, {}).wait();
   };
   const Outputs whole = caches_after({1, 4, 2, 5, 3}, {});
@@ -248,14 +271,18 @@ bool DecodingLoop::can_cut_prompts() const try {
 }
 
 Pending DecodingLoop::start(Driver driver, const Ids& tokens, const DecoderState& state,
-                            Inputs encoder_inputs, bool keeps_caches, const RequestOptions& options) const {
+                            Inputs encoder_inputs, bool keeps_caches,
+                            const RequestOptions& options) const {
   Inputs inputs = std::move(encoder_inputs);
   inputs.add("loop/driver", Value::object_of(std::move(driver)));
   inputs.add("loop/tokens", row_of(tokens));
   inputs.add("loop/length", Tensor::scalar(static_cast<std::int64_t>(state.length)));
-  inputs.add("loop/kept_rows", Tensor::of<std::int64_t>({1}, {keeps_caches ? std::numeric_limits<std::int64_t>::max() : 0}));
+  inputs.add(
+      "loop/kept_rows",
+      Tensor::of<std::int64_t>({1}, {keeps_caches ? std::numeric_limits<std::int64_t>::max() : 0}));
   for (std::size_t index = 0; index < caches_.size(); ++index)
-    inputs.add("loop/" + caches_[index].name, state.caches.empty() ? caches_[index].empty : state.caches[index]);
+    inputs.add("loop/" + caches_[index].name,
+               state.caches.empty() ? caches_[index].empty : state.caches[index]);
   return model_.submit(std::move(inputs), options);
 }
 
@@ -264,9 +291,10 @@ DecoderState DecodingLoop::rewound(const DecoderState& state, std::size_t length
   for (std::size_t index = 0; index < caches_.size(); ++index) {
     const auto whole = std::make_shared<const Tensor>(state.caches[index]);
     Shape shape = whole->shape();
-    if (const std::optional<std::size_t> axis = caches_[index].axis) shape[*axis] = static_cast<std::int64_t>(length);
-    earlier.caches.push_back(
-        Tensor::wrap(whole->device(), whole->dtype(), shape, whole->strides(), whole->address(), whole));
+    if (const std::optional<std::size_t> axis = caches_[index].axis)
+      shape[*axis] = static_cast<std::int64_t>(length);
+    earlier.caches.push_back(Tensor::wrap(whole->device(), whole->dtype(), shape, whole->strides(),
+                                          whole->address(), whole));
   }
   return earlier;
 }

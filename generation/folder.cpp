@@ -73,7 +73,8 @@ std::map<std::size_t, std::int64_t> forced_tokens(const Settings& settings) {
   std::map<std::size_t, std::int64_t> forced;
   if (const auto token = settings.find<std::int64_t>("forced_bos_token_id")) forced[1] = *token;
   using Pairs = std::vector<std::pair<std::size_t, Json>>;
-  for (const auto& [position, token] : settings.find<Pairs>("forced_decoder_ids").value_or(Pairs())) {
+  for (const auto& [position, token] :
+       settings.find<Pairs>("forced_decoder_ids").value_or(Pairs())) {
     if (token.is_number_integer()) forced[position] = token;
   }
   return forced;
@@ -82,7 +83,8 @@ std::map<std::size_t, std::int64_t> forced_tokens(const Settings& settings) {
 std::vector<std::string> onnx_files_in(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code unknown;
-  for (fs::directory_iterator entry(folder, unknown); entry != fs::directory_iterator(); entry.increment(unknown)) {
+  for (fs::directory_iterator entry(folder, unknown); entry != fs::directory_iterator();
+       entry.increment(unknown)) {
     if (entry->path().extension() == ".onnx") names.push_back(entry->path().filename());
   }
   std::ranges::sort(names);
@@ -103,8 +105,9 @@ Configuration::Configuration(const fs::path& folder) {
   const Settings all({&own, &member(genai, "search"), &member(genai, "model"), &decoder,
                       &member(general, "text_config"), &member(general, "decoder"), &general});
   try {
-    if (const std::int64_t length = all.size("context_length", "max_target_positions",
-                                             "max_position_embeddings", "n_positions", "max_seq_len")) {
+    if (const std::int64_t length =
+            all.size("context_length", "max_target_positions", "max_position_embeddings",
+                     "n_positions", "max_seq_len")) {
       context_length = length;
     }
     const std::int64_t query_heads =
@@ -165,7 +168,8 @@ void Networks::load(const fs::path& folder, const Configuration& configuration) 
            fmt::join(files, ", "));
   }
   const Graph& first = first_decoder != nullptr ? *first_decoder : *decoder;
-  if (encoder == nullptr && has_input(first, "encoder_hidden_states")) encoder = read("encoder_model.onnx");
+  if (encoder == nullptr && has_input(first, "encoder_hidden_states"))
+    encoder = read("encoder_model.onnx");
 }
 
 bool has_input(const Graph& graph, std::string_view name) {

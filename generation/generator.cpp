@@ -16,7 +16,8 @@ using text::refuse;
 std::shared_ptr<const Configuration> configuration_for(const std::filesystem::path& folder,
                                                        const GeneratorOptions& options) {
   if (options.prompt_piece == 0 || options.max_running == 0 || options.context_length == 0U)
-    refuse(ErrorCode::invalid_argument, "context_length, prompt_piece and max_running must each be at least 1");
+    refuse(ErrorCode::invalid_argument,
+           "context_length, prompt_piece and max_running must each be at least 1");
   Configuration configuration(folder);
   configuration.context_length = options.context_length.value_or(configuration.context_length);
   return std::make_shared<const Configuration>(std::move(configuration));
@@ -36,8 +37,9 @@ std::string named_scope(const GenerateOptions& options) {
 
 void check_prompt(const Ids& ids, std::size_t context_length) {
   if (ids.size() > context_length) {
-    refuse(ErrorCode::invalid_argument, "the prompt has {} tokens, but the model's context holds {}",
-           ids.size(), context_length);
+    refuse(ErrorCode::invalid_argument,
+           "the prompt has {} tokens, but the model's context holds {}", ids.size(),
+           context_length);
   }
   if (!ids.empty() && std::ranges::min(ids) < 0)
     refuse(ErrorCode::invalid_argument, "the prompt has the token id {}", std::ranges::min(ids));
@@ -46,7 +48,8 @@ void check_prompt(const Ids& ids, std::size_t context_length) {
 }  // namespace
 
 struct Generator::Parts {
-  Parts(const Runtime& runtime, const std::filesystem::path& folder, const GeneratorOptions& options)
+  Parts(const Runtime& runtime, const std::filesystem::path& folder,
+        const GeneratorOptions& options)
       : configuration(configuration_for(folder, options)),
         tokenizer(folder),
         chat_template(template_or_why_not(folder)),
@@ -54,7 +57,9 @@ struct Generator::Parts {
             generation::DecodingLoop(runtime, generation::Networks(folder, *configuration, options),
                                      *configuration, options.compile),
             options,
-            runtime.counters(options.compile.device.kind == Device::Kind::cpu ? options.compile.device : Device())
+            runtime
+                .counters(options.compile.device.kind == Device::Kind::cpu ? options.compile.device
+                                                                           : Device())
                 .memory_limit)),
         prompt_piece(scheduler->loop.piece_for(options.prompt_piece)) {}
 
@@ -76,8 +81,9 @@ Reply Generator::chat(const std::vector<ChatMessage>& messages, GenerateOptions 
 }
 
 Reply Generator::complete(std::string_view text, GenerateOptions options) const {
-  return generate({tokenizer().encode(text, {.max_length = EncodeOptions::unlimited, .pad = false}).ids},
-                  std::move(options));
+  return generate(
+      {tokenizer().encode(text, {.max_length = EncodeOptions::unlimited, .pad = false}).ids},
+      std::move(options));
 }
 
 Reply Generator::generate(Prompt prompt, GenerateOptions options) const {
@@ -85,21 +91,26 @@ Reply Generator::generate(Prompt prompt, GenerateOptions options) const {
   return start(std::move(prompt), std::move(options), std::move(scope), true);
 }
 
-Reply Generator::start(Prompt prompt, GenerateOptions options, std::string scope, bool continues) const {
+Reply Generator::start(Prompt prompt, GenerateOptions options, std::string scope,
+                       bool continues) const {
   const Configuration& configuration = *parts_->configuration;
   check_prompt(prompt.token_ids, configuration.context_length);
   Ids tokens = prompt.token_ids;
   if (has_encoder() && prompt.encoder_inputs.size() == 0) {
     if (tokens.empty()) refuse(ErrorCode::invalid_argument, "the prompt is empty");
-    prompt.encoder_inputs.add("input_ids", Tensor::of<std::int64_t>({1, std::ssize(tokens)}, tokens));
+    prompt.encoder_inputs.add("input_ids",
+                              Tensor::of<std::int64_t>({1, std::ssize(tokens)}, tokens));
     tokens.clear();
   } else if (!has_encoder() && prompt.encoder_inputs.size() > 0) {
-    refuse(ErrorCode::invalid_argument, "the prompt has encoder_inputs, but the model has no encoder");
+    refuse(ErrorCode::invalid_argument,
+           "the prompt has encoder_inputs, but the model has no encoder");
   }
   if (tokens.empty()) {
-    const std::optional<std::int64_t> first = has_encoder() ? configuration.start_token : configuration.begin_token;
+    const std::optional<std::int64_t> first =
+        has_encoder() ? configuration.start_token : configuration.begin_token;
     if (!first) {
-      refuse(ErrorCode::invalid_argument, "the decoder has no token to start from, and its configuration has no {}",
+      refuse(ErrorCode::invalid_argument,
+             "the decoder has no token to start from, and its configuration has no {}",
              has_encoder() ? "decoder_start_token_id" : "bos_token_id");
     }
     tokens.push_back(*first);
@@ -109,8 +120,9 @@ Reply Generator::start(Prompt prompt, GenerateOptions options, std::string scope
   Detokenizer detokenizer(tokenizer(), {}, std::span(tokens).last(context));
   auto sequence = std::make_shared<generation::Sequence>(
       parts_->configuration,
-      generation::Sequence::Start{std::move(tokens), std::move(prompt.token_ids), std::move(prompt.encoder_inputs),
-                                  std::move(scope), parts_->prompt_piece},
+      generation::Sequence::Start{std::move(tokens), std::move(prompt.token_ids),
+                                  std::move(prompt.encoder_inputs), std::move(scope),
+                                  parts_->prompt_piece},
       std::move(options), std::move(detokenizer));
   parts_->scheduler->submit(sequence);
   return {parts_->scheduler, std::move(sequence)};
@@ -135,7 +147,8 @@ bool Reply::done() const { return sequence_->ended().query() == Event::Status::s
 
 Reply Reply::then(std::function<void(const Reply&)> callback) const {
   if (!callback) refuse(ErrorCode::invalid_argument, "the callback is empty");
-  sequence_->ended().then([self = *this, callback = std::move(callback)](const Event& /*ended*/) { callback(self); });
+  sequence_->ended().then(
+      [self = *this, callback = std::move(callback)](const Event& /*ended*/) { callback(self); });
   return *this;
 }
 
@@ -146,7 +159,9 @@ void Reply::cancel() const {
 std::string Reply::text() const { return sequence_->text(); }
 
 std::string_view to_string(StopReason reason) noexcept {
-  return reason == StopReason::end_token ? "end_token" : reason == StopReason::stop_string ? "stop_string" : "length";
+  return reason == StopReason::end_token     ? "end_token"
+         : reason == StopReason::stop_string ? "stop_string"
+                                             : "length";
 }
 
 Conversation::Conversation(Generator generator, std::vector<ChatMessage> messages)
@@ -157,9 +172,8 @@ Conversation::Conversation(Generator generator, std::vector<ChatMessage> message
 
 Conversation::~Conversation() {
   if (!answer_ || !generator_.parts_) return;
-  const auto forget = [scheduler = generator_.parts_->scheduler, scope = scope_](const Reply& /*last*/) {
-    scheduler->prefixes.forget(scope);
-  };
+  const auto forget = [scheduler = generator_.parts_->scheduler, scope = scope_](
+                          const Reply& /*last*/) { scheduler->prefixes.forget(scope); };
   answer_->then(forget);
 }
 
@@ -168,7 +182,8 @@ Reply Conversation::say(std::string text, GenerateOptions options) {
   all.push_back({"user", std::move(text)});
   Ids ids = generator_.chat_template().render(all, options.chat).encode(generator_.tokenizer());
   std::string scope = options.scope.empty() ? scope_ : named_scope(options);
-  const Reply next = generator_.start({std::move(ids)}, std::move(options), std::move(scope), false);
+  const Reply next =
+      generator_.start({std::move(ids)}, std::move(options), std::move(scope), false);
   if (answer_) answer_->cancel();
   messages_ = std::move(all);
   return answer_.emplace(next);

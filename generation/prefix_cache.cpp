@@ -24,7 +24,8 @@ void PrefixCache::keep(const std::string& scope, Ids tokens, DecoderState state)
   const std::scoped_lock lock(mutex_);
   // One that has little more than a start of these tokens is not worth its memory.
   entries_.remove_if([&](const Entry& entry) {
-    return entry.scope == scope && common_length(entry.tokens, tokens) >= entry.tokens.size() * 15 / 16;
+    return entry.scope == scope &&
+           common_length(entry.tokens, tokens) >= entry.tokens.size() * 15 / 16;
   });
   entries_.push_front({scope, std::move(tokens), std::move(state)});
   std::size_t bytes = 0;

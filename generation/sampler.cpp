@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "text/refuse.hpp"
@@ -19,25 +20,37 @@ void require_between(std::string_view name, double value, double least, double m
   }
 }
 
-/// The first of the highest. It is written in blocks, for the compiler to vectorise.
-std::size_t likeliest(std::span<const float> logits) {
-  constexpr std::size_t lanes = 16;
-  constexpr std::size_t block = 16 * lanes;
-  float highest = ruled_out;
-  std::size_t home = logits.size();
-  for (std::size_t start = 0; start < logits.size(); start += block) {
-    const std::span<const float> part = logits.subspan(start, std::min(block, logits.size() - start));
-    std::array<float, lanes> tops;
-    tops.fill(ruled_out);
-    std::size_t at = 0;
-    for (; at + lanes <= part.size(); at += lanes) {
-      for (std::size_t lane = 0; lane < lanes; ++lane) tops[lane] = std::max(tops[lane], part[at + lane]);
+/// It passes over NaN.
+float highest_of(std::span<const float> logits) {
+  using Floats = float __attribute__((vector_size(16)));
+  std::array<Floats, 4> tops;
+  tops.fill(Floats{} + ruled_out);
+  for (; logits.size_bytes() >= sizeof tops; logits = logits.subspan(sizeof tops / sizeof(float))) {
+#pragma GCC unroll 4
+    for (std::size_t part = 0; part < tops.size(); ++part) {
+      Floats next;
+      std::memcpy(&next, &logits[4 * part], sizeof next);
+      tops[part] = next > tops[part] ? next : tops[part];
     }
-    for (; at < part.size(); ++at) tops[0] = std::max(tops[0], part[at]);
-    if (const float top = std::ranges::max(tops); top > highest) std::tie(highest, home) = std::pair(top, start);
+  }
+  float highest = ruled_out;
+  for (const Floats& top : tops) highest = std::max({highest, top[0], top[1], top[2], top[3]});
+  for (const float logit : logits) highest = std::max(highest, logit);
+  return highest;
+}
+
+/// The first of the highest.
+std::size_t likeliest(std::span<const float> logits) {
+  constexpr std::size_t block = 1024;
+  float highest = ruled_out;
+  std::size_t home = 0;
+  for (std::size_t start = 0; start < logits.size(); start += block) {
+    const float top = highest_of(logits.subspan(start, std::min(block, logits.size() - start)));
+    if (top > highest) std::tie(highest, home) = std::pair(top, start);
   }
   if (!std::isfinite(highest))
-    text::refuse(ErrorCode::not_finite, "no token can be chosen, since the highest logit is not finite");
+    text::refuse(ErrorCode::not_finite,
+                 "no token can be chosen, since the highest logit is not finite");
   return std::ranges::find(logits.subspan(home), highest) - logits.begin();
 }
 
@@ -119,13 +132,15 @@ Sampler::Sampler(const Configuration& configuration, const GenerateOptions& opti
   require_between("repetition_penalty", sampling_.repetition_penalty, 0.001, 1000);
   require_between("presence_penalty", options.presence_penalty, -1000, 1000);
   require_between("frequency_penalty", options.frequency_penalty, -1000, 1000);
-  require_between("log_probabilities", static_cast<double>(options.log_probabilities.value_or(0)), 0, 256);
+  require_between("log_probabilities", static_cast<double>(options.log_probabilities.value_or(0)),
+                  0, 256);
 }
 
 TokenScores Sampler::choose(std::span<const float> logits, const Ids& tokens) {
   std::int64_t id = 0;
   if (const auto forced = configuration_.forced.find(tokens.size());
-      forced != configuration_.forced.end() && forced->second >= 0 && forced->second < std::ssize(logits)) {
+      forced != configuration_.forced.end() && forced->second >= 0 &&
+      forced->second < std::ssize(logits)) {
     id = forced->second;
   } else {
     const std::span<const float> scores = adjusted(logits, tokens);
@@ -133,7 +148,8 @@ TokenScores Sampler::choose(std::span<const float> logits, const Ids& tokens) {
     if (sampling_.temperature > 0) id = draw(scores, scores[id]);
   }
   ++choices_;
-  return options_.log_probabilities ? scored(logits, id, *options_.log_probabilities) : TokenScores{{id}};
+  return options_.log_probabilities ? scored(logits, id, *options_.log_probabilities)
+                                    : TokenScores{{id}};
 }
 
 std::span<const float> Sampler::adjusted(std::span<const float> logits, const Ids& tokens) {
@@ -173,10 +189,12 @@ std::int64_t Sampler::draw(std::span<const float> logits, float highest) {
   // draws.
   constexpr double least_share = 1e-12;
   const double temperature = sampling_.temperature;
-  const auto floor = std::min(static_cast<float>(highest + temperature * std::log(least_share)), highest);
+  const auto floor =
+      std::min(static_cast<float>(highest + temperature * std::log(least_share)), highest);
   std::vector<Candidate> all =
       candidates(logits, floor, sampling_.top_k > 0 ? sampling_.top_k : logits.size());
-  for (Candidate& each : all) each.score = std::exp(static_cast<float>((each.score - highest) / temperature));
+  for (Candidate& each : all)
+    each.score = std::exp(static_cast<float>((each.score - highest) / temperature));
   if (sampling_.top_p < 1) keep_nucleus(all, sampling_.top_p * total_of(all));
   std::erase_if(all, [&](const Candidate& each) { return each.score < sampling_.min_p; });
 

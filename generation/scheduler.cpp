@@ -24,9 +24,11 @@ Result result_of(const Pending& ended) try {
 
 }  // namespace
 
-Scheduler::Scheduler(DecodingLoop decoding, const GeneratorOptions& options, std::size_t runtime_memory)
+Scheduler::Scheduler(DecodingLoop decoding, const GeneratorOptions& options,
+                     std::size_t runtime_memory)
     : loop(std::move(decoding)),
-      prefixes(loop, options.prefix_cache_limit.value_or(std::min<std::size_t>(runtime_memory / 4, 1 << 30))),
+      prefixes(loop, options.prefix_cache_limit.value_or(
+                         std::min<std::size_t>(runtime_memory / 4, 1 << 30))),
       memory_limit_(options.memory_limit.value_or(runtime_memory / 2)),
       max_running_(options.max_running),
       places_(max_running_) {}
@@ -57,7 +59,8 @@ void Scheduler::cancel(const std::shared_ptr<Sequence>& sequence) {
 void Scheduler::dispatch() {
   while (const std::shared_ptr<Sequence> sequence = admit()) {
     const Pending pending = run(sequence);
-    // When every run ends at once, as at shutdown, callbacks would nest as deep as the queue is long.
+    // When every run ends at once, as at shutdown, callbacks would nest as deep as the queue is
+    // long.
     if (pending.done()) {
       const Result result = result_of(pending);
       if (settle(sequence, result)) sequence->end(error_of(result).value_or(cancellation()));
@@ -100,9 +103,12 @@ Pending Scheduler::run(const std::shared_ptr<Sequence>& sequence) {
   const DecoderState state = prefixes.find(scope, sequence->tokens());
   RequestOptions options;
   if (const std::optional<Clock::time_point>& deadline = sequence->deadline())
-    options.deadline = std::max<Clock::duration>(*deadline - Clock::now(), std::chrono::milliseconds(1));
+    options.deadline =
+        std::max<Clock::duration>(*deadline - Clock::now(), std::chrono::milliseconds(1));
   // The caller and then the run's callback keep both alive.
-  const Driver driver = [this, own = sequence.get()](std::span<const float> logits) { return step(*own, logits); };
+  const Driver driver = [this, own = sequence.get()](std::span<const float> logits) {
+    return step(*own, logits);
+  };
   const bool keeps = prefixes.would_keep(scope, sequence->tokens().size());
   const Pending pending = loop.start(driver, sequence->resume(state.length), state,
                                      sequence->encoder_inputs(), keeps, options);
@@ -128,7 +134,8 @@ bool Scheduler::settle(const std::shared_ptr<Sequence>& sequence, const Result& 
   if (result.ok()) {
     DecoderState state{{}, sequence->length()};
     for (const NamedValue& output : result.outputs()) state.caches.push_back(output.value.tensor());
-    if (state.caches.front().size() > 0) prefixes.keep(sequence->scope(), sequence->tokens(), std::move(state));
+    if (state.caches.front().size() > 0)
+      prefixes.keep(sequence->scope(), sequence->tokens(), std::move(state));
   }
 
   const std::scoped_lock lock(mutex_);
@@ -148,8 +155,10 @@ bool Scheduler::settle(const std::shared_ptr<Sequence>& sequence, const Result& 
 }
 
 bool Scheduler::reserve(Sequence& sequence, bool must) {
-  const std::size_t tokens = std::min(sequence.tokens().size() + tokens_reserved_at_once, sequence.longest());
-  const std::size_t more = bytes_of(sequence, tokens) - bytes_of(sequence, sequence.standing.reserved);
+  const std::size_t tokens =
+      std::min(sequence.tokens().size() + tokens_reserved_at_once, sequence.longest());
+  const std::size_t more =
+      bytes_of(sequence, tokens) - bytes_of(sequence, sequence.standing.reserved);
   if (!must && reserved_ + more > memory_limit_) return false;
   reserved_ += more;
   sequence.standing.reserved = tokens;

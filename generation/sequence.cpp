@@ -14,7 +14,8 @@ Sequence::Sequence(std::shared_ptr<const Configuration> configuration, Start sta
       longest_(configuration_->context_length),
       sampler_(*configuration_, options_),
       stream_(std::move(detokenizer), options_.stop) {
-  if (options_.max_tokens == 0U) text::refuse(ErrorCode::invalid_argument, "max_tokens must be at least 1");
+  if (options_.max_tokens == 0U)
+    text::refuse(ErrorCode::invalid_argument, "max_tokens must be at least 1");
   if (options_.max_tokens && *options_.max_tokens <= longest_)
     longest_ = std::min(longest_, tokens().size() + *options_.max_tokens - 1);
   if (options_.deadline && *options_.deadline < std::chrono::years(100))
@@ -34,8 +35,10 @@ Ids Sequence::next_piece() {
   constexpr std::size_t halving_length = 1024;
   constexpr std::size_t shortest = 16;
   const std::size_t usual = start_.prompt_piece;
-  const std::size_t size = std::max(usual / (1 + length_ / halving_length), std::min(usual, shortest));
-  const auto piece = std::span(tokens()).subspan(length_).first(std::min(size, tokens().size() - length_));
+  const std::size_t size =
+      std::max(usual / (1 + length_ / halving_length), std::min(usual, shortest));
+  const auto piece =
+      std::span(tokens()).subspan(length_).first(std::min(size, tokens().size() - length_));
   step_end_ = length_ + piece.size();
   return {piece.begin(), piece.end()};
 }
@@ -64,7 +67,8 @@ void Sequence::add_token(std::span<const float> logits) {
   if (options_.log_probabilities) result_.scores.push_back(token);
   if (options_.on_token) options_.on_token(token);
 
-  const bool is_end = !options_.ignore_end_tokens && std::ranges::count(configuration_->end_tokens, id) > 0;
+  const bool is_end =
+      !options_.ignore_end_tokens && std::ranges::count(configuration_->end_tokens, id) > 0;
   if (!is_end) add_text(stream_.push(id));
   is_complete_ = is_end || stream_.has_stopped() || tokens().size() > longest_;
   if (!is_complete_) return;

@@ -16,7 +16,8 @@ TextStream::TextStream(Detokenizer detokenizer, std::vector<std::string> stops)
   };
   if (stops_.size() > most_stops || std::ranges::any_of(stops_, is_faulty)) {
     text::refuse(ErrorCode::invalid_argument,
-                 "there may be {} stop strings, each with 1 to {} bytes of UTF-8", most_stops, longest);
+                 "there may be {} stop strings, each with 1 to {} bytes of UTF-8", most_stops,
+                 longest);
   }
 }
 

@@ -102,6 +102,8 @@ Tensor make_room(const Context& context, const Tensor& past, std::size_t axis,
   if (const std::int64_t before = past.shape()[axis]; length > before) {
     Shape roomy = shape;
     roomy[axis] = std::max({2 * before, length + length / 4, std::int64_t{16}});
+    // Short caches then have only a few sizes, and can take over each other's memory.
+    if (roomy.element_count() < 1 << 20) roomy[axis] = (roomy[axis] + 63) / 64 * 64;
     try {
       storage = context.allocate(past.dtype(), roomy);
     } catch (const Error& error) {

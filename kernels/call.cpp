@@ -6,6 +6,7 @@
 #include "messaging/tensor/sparse.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "support/fail.hpp"
+#include "support/prefetch.hpp"
 
 namespace troupe::kernels {
 namespace {
@@ -36,7 +37,8 @@ Call::Call(const ir::Op& op, const Kernel& kernel, const Context& context,
       context_(context),
       inputs_(constants.begin(), constants.end()),
       outputs_(output_count),
-      expected_(constants.size()) {
+      expected_(constants.size()),
+      forecasts_(output_count) {
   for (std::size_t index = 0; index < constants.size(); ++index) {
     if (!constants[index]) varying_.push_back(index);
   }
@@ -61,9 +63,10 @@ void Call::run() {
 }
 
 void Call::finish() {
-  for (std::size_t index = 0; index < declared_dtypes_.size(); ++index) {
+  for (std::size_t index = 0; index < forecasts_.size(); ++index) {
     Value& result = outputs_[index];
-    const DType declared = declared_dtypes_[index];
+    const DType declared = forecasts_[index].declared;
+    if (declared == DType::undefined) break;
     if (!result.is_tensor()) {
       if (result.sparse().dtype() != declared)
         result = sparse_as(context_, result.sparse(), declared);
@@ -93,21 +96,34 @@ bool Call::is_prepared() const {
            if (!has(index))
              return expected.dtype == DType::undefined &&
                     inputs_[index].kind() == Value::Kind::none;
-           const Tensor::Body& given = *TensorAccess::body(input(index));
-           return given.dtype == expected.dtype && given.shape == expected.shape &&
-                  given.strides == expected.strides &&
-                  (!expected.value || input(index) == expected.value);
+           return expected.is_met_by(input(index));
          });
+}
+
+bool Call::Expectation::is_met_by(const Tensor& given) const {
+  const Tensor::Body& body = *TensorAccess::body(given);
+  if (body.dtype != dtype || (value && given != value)) return false;
+  if (!growing_axis) return body.shape == shape && body.strides == strides;
+  Shape grown = shape;
+  grown[*growing_axis] = body.shape[*growing_axis];
+  return body.shape == grown;
+}
+
+void Call::prefetch() const {
+  troupe::prefetch(inputs_);
+  troupe::prefetch(outputs_);
+  troupe::prefetch(varying_);
+  troupe::prefetch(expected_);
+  troupe::prefetch(forecasts_);
 }
 
 void Call::make_step() {
   step_ = nullptr;
   algorithm_ = {};
   const ir::Inference& declared = inference_.emplace(op_, facts(), outputs_.size());
-  declared_dtypes_.clear();
   std::int64_t written = op_.traits().sized_by_data ? 1 : 0;
-  for (const Type& type : declared.outputs()) {
-    declared_dtypes_.push_back(type.dtype);
+  for (std::size_t index = 0; const Type& type : declared.outputs()) {
+    forecasts_[index++].declared = type.dtype;
     written = std::max(written, type.shape.value_or(Shape()).element_count());
   }
 
@@ -117,8 +133,11 @@ void Call::make_step() {
     if (inputs_[index].is_sparse()) adapts_ |= needs_widening(inputs_[index].sparse().dtype());
     if (!has(index)) continue;
     const Tensor& given = input(index);
-    expected_[index] = {given.dtype(), given.shape(), given.strides(),
-                        declared.depends_on_value(index) ? clone(given) : Tensor()};
+    expected_[index] = {given.dtype(),
+                        {},
+                        declared.depends_on_value(index) ? clone(given) : Tensor(),
+                        given.shape(),
+                        given.strides()};
     adapts_ |= needs_widening(given.dtype()) || needs_gathering(index, given);
   }
   if (adapts_) {
@@ -126,6 +145,10 @@ void Call::make_step() {
     inference_.emplace(op_, facts(), outputs_.size());
   }
   inference_->detach_values();
+  for (std::size_t index = 0; const Type& type : inference_->outputs()) {
+    forecasts_[index].dtype = type.dtype;
+    forecasts_[index++].shape = type.shape;
+  }
   step_ = written == 0 ? allocate_outputs : kernel_(*this);
 }
 
@@ -177,7 +200,7 @@ const ir::Inference& Call::inference() const {
 }
 
 const Shape& Call::output_shape(std::size_t index) const {
-  const std::optional<Shape>& shape = inference().outputs()[index].shape;
+  const std::optional<Shape>& shape = forecasts_[index].shape;
   if (!shape) fail(ErrorCode::internal, "the shape rule left output {} open", index);
   return *shape;
 }

@@ -56,6 +56,8 @@ class Call {
   void finish();
   std::span<Value> outputs() { return outputs_; }
   void clear();
+  /// Has the CPU fetch what a run reads of it. Another thread may be running it.
+  void prefetch() const;
   /// The inputs that are bound now.
   std::vector<ir::Fact> facts() const;
   /// The name of the algorithm that is prepared, or "" if the kernel has no table of them.
@@ -73,6 +75,10 @@ class Call {
   /// `name` must last for ever.
   void set_algorithm(std::string_view name) { algorithm_ = name; }
 
+  /// Keeps the step that is being prepared when this input changes only in its strides and its
+  /// length along `axis`. The step must then check that length itself.
+  void let_grow(std::size_t input, std::uint8_t axis) { expected_[input].growing_axis = axis; }
+
   std::size_t input_count() const { return inputs_.size(); }
   bool has(std::size_t index) const { return index < inputs_.size() && inputs_[index].is_tensor(); }
   const Value& value(std::size_t index) const { return inputs_[index]; }
@@ -82,7 +88,7 @@ class Call {
   Value take(std::size_t index);
 
   std::size_t output_count() const { return outputs_.size(); }
-  DType output_dtype(std::size_t index = 0) const { return inference().outputs()[index].dtype; }
+  DType output_dtype(std::size_t index = 0) const { return forecasts_[index].dtype; }
   const Shape& output_shape(std::size_t index = 0) const;
   /// Allocates an output, contiguous or with the given dense strides.
   const Tensor& output(std::size_t index = 0);
@@ -96,11 +102,22 @@ class Call {
  private:
   /// What the step was prepared for, of one input.
   struct Expectation {
+    bool is_met_by(const Tensor& given) const;
+
     DType dtype = DType::undefined;
-    Shape shape{};
-    Strides strides{};
+    std::optional<std::uint8_t> growing_axis{};
     /// Null unless the shape rule read it.
     Tensor value{};
+    Shape shape{};
+    Strides strides{};
+  };
+
+  /// What the shape rule said of one output.
+  struct Forecast {
+    /// That of the node, and that of the kernel, whose inputs may have been widened.
+    DType declared = DType::undefined;
+    DType dtype = DType::undefined;
+    std::optional<Shape> shape{};
   };
 
   bool is_prepared() const;
@@ -123,7 +140,7 @@ class Call {
   std::vector<std::pair<std::size_t, Value>> set_aside_;
 
   std::vector<Expectation> expected_;
-  std::vector<DType> declared_dtypes_;
+  std::vector<Forecast> forecasts_;
   std::optional<ir::Inference> inference_;
   Step step_;
   bool adapts_ = false;

@@ -21,13 +21,15 @@ std::string read_file(const std::filesystem::path& path) {
   if (bytes.size() > most_bytes)
     refuse(ErrorCode::unsupported, "{} has more than {} bytes", path.string(), most_bytes);
   if (!file.eof())
-    refuse(ErrorCode::io, "cannot read {}: {}", path.string(), std::generic_category().message(errno));
+    refuse(ErrorCode::io, "cannot read {}: {}", path.string(),
+           std::generic_category().message(errno));
   return bytes;
 }
 
 Json read_settings(const std::filesystem::path& path) try {
   Json settings = is_there(path) ? Json::parse(read_file(path)) : Json::object();
-  if (!settings.is_object()) refuse(ErrorCode::invalid_model, "{} is not a JSON object", path.string());
+  if (!settings.is_object())
+    refuse(ErrorCode::invalid_model, "{} is not a JSON object", path.string());
   return settings;
 } catch (const Json::exception& error) {
   refuse(ErrorCode::invalid_model, "{} is not JSON: {}", path.string(), repaired(error.what()));

@@ -50,8 +50,8 @@ Frame::Frame(const Plan& plan, FramePool& pool)
       constant_results_(plan.constant_results),
       destinations_(plan.outline->outputs.size()) {
   caf::actor_system& system = pool.threads().system();
-  std::vector<Receiver*> receivers;
-  for (const PlanNode& node : plan.nodes) receivers.push_back(node.spawn(actors_, *this, node));
+  for (const PlanNode& node : plan.nodes) nodes_.push_back(node.spawn(actors_, *this, node));
+  std::vector<Receiver*> receivers(nodes_.begin(), nodes_.end());
   if (plan.outline->is_body) {
     sink_ = spawn_into<Relay>(actors_, system, *this);
   } else {
@@ -59,9 +59,7 @@ Frame::Frame(const Plan& plan, FramePool& pool)
   }
   receivers.push_back(sink_);
 
-  for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
-    static_cast<NodeActor*>(receivers[node])->connect(receivers);
-  }
+  for (NodeActor* const node : nodes_) node->connect(receivers);
   for (const Routes& entry : plan.entries) entries_.emplace_back(entry, receivers, nullptr);
   go_ = {plan.go, receivers, nullptr};
   turn_ = {plan.turn, receivers, nullptr};

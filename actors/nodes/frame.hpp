@@ -54,6 +54,8 @@ class Frame {
   Execution& execution() const { return *execution_; }
   /// Null unless something is watching.
   Inspection* inspection() const { return inspection_; }
+  /// In the order of the plan.
+  std::span<NodeActor* const> nodes() const { return nodes_; }
   /// Whether nodes should skip their kernels.
   bool is_stopped() const;
   /// The exception being handled, as the failure of one of its nodes.
@@ -89,6 +91,7 @@ class Frame {
   /// Null on a CPU.
   const std::unique_ptr<Unsettled> unsettled_;
   std::vector<caf::strong_actor_ptr> actors_;
+  std::vector<NodeActor*> nodes_;
   Receiver* sink_ = nullptr;
   std::vector<Outbox> entries_;
   Outbox go_;

@@ -16,6 +16,11 @@ KernelActor::KernelActor(caf::actor_config& config, Frame& frame, const PlanNode
   });
 }
 
+void KernelActor::prefetch() {
+  NodeActor::prefetch();
+  call.prefetch();
+}
+
 void KernelActor::fire(ExecutionUnit& unit) noexcept {
   Payload ending = take_inputs(unit);
   attempt(ending, [&] {
@@ -25,6 +30,7 @@ void KernelActor::fire(ExecutionUnit& unit) noexcept {
     run_timed(call.prepare(), [&] { call.run(); });
   });
   unit.note_time(cost);
+  unit.charge_wakes_to(*this);
   pass_on(ending, unit);
 }
 
@@ -44,7 +50,6 @@ void KernelActor::pass_on(const Payload& ending, ExecutionUnit& unit) noexcept {
     probe()->note_algorithm(call.algorithm());
   }
   if (!ending.has_value()) call.clear();
-  unit.charge_wakes_to(*this);
   send(call.outputs(), ending, unit);
 }
 

@@ -10,6 +10,8 @@ class KernelActor : public NodeActor {
  public:
   KernelActor(caf::actor_config& config, Frame& frame, const PlanNode& node);
 
+  void prefetch() override;
+
  protected:
   void fire(ExecutionUnit& unit) noexcept override;
 

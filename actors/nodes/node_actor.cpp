@@ -18,6 +18,11 @@ NodeActor::NodeActor(caf::actor_config& config, Frame& frame, const PlanNode& no
 
 NodeActor::~NodeActor() = default;
 
+void NodeActor::prefetch() {
+  troupe::prefetch(mailbox().data(), mailbox().size_bytes());
+  outbox_.prefetch();
+}
+
 Probe* NodeActor::probe() const { return probe_ && probe_->is_open() ? probe_.get() : nullptr; }
 
 void NodeActor::note_work(WorkPtr work) const noexcept {

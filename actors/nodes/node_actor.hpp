@@ -18,8 +18,12 @@ class NodeActor : public LeanActor {
 
   const char* name() const final { return node_.op.def().name.data(); }
   Frame& frame() const { return frame_; }
+  /// Has the CPU fetch what the actor points to. Another thread may be running it.
+  virtual void prefetch();
 
  protected:
+  static constexpr std::chrono::microseconds worth_timing{2};
+
   const PlanNode& planned() const { return node_; }
 
   /// Call first whenever the actor is resumed. A failure among the inputs from `first_lazy_input`
@@ -54,7 +58,6 @@ class NodeActor : public LeanActor {
   void run_timed(bool is_new, const Body& body) {
     // Reading the clock would double the cost of the cheapest kernels, so those are only sampled.
     constexpr unsigned runs_per_sample = 64;
-    constexpr std::chrono::microseconds worth_timing(2);
     if (!is_new && cost < worth_timing && ++runs_ % runs_per_sample != 0) return body();
     const auto start = std::chrono::steady_clock::now();
     body();

@@ -29,6 +29,7 @@ void ProductActor::fire(ExecutionUnit& unit) noexcept {
   if (ending.has_value() && joins(unit)) return;
   attempt(ending, [&] { run_timed(is_new, [&] { call.run(); }); });
   unit.note_time(cost);
+  unit.charge_wakes_to(*this);
   pass_on(ending, unit);
 }
 
@@ -42,8 +43,18 @@ bool ProductActor::joins(ExecutionUnit& unit) noexcept {
   return false;
 }
 
+void ProductActor::look_ahead() const {
+  const std::span<NodeActor* const> nodes = frame().nodes();
+  for (const std::size_t node : share_.product->later) troupe::prefetch(nodes[node], sizeof *this);
+  for (const std::size_t node : share_.product->soon) nodes[node]->prefetch();
+}
+
 void ProductActor::resume_served(ExecutionUnit& unit) noexcept {
   sweep()->leave();
+  look_ahead();
+  // All that it does when it is woken is to join, which is not worth handing to another thread.
+  cost = worth_timing;
+  cost_after = {};
   observe(unit);
   if (probe() != nullptr) probe()->note_shared_rows(share_.served_rows);
   Payload ending;

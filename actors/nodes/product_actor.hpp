@@ -18,6 +18,9 @@ class ProductActor final : public KernelActor {
   bool has_company() const;
   /// For a call that is prepared. If it says so, the actor must do nothing more.
   bool joins(ExecutionUnit& unit) noexcept;
+  /// A lap's weights push the frames out of the cache. This brings back the actors that are to run
+  /// next: first each actor, and one product later what it points to.
+  void look_ahead() const;
   void resume_served(ExecutionUnit& unit) noexcept;
 
   Share share_;

@@ -12,7 +12,12 @@ namespace {
 constexpr std::size_t least_product_bytes = 32 << 10;
 /// Smaller weights stay in a core's cache, from where each request can read them cheaply.
 constexpr std::size_t least_model_bytes = 2 << 20;
-constexpr int enough_requests = 16;
+
+/// Each sweep reads all of the weights. The more threads share the memory's speed, the more rows it
+/// takes to hide that.
+std::int64_t enough_requests(std::size_t threads) {
+  return std::clamp<std::int64_t>(4 * static_cast<std::int64_t>(threads), 8, Sweep::most_rows);
+}
 
 /// For each node of a loop's body, whether it needs a value from the iteration before.
 std::vector<bool> serial_nodes(const Plan& body, std::size_t carried) {
@@ -25,6 +30,15 @@ std::vector<bool> serial_nodes(const Plan& body, std::size_t carried) {
     if (is_serial[node]) follow(body.nodes[node].routes);
   }
   return is_serial;
+}
+
+/// The first few of `count` nodes after one, up to and with another. It wraps round, as a loop
+/// does.
+std::vector<std::size_t> nodes_between(std::size_t after, std::size_t last, std::size_t count) {
+  constexpr std::size_t most = 32;
+  std::vector<std::size_t> nodes;
+  while (after != last && nodes.size() < most) nodes.push_back(after = (after + 1) % count);
+  return nodes;
 }
 
 }  // namespace
@@ -45,12 +59,14 @@ std::unique_ptr<SharedProducts> SharedProducts::of(const Plan& plan, ThreadPool&
 
 void SharedProducts::add_products(const Plan& plan, bool repeats, bool overlaps,
                                   const std::vector<bool>& is_serial) {
+  std::vector<std::size_t> own;
   for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
     const PlanNode& node = plan.nodes[index];
     const bool meets = overlaps || (!is_serial.empty() && !is_serial[index]);
     if (node.joint && node.joint->weight_bytes >= least_bytes_) {
       products_.emplace(&node, SharedProduct{*node.joint, products_.size(), repeats, meets});
       weight_bytes_ += node.joint->weight_bytes;
+      own.push_back(index);
     }
     for (const Plan& body : node.bodies) {
       if (!node.op.is<ops::Loop>()) {
@@ -63,6 +79,15 @@ void SharedProducts::add_products(const Plan& plan, bool repeats, bool overlaps,
                    has_window ? serial_nodes(body, loop.carried) : std::vector<bool>());
     }
   }
+  // In a short plan, the actors stay in the cache.
+  for (std::size_t place = 0; place < own.size() && own.size() > 8; ++place) {
+    const auto stretch = [&](std::size_t from) {
+      return nodes_between(own[from % own.size()], own[(from + 1) % own.size()], plan.nodes.size());
+    };
+    SharedProduct& product = products_.at(&plan.nodes[own[place]]);
+    product.soon = stretch(place + 1);
+    product.later = stretch(place + 2);
+  }
 }
 
 const SharedProduct* SharedProducts::find(const PlanNode& node) const {
@@ -71,8 +96,9 @@ const SharedProduct* SharedProducts::find(const PlanNode& node) const {
 }
 
 Sweep& SharedProducts::admit() {
-  auto chosen = std::ranges::find_if(
-      sweeps_, [](const Sweep& sweep) { return sweep.requests() < enough_requests; });
+  auto chosen = std::ranges::find_if(sweeps_, [&](const Sweep& sweep) {
+    return sweep.requests() < enough_requests(sweeps_.size());
+  });
   if (chosen == sweeps_.end()) chosen = std::ranges::min_element(sweeps_, {}, &Sweep::requests);
   chosen->admit();
   return *chosen;

@@ -25,6 +25,9 @@ struct SharedProduct {
   /// Whether it lies in a loop, and whether iterations of one request can meet at it.
   bool repeats;
   bool overlaps;
+  /// The nodes of its plan that come up to the product after next, and up to the one after that.
+  std::vector<std::size_t> soon{};
+  std::vector<std::size_t> later{};
 };
 
 /// One frame's call, while it waits to be served. The job is run afterwards.

@@ -16,6 +16,8 @@ constexpr std::chrono::microseconds heavy_cost(10);
 constexpr std::chrono::microseconds longest_local_wait(25);
 /// How long loops may keep a thread while other requests' jobs wait.
 constexpr std::chrono::milliseconds time_slice(2);
+/// The same for any work, such as a long prompt, while requests that are under way wait.
+constexpr std::chrono::milliseconds longest_stint(50);
 
 }  // namespace
 
@@ -35,7 +37,7 @@ ExecutionUnit* ExecutionUnit::current() { return innermost; }
 void ExecutionUnit::run(Job& first) {
   origin_ = first.origin;
   account_ = first.account;
-  unreported_ = {};
+  unreported_ = worked_ = {};
   others_waiting_since_.reset();
   resume(first);
   run_woken();
@@ -68,6 +70,11 @@ void ExecutionUnit::run_woken() {
 bool ExecutionUnit::makes_way() {
   if (unreported_ < FairShares::reporting_interval) return false;
   const auto time = std::exchange(unreported_, {});
+  if ((worked_ += time) >= longest_stint && account_ != Account::none) {
+    worked_ = {};
+    if (!adopted_.empty()) pool_.share(adopted_);
+    if (pool_.has_queue() && pool_.step_aside(origin_, heavy_)) return true;
+  }
   return pool_.has_queue() && pool_.report(account_, time, heavy_);
 }
 

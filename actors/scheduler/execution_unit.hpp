@@ -72,7 +72,7 @@ class ExecutionUnit final : public caf::execution_unit {
   void run_woken();
   void resume(Job& job);
   void share_adopted();
-  /// Hands its jobs back to the pool if another model is owed time, and says whether it did.
+  /// Hands its jobs back to the pool if others are owed time, and says whether it did.
   bool makes_way();
   /// Call before running a light job. Hands on another that has waited long for a run of them.
   void share_if_overdue(const Job& next);
@@ -83,6 +83,8 @@ class ExecutionUnit final : public caf::execution_unit {
   Account account_ = Account::none;
   /// The work that it has done for the account since it last reported to the pool.
   std::chrono::nanoseconds unreported_{};
+  /// The same since it took a job from the pool.
+  std::chrono::nanoseconds worked_{};
   Job* charged_ = nullptr;
   JobList light_;
   JobList heavy_;

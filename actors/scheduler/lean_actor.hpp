@@ -11,6 +11,7 @@
 #include "actors/scheduler/job.hpp"
 #include "actors/scheduler/route.hpp"
 #include "messaging/tensor/payload.hpp"
+#include "support/prefetch.hpp"
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::Payload)
 
@@ -83,6 +84,7 @@ class Outbox {
          const caf::strong_actor_ptr& sender);
 
   bool empty() const { return deliveries_.empty(); }
+  void prefetch() const { troupe::prefetch(deliveries_); }
 
   /// Sends each output along its routes, or `ending` in place of all of them if it has no value.
   ///

@@ -170,18 +170,6 @@ void ThreadPool::parallel_for(int tasks, FunctionRef<void(int)> task) {
   if (loop.failure) std::rethrow_exception(loop.failure);
 }
 
-void ThreadPool::post(Job& job) {
-  const Lock lock(mutex_);
-  queue_.push_back(job);
-  announce();
-}
-
-void ThreadPool::post_urgently(Job& job) {
-  const Lock lock(mutex_);
-  queue_.push_front(job);
-  announce();
-}
-
 void ThreadPool::post_behind(Job& job, int others) {
   const Lock lock(mutex_);
   queue_.insert(job, others);
@@ -200,6 +188,21 @@ bool ThreadPool::report(Account account, std::chrono::nanoseconds time, JobList&
   if (!counts_slots() || !shares_.must_yield(account, queue_)) return false;
   lock.unlock();
   share(jobs);
+  return true;
+}
+
+bool ThreadPool::step_aside(const Job* origin, JobList& jobs) {
+  constexpr int farthest_look = 128;
+  const Lock lock(mutex_);
+  int others = 0;
+  const Job* job = queue_.front();
+  for (int place = 1; job != nullptr && place <= farthest_look;
+       ++place, job = JobList::after(*job)) {
+    if (job->origin != job && job->origin != origin) others = place;
+  }
+  if (others == 0 || !counts_slots()) return false;
+  while (!jobs.empty()) queue_.insert(jobs.pop_front(), others++);
+  announce();
   return true;
 }
 

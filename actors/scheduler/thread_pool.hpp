@@ -3,6 +3,7 @@
 #include <atomic>
 #include <caf/fwd.hpp>
 #include <condition_variable>
+#include <limits>
 #include <thread>
 #include <vector>
 
@@ -48,15 +49,17 @@ class ThreadPool final : public kernels::Threads {
   void parallel_for(int tasks, FunctionRef<void(int)> task) override;
 
   /// Queues a job behind the others.
-  void post(Job& job);
+  void post(Job& job) { post_behind(job, std::numeric_limits<int>::max()); }
   /// Queues a job ahead of the others.
-  void post_urgently(Job& job);
+  void post_urgently(Job& job) { post_behind(job, 0); }
   /// Queues a job behind at most so many others.
   void post_behind(Job& job, int others);
   /// Moves jobs of a request that is under way to the head of the queue.
   void share(JobList& jobs);
   /// Charges an account for `time`. If another is then owed its turn, shares `jobs` and says so.
   bool report(Account account, std::chrono::nanoseconds time, JobList& jobs);
+  /// Queues `jobs` behind those of other requests that have started, and says whether any wait.
+  bool step_aside(const Job* origin, JobList& jobs);
   /// Takes back a posted job, unless a thread has already taken it.
   bool withdraw(Job& job);
   /// Moves the jobs that may work for a request to the head of the queue.

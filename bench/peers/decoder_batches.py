@@ -92,7 +92,7 @@ def main() -> None:
     prompts = [each.tolist() for each in np.load(settings.input).values()]
     settings.users = len(prompts)
     run = _PEERS[settings.peer](settings)
-    run([prompt[:2] for prompt in prompts], 2)
+    run(prompts, settings.tokens)
     start = time.perf_counter()
     run(prompts, settings.tokens)
     print(json.dumps({"total_ms": 1000 * (time.perf_counter() - start)}))

@@ -16,18 +16,22 @@ using Clock = std::chrono::steady_clock;
 using Ids = std::vector<std::int64_t>;
 using Times = std::vector<Clock::time_point>;
 
-double milliseconds(Clock::duration time) { return std::chrono::duration<double, std::milli>(time).count(); }
+double milliseconds(Clock::duration time) {
+  return std::chrono::duration<double, std::milli>(time).count();
+}
 
 /// A greedy reply of a fixed length, and when each of its tokens came.
 struct User {
   User(const troupe::Generator& generator, Ids prompt, std::size_t tokens, std::string scope = {})
-      : reply(generator.generate(
-            {std::move(prompt)},
-            {.on_token = [all = times](const troupe::TokenScores& /*token*/) { all->push_back(Clock::now()); },
-             .max_tokens = tokens,
-             .temperature = 0,
-             .ignore_end_tokens = true,
-             .scope = std::move(scope)})) {}
+      : reply(generator.generate({std::move(prompt)},
+                                 {.on_token =
+                                      [all = times](const troupe::TokenScores& /*token*/) {
+                                        all->push_back(Clock::now());
+                                      },
+                                  .max_tokens = tokens,
+                                  .temperature = 0,
+                                  .ignore_end_tokens = true,
+                                  .scope = std::move(scope)})) {}
 
   double first_token_ms() const {
     reply.wait();
@@ -39,8 +43,9 @@ struct User {
   troupe::Reply reply;
 };
 
-/// Each prompt is a user's. They arrive 20 ms apart.
-void crowd(const troupe::Generator& generator, const std::vector<Ids>& prompts, std::size_t tokens, bool compares) {
+/// Each prompt is a user's. They arrive 20 ms apart, and have all been answered when this returns.
+std::vector<User> serve(const troupe::Generator& generator, const std::vector<Ids>& prompts,
+                        std::size_t tokens) {
   std::vector<User> users;
   const Clock::time_point start = Clock::now();
   for (const Ids& prompt : prompts) {
@@ -48,10 +53,18 @@ void crowd(const troupe::Generator& generator, const std::vector<Ids>& prompts, 
     users.emplace_back(generator, prompt, tokens);
   }
   for (const User& user : users) user.reply.wait();
-  const double total = milliseconds(Clock::now() - start);
+  return users;
+}
+
+void crowd(const troupe::Generator& generator, const std::vector<Ids>& prompts, std::size_t tokens,
+           bool compares) {
+  serve(generator, prompts, tokens);
+  const std::vector<User> users = serve(generator, prompts, tokens);
+  const double total = milliseconds(Clock::now() - users.front().start);
   const auto as_alone = std::ranges::count_if(users, [&](const User& user) {
     const troupe::Generated together = user.reply.wait();
-    return compares && User(generator, together.prompt_token_ids, tokens).reply.wait().token_ids == together.token_ids;
+    return compares && User(generator, together.prompt_token_ids, tokens).reply.wait().token_ids ==
+                           together.token_ids;
   });
   fmt::println(R"({{"total_ms": {}, "as_alone": {}}})", total, as_alone);
 }
@@ -62,7 +75,8 @@ void waits(const troupe::Generator& generator, const Ids& text) {
     return Ids(text.begin() + start, text.begin() + start + count);
   };
   std::vector<User> others;
-  for (std::ptrdiff_t user = 0; user < 3; ++user) others.emplace_back(generator, part(100 * user, 30), 4000);
+  for (std::ptrdiff_t user = 0; user < 3; ++user)
+    others.emplace_back(generator, part(100 * user, 30), 4000);
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
   const double long_prompt = User(generator, part(0, 4000), 1).first_token_ms();
   double longest = 0;
@@ -79,8 +93,9 @@ void waits(const troupe::Generator& generator, const Ids& text) {
   for (const Ids& more : {first.reply.wait().token_ids, part(1000, 20)})
     conversation.insert(conversation.end(), more.begin(), more.end());
   const User second(generator, conversation, 1, "one");
-  fmt::println(R"({{"long_prompt_ms": {}, "longest_wait_ms": {}, "first_turn_ms": {}, "second_turn_ms": {}}})",
-               long_prompt, longest, first.first_token_ms(), second.first_token_ms());
+  fmt::println(
+      R"({{"long_prompt_ms": {}, "longest_wait_ms": {}, "first_turn_ms": {}, "second_turn_ms": {}}})",
+      long_prompt, longest, first.first_token_ms(), second.first_token_ms());
 }
 
 }  // namespace
@@ -107,7 +122,8 @@ int main(int argc, char** argv) {
     }
     const troupe::Runtime runtime(options);
     const troupe::Generator generator(runtime, folder);
-    if (times_waits && prompts.at(0).size() < 4000) throw std::runtime_error("the prompt is too short");
+    if (times_waits && prompts.at(0).size() < 4000)
+      throw std::runtime_error("the prompt is too short");
     times_waits ? waits(generator, prompts[0]) : crowd(generator, prompts, tokens, compares);
     return true;
   });

@@ -32,7 +32,8 @@ struct Options {
 /// Returns whether every file could be transcribed.
 bool transcribe_files(const Options& options) {
   const troupe::Runtime runtime({.threads = options.threads});
-  const examples::Whisper whisper(runtime, options.model, options.language, troupe::Device::parse(options.device));
+  const examples::Whisper whisper(runtime, options.model, options.language,
+                                  troupe::Device::parse(options.device));
   std::atomic<bool> all_passed = true;
   const auto show = [&](const std::string& file, const troupe::Delivery& delivery) {
     if (!delivery.result.ok()) {

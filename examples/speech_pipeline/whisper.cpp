@@ -44,19 +44,25 @@ Tensor matrix_of(const json& rows) {
 /// Only text may follow, and some tokens may not begin it.
 troupe::GenerateOptions transcript_rules(const json& generation, const std::string& language) {
   using Tokens = std::vector<std::size_t>;
-  std::vector<Tokens> opening{{}, {generation.at("task_to_id").at("transcribe")}, {generation.at("no_timestamps_token_id")}};
+  std::vector<Tokens> opening{{},
+                              {generation.at("task_to_id").at("transcribe")},
+                              {generation.at("no_timestamps_token_id")}};
   for (const auto& [token, id] : generation.at("lang_to_id").items()) {
     if (language.empty() || token == "<|" + language + "|>") opening[0].push_back(id);
   }
   if (opening[0].empty())
-    throw std::runtime_error("the model knows no language " + language + "; give a code such as en");
+    throw std::runtime_error("the model knows no language " + language +
+                             "; give a code such as en");
   const auto apply = [opening, not_first = generation.at("begin_suppress_tokens").get<Tokens>(),
                       end = generation.at("eos_token_id").get<std::size_t>()](
                          std::span<const std::int64_t> tokens, std::span<float> logits) {
     const std::size_t step = tokens.size() - 1;
-    const auto is_in = [](const Tokens& list, std::size_t id) { return std::ranges::count(list, id) > 0; };
+    const auto is_in = [](const Tokens& list, std::size_t id) {
+      return std::ranges::count(list, id) > 0;
+    };
     for (std::size_t id = step > opening.size() ? end + 1 : 0; id < logits.size(); ++id) {
-      const bool is_allowed = step < opening.size() ? is_in(opening[step], id) : id <= end && !is_in(not_first, id);
+      const bool is_allowed =
+          step < opening.size() ? is_in(opening[step], id) : id <= end && !is_in(not_first, id);
       if (!is_allowed) logits[id] = -std::numeric_limits<float>::infinity();
       // The configuration suppresses the task's token, since text must not have it.
       if (is_allowed && step < opening.size() && opening[step].size() == 1) logits[id] = 0;
@@ -79,19 +85,24 @@ class Network : NetworkWriter {
 
   /// From "samples" to the keys and values that each layer of the decoder attends to.
   troupe::Graph encoder(const json& features) && {
-    const Symbol sound = encoded(spectrogram(graph_.input("samples", DType::float32, {troupe::dynamic}), features));
+    const Symbol sound =
+        encoded(spectrogram(graph_.input("samples", DType::float32, {troupe::dynamic}), features));
     for (int index = 0; index < config_.at("decoder_layers"); ++index)
-      give(index, "encoder", memory_of(fmt::format("decoder.layers.{}.encoder_attn.", index), sound));
+      give(index, "encoder",
+           memory_of(fmt::format("decoder.layers.{}.encoder_attn.", index), sound));
     return std::move(graph_);
   }
 
   /// It takes one token at a time.
   troupe::Graph decoder() && {
     const auto embedded = [&](Symbol table, const char* input) {
-      return graph_.add(ops::Gather{}, table, graph_.add(ops::Reshape{}, graph_.input(input, DType::int64, {1, 1}), list({1})));
+      return graph_.add(
+          ops::Gather{}, table,
+          graph_.add(ops::Reshape{}, graph_.input(input, DType::int64, {1, 1}), list({1})));
     };
     const Symbol words = weight("decoder.embed_tokens.weight");
-    Symbol x = embedded(words, "input_ids") + embedded(weight("decoder.embed_positions.weight"), "position_ids");
+    Symbol x = embedded(words, "input_ids") +
+               embedded(weight("decoder.embed_positions.weight"), "position_ids");
     for (int index = 0; index < config_.at("decoder_layers"); ++index) {
       const std::string layer = fmt::format("decoder.layers.{}.", index);
       const Symbol seen = normalised(layer + "self_attn_layer_norm.", x);
@@ -101,10 +112,12 @@ class Network : NetworkWriter {
                        graph_.add(ops::Concat{.axis = 2}, past.values, latest.values)};
       give(index, "decoder", all);
       x = plus_attention(layer + "self_attn.", x, seen, all);
-      x = plus_attention(layer + "encoder_attn.", x, normalised(layer + "encoder_attn_layer_norm.", x), take(index, "encoder"));
+      x = plus_attention(layer + "encoder_attn.", x,
+                         normalised(layer + "encoder_attn_layer_norm.", x), take(index, "encoder"));
       x = plus_perceptron(layer, x);
     }
-    graph_.output("logits", graph_.add(ops::Gemm{.trans_b = true}, normalised("decoder.layer_norm.", x), words));
+    graph_.output("logits", graph_.add(ops::Gemm{.trans_b = true},
+                                       normalised("decoder.layer_norm.", x), words));
     return std::move(graph_);
   }
 
@@ -155,8 +168,8 @@ class Network : NetworkWriter {
 
   Memory take(int layer, const char* source) {
     const auto input = [&](const char* part) {
-      return graph_.input(fmt::format("past_key_values.{}.{}.{}", layer, source, part), DType::float32,
-                          {1, heads_, troupe::dynamic, width_ / heads_});
+      return graph_.input(fmt::format("past_key_values.{}.{}.{}", layer, source, part),
+                          DType::float32, {1, heads_, troupe::dynamic, width_ / heads_});
     };
     return {input("key"), input("value")};
   }
@@ -207,33 +220,41 @@ class Network : NetworkWriter {
   std::int64_t heads_;
 };
 
-troupe::Generator load_whisper(const troupe::Runtime& runtime, const std::string& model, troupe::Device device) {
+troupe::Generator load_whisper(const troupe::Runtime& runtime, const std::string& model,
+                               troupe::Device device) {
   const json config = read_json(model_file(model, "config.json"));
-  if (config.value("model_type", "") != "whisper") throw std::runtime_error(model + " is not a Whisper model");
+  if (config.value("model_type", "") != "whisper")
+    throw std::runtime_error(model + " is not a Whisper model");
   const Weights weights = read_weights(model_file(model, "model.safetensors"));
-  const troupe::Graph encoder = Network(config, weights).encoder(read_json(model_file(model, "preprocessor_config.json")));
+  const troupe::Graph encoder =
+      Network(config, weights).encoder(read_json(model_file(model, "preprocessor_config.json")));
   const troupe::Graph decoder = Network(config, weights).decoder();
-  return {runtime, model_file(model, "tokenizer.json").parent_path(),
+  return {runtime,
+          model_file(model, "tokenizer.json").parent_path(),
           {.compile = {.device = device}, .decoder = &decoder, .encoder = &encoder}};
 }
 
 }  // namespace
 
-Whisper::Whisper(const troupe::Runtime& runtime, const std::string& model, const std::string& language,
-                 troupe::Device device)
+Whisper::Whisper(const troupe::Runtime& runtime, const std::string& model,
+                 const std::string& language, troupe::Device device)
     : options_(transcript_rules(read_json(model_file(model, "generation_config.json")), language)),
       generator_(load_whisper(runtime, model, device)) {}
 
 troupe::Stage Whisper::stage() const {
   const auto transcribe = [generator = generator_, options = options_](troupe::Item item) {
     // Waiting gives up the thread, and utterances that are decoded meanwhile share their products.
-    std::string text = generator.generate({.encoder_inputs = {{"samples", item["samples"]}}}, options).wait().text;
+    std::string text =
+        generator.generate({.encoder_inputs = {{"samples", item["samples"]}}}, options).wait().text;
     std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
     item.erase("samples");
     item.add("text", Tensor::scalar(text.erase(0, text.find_first_not_of(' '))));
     return item;
   };
-  return {.name = "transcribe", .work = troupe::stages::Map{transcribe}, .channel = {.capacity = 2}, .concurrency = 8};
+  return {.name = "transcribe",
+          .work = troupe::stages::Map{transcribe},
+          .channel = {.capacity = 2},
+          .concurrency = 8};
 }
 
 }  // namespace examples

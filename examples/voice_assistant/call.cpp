@@ -8,7 +8,8 @@
 namespace examples {
 namespace {
 
-constexpr const char* instructions = "You are a voice assistant. Answer in one or two short sentences.";
+constexpr const char* instructions =
+    "You are a voice assistant. Answer in one or two short sentences.";
 
 /// Gathers text into sentences, so that the first can be spoken while the rest are written.
 class Sentences {
@@ -18,7 +19,9 @@ class Sentences {
   void add(std::string_view text) {
     for (const char byte : text) {
       const bool is_space = static_cast<unsigned char>(byte) <= ' ';
-      if (is_space && (byte == '\n' || text_.ends_with('.') || text_.ends_with('?') || text_.ends_with('!'))) flush();
+      if (is_space &&
+          (byte == '\n' || text_.ends_with('.') || text_.ends_with('?') || text_.ends_with('!')))
+        flush();
       if (!is_space || !text_.empty()) text_ += is_space ? ' ' : byte;
     }
   }
@@ -34,7 +37,10 @@ class Sentences {
 }  // namespace
 
 Call::Call(std::string name, const troupe::Generator& chat, const troupe::Pipeline& voice, int rate)
-    : name_(std::move(name)), voice_(voice), rate_(rate), conversation_(chat, {{"system", instructions}}) {}
+    : name_(std::move(name)),
+      voice_(voice),
+      rate_(rate),
+      conversation_(chat, {{"system", instructions}}) {}
 
 int Call::interrupt() {
   std::unique_lock lock(mutex_);
@@ -57,8 +63,9 @@ void Call::hear(int turn, const std::string& text) {
   std::unique_lock lock(mutex_);
   if (turn != turn_ || unanswered_.empty()) return;
   // Each answer is a stream of its own, so that it can be cancelled as a whole.
-  const troupe::PipelineStream speech = speech_.emplace(
-      voice_.open(fmt::format("{} {}", name_, ++answers_), {.on_result = std::bind_front(&Call::play, self, turn)}));
+  const troupe::PipelineStream speech =
+      speech_.emplace(voice_.open(fmt::format("{} {}", name_, ++answers_),
+                                  {.on_result = std::bind_front(&Call::play, self, turn)}));
   lock.unlock();
 
   const auto sentences = std::make_shared<Sentences>([self, speech](const std::string& sentence) {
@@ -67,9 +74,10 @@ void Call::hear(int turn, const std::string& text) {
   });
   std::optional<troupe::Reply> reply;
   try {
-    reply = conversation_.say(
-        std::exchange(unanswered_, {}),
-        {.on_text = std::bind_front(&Sentences::add, sentences), .max_tokens = 100, .repetition_penalty = 1.1});
+    reply = conversation_.say(std::exchange(unanswered_, {}),
+                              {.on_text = std::bind_front(&Sentences::add, sentences),
+                               .max_tokens = 100,
+                               .repetition_penalty = 1.1});
   } catch (const troupe::Error&) {
     speech.close();
     throw;
@@ -79,7 +87,8 @@ void Call::hear(int turn, const std::string& text) {
       ended.wait();
       sentences->flush();
     } catch (const troupe::Error& error) {
-      if (speech.is_open() && error.code() != troupe::ErrorCode::cancelled) self->log("error", error.what());
+      if (speech.is_open() && error.code() != troupe::ErrorCode::cancelled)
+        self->log("error", error.what());
     }
     speech.close();
   });
@@ -92,7 +101,8 @@ void Call::play(int turn, const troupe::Delivery& delivery) {
   if (turn != turn_) return;
   if (!delivery.result.ok()) return log("error", delivery.result.error().what());
   recording_.resize(std::max(recording_.size(), now()));
-  std::ranges::copy(delivery.result.outputs()["samples"].values<float>(), std::back_inserter(recording_));
+  std::ranges::copy(delivery.result.outputs()["samples"].values<float>(),
+                    std::back_inserter(recording_));
 }
 
 void Call::hang_up(const std::filesystem::path& recording) {
@@ -103,8 +113,10 @@ void Call::hang_up(const std::filesystem::path& recording) {
   lock.lock();
   SndfileHandle file(recording.string(), SFM_WRITE, SF_FORMAT_WAV | SF_FORMAT_PCM_16, 1, rate_);
   file.command(SFC_SET_CLIPPING, nullptr, SF_TRUE);
-  if (file.error() != 0 || file.write(recording_.data(), std::ssize(recording_)) != std::ssize(recording_))
-    throw std::runtime_error(fmt::format("cannot write {}: {}", recording.string(), file.strError()));
+  if (file.error() != 0 ||
+      file.write(recording_.data(), std::ssize(recording_)) != std::ssize(recording_))
+    throw std::runtime_error(
+        fmt::format("cannot write {}: {}", recording.string(), file.strError()));
 }
 
 std::size_t Call::now() const {
@@ -113,7 +125,9 @@ std::size_t Call::now() const {
 
 void Call::log(std::string_view speaker, std::string_view text) const {
   (speaker == "error" ? std::cerr : std::cout)
-      << fmt::format("{} [{:.2f}] {}: {}\n", name_, static_cast<double>(now()) / rate_, speaker, text) << std::flush;
+      << fmt::format("{} [{:.2f}] {}: {}\n", name_, static_cast<double>(now()) / rate_, speaker,
+                     text)
+      << std::flush;
 }
 
 }  // namespace examples

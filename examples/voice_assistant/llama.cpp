@@ -27,7 +27,8 @@ class Llama : NetworkWriter {
 
   troupe::Graph build() && {
     const Symbol words = weight("model.embed_tokens.weight");
-    Symbol x = graph_.add(ops::Gather{}, words, graph_.input("input_ids", DType::int64, {1, dynamic}));
+    Symbol x =
+        graph_.add(ops::Gather{}, words, graph_.input("input_ids", DType::int64, {1, dynamic}));
     place(graph_.input("cache_position", DType::int64, {dynamic}));
     for (int index = 0; index < config_.at("num_hidden_layers"); ++index) {
       const std::string layer = fmt::format("model.layers.{}.", index);
@@ -38,7 +39,8 @@ class Llama : NetworkWriter {
                      gate * graph_.add(ops::Sigmoid{}, gate) * linear(layer + "mlp.up_proj", seen));
     }
     const Symbol head = has_weight("lm_head.weight") ? weight("lm_head.weight") : words;
-    graph_.output("logits", graph_.add(ops::MatMul{}, normalised("model.norm", x), graph_.add(ops::Transpose{}, head)));
+    graph_.output("logits", graph_.add(ops::MatMul{}, normalised("model.norm", x),
+                                       graph_.add(ops::Transpose{}, head)));
     return std::move(graph_);
   }
 
@@ -50,7 +52,8 @@ class Llama : NetworkWriter {
   }
 
   Symbol normalised(const std::string& layer, Symbol x) {
-    return graph_.add(ops::RMSNormalization{.epsilon = config_.at("rms_norm_eps")}, x, weight(layer + ".weight"));
+    return graph_.add(ops::RMSNormalization{.epsilon = config_.at("rms_norm_eps")}, x,
+                      weight(layer + ".weight"));
   }
 
   /// Works out how each position turns queries and keys, and which keys it may not see.
@@ -65,8 +68,8 @@ class Llama : NetworkWriter {
                           graph_.constant(Tensor::of<float>({depth_}, rates));
     cosines_ = graph_.add(ops::Cos{}, angles);
     sines_ = graph_.add(ops::Sin{}, angles);
-    const Symbol keys =
-        graph_.add(ops::Range{}, number(0), graph_.add(ops::Gather{}, positions, number(-1)) + 1, number(1));
+    const Symbol keys = graph_.add(ops::Range{}, number(0),
+                                   graph_.add(ops::Gather{}, positions, number(-1)) + 1, number(1));
     mask_ = graph_.add(ops::Where{}, graph_.add(ops::Greater{}, keys, column),
                        real(std::numeric_limits<float>::lowest()), real(0));
   }
@@ -80,21 +83,27 @@ class Llama : NetworkWriter {
     const auto part = [&](std::int64_t start, std::int64_t end) {
       return graph_.add(ops::Slice{}, x, list({start}), list({end}), list({3}));
     };
-    return x * cosines_ + graph_.add(ops::Concat{.axis = 3}, -part(depth_ / 2, depth_), part(0, depth_ / 2)) * sines_;
+    return x * cosines_ +
+           graph_.add(ops::Concat{.axis = 3}, -part(depth_ / 2, depth_), part(0, depth_ / 2)) *
+               sines_;
   }
 
   /// Appends to a cache, and returns it with each of its heads repeated for a group of queries.
   Symbol remembered(const std::string& name, Symbol latest) {
-    const Symbol past = graph_.input("past_key_values." + name, DType::float32, {1, groups_, dynamic, depth_});
+    const Symbol past =
+        graph_.input("past_key_values." + name, DType::float32, {1, groups_, dynamic, depth_});
     Symbol all = graph_.add(ops::Concat{.axis = 2}, past, latest);
     graph_.output("present." + name, all);
-    all = graph_.add(ops::Expand{}, graph_.add(ops::Unsqueeze{}, all, list({2})), list({1, 1, heads_ / groups_, 1, 1}));
+    all = graph_.add(ops::Expand{}, graph_.add(ops::Unsqueeze{}, all, list({2})),
+                     list({1, 1, heads_ / groups_, 1, 1}));
     return graph_.add(ops::Reshape{}, all, list({1, heads_, -1, depth_}));
   }
 
   Symbol attention(const std::string& layer, int index, Symbol x) {
-    const Symbol keys = remembered(fmt::format("{}.key", index), rotated(by_head(layer + "k_proj", x, groups_)));
-    const Symbol values = remembered(fmt::format("{}.value", index), by_head(layer + "v_proj", x, groups_));
+    const Symbol keys =
+        remembered(fmt::format("{}.key", index), rotated(by_head(layer + "k_proj", x, groups_)));
+    const Symbol values =
+        remembered(fmt::format("{}.value", index), by_head(layer + "v_proj", x, groups_));
     Symbol y = graph_.add(ops::MatMul{}, rotated(by_head(layer + "q_proj", x, heads_)),
                           graph_.add(ops::Transpose{{0, 1, 3, 2}}, keys));
     y = graph_.add(ops::Softmax{}, y / std::sqrt(depth_) + mask_);
@@ -119,13 +128,18 @@ troupe::Generator load_chat_model(const troupe::Runtime& runtime, const std::str
   const std::filesystem::path file = fetch_from_hub(model, "config.json");
   const nlohmann::json config = read_json(file);
   if (config.value("model_type", "") != "llama" || config.value("num_key_value_heads", 0) < 1 ||
-      config.value("attention_bias", false) || !config.value("rope_scaling", nlohmann::json()).is_null()) {
+      config.value("attention_bias", false) ||
+      !config.value("rope_scaling", nlohmann::json()).is_null()) {
     throw std::runtime_error(model + " is not a plain Llama; export it, and give the folder");
   }
-  for (const char* const name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json"})
+  for (const char* const name :
+       {"generation_config.json", "tokenizer.json", "tokenizer_config.json"})
     fetch_from_hub(model, name);
-  const troupe::Graph decoder = Llama(config, read_weights(fetch_from_hub(model, "model.safetensors"))).build();
-  return {runtime, file.parent_path(), {.compile = {.weights = troupe::WeightFormat::int8}, .decoder = &decoder}};
+  const troupe::Graph decoder =
+      Llama(config, read_weights(fetch_from_hub(model, "model.safetensors"))).build();
+  return {runtime,
+          file.parent_path(),
+          {.compile = {.weights = troupe::WeightFormat::int8}, .decoder = &decoder}};
 }
 
 }  // namespace examples

@@ -91,7 +91,8 @@ bool answer_callers(const Options& options) {
 
   const auto name_of = [](std::size_t index) { return fmt::format("call-{}", index + 1); };
   for (std::size_t index = 0; index < options.files.size(); ++index)
-    calls[name_of(index)] = std::make_shared<examples::Call>(name_of(index), chat, voice, piper.rate);
+    calls[name_of(index)] =
+        std::make_shared<examples::Call>(name_of(index), chat, voice, piper.rate);
   for (std::size_t index = 0; index < options.files.size(); ++index) {
     ears.open(name_of(index), {.on_result = std::bind_front(hear, name_of(index))})
         .push({{"path", Tensor::scalar(options.files[index])}});
@@ -107,7 +108,8 @@ int main(int argc, char** argv) {
   Options options;
   CLI::App app("Answers what is said in sound files, and writes each call's spoken replies.");
   app.option_defaults()->always_capture_default();
-  app.add_option("FILE", options.files, "A caller's sound file, or - for a WAV on standard input")->required();
+  app.add_option("FILE", options.files, "A caller's sound file, or - for a WAV on standard input")
+      ->required();
   app.add_option("--output-dir", options.output_dir, "Where to write call-1.wav and so on");
   app.add_option("--whisper", options.whisper, "A Whisper on Hugging Face, or a folder with one");
   app.add_option("--language", options.language, "The code of the callers' language");

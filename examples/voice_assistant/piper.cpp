@@ -18,7 +18,8 @@ std::filesystem::path voice_file(const std::string& voice, const std::string& su
   std::string folders = voice;
   std::ranges::replace(folders, '-', '/');
   const std::string language = voice.substr(0, voice.find('_'));
-  return fetch_from_hub("rhasspy/piper-voices", fmt::format("{}/{}/{}.onnx{}", language, folders, voice, suffix));
+  return fetch_from_hub("rhasspy/piper-voices",
+                        fmt::format("{}/{}/{}.onnx{}", language, folders, voice, suffix));
 }
 
 /// In IPA, with a comma between clauses and a stop at the end.
@@ -29,7 +30,8 @@ std::string phonemes_of(const std::string& sentence) {
   std::string phonemes;
   for (const void* rest = sentence.c_str(); rest != nullptr;) {
     const char* const clause = espeak_TextToPhonemes(&rest, espeakCHARS_UTF8, espeakPHONEMES_IPA);
-    if (clause != nullptr && *clause != '\0') phonemes += fmt::format("{}{}", phonemes.empty() ? "" : ", ", clause);
+    if (clause != nullptr && *clause != '\0')
+      phonemes += fmt::format("{}{}", phonemes.empty() ? "" : ", ", clause);
   }
   return phonemes + (sentence.ends_with('?') ? '?' : '.');
 }
@@ -61,11 +63,14 @@ Piper::Piper(const std::string& voice) {
   }
   rate = config.at("audio").at("sample_rate");
   const nlohmann::json& manner = config.at("inference");
-  const std::vector<float> scales{manner.at("noise_scale"), manner.at("length_scale"), manner.at("noise_w")};
-  const troupe::stages::Infer speak{.model = voice_file(voice, ""),
-                                    .constants = {{"scales", troupe::Tensor::of<float>({3}, scales)}},
-                                    .fields = {{"output", "samples"}}};
-  stages = {{"spell", troupe::stages::Map{std::bind_front(spell, config.at("phoneme_id_map").get<PhonemeIds>())}},
+  const std::vector<float> scales{manner.at("noise_scale"), manner.at("length_scale"),
+                                  manner.at("noise_w")};
+  const troupe::stages::Infer speak{
+      .model = voice_file(voice, ""),
+      .constants = {{"scales", troupe::Tensor::of<float>({3}, scales)}},
+      .fields = {{"output", "samples"}}};
+  stages = {{"spell", troupe::stages::Map{std::bind_front(
+                          spell, config.at("phoneme_id_map").get<PhonemeIds>())}},
             {"speak", speak}};
 }
 

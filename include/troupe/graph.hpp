@@ -287,8 +287,8 @@ class Graph {
   /// the request. To tell requests apart, give it an input that holds an object:
   ///
   ///     Symbol user = graph.input("user", {.kind = Value::Kind::object});
-  ///     graph.callback([](const auto& in) { greet(std::any_cast<User>(in[0].object())); }, {user});
-  ///     runtime.compile(graph).run({{"user", Value::object_of(User{"Ada"})}});
+  ///     graph.callback([](const auto& in) { greet(std::any_cast<User>(in[0].object())); },
+  ///     {user}); runtime.compile(graph).run({{"user", Value::object_of(User{"Ada"})}});
   void callback(Callback function, const Symbols& inputs, std::string name = {});
   /// The same for a function that returns a tensor on the CPU for each of `results`.
   Symbols callback(Function function, const Symbols& inputs, std::vector<Type> results,

@@ -19,7 +19,8 @@ void add_callback_kernel(KernelRegistry& registry) {
     }
     for (std::size_t index = 0; index < results.size(); ++index) {
       const Tensor& result = results[index];
-      if (!result || !is_on_host(result) || !ir::is_of_type(Type::of(result), callback.results[index])) {
+      if (!result || !is_on_host(result) ||
+          !ir::is_of_type(Type::of(result), callback.results[index])) {
         fail(ErrorCode::custom_failed, "its result {} is {}, but must be {} on the cpu", index,
              to_string(Type::of(result)), to_string(callback.results[index]));
       }

@@ -79,13 +79,12 @@ HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* const* rows, std::int64
 }
 
 void transpose_keys(const float* keys, std::int64_t stride, std::int64_t count, std::int64_t depth,
-                    float* panels) {
+                    float* panels, const float* upcoming) {
   for (std::int64_t first = 0; first < count; first += lanes) {
     std::array<const float*, lanes> rows;
     for (std::int64_t row = 0; row < lanes; ++row)
       rows[row] = keys + std::min(first + row, count - 1) * stride;
     float* const column = panels + first / panel * panel * depth + first % panel;
-    const float* upcoming = rows[0] + 2 * lanes * stride;
     std::int64_t k = 0;
     for (; k + 4 <= depth; k += 4) {
       for (int line = 0; line < lanes / 4; ++line, upcoming += 16) __builtin_prefetch(upcoming);
@@ -158,8 +157,8 @@ Weighing weigh_keys(float* products, const float* mask, std::int64_t first, std:
 }
 
 void pack_keys(const float* keys, std::int64_t stride, std::int64_t count, std::int64_t depth,
-               float* panels) {
-  HWY_DYNAMIC_DISPATCH(transpose_keys)(keys, stride, count, depth, panels);
+               float* panels, const float* upcoming) {
+  HWY_DYNAMIC_DISPATCH(transpose_keys)(keys, stride, count, depth, panels, upcoming);
 }
 
 void blend(float* y, float kept, const float* x, float share, std::int64_t length) {

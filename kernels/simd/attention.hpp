@@ -30,9 +30,10 @@ Weighing weigh_keys(float* products, const float* mask, std::int64_t first, std:
                     const Scoring& scoring);
 
 /// Packs keys whose features are contiguous, `stride` floats apart, as the columns of panels. The
-/// rest of the last vector gets the last key again. The keys that follow are fetched meanwhile.
+/// rest of the last vector gets the last key again. As many floats from `upcoming` on are fetched
+/// meanwhile.
 void pack_keys(const float* keys, std::int64_t stride, std::int64_t count, std::int64_t depth,
-               float* panels);
+               float* panels, const float* upcoming);
 
 /// `y = kept * y + share * x`
 void blend(float* y, float kept, const float* x, float share, std::int64_t length);

@@ -48,7 +48,8 @@ using IntegerTag = hn::RebindToSigned<FloatTag>;
 using Integers = hn::Vec<IntegerTag>;
 constexpr IntegerTag integers;
 
-void round_blocks(const float* x, std::int64_t blocks, const PanelFormat& format, float* words) {
+HWY_INLINE void round_each(const float* x, std::int64_t blocks, const PanelFormat format,
+                           float* words) {
   // A word of 4-bit codes has the even depths in its low nibbles, and the odd ones in its high.
   HWY_ALIGN static constexpr std::array<std::int32_t, 16> evens_first{0, 2,  4,  6,  1, 3,  5,  7,
                                                                       8, 10, 12, 14, 9, 11, 13, 15};
@@ -66,8 +67,8 @@ void round_blocks(const float* x, std::int64_t blocks, const PanelFormat& format
     Integers peaks = hn::Zero(integers);
     for (std::int64_t at = 0; at < length; at += lanes)
       peaks = hn::Max(peaks, hn::BitCast(integers, hn::Abs(load(at))));
-    const auto peak = std::bit_cast<float>(hn::ReduceMax(integers, peaks));
-    const Floats factor = hn::Set(floats, peak > 1e-35F ? 127 / peak : 0);
+    const Floats peak = hn::BitCast(floats, hn::MaxOfLanes(integers, peaks));
+    const Floats factor = hn::IfThenElseZero(peak > splat(1e-35), splat(127) / peak);
     Integers sums = hn::Zero(integers);
     for (std::int64_t at = 0; at < length; at += lanes) {
       const Integers rounded =
@@ -78,11 +79,17 @@ void round_blocks(const float* x, std::int64_t blocks, const PanelFormat& format
     }
     const std::int32_t sum = hn::ReduceSum(integers, sums);
     float* const summary = words + length / 4;
-    summary[scale_word] = peak * (1.0F / 127);
+    summary[scale_word] = hn::GetLane(peak) * (1.0F / 127);
     summary[start_word] =
         std::bit_cast<float>(0U - (static_cast<std::uint32_t>(sum) << (format.code_bits() - 1)));
     summary[sum_word] = static_cast<float>(sum);
   }
+}
+
+void round_blocks(const float* x, std::int64_t blocks, const PanelFormat& format, float* words) {
+  // With the usual size as a constant, its loops unroll.
+  format.block == 32 ? round_each(x, blocks, {format.kind, 32}, words)
+                     : round_each(x, blocks, format, words);
 }
 
 HWY_INLINE Integers word_at(const float* word) {

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <new>
 
+#include "messaging/tensor/spare_tensors.hpp"
 #include "support/fail.hpp"
 #include "support/machine.hpp"
 
@@ -18,7 +19,7 @@ constexpr std::size_t alignment = 64;
 constexpr std::size_t page = std::size_t{4} << 10;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 /// Bounds the search for a block.
-constexpr std::size_t most_idle_blocks = 512;
+constexpr std::size_t most_idle_blocks = 4096;
 
 std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
 
@@ -50,11 +51,15 @@ class SmallBuffer final : public Buffer {
   };
 
   static void* operator new(std::size_t header, Room room) {
-    return ::operator new(header + alignment + room.bytes);
+    return spares::take_memory(header + alignment + room.bytes);
   }
   static void operator delete(void* memory, Room /*room*/) { ::operator delete(memory); }
   // NOLINTNEXTLINE(misc-new-delete-overloads): it frees what the placement form allocates.
-  static void operator delete(void* memory) { ::operator delete(memory); }
+  static void operator delete(SmallBuffer* buffer, std::destroying_delete_t /*tag*/) {
+    const std::size_t bytes = sizeof(SmallBuffer) + alignment + buffer->size();
+    buffer->~SmallBuffer();
+    spares::discard_memory(buffer, bytes);
+  }
 
   SmallBuffer(std::size_t size, BufferPool::Charge charge)
       : Buffer(align_up(reinterpret_cast<std::byte*>(this + 1), alignment), size, Ownership::owned),
@@ -177,11 +182,14 @@ BufferPool::Block BufferPool::take(std::size_t bytes) {
   if (bytes > most_bytes_in_use_ - bytes_in_use_) recount();
   if (bytes > room()) refuse(bytes);
 
+  // Rounding to an eighth lets a tensor that grows a little on each call keep its block.
+  const std::size_t fresh_size = round_up(bytes, std::max(page, std::bit_floor(bytes) / 8));
   // The smallest idle block that fits without wasting most of itself; the newest among equals.
   auto best = idle_.end();
-  for (auto block = idle_.begin(); block != idle_.end(); ++block) {
-    const bool fits = block->size >= bytes && block->size / 4 <= bytes;
-    if (fits && (best == idle_.end() || block->size <= best->size)) best = block;
+  for (auto block = idle_.end(); block != idle_.begin();) {
+    const bool fits = (--block)->size >= bytes && block->size / 4 <= bytes;
+    if (fits && (best == idle_.end() || block->size < best->size)) best = block;
+    if (fits && block->size <= fresh_size) break;
   }
   Block block;
   if (best != idle_.end()) {
@@ -189,9 +197,7 @@ BufferPool::Block BufferPool::take(std::size_t bytes) {
     idle_.erase(best);
     bytes_idle_ -= block.size;
   } else {
-    // Rounding to an eighth lets a tensor that grows a little on each call keep its block.
-    const std::size_t step = std::max(page, std::bit_floor(bytes) / 8);
-    block.size = std::min(round_up(bytes, step), room());
+    block.size = std::min(fresh_size, room());
     shed_idle_down_to(room() - block.size);
     idle_.reserve(most_idle_blocks + 1);
     block.data = map_pages(round_up(block.size, page));

@@ -16,4 +16,11 @@ Tensor::Body* take(const BufferPool& pool, DType dtype, const Shape& shape) noex
 /// Keeps a tensor that nothing refers to any more, or deletes it.
 void discard(Tensor::Body* body) noexcept;
 
+// A thread also keeps the memory of such tensors, of any type. Requests that share a product make
+// and free dozens at once, which is more than `malloc` has at hand.
+
+/// It comes from `operator new`.
+void* take_memory(std::size_t bytes);
+void discard_memory(void* memory, std::size_t bytes) noexcept;
+
 }  // namespace troupe::spares

@@ -37,13 +37,14 @@ Tensor TensorAccess::make(DType dtype, const Shape& shape, const Strides& stride
                           std::byte* data) {
   const std::int64_t size = shape.element_count();
   Tensor tensor;
-  tensor.body_ = new Tensor::Body{.dtype = dtype,
-                                  .contiguous = size == 0 || is_row_major(shape, strides),
-                                  .size = size,
-                                  .data = data,
-                                  .buffer = std::move(buffer),
-                                  .shape = shape,
-                                  .strides = strides};
+  tensor.body_ = new (spares::take_memory(sizeof(Tensor::Body)))
+      Tensor::Body{.dtype = dtype,
+                   .contiguous = size == 0 || is_row_major(shape, strides),
+                   .size = size,
+                   .data = data,
+                   .buffer = std::move(buffer),
+                   .shape = shape,
+                   .strides = strides};
   return tensor;
 }
 

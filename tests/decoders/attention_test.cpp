@@ -113,6 +113,10 @@ TEST_CASE("Lengths past the end of a cache fail by the node's name", "[decoders]
   CHECK_FAILS(grouped.run(grouped_inputs(1, 4, {-3}, 5)), invalid_argument, "seqlens_k has -3");
   CHECK_FAILS(grouped.run(grouped_inputs(1, 4, {4}, 2'000'000'000)), invalid_argument,
               "the cache has 4");
+  // The step that is prepared by now serves caches of any length.
+  Inputs uneven = grouped_inputs(1, 4, {4}, 5);
+  uneven.set("v", part_of(uneven["v"], 2, 0, 3));
+  CHECK_FAILS(grouped.run(uneven), invalid_argument, "past_value");
   CHECK_FAILS(grouped.run(grouped_inputs(1, 400, {400}, 401)), invalid_argument,
               "position 400 is outside cos_cache");
   const Tensor x = random({1, 1, 4, 8});

@@ -15,7 +15,7 @@ pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Protobuf's inline code must match its library, which was built with NDEBUG.
-add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
+add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 add_compile_options(-O1 -gline-tables-only -ffunction-sections -fsanitize=address,fuzzer-no-link)
 # The linker drops what no reader calls, and with it the need for the rest of the library.
 add_link_options(-fsanitize=address,fuzzer LINKER:--gc-sections)

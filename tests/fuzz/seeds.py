@@ -190,7 +190,8 @@ def template() -> Seeds:
 
 
 FORMATS: dict[str, Callable[[], Seeds]] = {
-    each.__name__: each for each in (npy, npz, safetensors, params, symbol, onnx, graph, tokenizer, template)
+    each.__name__: each
+    for each in (npy, npz, safetensors, params, symbol, onnx, graph, tokenizer, template)
 }
 
 if __name__ == "__main__":

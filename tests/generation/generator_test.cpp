@@ -15,11 +15,13 @@ std::vector<double> shares_drawn(const Generator& generator, GenerateOptions opt
   options.seed = 5;
   options.logits_processor = [](auto /*tokens*/, std::span<float> logits) {
     std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
-    std::ranges::copy(std::array{std::log(0.15F), std::log(0.5F), std::log(0.05F), std::log(0.3F)}, logits.begin());
+    std::ranges::copy(std::array{std::log(0.15F), std::log(0.5F), std::log(0.05F), std::log(0.3F)},
+                      logits.begin());
   };
   const TokenIds drawn = generator.complete("a", options).wait().token_ids;
   std::vector<double> shares;
-  for (const int id : {1, 3, 0, 2}) shares.push_back(static_cast<double>(std::ranges::count(drawn, id)) / 1900);
+  for (const int id : {1, 3, 0, 2})
+    shares.push_back(static_cast<double>(std::ranges::count(drawn, id)) / 1900);
   return shares;
 }
 
@@ -33,7 +35,8 @@ TEST_CASE("A generator continues a prompt, however the prompt is cut", "[generat
   CHECK(reply.token_ids == TokenIds{6, 5, 3, 6});
   CHECK(reply.text == " \uFFFDd ");
   CHECK(reply.reason == StopReason::length);
-  CHECK(generator.chat({{"user", "b"}, {"user", "c"}}, {.max_tokens = 1}).wait().prompt_token_ids == TokenIds{1, 7, 2, 7});
+  CHECK(generator.chat({{"user", "b"}, {"user", "c"}}, {.max_tokens = 1}).wait().prompt_token_ids ==
+        TokenIds{1, 7, 2, 7});
 }
 
 TEST_CASE("A reply comes in whole characters, and ends before a stop string", "[generation]") {
@@ -89,7 +92,8 @@ TEST_CASE("Sampling draws by temperature, top-k, top-p and min-p", "[generation]
   CHECK(with_seed({}) != with_seed({}));
 }
 
-TEST_CASE("Penalties change the logits, and log-probabilities are the model's own", "[generation]") {
+TEST_CASE("Penalties change the logits, and log-probabilities are the model's own",
+          "[generation]") {
   const ToyModel toy(R"(, "suppress_tokens": [6], "begin_suppress_tokens": [5])");
   std::vector<std::vector<float>> seen;
   const auto note = [&](auto /*tokens*/, std::span<float> logits) {
@@ -108,7 +112,8 @@ TEST_CASE("Penalties change the logits, and log-probabilities are the model's ow
   CHECK(seen[0] == std::vector<float>{-2, -1, 0, -1, -2, never, never});
   CHECK(seen[2] == std::vector<float>{-4, -7, -4, -1, 0, -1, never});
 
-  const double total = std::log(1 + 2 * std::exp(-1) + 2 * std::exp(-2) + std::exp(-3) + std::exp(-4));
+  const double total =
+      std::log(1 + 2 * std::exp(-1) + 2 * std::exp(-2) + std::exp(-3) + std::exp(-4));
   const TokenScores& first = reply.scores.at(0);
   CHECK_THAT(first.chosen.log_probability, Catch::Matchers::WithinAbs(-1 - total, 1e-6));
   REQUIRE(first.likeliest.size() == 2);
@@ -119,10 +124,12 @@ TEST_CASE("Penalties change the logits, and log-probabilities are the model's ow
 
 TEST_CASE("A prefix is reused only in its own conversation or scope", "[generation]") {
   const ToyModel toy;
-  const Generator generator(runtime(), toy.folder(), {.prefix_cache_limit = 30 * ToyModel::bytes_per_token});
+  const Generator generator(runtime(), toy.folder(),
+                            {.prefix_cache_limit = 30 * ToyModel::bytes_per_token});
   const auto reused = [](const Reply& pending) {
     const Generated reply = pending.wait();
-    CHECK(reply.token_ids == ToyModel::continuation(reply.prompt_token_ids, reply.token_ids.size()));
+    CHECK(reply.token_ids ==
+          ToyModel::continuation(reply.prompt_token_ids, reply.token_ids.size()));
     return reply.reused_tokens;
   };
   const auto in_scope = [&](const std::string& scope, const std::string& text) {
@@ -167,7 +174,9 @@ TEST_CASE("When memory is short, requests wait and none fails", "[generation]") 
   std::vector<Reply> replies;
   std::vector<TokenIds> heard(6);
   for (std::int64_t user = 0; user < 6; ++user) {
-    const auto note = [&, user](const TokenScores& token) { heard[user].push_back(token.chosen.id); };
+    const auto note = [&, user](const TokenScores& token) {
+      heard[user].push_back(token.chosen.id);
+    };
     replies.push_back(generator.generate({{user + 1}}, {.on_token = note, .max_tokens = 600}));
   }
   for (std::int64_t user = 0; user < 6; ++user) {
@@ -184,7 +193,8 @@ TEST_CASE("A cancel, a deadline or a failure touches only its own reply", "[gene
   const Barrier barrier;
   const Reply running = generator.complete("b", barrier.in({.max_tokens = 5}));
   const Reply cancelled = generator.complete("b");
-  const Reply failing = generator.complete("b", {.on_text = [](auto) { throw std::runtime_error("no paper"); }});
+  const Reply failing =
+      generator.complete("b", {.on_text = [](auto) { throw std::runtime_error("no paper"); }});
   const Reply late = generator.complete("b", {.deadline = std::chrono::nanoseconds(1)});
   const Reply last = generator.complete("c", {.max_tokens = 5});
   cancelled.cancel();
@@ -204,8 +214,11 @@ TEST_CASE("Replies outlive their generator, and end with their runtime", "[gener
   own.emplace(RuntimeOptions{.threads = 2});
   const Generator generator(*own, toy.folder(), {.max_running = 1});
   std::vector<Reply> replies;
-  const auto dawdle = [](const TokenScores& /*token*/) { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
-  for (int count = 0; count < 5000; ++count) replies.push_back(generator.complete("b", {.on_token = dawdle}));
+  const auto dawdle = [](const TokenScores& /*token*/) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  };
+  for (int count = 0; count < 5000; ++count)
+    replies.push_back(generator.complete("b", {.on_token = dawdle}));
   own.reset();
   CHECK_FAILS(replies.front().wait(), shut_down, "");
   CHECK_FAILS(replies.back().wait(), shut_down, "");
@@ -214,16 +227,21 @@ TEST_CASE("Replies outlive their generator, and end with their runtime", "[gener
 
 TEST_CASE("A faulty folder, prompt or option is refused by name", "[generation]") {
   const ToyModel toy;
-  const auto load = [&](const GeneratorOptions& options = {}) { return Generator(runtime(), toy.folder(), options); };
+  const auto load = [&](const GeneratorOptions& options = {}) {
+    return Generator(runtime(), toy.folder(), options);
+  };
   const Generator generator = load();
-  CHECK_FAILS(generator.complete(std::string(2001, 'a')), invalid_argument, "2001 tokens, but the model's context holds 2000");
+  CHECK_FAILS(generator.complete(std::string(2001, 'a')), invalid_argument,
+              "2001 tokens, but the model's context holds 2000");
   CHECK_FAILS(generator.complete(""), invalid_argument, "bos_token_id");
   CHECK_FAILS(generator.generate({{-1}}), invalid_argument, "token id -1");
   CHECK_FAILS(generator.generate({{1}, {{"x", floats({1})}}}), invalid_argument, "no encoder");
   CHECK_FAILS(generator.complete("a", {.max_tokens = 0}), invalid_argument, "max_tokens");
   CHECK_FAILS(generator.complete("a", {.top_p = NAN}), invalid_argument, "top_p is nan");
   CHECK_FAILS(generator.complete("a", {.stop = {""}}), invalid_argument, "stop strings");
-  const auto spoil = [](auto /*tokens*/, std::span<float> logits) { std::ranges::fill(logits, NAN); };
+  const auto spoil = [](auto /*tokens*/, std::span<float> logits) {
+    std::ranges::fill(logits, NAN);
+  };
   CHECK_FAILS(generator.complete("a", {.logits_processor = spoil}).wait(), not_finite, "logit");
   const Graph strange = ToyModel::decoder("mood");
   CHECK_FAILS(load({.decoder = &strange}), unsupported, "input \"mood\"");
@@ -242,19 +260,24 @@ TEST_CASE("A faulty folder, prompt or option is refused by name", "[generation]"
   }
 }
 
-TEST_CASE("troupe generate answers once or chats, and troupe bench times a folder", "[generation][cli]") {
+TEST_CASE("troupe generate answers once or chats, and troupe bench times a folder",
+          "[generation][cli]") {
   using Catch::Matchers::ContainsSubstring;
   const ToyModel toy;
   const std::string folder = toy.folder();
-  CHECK(troupe_command({"generate", folder, "--raw", "--prompt=b", "--max-tokens=2"}).out == "bc\n");
-  CHECK(troupe_command({"generate", folder, "--max-tokens=1"}, "\uFEFFb\r\n\r\nb\r\n").out == "b\nd\n");
+  CHECK(troupe_command({"generate", folder, "--raw", "--prompt=b", "--max-tokens=2"}).out ==
+        "bc\n");
+  CHECK(troupe_command({"generate", folder, "--max-tokens=1"}, "\uFEFFb\r\n\r\nb\r\n").out ==
+        "b\nd\n");
   CHECK_THAT(troupe_command({"generate", folder, "--prompt=b", "--max-tokens=2", "--json"}).out,
              ContainsSubstring(R"({"text":"bc","token_ids":[1,2],"prompt_token_ids":[1,7],)"));
   CHECK(troupe_command({"generate", folder, "--top-p=2"}).status == 2);
   CHECK(troupe_command({"bench", folder, "--in-flight=2"}).status == 2);
-  const Finished timed = troupe_command({"bench", folder, "--users=3", "--prompt-tokens=5", "--new-tokens=9", "--json"});
-  CHECK_THAT(timed.out, ContainsSubstring(R"("runs":9)") && ContainsSubstring("prefill_per_second") &&
-                            ContainsSubstring("decode_per_second") && ContainsSubstring("first_token_ms"));
+  const Finished timed = troupe_command(
+      {"bench", folder, "--users=3", "--prompt-tokens=5", "--new-tokens=9", "--json"});
+  CHECK_THAT(timed.out,
+             ContainsSubstring(R"("runs":9)") && ContainsSubstring("prefill_per_second") &&
+                 ContainsSubstring("decode_per_second") && ContainsSubstring("first_token_ms"));
   remove(toy.folder() / "chat_template.jinja");
   const Finished refused = troupe_command({"generate", folder, "--prompt=b"});
   CHECK(refused.status == 1);

@@ -20,7 +20,8 @@ class ToyModel {
   static constexpr std::int64_t bytes_per_token = 4096;
 
   explicit ToyModel(const std::string& more_settings = "") {
-    write("config.json", R"({"max_position_embeddings": 2000, "eos_token_id": [9, 7])" + more_settings + "}");
+    write("config.json",
+          R"({"max_position_embeddings": 2000, "eos_token_id": [9, 7])" + more_settings + "}");
     write("chat_template.jinja", "{% for m in messages %}{{ m.content }}<end>{% endfor %}");
     write("tokenizer.json", R"({
       "added_tokens": [{"id": 7, "content": "<end>", "special": true}],
@@ -35,29 +36,38 @@ class ToyModel {
     constexpr std::int64_t width = bytes_per_token / 4;
     Graph graph;
     if (!another_input.empty()) graph.input(another_input, DType::int64, {1});
-    const auto list = [&](std::initializer_list<std::int64_t> values) { return graph.constant(integers(values)); };
-    const Symbol ids = graph.add(ops::Cast{DType::float32}, graph.input("input_ids", DType::int32, {1, dynamic}));
-    const Symbol keys = graph.add(ops::Expand{}, graph.add(ops::Reshape{}, ids, list({1, 1, -1, 1})), list({width}));
+    const auto list = [&](std::initializer_list<std::int64_t> values) {
+      return graph.constant(integers(values));
+    };
+    const Symbol ids =
+        graph.add(ops::Cast{DType::float32}, graph.input("input_ids", DType::int32, {1, dynamic}));
+    const Symbol keys = graph.add(
+        ops::Expand{}, graph.add(ops::Reshape{}, ids, list({1, 1, -1, 1})), list({width}));
     const Symbol all = graph.add(
-        ops::Concat{.axis = 2}, graph.input("past_key_values.0.key", DType::float32, {dynamic, 1, dynamic, width}), keys);
+        ops::Concat{.axis = 2},
+        graph.input("past_key_values.0.key", DType::float32, {dynamic, 1, dynamic, width}), keys);
     const Symbol last = graph.add(ops::Gather{.axis = 3}, all, list({width - 1}));
-    const Symbol sum = graph.add(ops::Reshape{}, graph.add(ops::ReduceSum{}, last), list({1, 1, 1}));
+    const Symbol sum =
+        graph.add(ops::Reshape{}, graph.add(ops::ReduceSum{}, last), list({1, 1, 1}));
     const Symbol next = graph.add(ops::Mod{.fmod = true}, sum, graph.constant(floats({7})));
-    graph.output("logits", -graph.add(ops::Abs{}, next - graph.constant(floats({0, 1, 2, 3, 4, 5, 6, 99}))));
+    graph.output("logits",
+                 -graph.add(ops::Abs{}, next - graph.constant(floats({0, 1, 2, 3, 4, 5, 6, 99}))));
     graph.output("present.0.key", all);
     return graph;
   }
 
   static TokenIds continuation(const TokenIds& prompt, std::size_t count) {
     TokenIds reply;
-    for (std::int64_t sum = std::reduce(prompt.begin(), prompt.end()); reply.size() < count; sum += reply.back())
+    for (std::int64_t sum = std::reduce(prompt.begin(), prompt.end()); reply.size() < count;
+         sum += reply.back())
       reply.push_back(sum % 7);
     return reply;
   }
 
   /// Options under which it says just this, and then ends.
   static GenerateOptions saying(const TokenIds& script) {
-    const auto dictate = [script, said = std::size_t{0}](auto /*tokens*/, std::span<float> logits) mutable {
+    const auto dictate = [script, said = std::size_t{0}](auto /*tokens*/,
+                                                         std::span<float> logits) mutable {
       logits[said < script.size() ? script[said] : end_token] = 100;
       ++said;
     };
@@ -65,7 +75,9 @@ class ToyModel {
   }
 
   std::filesystem::path folder() const { return scratch_ / "model"; }
-  void write(const std::string& file, std::string_view contents) const { scratch_.write("model/" + file, contents); }
+  void write(const std::string& file, std::string_view contents) const {
+    scratch_.write("model/" + file, contents);
+  }
 
  private:
   Scratch scratch_;

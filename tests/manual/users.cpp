@@ -1,7 +1,7 @@
 // What the manual's code takes for granted. It is compiled, and never run.
 
 #include <iostream>
-#include <troupe/tokenizer.hpp>
+#include <troupe/generator.hpp>
 #include <troupe/troupe.hpp>
 
 namespace manual {
@@ -48,6 +48,10 @@ void api_4(Tensor weights) {
 
 void api_5() {
 #include "manual/api-5.inc"
+}
+
+void control_flow_2(Symbol score) {
+#include "manual/control-flow-2.inc"
 }
 
 void control_flow_1(Symbol rows, Symbol zero, Symbol x, Symbol limit, Symbol is_negative) {
@@ -124,6 +128,18 @@ void pipelines_5(const Pipeline& pipeline) {
 
 void sparse_1(Tensor dense) {
 #include "manual/sparse-1.inc"
+}
+
+void generation_1() {
+#include "manual/generation-1.inc"
+}
+
+void generation_2(Tensor features) {
+#include "manual/generation-2.inc"
+}
+
+void generation_3(Generator generator) {
+#include "manual/generation-3.inc"
 }
 
 void language_models_1() {

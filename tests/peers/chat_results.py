@@ -28,7 +28,7 @@ MESSAGES: dict[str, Record] = {
     "s": {"role": "system", "content": " Be brief.\r\n"},
     "u": {"role": "user", "content": "Why is the sky {{ blue }}? 😀 <b>&\\\u00a0"},
     "e": {"role": "user", "content": ""},
-    "a": {"role": "assistant", "content": "\nIt's \"Rayleigh\".\n\n"},
+    "a": {"role": "assistant", "content": '\nIt\'s "Rayleigh".\n\n'},
     "r": {"role": "assistant", "content": "<think>\nHm.\n</think>\n\nScattering."},
     "c": {
         "role": "assistant",

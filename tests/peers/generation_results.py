@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import tokenizers
 import torch
 import transformers
 
@@ -48,7 +49,9 @@ def compare_text(folder: Path, model: transformers.PreTrainedModel, prompts: lis
                 chat = [{"role": "user", "content": prompt}]
                 ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
             else:
-                ids, flags = tokenizer.encode(prompt), [*flags, "--raw"]
+                # transformers puts steps of its own in place of those in T5's file.
+                own = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+                ids, flags = own.encode(prompt).ids, [*flags, "--raw"]
             tokens = model.generate(
                 torch.tensor([ids]),
                 attention_mask=torch.ones(1, len(ids)),

@@ -52,14 +52,16 @@ Value read_mapping(std::string_view object, std::string_view title) {
     return true;
   };
   const Json members = Json::parse(object, pay, false);
-  if (!members.is_object()) text::refuse(ErrorCode::invalid_argument, "{} is not a JSON object", title);
+  if (!members.is_object())
+    text::refuse(ErrorCode::invalid_argument, "{} is not a JSON object", title);
   return value_of(members);
 }
 
 /// Templates spell special tokens with a role, as in "<|user|>", so a role has no marks.
 Value value_of(const ChatMessage& message) {
   const auto is_plain = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+           c == '-';
   };
   if (message.role.empty() || !std::ranges::all_of(message.role, is_plain)) {
     text::refuse(ErrorCode::invalid_argument,
@@ -79,7 +81,8 @@ RenderedChat with_ranges(jinja::TextView characters) {
     const std::size_t start = chat.text.size();
     text::append_character(chat.text, jinja::unmarked(character));
     if ((character & jinja::mark) == 0) continue;
-    if (chat.untrusted.empty() || chat.untrusted.back().end < start) chat.untrusted.push_back({start, start});
+    if (chat.untrusted.empty() || chat.untrusted.back().end < start)
+      chat.untrusted.push_back({start, start});
     chat.untrusted.back().end = chat.text.size();
   }
   return chat;

@@ -96,7 +96,8 @@ Expression parse_collection(Tokens& tokens, std::string_view closing) {
     const List values = values_of(parts, scope);
     if (!has_keys) return Value(values);
     const Value mapping(List(), Value::mapping);
-    for (std::size_t key = 0; key < values.size(); key += 2) mapping.set(values[key], values[key + 1]);
+    for (std::size_t key = 0; key < values.size(); key += 2)
+      mapping.set(values[key], values[key + 1]);
     return mapping;
   };
 }
@@ -111,7 +112,8 @@ Expression parse_primary(Tokens& tokens) {
   if (tokens.takes("[")) return parse_collection(tokens, "]");
   if (tokens.takes("{")) return parse_collection(tokens, "}");
   if (tokens.takes("(")) {
-    Expression inner = tokens.sees(")") ? constant({List(), Value::tuple}) : parse_expressions(tokens);
+    Expression inner =
+        tokens.sees(")") ? constant({List(), Value::tuple}) : parse_expressions(tokens);
     tokens.expect(")");
     return inner;
   }
@@ -128,7 +130,8 @@ Expression parse_primary(Tokens& tokens) {
 }
 
 Suffix item_of(Expression key) {
-  return [key = std::move(key)](const Value& whole, const Scope& scope) { return whole[key(scope)]; };
+  return
+      [key = std::move(key)](const Value& whole, const Scope& scope) { return whole[key(scope)]; };
 }
 
 /// After the bracket.
@@ -220,8 +223,9 @@ Expression parse_arithmetic(Tokens& tokens, std::size_t level) {
   Suffixes rest;
   while (std::ranges::count(levels[level], tokens.peek().spelling) > 0) {
     const Operator apply = find_operator(tokens.take().spelling);
-    rest.emplace_back([apply, right = parse_arithmetic(tokens, level + 1)](
-                          const Value& left, const Scope& scope) { return apply(left, right(scope)); });
+    rest.emplace_back(
+        [apply, right = parse_arithmetic(tokens, level + 1)](
+            const Value& left, const Scope& scope) { return apply(left, right(scope)); });
   }
   return chain(std::move(first), std::move(rest));
 }
@@ -249,7 +253,8 @@ Expression parse_comparison(Tokens& tokens) {
 }
 
 Expression parse_not(Tokens& tokens) {
-  return tokens.takes("not") ? chain(nested(tokens, parse_not), {negation}) : parse_comparison(tokens);
+  return tokens.takes("not") ? chain(nested(tokens, parse_not), {negation})
+                             : parse_comparison(tokens);
 }
 
 Expression parse_logic(Tokens& tokens, bool is_or) {

@@ -15,8 +15,8 @@ Value follow(Value item, const Value& path) {
   if (!path.is(Value::text)) return path.is(Value::undefined, Value::none) ? item : item[path];
   const Text dot = U".";
   for (const TextView part : split(path.as_text(), &dot, -1)) {
-    const bool is_index = !part.empty() && part.size() < 10 &&
-                          part.find_first_not_of(U"0123456789") == Text::npos;
+    const bool is_index =
+        !part.empty() && part.size() < 10 && part.find_first_not_of(U"0123456789") == Text::npos;
     item = item[is_index ? Value(std::int64_t{std::stoi(to_utf8(part))}) : Value(part)];
   }
   return item;
@@ -30,7 +30,8 @@ Value sort_key(const Value& item, const Value& path, const Value& heeds_case) {
 
 List sorted(List items, const Value& path, const Value& heeds_case, bool descends) {
   std::stable_sort(items.begin(), items.end(), [&](const Value& a, const Value& b) {
-    return sort_key(descends ? b : a, path, heeds_case) < sort_key(descends ? a : b, path, heeds_case);
+    return sort_key(descends ? b : a, path, heeds_case) <
+           sort_key(descends ? a : b, path, heeds_case);
   });
   return items;
 }
@@ -44,8 +45,9 @@ List elements_if_any(Call call) {
 Value apply_named(Builtin (*find)(std::string_view), Call call, std::size_t place, Value subject) {
   Budget::spend(call.positional.size() + call.named.size());
   const Budget::Level level;
-  Arguments inner{{call.positional.begin() + static_cast<std::ptrdiff_t>(place), call.positional.end()},
-                  call.named};
+  Arguments inner{
+      {call.positional.begin() + static_cast<std::ptrdiff_t>(place), call.positional.end()},
+      call.named};
   const Value name = std::exchange(inner.positional[0], std::move(subject));
   return find(to_utf8(to_text(name)))(inner);
 }
@@ -158,7 +160,8 @@ Value to_number(Call call) {
     const std::string digits = to_utf8(strip(to_text(value), nullptr, true, true));
     double read = 0;
     const char* const end = digits.data() + digits.size();
-    if (const auto [last, error] = std::from_chars(digits.data(), end, read); last == end && error == std::errc())
+    if (const auto [last, error] = std::from_chars(digits.data(), end, read);
+        last == end && error == std::errc())
       number = read;
   }
   if (number && std::abs(*number) < 0x1p63) return static_cast<Number>(*number);

@@ -115,7 +115,8 @@ Builtin find_test(std::string_view name) {
          const auto [number, divisor] = call.bind("value", "num");
          return divides(divisor, number);
        }},
-      {"even", [](const Arguments& call) -> Value { return divides(std::int64_t{2}, call.only()); }},
+      {"even",
+       [](const Arguments& call) -> Value { return divides(std::int64_t{2}, call.only()); }},
       {"false", is_boolean<false>},
       {"float", is_of_kind<real>},
       {"in", by_operator<'i', 'n'>},
@@ -124,7 +125,8 @@ Builtin find_test(std::string_view name) {
       {"mapping", is_of_kind<mapping>},
       {"none", is_of_kind<none>},
       {"number", is_of_kind<boolean, integer, real>},
-      {"odd", [](const Arguments& call) -> Value { return !divides(std::int64_t{2}, call.only()); }},
+      {"odd",
+       [](const Arguments& call) -> Value { return !divides(std::int64_t{2}, call.only()); }},
       {"sameas",
        [](const Arguments& call) -> Value {
          const auto [a, b] = call.bind("value", "other");
@@ -184,7 +186,9 @@ Builtin find_method(std::string_view name) {
        [](const Arguments& call) -> Value {
          const auto [mapping, key, otherwise] = call.bind("self", "key", "default");
          if (!mapping.is(Value::mapping)) mapping.refuse_as("a mapping");
-         return mapping.place_of(key) ? mapping[key] : call.positional.size() > 2 ? otherwise : nullptr;
+         return mapping.place_of(key)        ? mapping[key]
+                : call.positional.size() > 2 ? otherwise
+                                             : nullptr;
        }},
       {"items", [](const Arguments& call) -> Value { return pairs_of(call.only()); }},
       {"keys", [](const Arguments& call) -> Value { return call.only().keys(); }},

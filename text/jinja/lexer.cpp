@@ -50,9 +50,13 @@ class Lexer {
     Budget::reach(line_ += static_cast<int>(std::ranges::count(passed, '\n')));
     return passed;
   }
-  bool skips(std::string_view text) { return rest_.starts_with(text) && !advance(text.size()).empty(); }
+  bool skips(std::string_view text) {
+    return rest_.starts_with(text) && !advance(text.size()).empty();
+  }
   void skip_space() { advance(rest_.size() - text::strip_left(rest_).size()); }
-  void add_sign(std::string_view sign) { tokens_.push_back({Token::Kind::sign, line_, std::string(sign)}); }
+  void add_sign(std::string_view sign) {
+    tokens_.push_back({Token::Kind::sign, line_, std::string(sign)});
+  }
 
   void read_data(std::size_t size) {
     const bool starts_line = rest_.size() == source_.size() || rest_.data()[-1] == '\n';
@@ -119,9 +123,10 @@ class Lexer {
     };
     const std::size_t whole = ends_digits(0);
     // After a dot it is an index, as in `rows.0.1`.
-    const bool is_real = !tokens_.back().spelling.ends_with('.') &&
-                         (rest_.substr(whole).starts_with('e') ||
-                          (rest_.substr(whole).starts_with('.') && ends_digits(whole + 1) > whole + 1));
+    const bool is_real =
+        !tokens_.back().spelling.ends_with('.') &&
+        (rest_.substr(whole).starts_with('e') ||
+         (rest_.substr(whole).starts_with('.') && ends_digits(whole + 1) > whole + 1));
     const auto read = [&](auto number) {
       const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), number);
       if (error != std::errc()) fault("a number is out of range");
@@ -144,15 +149,17 @@ class Lexer {
   /// Python's, after the backslash.
   void read_escape(std::string& bytes) {
     if (rest_.empty() || skips("\n")) return;
-    if (const std::size_t place = std::string_view("\\'\"abfnrtv").find(rest_.front()); place != nowhere) {
+    if (const std::size_t place = std::string_view("\\'\"abfnrtv").find(rest_.front());
+        place != nowhere) {
       advance(1);
       return bytes.push_back("\\'\"\a\b\f\n\r\t\v"[place]);
     }
     const std::size_t hexadecimals = skips("x") ? 2 : skips("u") ? 4 : skips("U") ? 8 : 0;
     const std::string_view number = rest_.substr(0, hexadecimals > 0 ? hexadecimals : 3);
     std::uint32_t code = 0;
-    const char* const end =
-        std::from_chars(number.data(), number.data() + number.size(), code, hexadecimals > 0 ? 16 : 8).ptr;
+    const char* const end = std::from_chars(number.data(), number.data() + number.size(), code,
+                                            hexadecimals > 0 ? 16 : 8)
+                                .ptr;
     const std::size_t length = advance(end - number.data()).size();
     if (length < hexadecimals || code > 0x10FFFF) fault("a string has a faulty escape");
     text::append_character(bytes, length > 0 ? code : '\\');

@@ -14,8 +14,8 @@ using Operand = const Value&;
 template <class Operation>
 Value calculate(Operand a, Operand b, const Operation& operation) {
   if (a.is(Value::real) || b.is(Value::real)) return operation(a.as_real(), b.as_real());
-  const long double exact = operation(static_cast<long double>(a.as_integer()),
-                                      static_cast<long double>(b.as_integer()));
+  const long double exact =
+      operation(static_cast<long double>(a.as_integer()), static_cast<long double>(b.as_integer()));
   if (std::abs(exact) >= 0x1p63L) fault("an integer needs more than 64 bits");
   return static_cast<std::int64_t>(exact);
 }
@@ -36,7 +36,8 @@ Value escaped(Operand string) {
   if (string.is_markup()) return string;
   Text text = string.as_text();
   using Pair = std::pair<TextView, TextView>;
-  for (const auto& [sign, entity] : {Pair(U"&", U"&amp;"), Pair(U"<", U"&lt;"), Pair(U">", U"&gt;"), Pair(U"'", U"&#39;"), Pair(U"\"", U"&#34;")})
+  for (const auto& [sign, entity] : {Pair(U"&", U"&amp;"), Pair(U"<", U"&lt;"), Pair(U">", U"&gt;"),
+                                     Pair(U"'", U"&#39;"), Pair(U"\"", U"&#34;")})
     text = replace(text, sign, entity, -1);
   return text;
 }
@@ -53,7 +54,8 @@ Value add(Operand a, Operand b) {
 }
 
 Value multiply(Operand a, Operand b) {
-  if (a.is_number()) return b.is(Value::text, Value::list) ? multiply(b, a) : calculate(a, b, std::multiplies());
+  if (a.is_number())
+    return b.is(Value::text, Value::list) ? multiply(b, a) : calculate(a, b, std::multiplies());
   if (!a.is(Value::text, Value::list)) a.refuse_as("a number");
   Text characters;
   List items;
@@ -108,7 +110,8 @@ Operator find_operator(std::string_view spelling) {
 }
 
 Value slice(const Value& sequence, const Value& start, const Value& stop, const Value& step) {
-  if (!sequence.is(Value::text, Value::list, Value::tuple)) sequence.refuse_as("a list or a string");
+  if (!sequence.is(Value::text, Value::list, Value::tuple))
+    sequence.refuse_as("a list or a string");
   const std::int64_t length = sequence.length();
   const std::int64_t stride = std::clamp(step.integer_or(1), -length - 1, length + 1);
   if (stride == 0) fault("a slice has a step of zero");

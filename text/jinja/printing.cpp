@@ -44,7 +44,8 @@ class Printer {
     const bool is_mapping = value.is(Value::mapping);
     const bool is_round = value.is(Value::tuple) && json_ == nullptr;
     List items = is_mapping ? pairs_of(value) : value.items();
-    if (is_mapping && json_ != nullptr && json_->sorts_keys) std::stable_sort(items.begin(), items.end());
+    if (is_mapping && json_ != nullptr && json_->sorts_keys)
+      std::stable_sort(items.begin(), items.end());
     put(is_mapping ? "{" : is_round ? "(" : "[");
     for (const Value& item : items) {
       if (&item != items.data()) append(out_, json_ != nullptr ? json_->after_item : U", ");

@@ -88,7 +88,8 @@ class Loop {
       return inner;
     };
     List items = items_(scope).elements();
-    if (filter_) std::erase_if(items, [&](const Value& item) { return !filter_(*scope_for(item)).is_true(); });
+    if (filter_)
+      std::erase_if(items, [&](const Value& item) { return !filter_(*scope_for(item)).is_true(); });
     const std::int64_t count = std::ssize(items);
     for (std::int64_t index = 0; index < count; ++index) {
       const std::shared_ptr<Scope> inner = scope_for(items[index]);
@@ -117,7 +118,8 @@ class Loop {
 /// What a block writes, put through the filters that the rest of its opening tag names.
 Expression parse_capture(Tokens& tokens, bool has_filter, const std::string& end) {
   std::vector<Suffix> filters;
-  while (std::exchange(has_filter, false) || tokens.takes("|")) filters.push_back(parse_filter(tokens));
+  while (std::exchange(has_filter, false) || tokens.takes("|"))
+    filters.push_back(parse_filter(tokens));
   return [filters = std::move(filters), body = parse_body(tokens, end)](const Scope& scope) {
     Value value = text_of(body, *scope_in(scope));
     for (const Suffix& filter : filters) value = filter(value, scope);
@@ -139,7 +141,8 @@ Statement parse_set(Tokens& tokens) {
   std::string name = tokens.take_name();
   tokens.take();
   Value key = Value::of(tokens.take_name());
-  return [name = std::move(name), key = std::move(key), value = parse_value()](Scope& scope, Text& /*out*/) {
+  return [name = std::move(name), key = std::move(key), value = parse_value()](Scope& scope,
+                                                                               Text& /*out*/) {
     const Value space = scope.find(name);
     if (!space.is(Value::name_space)) space.refuse_as("a namespace");
     space.set(key, value(scope));
@@ -163,10 +166,10 @@ struct Macro {
         arguments.bind_all(std::vector<std::string_view>(parameters.begin(), parameters.end()));
     const std::shared_ptr<Scope> scope = scope_in(home);
     for (std::size_t index = 0; index < values.size(); ++index) {
-      const bool is_given = index < arguments.positional.size() ||
-                            std::ranges::any_of(arguments.named, [&](const auto& each) {
-                              return each.first == parameters[index];
-                            });
+      const bool is_given =
+          index < arguments.positional.size() ||
+          std::ranges::any_of(
+              arguments.named, [&](const auto& each) { return each.first == parameters[index]; });
       Value value = is_given || !defaults[index] ? values[index] : defaults[index](*scope);
       scope->variables[parameters[index]] = std::move(value);
     }
@@ -183,11 +186,12 @@ struct Macro {
 Statement parse_macro(Tokens& tokens) {
   return [macro = std::make_shared<const Macro>(tokens)](Scope& scope, Text& /*out*/) {
     // The scope holds the macro, which therefore must not hold the scope.
-    scope.variables[macro->name] = Value([macro, home = scope.weak_from_this()](const Arguments& arguments) {
-      const std::shared_ptr<Scope> alive = home.lock();
-      if (!alive) lack("construct", "a macro that outlives its scope");
-      return macro->call(arguments, *alive);
-    });
+    scope.variables[macro->name] =
+        Value([macro, home = scope.weak_from_this()](const Arguments& arguments) {
+          const std::shared_ptr<Scope> alive = home.lock();
+          if (!alive) lack("construct", "a macro that outlives its scope");
+          return macro->call(arguments, *alive);
+        });
     return Flow::onward;
   };
 }
@@ -213,7 +217,8 @@ Statement parse_tag(Tokens& tokens) {
     const Flow flow = word == "break" ? Flow::out_of_loop : Flow::next_iteration;
     return [flow](Scope& /*scope*/, Text& /*out*/) { return flow; };
   }
-  if (word.starts_with("end") || word == "else" || word == "elif") fault("\"{}\" is out of place", word);
+  if (word.starts_with("end") || word == "else" || word == "elif")
+    fault("\"{}\" is out of place", word);
   lack("tag", word);
 }
 
@@ -231,7 +236,8 @@ Statement parse_block(Tokens& tokens, const Names& ends) {
       break;
     }
     if (token.kind == Token::Kind::data) {
-      statements.emplace_back(token.line, write([text = token.value](const Scope& /*scope*/) { return text; }));
+      statements.emplace_back(token.line,
+                              write([text = token.value](const Scope& /*scope*/) { return text; }));
     } else if (token.spelling == "{{") {
       statements.emplace_back(token.line, write(parse_expressions(tokens)));
       tokens.expect("}}");

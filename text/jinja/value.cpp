@@ -33,9 +33,10 @@ void Value::Collection::make_room_for(const Value& item) {
 }
 
 std::string_view Value::description() const {
-  constexpr std::array names{"an undefined value", "none",        "a boolean", "an integer",
-                             "a float",            "a string",    "a list",    "a tuple",
-                             "a mapping",          "a namespace", "a function"};
+  constexpr std::array names{
+      "an undefined value", "none",   "a boolean", "an integer", "a float",
+      "a string",           "a list", "a tuple",   "a mapping",  "a namespace",
+      "a function"};
   return names.at(static_cast<std::size_t>(kind_));
 }
 

@@ -18,14 +18,16 @@ AddedTokens::AddedTokens(const Json& list, const Vocabulary& of_model, const Nor
     written_.add(content, id);
     sought_.add(sought, id);
     if (has("special")) special_.insert(id);
-    keys_of(has("normalized") ? Sought::normalized : Sought::as_written).insert(sought, std::ssize(tokens_));
+    keys_of(has("normalized") ? Sought::normalized : Sought::as_written)
+        .insert(sought, std::ssize(tokens_));
     if (has("special") || !has("normalized"))
       keys_of(Sought::as_written_or_special).insert(content, std::ssize(tokens_));
     tokens_.push_back({id, has("single_word"), has("lstrip"), has("rstrip")});
   }
 }
 
-void AddedTokens::split(std::string_view text, Sought sought, const std::function<bool(TextRange)>& is_trusted, Ids& ids,
+void AddedTokens::split(std::string_view text, Sought sought,
+                        const std::function<bool(TextRange)>& is_trusted, Ids& ids,
                         const std::function<void(std::string_view)>& encode) const {
   const Trie& keys = keys_.at(static_cast<std::size_t>(sought));
   std::size_t done = 0;

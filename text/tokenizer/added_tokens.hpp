@@ -25,8 +25,8 @@ class AddedTokens {
 
   /// Appends the ids of such tokens in `text`, and calls `encode` in turn for what lies between
   /// them. A special token counts only where `is_trusted` says so.
-  void split(std::string_view text, Sought sought, const std::function<bool(TextRange)>& is_trusted, Ids& ids,
-             const std::function<void(std::string_view)>& encode) const;
+  void split(std::string_view text, Sought sought, const std::function<bool(TextRange)>& is_trusted,
+             Ids& ids, const std::function<void(std::string_view)>& encode) const;
 
  private:
   struct Token {

@@ -21,7 +21,8 @@ struct Tokenizer::Parts {
         layout(file),
         join(read_decoder(member(file, "decoder"))) {}
 
-  Ids encode(std::string_view text, bool takes_special, std::span<const TextRange> untrusted) const {
+  Ids encode(std::string_view text, bool takes_special,
+             std::span<const TextRange> untrusted) const {
     require_valid(text);
     const auto is_trusted = [&](TextRange token) {
       const auto next = std::ranges::upper_bound(untrusted, token.start, {}, &TextRange::end);
@@ -31,15 +32,17 @@ struct Tokenizer::Parts {
     using enum AddedTokens::Sought;
     const auto trusts_all = [&](TextRange /*token*/) { return takes_special && untrusted.empty(); };
     Ids ids;
-    added.split(text, untrusted.empty() ? as_written : as_written_or_special, is_trusted, ids, [&](std::string_view raw) {
-      const std::string normal = normalize(raw);
-      const bool is_start = raw.data() == text.data() && !drops(first_character(raw).bytes);
-      added.split(normal, normalized, trusts_all, ids, [&](std::string_view part) {
-        const bool is_first = is_start && part.data() == normal.data();
-        for (const Word& word : split_into_words({std::string(part), is_first}))
-          encode_word(word.text, ids);
-      });
-    });
+    added.split(text, untrusted.empty() ? as_written : as_written_or_special, is_trusted, ids,
+                [&](std::string_view raw) {
+                  const std::string normal = normalize(raw);
+                  const bool is_start =
+                      raw.data() == text.data() && !drops(first_character(raw).bytes);
+                  added.split(normal, normalized, trusts_all, ids, [&](std::string_view part) {
+                    const bool is_first = is_start && part.data() == normal.data();
+                    for (const Word& word : split_into_words({std::string(part), is_first}))
+                      encode_word(word.text, ids);
+                  });
+                });
     return ids;
   }
 
@@ -82,13 +85,15 @@ Tokenizer::Tokenizer(const std::filesystem::path& path) {
 }
 
 Encoding Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  return parts_->layout.arrange({parts_->encode(text, !options.split_special_tokens, options.untrusted)}, options);
+  return parts_->layout.arrange(
+      {parts_->encode(text, !options.split_special_tokens, options.untrusted)}, options);
 }
 
 Encoding Tokenizer::encode_pair(std::string_view first, std::string_view second,
                                 const EncodeOptions& options) const {
   const bool takes_special = !options.split_special_tokens;
-  return parts_->layout.arrange({parts_->encode(first, takes_special, options.untrusted), parts_->encode(second, takes_special, {})},
+  return parts_->layout.arrange({parts_->encode(first, takes_special, options.untrusted),
+                                 parts_->encode(second, takes_special, {})},
                                 options);
 }
 

@@ -28,6 +28,8 @@ class GroupedAttention {
         total_(to_integers(call.input(Gqa::total_length)).front()),
         lengths_(to_integers(call.input(Gqa::last_positions))) {
     const std::int64_t cached = call.has(Gqa::past_key) ? call.input(Gqa::past_key).shape()[2] : 0;
+    require(!call.has(Gqa::past_value) || call.input(Gqa::past_value).shape()[2] == cached,
+            "past_value is not as long as past_key, which has {} positions", cached);
     require(total_ >= steps_ && (op_.sliding_window_cache || total_ - steps_ <= cached),
             "total_sequence_length is {}, but there are {} new positions and the cache has {}",
             total_, steps_, cached);
@@ -197,10 +199,20 @@ class GroupedAttention {
   std::vector<std::int64_t> starts_;
 };
 
+/// A decoder's caches and its mask are longer at every step, which needs no new preparation.
+Step prepare_grouped_attention(Call& call) {
+  if (call.has(Gqa::past_key) && !call.op<Gqa>().sliding_window_cache) {
+    call.let_grow(Gqa::past_key, 2);
+    call.let_grow(Gqa::past_value, 2);
+  }
+  if (call.has(Gqa::bias)) call.let_grow(Gqa::bias, 3);
+  return [](Call& each) { GroupedAttention(each).run(); };
+}
+
 }  // namespace
 
 void add_grouped_attention_kernel(KernelRegistry& registry) {
-  registry.add<Gqa>([](Call& call) { GroupedAttention(call).run(); }, Engine::simd)
+  registry.add_prepared<Gqa>(prepare_grouped_attention, Engine::simd)
       .only_if([](const ir::Node& node) {
         return !node.any_value(
             [](const ir::Edge& edge) { return edge.type.dtype == DType::float64; });

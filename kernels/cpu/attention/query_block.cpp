@@ -7,6 +7,7 @@
 
 #include "kernels/simd/lines.hpp"
 #include "messaging/tensor/dtypes.hpp"
+#include "support/prefetch.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {
@@ -36,6 +37,22 @@ Matrix float_rows(const MatrixStack& stack, std::int64_t head, Interval rows, fl
                    data_of<std::uint16_t>(all) + stack.offset_of(head) + rows.first * stride,
                    stride, rows.size(), length, room);
   return {room, length, 1};
+}
+
+/// A few queries spend most of their time waiting for keys. They come fastest when read in order.
+void fetch_rows(const MatrixStack& stack, std::int64_t head, Interval rows) {
+  constexpr std::int64_t line = 16;
+  constexpr std::int64_t ahead = 32 * line;
+  if (stack.tensor().dtype() != DType::float32) return;
+  const Matrix all = stack[head];
+  if (all.column_stride != 1 || all.row_stride != stack.tensor().shape().back()) return;
+  const float* const first = all.row(rows.first);
+  const std::int64_t count = rows.size() * all.row_stride;
+  prefetch(first, std::min(count, ahead) * sizeof(float));
+  for (std::int64_t at = 0; at + ahead < count; at += line) {
+    __builtin_prefetch(first + at + ahead);
+    static_cast<void>(*static_cast<const volatile float*>(first + at));
+  }
 }
 
 /// Whether values lie as one panel would, as those of a cache do if a head is as wide.
@@ -93,6 +110,7 @@ void QueryBlock::weigh(std::int64_t segment, const AttentionRoom& room, float* s
                        simd::Weighing* weighings) const {
   const std::int64_t origin = segment * key_segment;
   const Interval keys = seen_by({0, rows_.size()}, {origin, origin + key_segment});
+  if (rows_.size() <= mixed_rows) fetch_rows(heads_.keys, key_head_, keys);
   score(keys, origin, room);
   for (std::int64_t row = 0; row < rows_.size(); ++row) {
     const Interval own = overlap(visible_[row], keys);
@@ -115,10 +133,14 @@ void QueryBlock::score(Interval keys, std::int64_t origin, const AttentionRoom& 
     while (rows.first < rows.last && visible_[rows.first].last <= some.first) ++rows.first;
     if (rows.size() == 0) continue;
     const Matrix given = float_rows(heads_.keys, key_head_, some, room.widened);
-    given.column_stride == 1
-        ? simd::pack_keys(given.data, given.row_stride, some.size(), heads_.depth, room.packed)
-        : pack_panels({given.data, given.column_stride, given.row_stride}, heads_.depth,
-                      some.size(), room.packed);
+    // The values are wanted next, and come from memory while the keys are turned.
+    const float* const values = heads_.values.tensor().dtype() == DType::float32
+                                    ? heads_.values[key_head_].row(some.first)
+                                    : given.data;
+    given.column_stride == 1 ? simd::pack_keys(given.data, given.row_stride, some.size(),
+                                               heads_.depth, room.packed, values)
+                             : pack_panels({given.data, given.column_stride, given.row_stride},
+                                           heads_.depth, some.size(), room.packed);
     // Whole vectors are quicker to store, and there is room for them.
     simd::multiply_panels({&queries_[rows.first], rows.size(), 1, heads_.depth}, room.packed,
                           rounded_up(some.size(), lanes),

@@ -15,17 +15,20 @@ Step prepare_gated_activation(Call& call) {
           multiply = row_function(Formula::mul, DType::float32)](Call& each) {
     const Context& context = each.context();
     const auto rows_of = [&](std::size_t input) {
+      if (each.input(input).is_contiguous() && each.input(input).size() == count * length)
+        return std::pair(each.input(input), length);
       const Tensor whole = broadcast_to(each.input(input), each.output_shape());
-      return with_contiguous_rows(context, reshaped(context, whole, {count, length}));
+      const Tensor rows = with_contiguous_rows(context, reshaped(context, whole, {count, length}));
+      return std::pair(rows, rows.strides()[0]);
     };
-    const Tensor x = rows_of(0);
-    const Tensor factors = rows_of(1);
+    const auto [x, x_stride] = rows_of(0);
+    const auto [factors, factor_stride] = rows_of(1);
     auto* const y = data_of<float>(each.output());
     context.for_each(count, 4 * length, [&](std::int64_t row) {
       float* const to = y + row * length;
       activate.function(
-          {to, {data_of<float>(x) + row * x.strides()[0]}, {}, length, activate.parameters});
-      multiply({to, {to, data_of<float>(factors) + row * factors.strides()[0]}, {}, length, {}});
+          {to, {data_of<float>(x) + row * x_stride}, {}, length, activate.parameters});
+      multiply({to, {to, data_of<float>(factors) + row * factor_stride}, {}, length, {}});
     });
   };
 }
