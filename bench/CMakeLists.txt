@@ -1,6 +1,5 @@
 foreach(program IN ITEMS decoding overheads pipelines responsiveness scenarios sharing training_steps users wire)
-  add_executable(${program} programs/${program}.cpp)
-  troupe_target(${program})
+  troupe_measuring_program(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE troupe::troupe fmt::fmt)
 endforeach()
 target_link_libraries(decoding PRIVATE troupe_cli11)

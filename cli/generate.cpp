@@ -14,11 +14,14 @@ namespace {
 
 std::atomic<bool> was_interrupted = false;
 
-/// While one lasts, Ctrl-C ends the reply and not the program.
+/// While one lasts, the first Ctrl-C ends the reply and not the program.
 struct InterruptCatcher {
   InterruptCatcher() {
     was_interrupted = false;
-    std::signal(SIGINT, [](int /*number*/) { was_interrupted = true; });
+    std::signal(SIGINT, [](int /*number*/) {
+      was_interrupted = true;
+      std::signal(SIGINT, SIG_DFL);
+    });
   }
   InterruptCatcher(const InterruptCatcher&) = delete;
   InterruptCatcher& operator=(const InterruptCatcher&) = delete;

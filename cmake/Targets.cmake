@@ -42,6 +42,17 @@ function(troupe_library name)
     VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
+# troupe_measuring_program(NAME file...)
+# One that only benchmarks and long checks run. It is built by the target measuring_programs.
+function(troupe_measuring_program name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
+  troupe_target(${name})
+  if(NOT TARGET measuring_programs)
+    add_custom_target(measuring_programs)
+  endif()
+  add_dependencies(measuring_programs ${name})
+endfunction()
+
 # troupe_sources(VARIABLE folder... [EXCEPT pattern])
 # The .cpp files in each folder and in those inside it. A unity build compiles eight of them at a time,
 # so a name in an unnamed namespace must be unique among the files of one folder that is named here.

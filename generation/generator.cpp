@@ -170,11 +170,13 @@ Conversation::Conversation(Generator generator, std::vector<ChatMessage> message
   scope_ = fmt::format("conversation {}", ++count);
 }
 
-Conversation::~Conversation() {
+Conversation::~Conversation() try {
   if (!answer_ || !generator_.parts_) return;
-  const auto forget = [scheduler = generator_.parts_->scheduler, scope = scope_](
-                          const Reply& /*last*/) { scheduler->prefixes.forget(scope); };
-  answer_->then(forget);
+  answer_->then([scheduler = generator_.parts_->scheduler, scope = scope_](const Reply& /*last*/) {
+    scheduler->prefixes.forget(scope);
+  });
+} catch (const std::exception&) {
+  return;  // Its caches then stay until others need the room.
 }
 
 Reply Conversation::say(std::string text, GenerateOptions options) {

@@ -10,17 +10,10 @@ namespace {
 constexpr std::size_t most_waiting = 65'536;
 constexpr std::size_t tokens_reserved_at_once = 256;
 
-std::optional<Error> error_of(const Result& result) {
-  return result.ok() ? std::nullopt : std::optional(result.error());
-}
-
 Error cancellation() { return {ErrorCode::cancelled, "the request was cancelled"}; }
 
-Result result_of(const Pending& ended) try {
-  return Result(ended.wait());
-} catch (const Error& error) {
-  return Result(error);
-}
+/// For a sequence that ends before it is complete. If its last run succeeded, it was cancelled.
+Error ending_of(const Result& result) { return result.ok() ? cancellation() : result.error(); }
 
 }  // namespace
 
@@ -58,18 +51,17 @@ void Scheduler::cancel(const std::shared_ptr<Sequence>& sequence) {
 
 void Scheduler::dispatch() {
   while (const std::shared_ptr<Sequence> sequence = admit()) {
-    const Pending pending = run(sequence);
+    const std::variant<Pending, Result> started = try_to_run(sequence);
     // When every run ends at once, as at shutdown, callbacks would nest as deep as the queue is
     // long.
-    if (pending.done()) {
-      const Result result = result_of(pending);
-      if (settle(sequence, result)) sequence->end(error_of(result).value_or(cancellation()));
+    if (const auto* const result = std::get_if<Result>(&started)) {
+      if (settle(sequence, *result)) sequence->end(ending_of(*result));
       continue;
     }
-    pending.then([self = shared_from_this(), sequence](const Result& result) {
+    std::get<Pending>(started).then([self = shared_from_this(), sequence](const Result& result) {
       const bool ends = self->settle(sequence, result);
       self->dispatch();
-      if (ends) sequence->end(error_of(result).value_or(cancellation()));
+      if (ends) sequence->end(ending_of(result));
     });
   }
 }
@@ -98,7 +90,7 @@ std::shared_ptr<Sequence> Scheduler::admit() {
   return sequence;
 }
 
-Pending Scheduler::run(const std::shared_ptr<Sequence>& sequence) {
+std::variant<Pending, Result> Scheduler::try_to_run(const std::shared_ptr<Sequence>& sequence) try {
   const std::string& scope = sequence->scope();
   const DecoderState state = prefixes.find(scope, sequence->tokens());
   RequestOptions options;
@@ -110,14 +102,19 @@ Pending Scheduler::run(const std::shared_ptr<Sequence>& sequence) {
     return step(*own, logits);
   };
   const bool keeps = prefixes.would_keep(scope, sequence->tokens().size());
-  const Pending pending = loop.start(driver, sequence->resume(state.length), state,
-                                     sequence->encoder_inputs(), keeps, options);
+  Pending pending = loop.start(driver, sequence->resume(state.length), state,
+                               sequence->encoder_inputs(), keeps, options);
   std::unique_lock lock(mutex_);
   sequence->standing.run = pending;
   const bool is_cancelled = sequence->standing.is_cancelled;
   lock.unlock();
   if (is_cancelled) pending.cancel();
+  if (pending.done()) return Result(pending.wait());
   return pending;
+} catch (const Error& error) {
+  return Result(error);
+} catch (const std::bad_alloc&) {
+  return Result(Error(ErrorCode::out_of_memory, "there is no memory to start the request"));
 }
 
 Ids Scheduler::step(Sequence& sequence, std::span<const float> logits) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <variant>
 
 #include "generation/prefix_cache.hpp"
 #include "generation/sequence.hpp"
@@ -29,7 +30,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void dispatch();
   /// Null if none may.
   std::shared_ptr<Sequence> admit();
-  Pending run(const std::shared_ptr<Sequence>& sequence);
+  /// Starts a run of the loop. It gives the result instead if that has ended already.
+  std::variant<Pending, Result> try_to_run(const std::shared_ptr<Sequence>& sequence);
   Ids step(Sequence& sequence, std::span<const float> logits);
   /// After a run. Says whether the sequence is to end, or else has it wait again.
   bool settle(const std::shared_ptr<Sequence>& sequence, const Result& result);

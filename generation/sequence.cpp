@@ -87,7 +87,7 @@ void Sequence::add_text(const std::string& text) {
   if (options_.on_text) options_.on_text(text);
 }
 
-void Sequence::end(const std::optional<Error>& error) {
+void Sequence::end(const Error& error) {
   if (!is_complete_) error_ = error;
   // The application's functions may hold its reply, which holds this.
   options_ = {};

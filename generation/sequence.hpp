@@ -40,8 +40,8 @@ class Sequence {
   std::size_t length() const { return length_; }
   const Inputs& encoder_inputs() const { return start_.encoder_inputs; }
   const std::string& scope() const { return start_.scope; }
-  /// Call once. It runs the callbacks of the reply.
-  void end(const std::optional<Error>& error);
+  /// Call once. It runs the callbacks of the reply. `error` counts only if it is not complete.
+  void end(const Error& error);
 
   // For any thread.
 

@@ -86,14 +86,12 @@ foreach(instructions IN ITEMS SSE41 AVX2)
 endforeach()
 
 foreach(program IN ITEMS chat_results token_results)
-  add_executable(${program} peers/${program}.cpp)
-  troupe_target(${program})
+  troupe_measuring_program(${program} peers/${program}.cpp)
   target_compile_options(${program} PRIVATE -O0)
   target_link_libraries(${program} PRIVATE troupe::text nlohmann_json::nlohmann_json)
 endforeach()
 
-add_executable(sparse_results peers/sparse_results.cpp)
-troupe_target(sparse_results)
+troupe_measuring_program(sparse_results peers/sparse_results.cpp)
 target_link_libraries(sparse_results PRIVATE troupe fmt::fmt)
 
 add_executable(replay_random_graphs random/replay.cpp)

@@ -27,7 +27,12 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 Json read_settings(const std::filesystem::path& path) try {
-  Json settings = is_there(path) ? Json::parse(read_file(path)) : Json::object();
+  // Copying a value takes stack for each level.
+  const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, const Json& /*part*/) {
+    if (depth > 100) refuse(ErrorCode::invalid_model, "{} is nested over 100 deep", path.string());
+    return true;
+  };
+  Json settings = is_there(path) ? Json::parse(read_file(path), limit_depth) : Json::object();
   if (!settings.is_object())
     refuse(ErrorCode::invalid_model, "{} is not a JSON object", path.string());
   return settings;

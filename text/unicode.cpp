@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "text/refuse.hpp"
@@ -134,7 +135,11 @@ std::string normal_form(std::string_view text, bool is_compatible, bool is_compo
   for (auto run = codes.begin(); run != codes.end();) {
     run = std::find_if(run, codes.end(), combining_class);
     const auto end = std::find_if_not(run, codes.end(), combining_class);
-    if (end - run > 1) std::ranges::stable_sort(run, end, {}, combining_class);
+    if (!std::ranges::is_sorted(run, end, {}, combining_class)) {
+      std::multimap<int, utf8proc_int32_t> in_order;
+      for (auto mark = run; mark != end; ++mark) in_order.emplace(combining_class(*mark), *mark);
+      for (const auto& [rank, mark] : in_order) *run++ = mark;
+    }
     run = end;
   }
   if (is_composed) codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "graph/cpu/caches.hpp"
 #include "graph/cpu/passes.hpp"
 #include "graph/cpu/sizes.hpp"
 #include "graph/ir/attention_ops.hpp"
@@ -71,12 +72,6 @@ struct Source {
   std::int64_t repeats;
 };
 
-Edge* before_widening(Edge* edge) {
-  const Node* const cast = made_by<ops::Cast>(edge);
-  return cast != nullptr && dtypes::halves.contains(cast->inputs[0]->type.dtype) ? cast->inputs[0]
-                                                                                 : edge;
-}
-
 /// The size of each role in the result of an Expand that repeats heads.
 std::optional<SizeList> repeated_sizes(const Node& expand, Sizes& sizes) {
   const std::optional<SizeList> given = sizes.dims(expand.inputs[0]);
@@ -105,7 +100,8 @@ std::optional<Source> source_of(Edge* operand, bool is_transposed, Sizes& sizes)
   using enum Role;
   constexpr std::size_t most_views = 8;
   std::vector<const Node*> views;
-  Edge* origin = before_widening(operand);
+  Edge* const narrow = narrow_form(operand);
+  Edge* origin = narrow != nullptr ? narrow : operand;
   while (const Node* const view = made_by<ops::Reshape, ops::Transpose>(origin)) {
     if (views.size() == most_views) break;
     origin = views.emplace_back(view)->inputs[0];

@@ -4,6 +4,7 @@
 
 #include "graph/ir/attention_ops.hpp"
 #include "graph/ir/control.hpp"
+#include "graph/passes/match.hpp"
 #include "troupe/ops.hpp"
 
 namespace troupe::ir {
@@ -32,6 +33,14 @@ std::optional<Cache> cache_through_bodies(const Edge& output) {
 }
 
 }  // namespace
+
+Edge* narrow_form(const Edge* edge) {
+  const Node* const cast = made_by<ops::Cast>(edge);
+  return cast != nullptr && edge->type.dtype == DType::float32 &&
+                 dtypes::halves.contains(cast->inputs[0]->type.dtype)
+             ? cast->inputs[0]
+             : nullptr;
+}
 
 std::optional<std::size_t> past_of(const Edge& edge) {
   using Gqa = ops::GroupQueryAttention;

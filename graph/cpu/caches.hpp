@@ -22,6 +22,9 @@ inline bool is_narrow_cache(const Terminal& output) {
          dtypes::halves.contains(output.edge->type.dtype);
 }
 
+/// If `edge` is 16-bit floats that a Cast has widened, those. Otherwise null.
+Edge* narrow_form(const Edge* edge);
+
 /// If the node that makes `edge` does so by writing to a cache, the position of that input.
 std::optional<std::size_t> past_of(const Edge& edge);
 

@@ -27,15 +27,6 @@ const Edge* before_views(const Edge* edge) {
   return edge;
 }
 
-/// If `edge` is 16-bit floats that a Cast has widened, those.
-Edge* narrow_form(const Edge* edge) {
-  const Node* const cast = made_by<ops::Cast>(edge);
-  return cast != nullptr && edge->type.dtype == DType::float32 &&
-                 dtypes::halves.contains(cast->inputs[0]->type.dtype)
-             ? cast->inputs[0]
-             : nullptr;
-}
-
 Edge* cast_to(Pen pen, Edge* edge, DType dtype) { return pen(edge).as(dtype).edge(); }
 
 /// Adds `op` in the current node's place, and gives its outputs the dtypes that the node's have.

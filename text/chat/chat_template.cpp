@@ -96,14 +96,14 @@ void add_special_tokens(const text::Json& settings, SpecialTokens& tokens) {
   }
 }
 
-/// Of several, the one named "default". Null if there is none.
+/// Of several, the one named "default". It is no string if there is none.
 const text::Json& template_in(const text::Json& settings) {
   const text::Json& given = text::member(settings, "chat_template");
   if (!given.is_array()) return given;
-  const auto found = std::find_if(given.begin(), given.end(), [](const text::Json& each) {
-    return text::member(each, "name") == "default";
-  });
-  return text::member(found != given.end() ? *found : given, "template");
+  for (const text::Json& each : given) {
+    if (text::member(each, "name") == "default") return text::member(each, "template");
+  }
+  return given;
 }
 
 }  // namespace

@@ -273,7 +273,8 @@ Expression parse_conditional(Tokens& tokens) {
   Expression value = parse_unconditional(tokens);
   if (!tokens.takes("if")) return value;
   Expression condition = parse_unconditional(tokens);
-  Expression otherwise = tokens.takes("else") ? parse_expression(tokens) : constant({});
+  Expression otherwise = constant({});
+  if (tokens.takes("else")) otherwise = parse_expression(tokens);
   return [value = std::move(value), condition = std::move(condition),
           otherwise = std::move(otherwise)](const Scope& scope) {
     return condition(scope).is_true() ? value(scope) : otherwise(scope);

@@ -28,12 +28,9 @@ Value sort_key(const Value& item, const Value& path, const Value& heeds_case) {
   return key.is(Value::text) && !heeds_case.is_true() ? with_case(key.as_text(), Case::lower) : key;
 }
 
-List sorted(List items, const Value& path, const Value& heeds_case, bool descends) {
-  std::stable_sort(items.begin(), items.end(), [&](const Value& a, const Value& b) {
-    return sort_key(descends ? b : a, path, heeds_case) <
-           sort_key(descends ? a : b, path, heeds_case);
-  });
-  return items;
+List sorted(const List& items, const Value& path, const Value& heeds_case, bool descends) {
+  return sorted_by(
+      items, [&](const Value& item) { return sort_key(item, path, heeds_case); }, descends);
 }
 
 /// A filter whose subject is false, such as none, takes it for an empty list.

@@ -45,11 +45,12 @@ class Lexer {
 
  private:
   std::string_view advance(std::size_t count) {
-    const std::string_view passed = rest_.substr(0, count);
-    rest_.remove_prefix(passed.size());
-    Budget::reach(line_ += static_cast<int>(std::ranges::count(passed, '\n')));
-    return passed;
+    const std::string_view part = rest_.substr(0, count);
+    rest_.remove_prefix(part.size());
+    Budget::reach(line_ += static_cast<int>(std::ranges::count(part, '\n')));
+    return part;
   }
+  std::string_view passed() const { return source_.substr(0, source_.size() - rest_.size()); }
   bool skips(std::string_view text) {
     return rest_.starts_with(text) && !advance(text.size()).empty();
   }
@@ -59,7 +60,7 @@ class Lexer {
   }
 
   void read_data(std::size_t size) {
-    const bool starts_line = rest_.size() == source_.size() || rest_.data()[-1] == '\n';
+    const bool starts_line = passed().empty() || passed().ends_with('\n');
     std::string_view data = advance(size);
     const std::string_view opening = rest_.substr(0, 3);
     if (opening.size() == 3 && opening[2] == '-') {
@@ -79,11 +80,10 @@ class Lexer {
     if (opening == "{#") {
       const std::size_t end = rest_.find(closing);
       if (end == nowhere) fault("a comment is not closed");
-      advance(end);
-      if (end > 0 && rest_.data()[-1] == '-') return advance(2), skip_space();
-      const bool keeps_line = end > 0 && rest_.data()[-1] == '+';
+      const std::string_view comment = advance(end);
       advance(2);
-      if (!keeps_line) skips("\n");
+      if (comment.ends_with('-')) return skip_space();
+      if (!comment.ends_with('+')) skips("\n");
       return;
     }
     add_sign(opening);

@@ -20,8 +20,9 @@ Text from_utf8(std::string_view bytes, bool is_marked) {
   require_within(bytes.size() / 4, Budget::most_characters, "characters");
   text::require_valid(bytes);
   Text text;
-  text::for_each_character(
-      bytes, [&](const text::Character& each) { text += each.code | (is_marked ? mark : 0); });
+  text::for_each_character(bytes, [&](const text::Character& each) {
+    text.push_back(each.code | (is_marked ? mark : 0));
+  });
   return text;
 }
 
@@ -64,7 +65,8 @@ std::vector<TextView> split(TextView text, const Text* separator, std::int64_t m
   if (separator != nullptr && separator->empty()) fault("the separator is empty");
   std::vector<TextView> parts;
   while (true) {
-    if (separator == nullptr && (text = strip(text, nullptr, true, false)).empty()) return parts;
+    if (separator == nullptr) text = strip(text, nullptr, true, false);
+    if (separator == nullptr && text.empty()) return parts;
     std::size_t end = Text::npos;
     if (std::ssize(parts) != most) {
       end = separator != nullptr ? find(text, *separator)
@@ -94,7 +96,7 @@ Text with_case(TextView text, Case wanted) {
     const auto code = static_cast<utf8proc_int32_t>(unmarked(character));
     const bool rises = wanted == Case::upper || (wanted == Case::capitalized && result.empty());
     const auto changed = rises ? utf8proc_toupper(code) : utf8proc_tolower(code);
-    result += static_cast<char32_t>(changed) | (character & mark);
+    result.push_back(static_cast<char32_t>(changed) | (character & mark));
   }
   return result;
 }

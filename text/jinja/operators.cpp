@@ -20,7 +20,7 @@ Value calculate(Operand a, Operand b, const Operation& operation) {
   return static_cast<std::int64_t>(exact);
 }
 
-Operand divisor(Operand number) {
+Value divisor(Operand number) {
   if (number.as_real() == 0) fault("it divides by zero");
   return number;
 }
@@ -79,7 +79,7 @@ bool contains(Operand whole, Operand part) {
   if (whole.is(Value::text)) return find(whole.as_text(), part.as_text()) != Text::npos;
   if (whole.is(Value::mapping)) return whole.place_of(part).has_value();
   const List all = whole.elements();
-  return std::find(all.begin(), all.end(), part) != all.end();
+  return std::ranges::any_of(all, [&](Operand each) { return each == part; });
 }
 
 }  // namespace

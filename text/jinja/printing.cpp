@@ -45,7 +45,7 @@ class Printer {
     const bool is_round = value.is(Value::tuple) && json_ == nullptr;
     List items = is_mapping ? pairs_of(value) : value.items();
     if (is_mapping && json_ != nullptr && json_->sorts_keys)
-      std::stable_sort(items.begin(), items.end());
+      items = sorted_by(items, std::identity());
     put(is_mapping ? "{" : is_round ? "(" : "[");
     for (const Value& item : items) {
       if (&item != items.data()) append(out_, json_ != nullptr ? json_->after_item : U", ");

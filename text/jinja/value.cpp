@@ -1,5 +1,7 @@
 #include "text/jinja/value.hpp"
 
+#include <map>
+
 namespace troupe::jinja {
 
 Value::Value(Text characters) : kind_(text) {
@@ -153,6 +155,18 @@ bool operator<(const Value& a, const Value& b) {
     fault("it cannot order {} and {}", a.description(), b.description());
   return std::lexicographical_compare(a.items().begin(), a.items().end(), b.items().begin(),
                                       b.items().end());
+}
+
+List sorted_by(const List& items, const std::function<Value(const Value&)>& key_of, bool descends) {
+  // Unlike a sort, a tree is safe with keys that have no order, such as NaN.
+  const auto is_before = [descends](const Value& a, const Value& b) {
+    return descends ? b < a : a < b;
+  };
+  std::multimap<Value, Value, decltype(is_before)> tree(is_before);
+  for (const Value& item : items) tree.emplace(key_of(item), item);
+  List in_order;
+  for (const auto& [key, item] : tree) in_order.push_back(item);
+  return in_order;
 }
 
 List Arguments::bind_all(std::span<const std::string_view> parameters) const {

@@ -113,6 +113,10 @@ class Value {
       contents_;
 };
 
+/// Items with equal keys keep their order.
+List sorted_by(const List& items, const std::function<Value(const Value&)>& key_of,
+               bool descends = false);
+
 /// Of a call. A filter, a test or a method gets its subject first.
 struct Arguments {
   /// A value for each of these parameters, which is undefined if none was given.

@@ -20,7 +20,7 @@ class CharacterMap {
                                      static_cast<int>(encoded.size()));
     std::uint32_t length = 0;
     if (size >= 4) std::memcpy(&length, bytes.data(), sizeof length);
-    if (length < 4 || length > static_cast<std::uint32_t>(size - 4)) refuse_damage();
+    if (length < 4 || std::cmp_greater(length, size - 4)) refuse_damage();
     units_.resize(length / 4);
     std::memcpy(units_.data(), &bytes[4], 4 * units_.size());
     texts_ = bytes.substr(4 + length, size - 4 - length) + '\0';

@@ -80,7 +80,7 @@ DecodingStep joining_pieces(const Json& part) {
           cleans = part.at("cleanup").get<bool>()](Tokens& tokens) {
     for (std::string& token : tokens) {
       if (&token != &tokens.front())
-        token = token.starts_with(prefix) ? token.substr(prefix.size()) : " " + token;
+        token.starts_with(prefix) ? token.erase(0, prefix.size()) : token.insert(0, 1, ' ');
       if (cleans) close_up_punctuation(token);
     }
   };
@@ -102,6 +102,16 @@ DecodingStep stripping(const Json& part) {
       };
 }
 
+DecodingStep restoring_spaces(const Json& part) {
+  return [form = Metaspace(part)](Tokens& tokens) {
+    for (std::string& token : tokens) {
+      const bool was_added =
+          &token == &tokens.front() && form.prepends != Metaspace::Prepend::never;
+      replace_all(token, form.replacement, was_added ? "" : " ");
+    }
+  };
+}
+
 DecodingStep decoding_step(const Json& part) {
   const std::string type = type_of(part);
   if (type == "ByteLevel") return read_byte_level;
@@ -115,15 +125,7 @@ DecodingStep decoding_step(const Json& part) {
       for (std::string& token : tokens) token = pattern.replace(token, content);
     };
   }
-  if (type == "Metaspace") {
-    return [form = Metaspace(part)](Tokens& tokens) {
-      for (std::string& token : tokens) {
-        const bool was_added =
-            &token == &tokens.front() && form.prepends != Metaspace::Prepend::never;
-        replace_all(token, form.replacement, was_added ? "" : " ");
-      }
-    };
-  }
+  if (type == "Metaspace") return restoring_spaces(part);
   if (type == "BPEDecoder") {
     return [suffix = part.at("suffix").get<std::string>()](Tokens& tokens) {
       for (std::string& token : tokens)

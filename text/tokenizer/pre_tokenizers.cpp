@@ -86,29 +86,36 @@ Splitters metaspace_steps(const Json& part) {
   return steps;
 }
 
+template <class... Steps>
+Splitters in_turn(Steps... steps) {
+  Splitters all;
+  (all.push_back(std::move(steps)), ...);
+  return all;
+}
+
 Splitters splitting_steps(const Json& part) {
   const std::string type = type_of(part);
   if (type == "ByteLevel") return byte_level_steps(part);
   if (type == "Metaspace") return metaspace_steps(part);
-  if (type == "WhitespaceSplit") return {at_spaces()};
-  if (type == "Punctuation") return {at_punctuation(behavior_of(part))};
-  if (type == "BertPreTokenizer") return {at_spaces(), at_punctuation(Behavior::isolated)};
+  if (type == "WhitespaceSplit") return in_turn(at_spaces());
+  if (type == "Punctuation") return in_turn(at_punctuation(behavior_of(part)));
+  if (type == "BertPreTokenizer") return in_turn(at_spaces(), at_punctuation(Behavior::isolated));
   if (type == "Split") {
-    return {splitting(pattern_of(part), behavior_of(part),
-                      optional_member<bool>(part, "invert").value_or(false))};
+    return in_turn(splitting(pattern_of(part), behavior_of(part),
+                             optional_member<bool>(part, "invert").value_or(false)));
   }
   if (type == "Whitespace") {
     const std::string words = fmt::format(R"([{0}]+|[^{0}\s]+)", word_characters);
-    return {splitting(Pattern::regex(words), Behavior::removed, true)};
+    return in_turn(splitting(Pattern::regex(words), Behavior::removed, true));
   }
   if (type == "Digits") {
     const bool isolates = part.at("individual_digits").get<bool>();
-    return {splitting(Pattern::regex(R"(\p{N})"),
-                      isolates ? Behavior::isolated : Behavior::contiguous)};
+    return in_turn(splitting(Pattern::regex(R"(\p{N})"),
+                             isolates ? Behavior::isolated : Behavior::contiguous));
   }
   if (type == "CharDelimiterSplit")
-    return {
-        splitting(Pattern::literal(part.at("delimiter").get<std::string>()), Behavior::removed)};
+    return in_turn(
+        splitting(Pattern::literal(part.at("delimiter").get<std::string>()), Behavior::removed));
   refuse_part("pre_tokenizer", part);
 }
 

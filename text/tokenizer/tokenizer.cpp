@@ -10,20 +10,24 @@
 
 namespace troupe {
 
-using namespace text;
+using text::AddedTokens;
+using text::Ids;
+using text::Json;
+using text::member;
+using text::refuse;
 
 struct Tokenizer::Parts {
   explicit Parts(const Json& file)
-      : normalize(read_normalizer(member(file, "normalizer"))),
-        split_into_words(read_pre_tokenizer(member(file, "pre_tokenizer"))),
-        encode_word(read_model(file.at("model"), vocabulary)),
+      : normalize(text::read_normalizer(member(file, "normalizer"))),
+        split_into_words(text::read_pre_tokenizer(member(file, "pre_tokenizer"))),
+        encode_word(text::read_model(file.at("model"), vocabulary)),
         added(member(file, "added_tokens"), vocabulary, normalize),
         layout(file),
-        join(read_decoder(member(file, "decoder"))) {}
+        join(text::read_decoder(member(file, "decoder"))) {}
 
   Ids encode(std::string_view text, bool takes_special,
              std::span<const TextRange> untrusted) const {
-    require_valid(text);
+    text::require_valid(text);
     const auto is_trusted = [&](TextRange token) {
       const auto next = std::ranges::upper_bound(untrusted, token.start, {}, &TextRange::end);
       return takes_special && (next == untrusted.end() || next->start >= token.end);
@@ -36,10 +40,10 @@ struct Tokenizer::Parts {
                 [&](std::string_view raw) {
                   const std::string normal = normalize(raw);
                   const bool is_start =
-                      raw.data() == text.data() && !drops(first_character(raw).bytes);
+                      raw.data() == text.data() && !drops(text::first_character(raw).bytes);
                   added.split(normal, normalized, trusts_all, ids, [&](std::string_view part) {
                     const bool is_first = is_start && part.data() == normal.data();
-                    for (const Word& word : split_into_words({std::string(part), is_first}))
+                    for (const text::Word& word : split_into_words({std::string(part), is_first}))
                       encode_word(word.text, ids);
                   });
                 });
@@ -48,7 +52,7 @@ struct Tokenizer::Parts {
 
   /// Whether normalising removes this character from the start of a text.
   bool drops(std::string_view character) const {
-    return normalize(std::string(character) + 'a') == normal_letter;
+    return normalize(std::string(character) + 'a') == normalize("a");
   }
 
   /// Null if there is none.
@@ -60,25 +64,24 @@ struct Tokenizer::Parts {
     return token_of(id) != nullptr && !(options.skip_special_tokens && added.is_special(id));
   }
 
-  Vocabulary vocabulary;
-  Normalizer normalize;
-  std::string normal_letter = normalize("a");
-  PreTokenizer split_into_words;
-  WordEncoder encode_word;
+  text::Vocabulary vocabulary;
+  text::Normalizer normalize;
+  text::PreTokenizer split_into_words;
+  text::WordEncoder encode_word;
   AddedTokens added;
-  Layout layout;
-  Decoder join;
+  text::Layout layout;
+  text::Decoder join;
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& path) {
   std::error_code unknown;
   const std::string name = is_directory(path, unknown) ? path / "tokenizer.json" : path;
-  const std::string file = read_file(name);
+  const std::string file = text::read_file(name);
   try {
     parts_ = std::make_shared<const Parts>(Json::parse(file));
   } catch (const Json::exception& error) {
     refuse(ErrorCode::invalid_model, "{} is not a tokenizer.json: {}", name,
-           repaired(error.what()));
+           text::repaired(error.what()));
   } catch (const Error& error) {
     refuse(error.code(), "{}: {}", name, error.what());
   }
@@ -99,7 +102,7 @@ Encoding Tokenizer::encode_pair(std::string_view first, std::string_view second,
 
 std::string Tokenizer::decode(std::span<const std::int64_t> ids,
                               const DecodeOptions& options) const {
-  Tokens tokens;
+  text::Tokens tokens;
   for (const std::int64_t id : ids) {
     if (parts_->shows(id, options)) tokens.push_back(*parts_->token_of(id));
   }
@@ -129,7 +132,8 @@ std::string Detokenizer::push(std::int64_t id) {
   if (!tokenizer_.parts_->shows(id, options_)) return "";
   ids_.push_back(id);
   const std::string text = tokenizer_.decode(ids_, options_);
-  const bool holds = text.ends_with(replacement_character) && ids_.size() - released_ < most_held;
+  const bool holds =
+      text.ends_with(text::replacement_character) && ids_.size() - released_ < most_held;
   return holds ? "" : release(text);
 }
 
