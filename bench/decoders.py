@@ -164,7 +164,13 @@ def waits(bench: Bench) -> bool:
     """Milliseconds: three users beside a prompt of 4,000 tokens, and two turns after 1,000."""
     print_heading("Threads", "The prompt", "The longest wait", "First turn", "Second turn")
     request = save_request(bench.folder / "long.npz", {"prompt": bench.decoder.text(4000)})
-    program = [PROGRAMS / "users", bench.decoder.exported("int4"), "--waits", "--input", request]
+    program: Command = [
+        PROGRAMS / "users",
+        bench.decoder.exported("int4"),
+        "--waits",
+        "--input",
+        request,
+    ]
     for threads in bench.threads:
         command = pinned([*program, f"--threads={threads}"], threads)
         turns = [json.loads(output_of(command)) for _ in range(bench.turns)]

@@ -70,7 +70,8 @@ void ExecutionUnit::run_woken() {
 bool ExecutionUnit::makes_way() {
   if (unreported_ < FairShares::reporting_interval) return false;
   const auto time = std::exchange(unreported_, {});
-  if ((worked_ += time) >= longest_stint && account_ != Account::none) {
+  worked_ += time;
+  if (worked_ >= longest_stint && account_ != Account::none) {
     worked_ = {};
     if (!adopted_.empty()) pool_.share(adopted_);
     if (pool_.has_queue() && pool_.step_aside(origin_, heavy_)) return true;

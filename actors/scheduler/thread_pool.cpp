@@ -192,11 +192,11 @@ bool ThreadPool::report(Account account, std::chrono::nanoseconds time, JobList&
 }
 
 bool ThreadPool::step_aside(const Job* origin, JobList& jobs) {
-  constexpr int farthest_look = 128;
+  constexpr int longest_search = 128;
   const Lock lock(mutex_);
   int others = 0;
   const Job* job = queue_.front();
-  for (int place = 1; job != nullptr && place <= farthest_look;
+  for (int place = 1; job != nullptr && place <= longest_search;
        ++place, job = JobList::after(*job)) {
     if (job->origin != job && job->origin != origin) others = place;
   }

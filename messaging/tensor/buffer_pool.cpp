@@ -187,7 +187,8 @@ BufferPool::Block BufferPool::take(std::size_t bytes) {
   // The smallest idle block that fits without wasting most of itself; the newest among equals.
   auto best = idle_.end();
   for (auto block = idle_.end(); block != idle_.begin();) {
-    const bool fits = (--block)->size >= bytes && block->size / 4 <= bytes;
+    --block;
+    const bool fits = block->size >= bytes && block->size / 4 <= bytes;
     if (fits && (best == idle_.end() || block->size < best->size)) best = block;
     if (fits && block->size <= fresh_size) break;
   }

@@ -13,7 +13,12 @@ class BufferPool::PooledBuffer final : public Buffer {
   ~PooledBuffer() override { delete[] data(); }
 };
 
+BufferPool::BufferPool(const Options& options) : options_(options) {}
 BufferPool::~BufferPool() = default;
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the real one is not.
+BufferPool::Charge BufferPool::charge(std::size_t /*bytes*/) { return {nullptr, {0}}; }
+void BufferPool::Refund::operator()(Tally* /*tally*/) const noexcept {}
 
 BufferPool& BufferPool::uncached() {
   static BufferPool pool({});

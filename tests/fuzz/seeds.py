@@ -183,7 +183,8 @@ def template() -> Seeds:
     yield rb"""{% set n = namespace(a=[1, 2.5], b={'k': (none,)}) %}{% set n.a = n.a[::-1] * 2 %}
     {{ n.b | tojson(indent=2) }} {{ '\x41\u00e9\n{}'.format(n.a) if n is defined else -1 // 2 }}"""
     yield b"""{% macro f(a, b=1) %}{{ f(a[1:]) if a else b }}{% endmacro %}{% set x | upper %}
-    {{ f('a b'.split(' ', 1)) }}{% endset %}{% filter indent(2) %}{{ x | safe + '<' }}{% endfilter %}"""
+    {{ f('a b'.split(' ', 1)) }}{% endset %}
+    {% filter indent(2) %}{{ x | safe + '<' }}{% endfilter %}"""
     yield b"""{% for k, v in tools[0] | dictsort %}{{ v.get('a', 1) in range(1, 9, 2) }}{% endfor %}
     {{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | sort | join(',') }}
     {{ ['1'] | map('int') | unique | sum }}{{ strftime_now('%Y').replace('', 'a').strip('a') }}"""

@@ -51,7 +51,7 @@ TEST_CASE("A generator gives each exporter's decoder the inputs that it needs",
     // These have a wrong mask after a cache, a first step of its own, and caches that forget.
     const bool starts_afresh =
         name == "genai_f16" || name == "optimum_merged" || name == "genai_sliding";
-    CHECK(reused == (time == 0 || starts_afresh ? 0 : 6));
+    CHECK(reused == (time == 0 || starts_afresh ? 0U : 6U));
     for (std::size_t step = 0; step < 5; ++step) {
       const Tensor all =
           part_of(stored[fmt::format("{}/logits", step)], 0, 0, 1).cast(DType::float32);

@@ -1,5 +1,6 @@
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <atomic>
 #include <cmath>
 #include <thread>
 
@@ -173,8 +174,11 @@ TEST_CASE("When memory is short, requests wait and none fails", "[generation]") 
   const Generator generator(small, toy.folder(), {.memory_limit = foresees ? limit : 100 * limit});
   std::vector<Reply> replies;
   std::vector<TokenIds> heard(6);
+  std::atomic<int> tokens_in_all = 0;
+  std::vector<int> tokens_before(6);
   for (std::int64_t user = 0; user < 6; ++user) {
     const auto note = [&, user](const TokenScores& token) {
+      if (const int before = tokens_in_all++; heard[user].empty()) tokens_before[user] = before;
       heard[user].push_back(token.chosen.id);
     };
     replies.push_back(generator.generate({{user + 1}}, {.on_token = note, .max_tokens = 600}));
@@ -183,7 +187,8 @@ TEST_CASE("When memory is short, requests wait and none fails", "[generation]") 
     CHECK(replies[user].wait().token_ids == ToyModel::continuation({user + 1}, 600));
     CHECK(heard[user] == replies[user].wait().token_ids);
   }
-  CHECK(small.counters().peak_memory < limit * 3 / 2);
+  // Two reserve twice 257 tokens each, so a third starts only when one of them has ended.
+  if (foresees) CHECK(tokens_before[2] >= 600);
   if (!foresees) CHECK_FAILS(generator.complete("a").wait(), out_of_memory, "limit");
 }
 

@@ -1,4 +1,4 @@
-"""Compares `troupe generate` with transformers, on published models as their exporters write them."""
+"""Compares `troupe generate` with transformers, on the exports of published models."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ import tokenizers
 import torch
 import transformers
 
-from harness.running import PROGRAMS, output_of, print_heading, print_row
+from harness.running import PROGRAMS, Command, output_of, print_heading, print_row
 from workloads.catalog import cached
 from workloads.decoders import Decoder
 from workloads.speech import RATE, recording
@@ -35,7 +35,13 @@ def by_optimum(repository: str, task: str) -> Path:
 
 
 def generated(folder: Path, *flags: str) -> dict[str, list[int]]:
-    command = [PROGRAMS / "troupe", "generate", folder, "--json", f"--max-tokens={NEW_TOKENS}"]
+    command: Command = [
+        PROGRAMS / "troupe",
+        "generate",
+        folder,
+        "--json",
+        f"--max-tokens={NEW_TOKENS}",
+    ]
     reply: dict[str, list[int]] = json.loads(output_of([*command, *flags]))
     return reply
 
