@@ -1,6 +1,6 @@
+#include <atomic>
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
-#include <atomic>
 #include <cmath>
 #include <thread>
 

@@ -53,6 +53,7 @@ TEST_CASE("Chat templates render as Jinja's do", "[text][chat]") {
       {"{{ ' a  b '.split() }} {{ 'a,,b'.split(',', 1) }} {{ 'xxaxx'.lstrip('x') }} {{ "
        "'ab'.replace('', '-') }}",
        "['a', 'b'] ['a', ',b'] axx -a-b-"},
+      {"{{ dict({'a': 1, 'b': 2}, c=4, **{'b': 3}) }}", "{'a': 1, 'b': 3, 'c': 4}"},
       {"{{ x is defined }} {{ tools is none }} {{ x | default('d') }} {{ '' or 0 }} {{ 'a' not in "
        "'abc' }} {{ '<' + '<' | safe }}",
        "False True d 0 False &lt;<"},

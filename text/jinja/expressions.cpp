@@ -2,6 +2,7 @@
 
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/operators.hpp"
+#include "text/jinja/printing.hpp"
 
 namespace troupe::jinja {
 namespace {
@@ -55,6 +56,7 @@ struct ArgumentList {
   explicit ArgumentList(Tokens& tokens) {
     if (!tokens.takes("(")) return;
     parse_items(tokens, ")", [&] {
+      if (tokens.takes("**")) return mappings.push_back(parse_expression(tokens));
       if (tokens.sees("*")) lack("construct", "unpacking arguments");
       if (tokens.peek(1).spelling != "=") return positional.push_back(parse_expression(tokens));
       std::string name = tokens.take_name();
@@ -67,11 +69,18 @@ struct ArgumentList {
     Arguments arguments{std::move(first)};
     for (const Expression& each : positional) arguments.positional.push_back(each(scope));
     for (const auto& [name, each] : named) arguments.named.emplace_back(name, each(scope));
+    for (const Expression& each : mappings) {
+      const Value mapping = each(scope);
+      for (const Value& key : mapping.keys())
+        arguments.named.emplace_back(to_utf8(to_text(key)), mapping[key]);
+    }
     return arguments;
   }
 
   Expressions positional;
   std::vector<std::pair<std::string, Expression>> named;
+  /// Those after "**", whose items are named arguments.
+  Expressions mappings;
 };
 
 /// A name that we lack fails only when it is used. Templates name some for other engines' sake, in

@@ -88,7 +88,8 @@ Value make_mapping(const Arguments& call) {
     for (const Value& pair : given.is(Value::mapping) ? pairs_of(given) : given.elements())
       result.set(pair[std::int64_t{0}], pair[std::int64_t{1}]);
   }
-  for (const auto& [name, value] : call.named) result.set(Value::of(name), value);
+  // With "**", a name may have come from a message.
+  for (const auto& [name, value] : call.named) result.set(from_utf8(name, true), value);
   return result;
 }
 
