@@ -7,11 +7,10 @@ import argparse
 import json
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
-from peers.decoder_peers import genai_model
+from peers.decoder_peers import genai_model, read_settings
 
 # It gives each of the prompts so many tokens.
 Batch = Callable[[list[list[int]], int], None]
@@ -81,14 +80,7 @@ _PEERS = {"genai": _genai, "llama": _llama}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=_PEERS)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--input", type=Path, required=True)
-    parser.add_argument("--flash", action="store_true", help="llama.cpp's flash attention")
-    for flag in ("--tokens", "--threads"):
-        parser.add_argument(flag, type=int, required=True)
-    settings = parser.parse_args()
+    settings = read_settings(__doc__, _PEERS, "--tokens", "--threads")
     prompts = [each.tolist() for each in np.load(settings.input).values()]
     settings.users = len(prompts)
     run = _PEERS[settings.peer](settings)

@@ -4,7 +4,7 @@ import argparse
 import json
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,18 @@ Generate = Callable[[list[int]], Iterator[int]]
 def empty_caches(ports: list[tuple[str, int]], head_size: int) -> Feeds:
     """For inputs with these names and numbers of heads."""
     return {name: np.zeros((1, heads, 0, head_size), np.float32) for name, heads in ports}
+
+
+def read_settings(description: str, peers: Collection[str], *counts: str) -> argparse.Namespace:
+    """The command line of a script that times a peer. `counts` are its flags for whole numbers."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("peer", choices=peers)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--input", type=Path, required=True)
+    parser.add_argument("--flash", action="store_true", help="llama.cpp's flash attention")
+    for flag in counts:
+        parser.add_argument(flag, type=int, required=True)
+    return parser.parse_args()
 
 
 def genai_model(folder: Path, threads: int) -> "onnxruntime_genai.Model":
@@ -108,14 +120,7 @@ _PEERS = {"genai": _genai, "llama": _llama, "ort": _ort}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=_PEERS)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--input", type=Path, required=True)
-    parser.add_argument("--flash", action="store_true", help="llama.cpp's flash attention")
-    for flag in ("--tokens", "--head-size", "--threads", "--runs"):
-        parser.add_argument(flag, type=int, required=True)
-    settings = parser.parse_args()
+    settings = read_settings(__doc__, _PEERS, "--tokens", "--head-size", "--threads", "--runs")
     prompt = np.load(settings.input)["prompt"][0].tolist()
     bare_megabytes = peak_megabytes()
     load = _PEERS[settings.peer](settings)
