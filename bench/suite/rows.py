@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.machine import has_any
 from harness.running import Feeds
-from workloads.catalog import MODELS, Model, in_float16
+from workloads.catalog import MODELS, Model, in_float16, in_int8
 
 PROMPT_TOKENS = 8
 DECODED_TOKENS = 64
@@ -32,7 +33,8 @@ def _row(name: str, **traits: bool) -> Row:
     return Row(name, MODELS[name], MODELS[name].timed_size, **traits)
 
 
-SUITE = (
+# The rows whose mean has been followed longest. It is reported beside that of all.
+CORE = (
     _row("resnet50", heavy=True),
     _row("mobilenetv2", heavy=True),
     _row("efficientnet-b0", heavy=True),
@@ -45,13 +47,36 @@ SUITE = (
     _row("silero", tiny=True),
     _row("minilm-int8"),
 )
+_WIDER = (
+    _row("detr", heavy=True),
+    _row("lraspp"),
+    _row("densenet169", heavy=True),
+    _row("squeezenet", heavy=True),
+    _row("whisper-base", heavy=True),
+    _row("piper"),
+    Row("resnet50-batch32", MODELS["resnet50"], (32, 224), heavy=True),
+    _row("camera"),
+)
+# Without VNNI, the peers' int8 products overflow unless the weights have only 7 bits.
+_NARROW = not has_any("avx512_vnni", "avx_vnni")
+_IN_INT8 = (
+    Row("resnet50-int8", in_int8(MODELS["resnet50"], reduce_range=_NARROW), (1, 224)),
+    Row("bert-base-int8", in_int8(MODELS["bert-base"], "MatMul", reduce_range=_NARROW), (1, 128)),
+)
+SUITE = (*CORE, *_WIDER, *_IN_INT8)
+# Each gets a mean.
+GROUPS = {
+    "core": CORE,
+    "float32": tuple(row for row in SUITE if not row.model.int8),
+    "int8": tuple(row for row in SUITE if row.model.int8),
+}
 OVERHEADS = tuple(
     _row(name, tiny=True) for name in ("chain", "one-op-loop", "lstm-loop", "recurrent")
 )
 ROWS = {row.name: row for row in (*SUITE, *OVERHEADS, _row("distilbert", heavy=True))}
 IN_FLOAT16 = tuple(
     Row(f"{name}-float16", in_float16(ROWS[name].model), ROWS[name].size)
-    for name in ("resnet50", "minilm-16", "minilm-128")
+    for name in ("resnet50", "bert-base", "minilm-16", "minilm-128")
 )
 SERVED_TOGETHER = (ROWS["mobilenetv2"], ROWS["minilm-128"], ROWS["resnet50"])
 

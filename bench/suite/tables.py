@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass
 
 from harness.running import print_heading, print_row
 from suite.contest import OPENVINO, ORT, TROUPE, Measure, Standing, Standings
+from suite.rows import GROUPS
 
 RUNTIMES = (TROUPE, ORT, OPENVINO)
 NOTHING = "-"
@@ -73,14 +74,12 @@ class Table:
         self._measure, self._more_is_better, self._noted = measure, more_is_better, noted
         self._blanks = [""] * len(more_titles)
         self._ratios: dict[str, Ratio] = {}
-        self._rows = 0
         print_heading(title, *RUNTIMES, "Ratio", *more_titles)
 
     def add(self, name: str, standings: Standings, *more_cells: str) -> None:
         peer = better_peer(standings, self._measure, self._more_is_better)
         if ratio := ratio_to(peer, standings, self._measure):
             self._ratios[name] = ratio
-        self._rows += 1
         figures = (figure(standings.get(each), self._measure, self._noted) for each in RUNTIMES)
         print_row(name, *figures, ratio or NOTHING, *more_cells)
 
@@ -88,10 +87,10 @@ class Table:
         ratios = self._ratios
         if len(ratios) < 2:
             return
-        extent = "" if len(ratios) == self._rows else f" of {len(ratios)} rows"
+        lines = {}
+        for title, rows in GROUPS.items():
+            if len(found := [ratios[row.name] for row in rows if row.name in ratios]) > 1:
+                lines[f"Geometric mean of {len(found)} {title} rows"] = geometric_mean(found)
         worst = (min if self._more_is_better else max)(ratios, key=ratios.__getitem__)
-        for title, ratio in (
-            (f"Geometric mean{extent}", geometric_mean(list(ratios.values()))),
-            (f"Worst: {worst}", ratios[worst]),
-        ):
+        for title, ratio in (lines | {f"Worst: {worst}": ratios[worst]}).items():
             print_row(f"**{title}**", *[""] * len(RUNTIMES), f"**{ratio}**", *self._blanks)

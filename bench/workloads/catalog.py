@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,9 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
     path = CACHE / name
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        write(partial)
-        partial.rename(path)
+        unfinished = path.with_suffix(".partial")
+        write(unfinished)
+        unfinished.rename(path)
     return path
 
 
@@ -65,6 +66,20 @@ def _typed_tokens(batch: int, length: int) -> Feeds:
 
 def _images(batch: int, side: int) -> Feeds:
     return {"images": normal(batch, 3, side, side)}
+
+
+def _frames(batch: int, height: int) -> Feeds:
+    shape = (batch, height, height * 16 // 9, 3)
+    return {"frame": np.random.default_rng(0).integers(0, 256, shape, np.uint8)}
+
+
+def _phonemes(_batch: int, length: int) -> Feeds:
+    """For Piper, with its noise turned off."""
+    return {
+        "input": np.random.default_rng(0).integers(1, 60, (1, length)),
+        "input_lengths": np.array([length]),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
 
 
 def _spectra(batch: int, frames: int) -> Feeds:
@@ -117,11 +132,17 @@ def _minilm(file: str) -> Callable[[Path], None]:
     return lambda path: download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx", path)
 
 
-def _fetch_silero(path: Path) -> None:
+def extract_from_wheel(package: str, member: str, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        output_of([sys.executable, "-m", "pip", "download", "--no-deps", "-d", folder, SILERO])
+        output_of([sys.executable, "-m", "pip", "download", "--no-deps", "-d", folder, package])
         with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
-            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
+            path.write_bytes(wheel.read(member))
+
+
+_fetch_silero = partial(extract_from_wheel, SILERO, "silero_vad/data/silero_vad.onnx")
+_fetch_piper = partial(
+    download, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+)
 
 
 def _exporter(name: str) -> Callable[[Path], None]:
@@ -158,7 +179,14 @@ MODELS = {
         Model("mobilenetv2", _exporter("mobilenetv2"), _images, (1, 224), _IMAGE_SIZES),
         Model("efficientnet-b0", _exporter("efficientnet_b0"), _images, (1, 224), _IMAGE_SIZES),
         Model("vit-base", _exporter("vit_base"), _images, (1, 224), ((1, 224), (2, 224))),
-        Model("whisper-tiny", _exporter("whisper_encoder"), _spectra, (1, 3000), ((1, 3000),)),
+        Model("whisper-tiny", _exporter("whisper_tiny"), _spectra, (1, 3000), ((1, 3000),)),
+        Model("whisper-base", _exporter("whisper_base"), _spectra, (1, 3000), ((1, 3000),)),
+        Model("detr", _exporter("detr"), _images, (1, 480), ((1, 480), (2, 257))),
+        Model("lraspp", _exporter("lraspp"), _images, (1, 520), _IMAGE_SIZES),
+        Model("densenet169", _exporter("densenet169"), _images, (1, 224), _IMAGE_SIZES),
+        Model("squeezenet", _exporter("squeezenet"), _images, (1, 224), _IMAGE_SIZES),
+        Model("piper", _fetch_piper, _phonemes, (1, 100), ((1, 9), (1, 40))),
+        Model("camera", synthetic.camera, _frames, (1, 720), ((1, 720), (2, 135), (1, 1080))),
         Model("silero", _fetch_silero, _sound, (1, 512), ((1, 512), (3, 512))),
         Model("chain", synthetic.chain, _vector, (1, 16), ((1, 16),), optimize=False),
         Model("one-op-loop", synthetic.one_op_loop, counted, (1, 10000), ((1, 0), (1, 1000))),
@@ -177,6 +205,19 @@ def in_float16(model: Model) -> Model:
         write_in_float16(model.path(), path)
 
     return replace(model, name=f"{model.name}-float16", write=write)
+
+
+def in_int8(model: Model, *operators: str, reduce_range: bool = False) -> Model:
+    """As ONNX Runtime's static quantiser leaves it: all that it can quantise, or `operators`."""
+
+    def write(path: Path) -> None:
+        from peers.ort_quantizer import write_in_int8
+        from workloads.real_inputs import real_inputs
+
+        write_in_int8(model.path(), path, real_inputs(model), operators, reduce_range)
+
+    bits = 7 if reduce_range else 8
+    return replace(model, name=f"{model.name}-int{bits}", write=write, int8=True)
 
 
 SEEDED_RESNET = Model(

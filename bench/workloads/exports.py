@@ -20,6 +20,7 @@ _SPELLED_OUT: dict[str, Any] = {"opset_version": 14, "do_constant_folding": Fals
 _AS_PUBLISHED: dict[str, Any] = {"opset_version": 17}
 
 _TEXT_AXES = {0: "batch", 1: "sequence"}
+_IMAGE_AXES = {0: "batch", 2: "height", 3: "width"}
 
 
 class Part(torch.nn.Module):  # type: ignore[misc]
@@ -36,6 +37,11 @@ class Part(torch.nn.Module):  # type: ignore[misc]
 
 def classes(model: torch.nn.Module, images: torch.Tensor) -> object:
     return model(images).logits
+
+
+def detections(model: torch.nn.Module, images: torch.Tensor) -> object:
+    found = model(pixel_values=images)
+    return found.logits, found.pred_boxes
 
 
 def encoded(model: torch.nn.Module, *inputs: torch.Tensor) -> object:
@@ -64,7 +70,7 @@ def export(
 
 def _export_image_model(model: torch.nn.Module, path: Path) -> None:
     images = {"images": torch.zeros(1, 3, 224, 224)}
-    export(model, images, {"images": {0: "batch", 2: "height", 3: "width"}}, path, **_SPELLED_OUT)
+    export(model, images, {"images": _IMAGE_AXES}, path, **_SPELLED_OUT)
 
 
 def _export_text_model(model: torch.nn.Module, path: Path, options: dict[str, Any]) -> None:
@@ -73,11 +79,12 @@ def _export_text_model(model: torch.nn.Module, path: Path, options: dict[str, An
     export(model, tokens, dict.fromkeys(tokens, _TEXT_AXES), path, **options)
 
 
-def _export_from_torchvision(name: str, path: Path) -> None:
+def _export_from_torchvision(name: str, path: Path, **options: object) -> None:
     import torchvision  # No other model needs it.
 
     torch.manual_seed(0)
-    _export_image_model(networks.fit_statistics(torchvision.models.get_model(name)), path)
+    model = torchvision.models.get_model(name, **options)
+    _export_image_model(networks.fit_statistics(model), path)
 
 
 def distilbert(path: Path) -> None:
@@ -110,10 +117,36 @@ def vit_base(path: Path) -> None:
     export(Part(model, classes), images, {"images": {0: "batch"}}, path, **_AS_PUBLISHED)
 
 
-def whisper_encoder(path: Path) -> None:
-    model = transformers.WhisperModel.from_pretrained("openai/whisper-tiny")
+def densenet169(path: Path) -> None:
+    _export_from_torchvision("densenet169", path)
+
+
+def squeezenet(path: Path) -> None:
+    _export_from_torchvision("squeezenet1_1", path)
+
+
+def lraspp(path: Path) -> None:
+    _export_from_torchvision("lraspp_mobilenet_v3_large", path, weights_backbone=None)
+
+
+def detr(path: Path) -> None:
+    model = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    images = {"images": torch.zeros(2, 3, 256, 320)}
+    export(Part(model, detections), images, {"images": _IMAGE_AXES}, path, **_AS_PUBLISHED)
+
+
+def _export_whisper_encoder(size: str, path: Path) -> None:
+    model = transformers.WhisperModel.from_pretrained(f"openai/whisper-{size}")
     features = {"features": torch.zeros(2, 80, 3000)}
     export(Part(model, encoded), features, {"features": {0: "batch"}}, path, **_AS_PUBLISHED)
+
+
+def whisper_tiny(path: Path) -> None:
+    _export_whisper_encoder("tiny", path)
+
+
+def whisper_base(path: Path) -> None:
+    _export_whisper_encoder("base", path)
 
 
 def _decoding_step(

@@ -47,6 +47,22 @@ def product(path: Path) -> None:
     _save(path, text, W=(PRODUCT_SIDE, PRODUCT_SIDE))
 
 
+def camera(path: Path) -> None:
+    """From a frame of bytes to what an image classifier takes."""
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+        camera (uint8[batch, height, width, 3] frame) => (float[batch, 3, 224, 224] images)
+        <int64[2] side = {224, 224},
+         float[3, 1, 1] mean = {123.675, 116.28, 103.53},
+         float[3, 1, 1] deviation = {58.395, 57.12, 57.375}> {
+          planes = Transpose <perm = [0, 3, 1, 2]> (frame)
+          reals = Cast <to = 1> (planes)
+          small = Resize <mode = "linear", antialias = 1, axes = [2, 3]> (reals, , , side)
+          centred = Sub(small, mean)
+          images = Div(centred, deviation)
+        }"""
+    path.write_bytes(onnx.parser.parse_model(text).SerializeToString())
+
+
 def one_op_loop(path: Path) -> None:
     text = """loop (int64 count, float[16] x) => (float[16] y) <bool yes = {1}> {
       y = Loop(count, yes, x) <body = b (int64 i, bool go, float[16] s) => (bool go, float[16] t) {

@@ -10,7 +10,7 @@ import transformers
 
 from harness.running import Feeds
 from workloads import networks
-from workloads.exports import Axes, Part, Tensors, classes, encoded, export
+from workloads.exports import Axes, Part, Tensors, classes, detections, encoded, export
 
 
 def _traced(samples: list[Feeds]) -> tuple[Tensors, Axes]:
@@ -43,11 +43,6 @@ def architecture(name: str, samples: list[Feeds], path: Path, dynamo: bool) -> N
     export(networks.fit_statistics(model), *_traced(samples), path, dynamo)
 
 
-def _detections(model: torch.nn.Module, images: torch.Tensor) -> object:
-    found = model(pixel_values=images)
-    return found.logits, found.pred_boxes
-
-
 def _decoded(model: torch.nn.Module, ids: torch.Tensor, states: torch.Tensor) -> object:
     memory = transformers.modeling_outputs.BaseModelOutput(last_hidden_state=states)
     # Without a mask, transformers looks for packed sequences with an operator that has no export.
@@ -57,7 +52,7 @@ def _decoded(model: torch.nn.Module, ids: torch.Tensor, states: torch.Tensor) ->
 
 _PARTS: dict[str, Callable[..., object]] = {
     "classifier": classes,
-    "detector": _detections,
+    "detector": detections,
     "encoder": encoded,
     "decoder": _decoded,
 }

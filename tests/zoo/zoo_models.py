@@ -12,6 +12,7 @@ from onnxruntime import quantization
 
 from harness.running import Array, Feeds
 from peers.ort_peer import make_session
+from peers.ort_quantizer import quantize
 from workloads.catalog import MODELS, cached, download, normal
 
 # Makes the file, given inputs that it has to accept.
@@ -132,13 +133,9 @@ KOKORO = Entry(
 
 
 def _voices() -> Iterator[Entry]:
-    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    no_noise = np.array([0, 1, 0], np.float32)
-    phonemes: list[Feeds] = [
-        {"input": _ids(1, length, 60), "input_lengths": np.array([length]), "scales": no_noise}
-        for length in (9, 40)
-    ]
-    yield Entry("piper", _published("rhasspy/piper-voices", voice), phonemes)
+    piper = MODELS["piper"]
+    phonemes = [piper.feeds(*size) for size in piper.checked_sizes]
+    yield Entry("piper", lambda _samples, path: piper.write(path), phonemes)
     # Kokoro takes the phase of a spectrum that is in places zero but for rounding, so its halves
     # on each side of that are judged. voices.py compares the whole.
     source = Entry("kokoro-to-stft", partial(_write_half, KOKORO, "STFT", True), KOKORO.samples)
@@ -153,23 +150,10 @@ def _architectures() -> Iterator[Entry]:
         yield Entry(title, _exported("architecture", name, dynamo=dynamo), _IMAGES)
 
 
-class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, samples: list[Feeds]) -> None:
-        self._samples = iter(samples)
-
-    def get_next(self) -> Feeds | None:
-        return next(self._samples, None)
-
-
 def _write_static(form: str, option: str, samples: list[Feeds], path: Path) -> None:
-    quantization.quantize_static(
-        Entry("resnet18", _exported("resnet18"), samples).path(),
-        path.with_suffix(".quantised.onnx"),
-        _Calibration(samples),
-        quant_format=quantization.QuantFormat[form],
-        **({option: True} if option else {}),
-    )
-    path.with_suffix(".quantised.onnx").rename(path)
+    source = Entry("resnet18", _exported("resnet18"), samples).path()
+    options = {option: True} if option else {}
+    quantize(source, path, samples, quant_format=quantization.QuantFormat[form], **options)
 
 
 def _quantised() -> Iterator[Entry]:

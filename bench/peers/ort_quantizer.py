@@ -1,0 +1,46 @@
+"""ONNX Runtime's static quantiser, which writes most of the int8 files that people run."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+from onnxruntime import quantization
+
+from harness.running import Feeds
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, samples: list[Feeds]) -> None:
+        self._samples = iter(samples)
+
+    def get_next(self) -> Feeds | None:
+        return next(self._samples, None)
+
+
+def quantize(source: Path, target: Path, samples: list[Feeds], **options: object) -> None:
+    """The options go to `quantize_static`."""
+    # It goes by the file's suffix.
+    written = target.with_suffix(".quantised.onnx")
+    quantization.quantize_static(source, written, _Calibration(samples), **options)
+    written.rename(target)
+
+
+def write_in_int8(
+    source: Path, target: Path, samples: list[Feeds], operators: Sequence[str], reduce_range: bool
+) -> None:
+    """As its manual advises for x86: prepared first, in QDQ form, with unsigned activations."""
+    with tempfile.TemporaryDirectory() as folder:
+        prepared = Path(folder) / "prepared.onnx"
+        quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
+        quantize(
+            prepared,
+            target,
+            samples,
+            op_types_to_quantize=list(operators),
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            reduce_range=reduce_range,
+        )
