@@ -26,7 +26,7 @@ macro(declare_layers)
   layer(graph/batching graph/cpu graph/offload graph/cluster graph/training USES fmt)
   layer(graph/onnx PLUGIN USES fmt google onnx)
 
-  layer(kernels/simd USES hwy)
+  layer(kernels/simd kernels/simd/products USES hwy)
   layer(kernels USES fmt)
   layer(kernels/cpu/onednn USES fmt hwy oneapi)
   layer(kernels/cpu kernels/cpu/products kernels/cpu/sparse kernels/cpu/convolution

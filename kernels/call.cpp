@@ -38,14 +38,15 @@ Call::Call(const ir::Op& op, const Kernel& kernel, const Context& context,
       inputs_(constants.begin(), constants.end()),
       outputs_(output_count),
       expected_(constants.size()),
-      forecasts_(output_count) {
+      forecasts_(output_count),
+      takes_any_values_(op.def().types != nullptr) {
   for (std::size_t index = 0; index < constants.size(); ++index) {
     if (!constants[index]) varying_.push_back(index);
   }
 }
 
 bool Call::prepare() {
-  if (op_.def().types != nullptr) {
+  if (takes_any_values_) {
     if (step_) return false;
     step_ = kernel_(*this);
   } else if (is_prepared()) {

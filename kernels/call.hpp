@@ -98,6 +98,8 @@ class Call {
   bool has_destination(const Strides& strides) const;
   /// Does nothing for an optional output that the node lacks.
   void set_output(std::size_t index, Value value);
+  /// Makes the first output of an input that the kernel has overwritten as its sole owner.
+  void pass_on(std::size_t input) { outputs_[0] = std::move(inputs_[input]); }
 
  private:
   /// What the step was prepared for, of one input.
@@ -141,10 +143,13 @@ class Call {
 
   std::vector<Expectation> expected_;
   std::vector<Forecast> forecasts_;
-  std::optional<ir::Inference> inference_;
   Step step_;
   bool adapts_ = false;
+  /// Whether the operator is one on values of any kind.
+  bool takes_any_values_;
+  // The rest is seldom read, so it comes last.
   std::string_view algorithm_;
+  std::optional<ir::Inference> inference_;
 };
 
 }  // namespace troupe::kernels

@@ -24,7 +24,7 @@ int loop_window(const CompileOptions& options, int threads) {
 void settle_quantized_nodes(RuntimeCore& core, ir::Graph& graph, const CompileOptions& options) {
   if (!ir::has_quantized_nodes(graph)) return;
   if (!options.optimize) return ir::expand_quantized_nodes(graph);
-  const ir::Int8Support of_cpu{.largest_weight = kernels::cpu::largest_int8_weight()};
+  const ir::Int8Support of_cpu = kernels::cpu::int8_support();
   ir::optimize_quantized(graph, evaluator_on(core, options.device),
                          options.device.kind == Device::Kind::cpu ? of_cpu : ir::Int8Support());
 }
@@ -67,7 +67,8 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
   options.optimize ? optimize_on(core, graph, ir::Hoisting::on, options.device)
                    : ir::settle_storage(graph);
   if (gpu == nullptr) {
-    ir::optimize_for_cpu(graph, evaluator_on(core, options.device), options);
+    ir::optimize_for_cpu(graph, evaluator_on(core, options.device), options,
+                         kernels::cpu::int8_support());
     return graph;
   }
   return ir::offload(

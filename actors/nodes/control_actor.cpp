@@ -17,9 +17,22 @@ ControlActor::ControlActor(caf::actor_config& config, Frame& frame, const PlanNo
       first_captured_input_(first_captured_input) {}
 
 void ControlActor::report(Envelope& envelope, caf::execution_unit* unit) noexcept {
+  if (reports_.blocked() && reports_.try_unblock()) {
+    first_report_ = &envelope;
+    return schedule(unit);
+  }
   if (reports_.push_front(&envelope) == caf::intrusive::inbox_result::unblocked_reader) {
     schedule(unit);
   }
+}
+
+void ControlActor::read_report(Envelope& report, ExecutionUnit& unit) noexcept {
+  if (&report == &alarm_) {
+    awaits_work_ = false;
+    return;
+  }
+  if (frame().inspection() != nullptr && probe() != nullptr) probe()->note_report(report);
+  receive(report, unit);
 }
 
 bool ControlActor::is_done(Completion& work) noexcept {
@@ -37,16 +50,12 @@ bool is_true(const Value& condition) {
 void ControlActor::fire(ExecutionUnit& unit) noexcept {
   observe(unit, first_captured_input_);
   if (!std::exchange(running_, true) && !start(unit)) return finish(unit);
+  if (first_report_ != nullptr) read_report(*std::exchange(first_report_, nullptr), unit);
   do {
     for (caf::mailbox_element* next = reports_.take_head(); next != nullptr;) {
       auto& report = static_cast<Envelope&>(*next);
       next = static_cast<caf::mailbox_element*>(report.next);
-      if (&report == &alarm_) {
-        awaits_work_ = false;
-      } else {
-        if (frame().inspection() != nullptr && probe() != nullptr) probe()->note_report(report);
-        receive(report, unit);
-      }
+      read_report(report, unit);
     }
     const Progress progress = advance(unit);
     if (progress == Progress::finished) return finish(unit);

@@ -58,6 +58,7 @@ class ControlActor : public NodeActor, private Waiter {
 
   void fire(ExecutionUnit& unit) noexcept final;
   bool start(ExecutionUnit& unit) noexcept;
+  void read_report(Envelope& report, ExecutionUnit& unit) noexcept;
   void finish(ExecutionUnit& unit) noexcept;
   void wake(ExecutionUnit* /*unit*/) noexcept final { report(alarm_, nullptr); }
 
@@ -66,6 +67,8 @@ class ControlActor : public NodeActor, private Waiter {
   /// The report that says that awaited work is done.
   Envelope alarm_;
   bool awaits_work_ = false;
+  /// The report that ended its wait, which saves that one a trip through the inbox.
+  Envelope* first_report_ = nullptr;
   /// Blocked while the actor waits. Whoever unblocks it schedules the actor.
   caf::intrusive::lifo_inbox<Reports> reports_;
 };

@@ -10,6 +10,7 @@ KernelActor::KernelActor(caf::actor_config& config, Frame& frame, const PlanNode
     : NodeActor(config, frame, node),
       device_(frame.submitter(node.placement)),
       is_opaque_(node.op.traits().opaque),
+      gives_result_(node.result.has_value()),
       call(node.op, node.kernel, device_.context(), node.intake.constants, node.output_count) {
   device_.set_blame([this](const Error& fault) {
     return planned().label.explain(fault, call.inference().inputs(), this->frame().path());
@@ -38,7 +39,8 @@ Payload KernelActor::take_inputs(ExecutionUnit& unit) noexcept {
   observe(unit);
   Payload ending =
       open_mail([&](std::size_t input, Value&& value) { call.set_input(input, std::move(value)); });
-  if (const std::optional<std::size_t>& result = planned().result) {
+  prefetch_receivers();
+  if (const std::optional<std::size_t>& result = planned().result; gives_result_ && result) {
     call.set_destination(std::move(frame().destination(*result)));
   }
   return ending;

@@ -32,6 +32,7 @@ class KernelActor : public NodeActor {
  private:
   const Submitter device_;
   const bool is_opaque_;
+  const bool gives_result_;
 
  protected:
   kernels::Call call;

@@ -247,7 +247,7 @@ void LoopActor::retire_oldest(ExecutionUnit& unit) noexcept {
     }
   }
   device_.finish();
-  for (Envelope& report : reports) report.payload() = {};
+  for (Envelope& report : reports) report.payload().clear();
 
   idle_.push_back(std::move(in_flight_.front().frame));
   in_flight_.pop_front();

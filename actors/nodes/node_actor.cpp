@@ -10,7 +10,8 @@ namespace troupe::actors {
 NodeActor::NodeActor(caf::actor_config& config, Frame& frame, const PlanNode& node)
     : LeanActor(config, frame.pool().threads(), node.intake.ports.size()),
       frame_(frame),
-      node_(node) {
+      node_(node),
+      unread_(node.unread) {
   for (std::size_t port = 0; port < mailbox().size(); ++port) {
     mailbox()[port].input = node.intake.ports[port];
   }

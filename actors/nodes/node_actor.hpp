@@ -25,6 +25,7 @@ class NodeActor : public LeanActor {
   static constexpr std::chrono::microseconds worth_timing{2};
 
   const PlanNode& planned() const { return node_; }
+  void prefetch_receivers() const { outbox_.prefetch_receivers(); }
 
   /// Call first whenever the actor is resumed. A failure among the inputs from `first_lazy_input`
   /// on does not keep the node from running.
@@ -78,12 +79,14 @@ class NodeActor : public LeanActor {
                      ExecutionUnit& unit) const noexcept;
   void deliver(std::span<Value> outputs, const Payload& ending,
                ExecutionUnit& unit) const noexcept {
-    for (const std::size_t output : node_.unread) outputs[output] = {};
+    for (const std::size_t output : unread_) outputs[output] = {};
     outbox_.send(outputs, ending, unit);
   }
 
   Frame& frame_;
   const PlanNode& node_;
+  /// Asking the plan would miss the cache.
+  std::span<const std::size_t> unread_;
   Outbox outbox_;
   unsigned runs_ = 0;
   /// Made when the node is first watched.

@@ -85,6 +85,12 @@ class Outbox {
 
   bool empty() const { return deliveries_.empty(); }
   void prefetch() const { troupe::prefetch(deliveries_); }
+  /// Has the CPU fetch what `send` will touch of the first receiver.
+  void prefetch_receivers() const {
+    if (deliveries_.empty()) return;
+    troupe::prefetch(deliveries_.front().envelope, sizeof(Envelope));
+    troupe::prefetch(deliveries_.front().receiver, sizeof(LeanActor));
+  }
 
   /// Sends each output along its routes, or `ending` in place of all of them if it has no value.
   ///

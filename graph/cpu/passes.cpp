@@ -31,8 +31,11 @@ void fuse_transformers(Graph& graph, const Evaluator& evaluate) {
 
 }  // namespace
 
-void optimize_for_cpu(Graph& graph, const Evaluator& evaluate, const CompileOptions& options) {
+void optimize_for_cpu(Graph& graph, const Evaluator& evaluate, const CompileOptions& options,
+                      Int8Support int8) {
   if (options.optimize) {
+    stay_in_int8(graph, evaluate, int8);
+    fuse_image_steps(graph);
     chain_convolutions(graph);
     fuse_transformers(graph, evaluate);
   }

@@ -15,7 +15,18 @@ inline DType halves_for(Precision precision) {
 }
 
 /// Runs those below, on the graph and on the bodies in it.
-void optimize_for_cpu(Graph& graph, const Evaluator& evaluate, const CompileOptions& options);
+void optimize_for_cpu(Graph& graph, const Evaluator& evaluate, const CompileOptions& options,
+                      Int8Support int8);
+
+/// Keeps bytes between int8 products, and has those add their residuals. It covers bodies too.
+void stay_in_int8(Graph& graph, const Evaluator& evaluate, Int8Support support);
+
+/// Makes one node of a BatchNormalization before a convolution, with its Concat and its activation,
+/// and one of a Resize and the Cast of its bytes. It covers bodies too.
+void fuse_image_steps(Graph& graph);
+
+/// Makes one node of light convolutions that follow each other. It covers bodies too.
+void chain_convolutions(Graph& graph);
 
 /// Works out which sizes are equal. It folds the arithmetic on shapes whose result is then known,
 /// and computes each of the rest once.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/ir/op_def.hpp"
+#include "troupe/ops/indexing.hpp"
 #include "troupe/ops/layers.hpp"
 
 namespace troupe::ops {
@@ -71,6 +72,9 @@ struct QuantizedMatMul {
   Activation activation{};
 };
 
+/// `table[x]`, for bytes and a table of 256. Only the CPU has it.
+struct ByteTable {};
+
 /// `Softmax(scale * (query @ key) + mask) @ value`, without ever storing all of the scores.
 struct FusedAttention {
   float scale = 1;
@@ -84,6 +88,19 @@ struct FusedAttention {
 /// `activation(x) * y`, as in SwiGLU. Only the CPU has it.
 struct GatedActivation {
   Activation activation{};
+};
+
+/// `activation(scale * Concat(parts) + shift)` along the channels, with its channels last. Its
+/// scale and its shift are constant. Only the CPU has it.
+struct FusedBatchNorm {
+  static constexpr std::size_t first_part = 2;
+
+  Activation activation{};
+};
+
+/// A Resize of bytes that are cast to float32 as they are read. Only the CPU has it.
+struct ResizeBytes {
+  Resize resize{};
 };
 
 /// A Gather of the rows of a constant table, which is packed as a product by its transpose would
@@ -138,5 +155,13 @@ inline constexpr std::size_t scale_input = 4;
 inline constexpr std::size_t x_zero_input = 5;
 inline constexpr std::size_t y_scale_input = 6;
 inline constexpr std::size_t y_zero_input = 7;
+// With these, the scaled sums and their bias are first quantised and dequantised, and may then get
+// a second bias.
+inline constexpr std::size_t sums_scale_input = 8;
+inline constexpr std::size_t sums_zero_input = 9;
+inline constexpr std::size_t late_bias_input = 10;
+// For a residual of bytes.
+inline constexpr std::size_t residual_scale_input = 11;
+inline constexpr std::size_t residual_zero_input = 12;
 
 }  // namespace troupe

@@ -14,18 +14,10 @@ namespace {
 /// Each fold wraps the weights' recipe in another, so a long chain is cut short by loading them.
 constexpr int longest_recipe = 8;
 
-/// `y = scale * x + shift`, with one of each per channel. An empty list changes nothing.
-struct ChannelAffine {
-  std::vector<double> scale{};
-  std::vector<double> shift{};
-
-  /// An infinite or huge scale would make NaN of sums that it only enlarges as written.
-  bool can_be_folded() const {
-    return std::ranges::all_of(scale, [](double each) { return std::abs(each) < 0x1p32; });
-  }
-};
-
-std::vector<double> numbers_in(const Edge* edge) { return to_doubles(edge->constant->load()); }
+/// An infinite or huge scale would make NaN of sums that it only enlarges as written.
+bool can_be_folded(const ChannelAffine& affine) {
+  return std::ranges::all_of(affine.scale, [](double each) { return std::abs(each) < 0x1p32; });
+}
 
 const Node* foldable_conv(const Edge* edge) {
   const Node* const conv = absorbable<ops::Conv>(edge);
@@ -33,22 +25,6 @@ const Node* foldable_conv(const Edge* edge) {
                         conv->inputs[1]->constant &&
                         (conv->input(2) == nullptr || conv->inputs[2]->constant);
   return foldable ? conv : nullptr;
-}
-
-std::optional<ChannelAffine> affine_of_batch_norm(const Node& node) {
-  const auto& op = node.op.as<ops::BatchNormalization>();
-  const auto is_constant = [](const Edge* edge) { return edge->constant != nullptr; };
-  if (op.training_mode || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) {
-    return std::nullopt;
-  }
-  ChannelAffine affine{numbers_in(node.inputs[1]), numbers_in(node.inputs[2])};
-  const std::vector<double> mean = numbers_in(node.inputs[3]);
-  const std::vector<double> variance = numbers_in(node.inputs[4]);
-  for (std::size_t channel = 0; channel < mean.size(); ++channel) {
-    affine.scale[channel] /= std::sqrt(variance[channel] + op.epsilon);
-    affine.shift[channel] -= mean[channel] * affine.scale[channel];
-  }
-  return affine;
 }
 
 /// The elements of `constant`, if broadcasting it against `image` gives one to each channel.
@@ -95,7 +71,7 @@ using RecipeLengths = std::unordered_map<const Edge*, int>;
 
 void fold_affine(const Node& conv, const ChannelAffine& affine, Node& node, Rewriter& rewriter,
                  RecipeLengths& lengths) {
-  if (!affine.can_be_folded()) return;
+  if (!can_be_folded(affine)) return;
   Edge* weights = conv.inputs[1];
   const std::int64_t channels = weights->constant->shape()[0];
   std::vector<double> bias =

@@ -28,16 +28,37 @@ void transpose_bytes(const Tensor& matrix, std::uint8_t* target) {
 /// Constant bytes with one zero point, or one for each filter.
 struct ByteWeights {
   /// Less their zero points, with the filters along the first axis. Null if any is too large.
-  Tensor centered(int largest) const {
+  ConstantPtr centered(int largest) const {
+    const bool are_centered =
+        bytes->dtype() == DType::int8 && std::ranges::count(zeros, 0) == std::ssize(zeros);
+    if (!are_centered || largest < 128) {
+      const Tensor moved = centered_now(largest);
+      return moved ? make_constant(moved) : nullptr;
+    }
+    // These need not be read until they are packed.
+    if (axis == 0) return bytes;
+    return std::make_shared<Constant>(
+        DType::int8, permuted(bytes->shape(), {1, 0}),
+        [weights = *this] { return weights.by_filter(); }, Transposed{bytes});
+  }
+
+  /// A copy of the bits.
+  Tensor by_filter() const {
     const Tensor given = bytes->load();
     Tensor result = Tensor::uninitialized(
         DType::int8, axis == 0 ? given.shape() : permuted(given.shape(), {1, 0}));
     auto* const weights = data_of<std::uint8_t>(result);
     axis == 0 ? void(std::copy_n(data_of<std::uint8_t>(given), given.size(), weights))
               : transpose_bytes(given, weights);
+    return result;
+  }
+
+  Tensor centered_now(int largest) const {
+    Tensor result = by_filter();
+    auto* const weights = data_of<std::uint8_t>(result);
     // Flipping the sign bit makes a signed byte unsigned, and 128 more.
-    const std::uint8_t flip = given.dtype() == DType::int8 ? 128 : 0;
-    const std::size_t each = given.size() / zeros.size();
+    const std::uint8_t flip = bytes->dtype() == DType::int8 ? 128 : 0;
+    const std::size_t each = result.size() / zeros.size();
     for (std::size_t filter = 0; filter < zeros.size(); ++filter) {
       const int zero = static_cast<int>(zeros[filter]) + flip;
       std::uint8_t least = 255;
@@ -112,13 +133,15 @@ Edge* scale_product(Pen& pen, Edge* a, Edge* b) {
   return scalar_of(a) == 1 ? b : (pen(a) * pen(b)).edge();
 }
 
-void form_product(Node& node, Rewriter& rewriter, std::int64_t axis, int largest) {
+void form_product(Node& node, Rewriter& rewriter, std::int64_t axis, Int8Support support) {
   const Node* const x = made_by<ops::DequantizeLinear>(node.inputs[0]);
   const Node* const w = made_by<ops::DequantizeLinear>(node.inputs[1]);
   if (x == nullptr || w == nullptr || !is_plain_quantizer(*x)) return;
-  if (has_groups_with_zero_point(node, *x)) return;
+  const bool is_own = support.has_own_kernel(node.inputs[1]->type.shape.value_or(Shape()));
+  if (!is_own && has_groups_with_zero_point(node, *x)) return;
   const std::optional<ByteWeights> weights = byte_weights(*w, axis);
-  const Tensor centered = weights ? weights->centered(largest) : Tensor();
+  const ConstantPtr centered =
+      weights ? weights->centered(is_own ? 128 : support.largest_weight) : nullptr;
   if (!centered) return;
 
   Pen pen = rewriter.pen();
@@ -139,15 +162,6 @@ const Node* open_int8_product(const Edge* edge) {
   return product != nullptr && product->input(residual_input) == nullptr ? product : nullptr;
 }
 
-/// Makes the current node compute `product` from other inputs, under that one's name.
-void replace_with_product(const Node& product, Operands inputs, Node& node, Rewriter& rewriter) {
-  node.name = product.name;
-  rewriter.replace(product.op.is<ops::QuantizedConv>()
-                       ? std::any(product.op.as<ops::QuantizedConv>())
-                       : std::any(product.op.as<ops::QuantizedMatMul>()),
-                   std::move(inputs));
-}
-
 /// Dynamic quantisation scales the sums afterwards, by a value that it has only just found.
 void absorb_scale(Node& node, Rewriter& rewriter) {
   for (const auto& [sums, factor] : both_orders(node)) {
@@ -160,30 +174,47 @@ void absorb_scale(Node& node, Rewriter& rewriter) {
     const Term factors = pen(factor).rank() > 1 ? pen(factor).reshaped({-1}) : pen(factor);
     Operands inputs = product->inputs;
     inputs.set(scale_input, scale_product(pen, inputs[scale_input], factors.edge()));
-    return replace_with_product(*product, std::move(inputs), node, rewriter);
+    return replace_with_int8_product(*product, std::move(inputs), node, rewriter);
   }
 }
 
 }  // namespace
 
-void form_int8_products(Graph& graph, int largest_weight) {
-  if (largest_weight == 0) return;
+void form_int8_products(Graph& graph, Int8Support support) {
+  if (support.largest_weight == 0) return;
   Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
     if (node.op.is<ops::Mul>()) {
       absorb_scale(node, rewriter);
     } else if (const std::optional<std::int64_t> axis = filter_axis(node)) {
-      form_product(node, rewriter, *axis, largest_weight);
+      form_product(node, rewriter, *axis, support);
     }
   });
 }
 
+void replace_with_int8_product(const Node& product, Operands inputs, Node& node,
+                               Rewriter& rewriter) {
+  node.name = product.name;
+  rewriter.replace(product.op.is<ops::QuantizedConv>()
+                       ? std::any(product.op.as<ops::QuantizedConv>())
+                       : std::any(product.op.as<ops::QuantizedMatMul>()),
+                   std::move(inputs));
+}
+
+const ops::Activation& activation_of_int8(const Node& product) {
+  return product.op.is<ops::QuantizedConv>() ? product.op.as<ops::QuantizedConv>().activation
+                                             : product.op.as<ops::QuantizedMatMul>().activation;
+}
+
 void absorb_quantizer(Node& node, Rewriter& rewriter) {
-  const Node* const product = open_int8_product(node.inputs[0]);
+  const Node* const product = absorbable<ops::QuantizedConv, ops::QuantizedMatMul>(node.inputs[0]);
   if (product == nullptr || !is_plain_quantizer(node) || !node.inputs[1]->constant) return;
+  // The kernels that round their sums are also those that quantise after a residual.
+  if (product->input(residual_input) != nullptr && product->input(sums_scale_input) == nullptr)
+    return;
   Operands inputs = product->inputs;
   inputs.set(y_scale_input, node.input(1));
   inputs.set(y_zero_input, node.input(2));
-  replace_with_product(*product, std::move(inputs), node, rewriter);
+  replace_with_int8_product(*product, std::move(inputs), node, rewriter);
 }
 
 }  // namespace troupe::ir

@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "graph/ir/internal_ops.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/passes.hpp"
@@ -11,35 +9,6 @@ namespace troupe::ir {
 namespace {
 
 using ops::Activation;
-
-std::optional<Activation> clip_activation(const Node& node) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  const auto low = node.input(1) != nullptr ? scalar_of(node.input(1)) : -infinity;
-  const auto high = node.input(2) != nullptr ? scalar_of(node.input(2)) : infinity;
-  if (!low || !high || !(*low <= *high)) return std::nullopt;
-  return Activation{Activation::Kind::clip, static_cast<float>(*low), static_cast<float>(*high)};
-}
-
-std::optional<Activation> activation_of(const Node& node) {
-  using enum Activation::Kind;
-  const Op& op = node.op;
-  if (op.is<ops::Relu>()) return Activation{relu};
-  if (op.is<ops::Clip>()) return clip_activation(node);
-  if (op.is<ops::LeakyRelu>()) return Activation{leaky_relu, op.as<ops::LeakyRelu>().alpha};
-  if (op.is<ops::HardSwish>()) return Activation{hard_swish};
-  if (op.is<ops::Sigmoid>()) return Activation{sigmoid};
-  if (op.is<ops::Swish>()) return Activation{swish, op.as<ops::Swish>().alpha};
-  if (op.is<ops::Tanh>()) return Activation{tanh};
-  if (op.is<ops::HardSigmoid>()) {
-    return Activation{hard_sigmoid, op.as<ops::HardSigmoid>().alpha,
-                      op.as<ops::HardSigmoid>().beta};
-  }
-  if (op.is<ops::Gelu>()) {
-    return Activation{op.as<ops::Gelu>().approximate == ops::Gelu::Approximate::tanh ? gelu_tanh
-                                                                                     : gelu};
-  }
-  return std::nullopt;
-}
 
 bool is_constant_matrix(const Edge* edge) {
   return edge->constant && edge->constant->shape().rank() == 2;
@@ -94,12 +63,14 @@ void fuse_addend(Node& node, Rewriter& rewriter) {
   for (const auto& [term, addend] : both_orders(node)) {
     std::optional<OpenProduct> product = open_product(term);
     if (!product) continue;
+    const std::size_t bias =
+        product->inputs[sums_scale_input] != nullptr ? late_bias_input : bias_input;
     const bool is_bias = (std::holds_alternative<ops::FusedMatMul>(product->op) ||
                           std::holds_alternative<ops::QuantizedMatMul>(product->op)) &&
-                         product->inputs[bias_input] == nullptr &&
+                         product->inputs[bias] == nullptr &&
                          product->inputs[residual_input] == nullptr &&
                          is_constant_row(addend, dim_from_end(*term), *term);
-    const std::size_t position = is_bias ? bias_input : residual_input;
+    const std::size_t position = is_bias ? bias : residual_input;
     if (product->inputs[position] != nullptr) continue;
     product->inputs.set(position, addend);
     product->take_over(node, rewriter);

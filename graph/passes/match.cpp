@@ -1,6 +1,7 @@
 #include "graph/passes/match.hpp"
 
 #include <cmath>
+#include <limits>
 
 #include "messaging/tensor/convert.hpp"
 #include "troupe/ops/elementwise.hpp"
@@ -36,6 +37,16 @@ void collect(Edge* edge, int depth, Product& product) {
   } else {
     product.factors.push_back(edge);
   }
+}
+
+using ops::Activation;
+
+std::optional<Activation> clip_activation(const Node& node) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const auto low = node.input(1) != nullptr ? scalar_of(node.input(1)) : -infinity;
+  const auto high = node.input(2) != nullptr ? scalar_of(node.input(2)) : infinity;
+  if (!low || !high || !(*low <= *high)) return std::nullopt;
+  return Activation{Activation::Kind::clip, static_cast<float>(*low), static_cast<float>(*high)};
 }
 
 }  // namespace
@@ -96,6 +107,45 @@ Product product_of(Edge* root) {
   Product product;
   collect(root, 0, product);
   return product;
+}
+
+std::vector<double> numbers_in(const Edge* edge) { return to_doubles(edge->constant->load()); }
+
+std::optional<Activation> activation_of(const Node& node) {
+  using enum Activation::Kind;
+  const Op& op = node.op;
+  if (op.is<ops::Relu>()) return Activation{relu};
+  if (op.is<ops::Clip>()) return clip_activation(node);
+  if (op.is<ops::LeakyRelu>()) return Activation{leaky_relu, op.as<ops::LeakyRelu>().alpha};
+  if (op.is<ops::HardSwish>()) return Activation{hard_swish};
+  if (op.is<ops::Sigmoid>()) return Activation{sigmoid};
+  if (op.is<ops::Swish>()) return Activation{swish, op.as<ops::Swish>().alpha};
+  if (op.is<ops::Tanh>()) return Activation{tanh};
+  if (op.is<ops::HardSigmoid>()) {
+    return Activation{hard_sigmoid, op.as<ops::HardSigmoid>().alpha,
+                      op.as<ops::HardSigmoid>().beta};
+  }
+  if (op.is<ops::Gelu>()) {
+    return Activation{op.as<ops::Gelu>().approximate == ops::Gelu::Approximate::tanh ? gelu_tanh
+                                                                                     : gelu};
+  }
+  return std::nullopt;
+}
+
+std::optional<ChannelAffine> affine_of_batch_norm(const Node& node) {
+  const auto& op = node.op.as<ops::BatchNormalization>();
+  const auto is_constant = [](const Edge* edge) { return edge->constant != nullptr; };
+  if (op.training_mode || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) {
+    return std::nullopt;
+  }
+  ChannelAffine affine{numbers_in(node.inputs[1]), numbers_in(node.inputs[2])};
+  const std::vector<double> mean = numbers_in(node.inputs[3]);
+  const std::vector<double> variance = numbers_in(node.inputs[4]);
+  for (std::size_t channel = 0; channel < mean.size(); ++channel) {
+    affine.scale[channel] /= std::sqrt(variance[channel] + op.epsilon);
+    affine.shift[channel] -= mean[channel] * affine.scale[channel];
+  }
+  return affine;
 }
 
 }  // namespace troupe::ir

@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "graph/ir/internal_ops.hpp"
 #include "graph/ir/ir.hpp"
 
 namespace troupe::ir {
@@ -45,6 +46,8 @@ const Node* absorbable(const Edge* edge) {
   return node != nullptr && edge->uses == 1 && node->outputs.size() == 1 ? node : nullptr;
 }
 
+/// The elements of a numeric constant.
+std::vector<double> numbers_in(const Edge* edge);
 /// The value of a numeric constant that has no dimensions.
 std::optional<double> scalar_of(const Edge* edge);
 /// Whether they are equal to the digits that exporters write.
@@ -66,6 +69,18 @@ bool is_last_axis(std::int64_t axis, const Edge& edge);
 std::int64_t dim_from_end(const Edge& edge, std::size_t place = 0);
 /// Whether `edge` is a constant with one dimension of `length`, and any others of 1 before it.
 bool is_constant_row(const Edge* edge, std::int64_t length, const Edge& added_to);
+
+/// What `node` computes, if a product can apply that.
+std::optional<ops::Activation> activation_of(const Node& node);
+
+/// `y = scale * x + shift`, with one of each per channel. An empty list changes nothing.
+struct ChannelAffine {
+  std::vector<double> scale{};
+  std::vector<double> shift{};
+};
+
+/// For one that is not training, and whose parameters are constant.
+std::optional<ChannelAffine> affine_of_batch_norm(const Node& node);
 
 /// A value as `scale * factors[0] * factors[1] ...`, however its Muls, Divs and Pows were nested.
 struct Product {

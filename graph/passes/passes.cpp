@@ -49,7 +49,7 @@ void fuse_quantized(Graph& graph, Int8Support support) {
   run_pass(graph, "makes activations unsigned", &make_activations_unsigned);
   run_pass(graph, "merges duplicates", &merge_duplicates);
   run_pass(graph, "forms int8 products",
-           [&](Graph& target) { form_int8_products(target, support.largest_weight); });
+           [&](Graph& target) { form_int8_products(target, support); });
   run_pass(graph, "keeps quantised matrices", &keep_quantized_matrices);
   rewrite_bodies(graph, [&](Graph& body) { fuse_quantized(body, support); });
 }

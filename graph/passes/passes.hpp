@@ -34,8 +34,14 @@ struct Int8Support {
   /// Whether it has kernels of its own to quantise and dequantise. They come with the products.
   bool has_quantizers() const { return largest_weight > 0; }
 
-  /// The largest magnitude of a weight that it multiplies exactly, or 0 if it has no int8 products.
+  /// Whether a product with weights of this shape runs on our own kernels. Those multiply any
+  /// weight exactly, and take all of a QuantizedConv's inputs.
+  bool has_own_kernel(const Shape& weights) const { return has_own_kernels && weights.rank() <= 4; }
+
+  /// The largest magnitude of a weight that its other kernels multiply exactly, or 0 if it has no
+  /// int8 products.
   int largest_weight = 0;
+  bool has_own_kernels = false;
 };
 
 /// Puts its definition in the place of each composite node, in bodies too, unless `keeps` holds for
@@ -74,9 +80,5 @@ void fuse_epilogues(Graph& graph);
 /// Follows the channels-last layout from convolutions through the operators that keep it, and
 /// converts a value once where it enters or leaves such a region, however many nodes read it.
 void propagate_channels_last(Graph& graph);
-
-/// Makes one node of light convolutions that follow each other. It is for the CPU, after
-/// `optimize`.
-void chain_convolutions(Graph& graph);
 
 }  // namespace troupe::ir

@@ -22,13 +22,17 @@ void propagate_channels_last(Graph& graph) {
 
   Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
     const Traits& traits = node.op.traits();
+    // An output is laid out in rows in the end, which is cheaper before an image is enlarged.
+    const bool enlarges_output =
+        node.op.is<ops::Resize>() &&
+        std::ranges::count(graph.outputs, node.outputs[0], &Terminal::edge) > 0;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       Edge* const input = node.inputs[index];
       const bool enters = traits.channels_last && index == 0 && !channels_last.contains(input);
-      const bool leaves = !traits.strided && channels_last.contains(input);
+      const bool leaves = (!traits.strided || enlarges_output) && channels_last.contains(input);
       if (!(enters || leaves) || !has_two_layouts(input)) continue;
       // A kernel converts its own input, so a node of its own pays only when it is shared.
-      if (input->uses == 1 && !converted.contains(input)) continue;
+      if (input->uses == 1 && !enlarges_output && !converted.contains(input)) continue;
       Edge*& twin = converted[input];
       if (twin == nullptr) twin = rewriter.pen("").add(Op(ops::Relayout{enters}), {input})[0];
       rewriter.set_input(index, twin);

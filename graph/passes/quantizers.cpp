@@ -105,6 +105,11 @@ bool is_plain_quantizer(const Node& node) {
   return node.op.is<ops::DynamicQuantizeLinear>();
 }
 
+const Node* plain_dequantizer(const Edge* edge) {
+  const Node* const node = made_by<ops::DequantizeLinear>(edge);
+  return node != nullptr && is_plain_quantizer(*node) ? node : nullptr;
+}
+
 void spell_as_quantizers(Graph& graph) {
   Rewriter::sweep(graph, [](Node& node, Rewriter& rewriter) {
     Pen pen = rewriter.pen();

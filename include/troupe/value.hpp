@@ -29,6 +29,19 @@ class Value {
   };
 
   Value() noexcept = default;
+  Value(const Value&) = default;
+  Value& operator=(const Value&) = default;
+  // Most values have no box, and moving even an empty one stalls the CPU.
+  Value(Value&& other) noexcept : tensor_(std::move(other.tensor_)) {
+    if (other.box_) box_ = std::move(other.box_);
+  }
+  Value& operator=(Value&& other) noexcept {
+    tensor_ = std::move(other.tensor_);
+    if (box_ || other.box_) box_ = std::move(other.box_);
+    return *this;
+  }
+  ~Value() = default;
+
   Value(Tensor tensor) noexcept : tensor_(std::move(tensor)) {}
   /// Throws `invalid_argument` for one that is malformed, with the rule that it breaks.
   Value(SparseTensor tensor);

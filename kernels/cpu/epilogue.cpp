@@ -61,10 +61,15 @@ simd::Finish finish_with(const ops::Activation& activation, std::int64_t columns
 }
 
 Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation) {
-  const Arithmetic math(call.context());
-  if (call.has(residual_input)) {
-    product = math(Formula::add, std::move(product), call.input(residual_input));
-  }
+  return finish_product(call.context(), std::move(product),
+                        call.has(residual_input) ? call.input(residual_input) : Tensor(),
+                        activation);
+}
+
+Tensor finish_product(const Context& context, Tensor product, const Tensor& residual,
+                      const ops::Activation& activation) {
+  const Arithmetic math(context);
+  if (residual) product = math(Formula::add, std::move(product), residual);
   const auto& [kind, alpha, beta] = activation;
   if (kind == Kind::none) return product;
   if (kind == Kind::clip) {

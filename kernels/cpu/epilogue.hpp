@@ -10,6 +10,9 @@ namespace troupe::kernels::cpu {
 
 /// Applies the call's residual, if it has one, and `activation`, as passes of their own.
 Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation);
+/// The same for this residual, which may be null.
+Tensor finish_product(const Context& context, Tensor product, const Tensor& residual,
+                      const ops::Activation& activation);
 
 /// Gives a product of float32 its destination, and does whatever the product leaves undone.
 class Epilogue {

@@ -10,6 +10,9 @@
 namespace troupe::kernels::cpu {
 namespace {
 
+/// Such as the channels of a pixel. Calling a function for each would take longer than the work.
+constexpr std::int64_t longest_joined_row = 64;
+
 RowWalk walk_over(const Shape& shape, const Strides& strides, Map::Operands operands) {
   std::array<Strides, RowWalk::max_operands> all{strides};
   for (std::size_t index = 0; index < operands.size(); ++index) {
@@ -52,7 +55,52 @@ Map::Map(RowFunction function, RowParameters parameters, DType dtype, const Shap
     widths_[index + 1] = static_cast<std::int64_t>(byte_width(operand.dtype()));
     can_overwrite_[index] =
         operand.dtype() == dtype && operand.shape() == shape && operand.strides() == strides;
+    repeats_[index] = walk_.steps()[index + 1] == 0;
     adjacent_ &= walk_.steps()[index + 1] == 0 || walk_.steps()[index + 1] == 1;
+  }
+  constexpr std::int64_t longest_lone_row = 4096;
+  if (adjacent_ && walk_.row_length() == walk_.size() && walk_.size() <= longest_lone_row)
+    lone_row_ = walk_.size();
+  joins_rows_ = adjacent_ && has_short_rows_in_turn(operands.size());
+}
+
+bool Map::has_short_rows_in_turn(std::size_t operands) const {
+  const std::int64_t length = walk_.row_length();
+  if (length > longest_joined_row || length == walk_.size() || std::ranges::max(widths_) > 8)
+    return false;
+  for (std::size_t index = 0; index <= operands; ++index) {
+    const std::int64_t row_step = walk_.row_steps()[index];
+    if (row_step != 0 && (row_step != length || walk_.steps()[index] != 1)) return false;
+  }
+  return true;
+}
+
+void Map::run_joined(Row row, std::int64_t rows) const {
+  constexpr std::int64_t most = 16 * longest_joined_row;
+  std::array<std::array<std::uint64_t, most>, Row::max_inputs> repeated;
+  const std::int64_t length = row.length;
+  const std::int64_t at_once = std::min(rows, most / length / 16 * 16);
+  for (std::size_t index = 0; index < Row::max_inputs; ++index) {
+    if (row.in[index] == nullptr || row.repeats[index] || walk_.row_steps()[index + 1] != 0)
+      continue;
+    const std::int64_t bytes = length * widths_[index + 1];
+    for (std::int64_t copy = 0; copy < at_once; ++copy)
+      std::memcpy(reinterpret_cast<std::byte*>(repeated[index].data()) + copy * bytes,
+                  row.in[index], bytes);
+    row.in[index] = repeated[index].data();
+  }
+  for (; rows > 0; rows -= at_once) {
+    row.length = std::min(rows, at_once) * length;
+    function_(row);
+    step_rows(row, std::min(rows, at_once));
+  }
+}
+
+void Map::step_rows(Row& row, std::int64_t rows) const {
+  row.out = static_cast<std::byte*>(row.out) + rows * walk_.row_steps()[0] * widths_[0];
+  for (std::size_t index = 0; index < Row::max_inputs; ++index) {
+    row.in[index] = static_cast<const std::byte*>(row.in[index]) +
+                    rows * walk_.row_steps()[index + 1] * widths_[index + 1];
   }
 }
 
@@ -67,31 +115,30 @@ Strides Map::result_layout(const Shape& shape, Operands operands) {
 }
 
 Tensor Map::compute(const Context& context, Operands operands) const {
-  Tensor target;
-  for (std::size_t index = 0; index < operands.size() && !target; ++index) {
-    if (can_overwrite_[index] && is_sole_owner(*operands[index])) target = *operands[index];
-  }
-  if (!target) target = context.allocate(dtype_, shape_, strides_);
+  const std::size_t spare = spare_operand(operands);
+  Tensor target =
+      spare < operands.size() ? *operands[spare] : context.allocate(dtype_, shape_, strides_);
   write(context, target, operands);
   return target;
 }
 
 void Map::write(const Context& context, const Tensor& target, Operands operands) const {
   const std::size_t count = operands.size();
+  if (lone_row_ > 0) {
+    Row row{data_of(target), {}, repeats_, lone_row_, parameters_};
+    for (std::size_t index = 0; index < count; ++index) row.in[index] = data_of(*operands[index]);
+    return function_(row);
+  }
   const auto run_rows = [&](const RowWalk::Offsets& at, std::int64_t length, std::int64_t rows) {
-    Row row{data_of(target) + at[0] * widths_[0], {}, {}, length, parameters_};
+    Row row{data_of(target) + at[0] * widths_[0], {}, repeats_, length, parameters_};
     for (std::size_t index = 0; index < count; ++index) {
       row.in[index] = data_of(*operands[index]) + at[index + 1] * widths_[index + 1];
-      row.repeats[index] = walk_.steps()[index + 1] == 0;
     }
+    if (joins_rows_ && rows >= 64) return run_joined(row, rows);
     while (true) {
       adjacent_ ? function_(row) : run_strided(row);
       if (--rows == 0) return;
-      row.out = static_cast<std::byte*>(row.out) + walk_.row_steps()[0] * widths_[0];
-      for (std::size_t index = 0; index < count; ++index) {
-        row.in[index] = static_cast<const std::byte*>(row.in[index]) +
-                        walk_.row_steps()[index + 1] * widths_[index + 1];
-      }
+      step_rows(row, 1);
     }
   };
   context.for_ranges(walk_.size(), 1, [&](std::int64_t first, std::int64_t last) {

@@ -21,6 +21,13 @@ class Map {
   void write(const Context& context, const Tensor& target, Operands operands) const;
   /// Overwrites an operand if it is fit and nobody else holds it, or else allocates.
   Tensor compute(const Context& context, Operands operands) const;
+  /// The number of such an operand, or else `operands.size()`.
+  std::size_t spare_operand(Operands operands) const {
+    std::size_t index = 0;
+    while (index < operands.size() && !(can_overwrite_[index] && is_sole_owner(*operands[index])))
+      ++index;
+    return index;
+  }
 
   const Strides& strides() const { return strides_; }
 
@@ -29,19 +36,28 @@ class Map {
   static Strides result_layout(const Shape& shape, Operands operands);
 
  private:
+  /// Whether short rows follow each other, with each operand going on or starting again.
+  bool has_short_rows_in_turn(std::size_t operands) const;
+  /// Takes such rows many at a time, with copies of the operands that start again.
+  void run_joined(Row row, std::int64_t rows) const;
+  void step_rows(Row& row, std::int64_t rows) const;
   /// For rows whose elements are not adjacent: gathers a piece at a time.
   void run_strided(const Row& row) const;
 
   RowFunction function_;
   RowParameters parameters_;
+  std::array<bool, Row::max_inputs> can_overwrite_{};
+  std::array<bool, Row::max_inputs> repeats_{};
+  /// If all of it is one short row, its length. That needs nothing below.
+  std::int64_t lone_row_ = 0;
   DType dtype_;
   Shape shape_;
   Strides strides_;
   RowWalk walk_;
   /// Bytes per element of the result, then of each operand.
   std::array<std::int64_t, RowWalk::max_operands> widths_{};
-  std::array<bool, Row::max_inputs> can_overwrite_{};
   bool adjacent_ = true;
+  bool joins_rows_ = false;
 };
 
 /// Tensor arithmetic, for kernels that are composed of elementwise steps. A temporary that is

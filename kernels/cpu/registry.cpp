@@ -18,6 +18,7 @@ const KernelRegistry& registry() {
                                            add_indexing_kernels,
                                            add_matmul_kernels,
                                            add_normalization_kernels,
+                                           add_fused_batch_norm_kernel,
                                            add_pattern_kernels,
                                            add_pooling_kernels,
                                            add_recurrent_kernels,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/passes/passes.hpp"
 #include "kernels/kernel.hpp"
 
 namespace troupe::kernels::cpu {
@@ -16,8 +17,7 @@ std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
 /// Whether a node computes in float32, or may.
 bool computes_in_float32(const ir::Node& node);
 
-/// The largest magnitude of a weight that this CPU's int8 products take without saturating.
-int largest_int8_weight();
+ir::Int8Support int8_support();
 
 /// Gives an operator a kernel of each of the `tuned` engines and of `native`, from a first stage
 /// that is told which. The tuned ones take only the nodes that `suits_tuned` accepts.
@@ -44,6 +44,7 @@ void add_convolution_chain_kernel(KernelRegistry& registry);
 void add_convolution_gradient_kernels(KernelRegistry& registry);
 void add_determinant_kernel(KernelRegistry& registry);
 void add_elementwise_kernels(KernelRegistry& registry);
+void add_fused_batch_norm_kernel(KernelRegistry& registry);
 void add_gated_activation_kernel(KernelRegistry& registry);
 void add_grid_sample_kernel(KernelRegistry& registry);
 void add_grouped_attention_kernel(KernelRegistry& registry);

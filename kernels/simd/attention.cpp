@@ -19,24 +19,23 @@ namespace {
 constexpr float hidden = -std::numeric_limits<float>::infinity();
 
 /// Writes the scores over the products, and returns the greatest.
-template <bool is_plain>
-HWY_INLINE float score_keys(float* products, const float* mask, std::int64_t first,
-                            std::int64_t last, const Scoring& scoring) {
+template <bool is_capped, bool is_masked>
+HWY_INLINE float score_keys(const ScoreRow& row, const Scoring& scoring) {
+  float* const given = row.products;
+  const float* const mask = row.mask;
+  const std::int64_t first = row.first;
+  const std::int64_t last = row.last;
   const Floats scale = hn::Set(floats, scoring.scale);
+  const Floats cap = hn::Set(floats, scoring.softcap);
+  const bool mask_fills = scoring.mask_fills;
   Floats peaks = hn::Set(floats, hidden);
-  for (std::int64_t at = first / lanes * lanes; at < last; at += lanes) {
-    const bool is_whole = at >= first && at + lanes <= last;
-    const auto count = static_cast<std::size_t>(last - at);
-    Floats scores = hn::Load(floats, products + at) * scale;
-    if constexpr (!is_plain) {
-      if (const Floats cap = hn::Set(floats, scoring.softcap); scoring.softcap > 0)
-        scores = cap * tanh(scores / cap);
-      if (mask != nullptr) {
-        const Floats amounts =
-            is_whole ? hn::LoadU(floats, mask + at) : hn::LoadN(floats, mask + at, count);
-        scores = scoring.mask_fills ? hn::IfThenElse(amounts == hn::Zero(floats), scores, amounts)
-                                    : scores + amounts;
-      }
+  const auto score = [&](std::int64_t at, bool is_whole) HWY_ATTR {
+    Floats scores = hn::Load(floats, given + at) * scale;
+    if constexpr (is_capped) scores = cap * tanh(scores / cap);
+    if constexpr (is_masked) {
+      const Floats amounts = floats_at(mask + at, is_whole ? lanes : std::min(lanes, last - at));
+      scores = mask_fills ? hn::IfThenElse(amounts == hn::Zero(floats), scores, amounts)
+                          : scores + amounts;
     }
     if (!is_whole) {
       const Floats places = hn::Iota(floats, static_cast<float>(at));
@@ -44,26 +43,43 @@ HWY_INLINE float score_keys(float* products, const float* mask, std::int64_t fir
                                       places < hn::Set(floats, static_cast<float>(last))),
                               scores, hn::Set(floats, hidden));
     }
-    hn::Store(scores, floats, products + at);
+    hn::Store(scores, floats, given + at);
     peaks = hn::Max(peaks, scores);
-  }
+  };
+  std::int64_t at = first / lanes * lanes;
+  if (at < first) score(std::exchange(at, at + lanes), false);
+  for (; at + lanes <= last; at += lanes) score(at, true);
+  if (at < last) score(at, false);
   return hn::ReduceMax(floats, peaks);
 }
 
-Weighing weigh_row(float* products, const float* mask, std::int64_t first, std::int64_t last,
-                   const Scoring& scoring) {
-  const float peak = mask == nullptr && scoring.softcap <= 0
-                         ? score_keys<true>(products, mask, first, last, scoring)
-                         : score_keys<false>(products, mask, first, last, scoring);
-  const Floats shift = hn::Set(floats, peak == hidden ? 0 : peak);
-  Floats sums = hn::Zero(floats);
-  for (std::int64_t at = first / lanes * lanes; at < last; at += lanes) {
-    const Floats weights =
-        exp2_of_negative((hn::Load(floats, products + at) - shift) * splat(std::numbers::log2e));
-    hn::Store(weights, floats, products + at);
-    sums += weights;
+HWY_INLINE float peak_score(const ScoreRow& row, const Scoring& scoring) {
+  if (row.first == row.last) return hidden;
+  if (scoring.softcap > 0)
+    return row.mask != nullptr ? score_keys<true, true>(row, scoring)
+                               : score_keys<true, false>(row, scoring);
+  return row.mask != nullptr ? score_keys<false, true>(row, scoring)
+                             : score_keys<false, false>(row, scoring);
+}
+
+void weigh_rows(std::span<const ScoreRow> rows, const Scoring& scoring, Weighing* weighings) {
+  // A row's second pass must wait for its first. With a few rows between them, the CPU need not.
+  constexpr std::size_t lead = 4;
+  for (std::size_t index = 0; index < rows.size() + lead; ++index) {
+    if (index < rows.size()) weighings[index].peak = peak_score(rows[index], scoring);
+    if (index < lead) continue;
+    const auto [products, mask, first, last] = rows[index - lead];
+    Weighing& weighing = weighings[index - lead];
+    const Floats shift = hn::Set(floats, weighing.peak == hidden ? 0 : weighing.peak);
+    Floats sums = hn::Zero(floats);
+    for (std::int64_t at = first < last ? first / lanes * lanes : last; at < last; at += lanes) {
+      const Floats weights =
+          exp2_of_negative((hn::Load(floats, products + at) - shift) * splat(std::numbers::log2e));
+      hn::Store(weights, floats, products + at);
+      sums += weights;
+    }
+    weighing.sum = hn::ReduceSum(floats, sums);
   }
-  return {peak, hn::ReduceSum(floats, sums)};
 }
 
 /// Four floats from each of the rows 0, 4, 8 and so on.
@@ -146,14 +162,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace troupe::kernels::cpu::simd {
 
-HWY_EXPORT(weigh_row);
+HWY_EXPORT(weigh_rows);
 HWY_EXPORT(transpose_keys);
 HWY_EXPORT(blend_rows);
 HWY_EXPORT(widen_halves);
 
-Weighing weigh_keys(float* products, const float* mask, std::int64_t first, std::int64_t last,
-                    const Scoring& scoring) {
-  return HWY_DYNAMIC_DISPATCH(weigh_row)(products, mask, first, last, scoring);
+void weigh_keys(std::span<const ScoreRow> rows, const Scoring& scoring, Weighing* weighings) {
+  HWY_DYNAMIC_DISPATCH(weigh_rows)(rows, scoring, weighings);
 }
 
 void pack_keys(const float* keys, std::int64_t stride, std::int64_t count, std::int64_t depth,

@@ -3,6 +3,7 @@
 // The vector code of attention, besides its two products.
 
 #include <cstdint>
+#include <span>
 
 #include "troupe/dtype.hpp"
 
@@ -23,11 +24,20 @@ struct Weighing {
   float sum;
 };
 
-/// Turns the products from `first` up to `last` into weights, and may write zeros to the rest of
-/// the vectors that they lie in. `products` is aligned, and `mask` may be null. A key's place in
-/// the row fixes its place in the sum, so keys of no weight change no bit of that.
-Weighing weigh_keys(float* products, const float* mask, std::int64_t first, std::int64_t last,
-                    const Scoring& scoring);
+/// A query's products with the keys from `first` up to `last`.
+struct ScoreRow {
+  /// Aligned.
+  float* products;
+  /// May be null.
+  const float* mask;
+  std::int64_t first;
+  std::int64_t last;
+};
+
+/// Turns each row's products into weights, and may write zeros to the rest of the vectors that they
+/// lie in. A key's place in the row fixes its place in the sum, so keys of no weight change no bit
+/// of that.
+void weigh_keys(std::span<const ScoreRow> rows, const Scoring& scoring, Weighing* weighings);
 
 /// Packs keys whose features are contiguous, `stride` floats apart, as the columns of panels. The
 /// rest of the last vector gets the last key again. As many floats from `upcoming` on are fetched

@@ -68,7 +68,7 @@ HWY_INLINE void fill(const Row& row, const Compute& compute) {
 
 /// The functions of one operand. `alpha` and `beta` are the row's parameters.
 template <Formula formula, class V>
-HWY_INLINE V evaluate_unary(V x, V alpha, V beta) {
+HWY_INLINE auto evaluate_unary(V x, V alpha, V beta) {
   using enum Formula;
   const hn::DFromV<V> d;
   using T = hn::TFromV<V>;
@@ -84,6 +84,7 @@ HWY_INLINE V evaluate_unary(V x, V alpha, V beta) {
   else if constexpr (formula == neg) return hn::Neg(x);
   else if constexpr (formula == bit_not) return hn::Not(x);
   else if constexpr (formula == logical_not) return hn::Xor(x, one);
+  else if constexpr (formula == is_nan) return to_truth<hn::DFromV<V>>(hn::IsNaN(x));
   else if constexpr (formula == ceil) return hn::Ceil(x);
   else if constexpr (formula == floor) return hn::Floor(x);
   else if constexpr (formula == round) return hn::Round(x);
@@ -217,7 +218,7 @@ RowFunction find_row_function(Formula formula, DType dtype) {
            Entry<TypeList<float>, exp, erf, tanh, gelu, gelu_tanh, sigmoid, swish>::find,
            Entry<FloatTypes, add, sub, mul, div, equal, mul_add, prelu, ceil, floor, round, sqrt,
                  reciprocal, leaky_relu, hard_sigmoid, hard_swish, relu_gradient, sigmoid_gradient,
-                 tanh_gradient>::find,
+                 tanh_gradient, is_nan>::find,
            Entry<Signed, neg, relu>::find,
            Entry<NumberTypes, abs, max, min, clip, greater, greater_or_equal, less,
                  less_or_equal>::find,

@@ -15,19 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// Computes a band, with `Kernel::run<rows, vectors>(piece, column, end)`.
-template <class Kernel>
-void run_band(const Piece& piece, std::int64_t rows, std::int64_t columns) {
-  static constexpr auto tiles = []<int... index>(std::integer_sequence<int, index...> /*all*/) {
-    return std::array{
-        &Kernel::template run<index / panel_vectors + 1, index % panel_vectors + 1>...};
-  }(std::make_integer_sequence<int, band * panel_vectors>());
-  const auto* const by_vectors = &tiles[(rows - 1) * panel_vectors];
-  const std::int64_t whole = columns / panel * panel;
-  if (whole > 0) by_vectors[panel_vectors - 1](piece, 0, whole);
-  if (whole < columns) by_vectors[(columns - whole - 1) / lanes](piece, whole, columns);
-}
-
 /// `sum + a * b`, or for pairs of bfloat16 the sum of both products.
 template <bool is_paired>
 HWY_INLINE Floats add_product(Floats a, Floats b, Floats sum) {
@@ -49,12 +36,13 @@ struct Multiply {
     for (; column < end; column += vectors * lanes) {
       Tile<rows, vectors> tile;
       tile.clear();
+      tile.expect(piece.finish, piece.top, column);
       const float* weights = piece.weights + column * piece.depth;
       const float* upcoming = weights + piece.ahead;
       for (std::int64_t segment = 0; segment < piece.rows.segments; ++segment) {
         add_segment(tile, piece, piece.rows.starts + segment * piece.rows.count, weights, upcoming);
       }
-      tile.store(piece.finish, column, end);
+      tile.store(piece.finish, piece.top, column, end);
     }
   }
 
@@ -63,8 +51,9 @@ struct Multiply {
                                      const float* const* starts, const float*& weights,
                                      const float*& upcoming) {
     const std::int64_t end = piece.rows.offset + piece.rows.segment_length;
+    const std::int64_t step = vectors < panel_vectors ? piece.row_words : panel;
     HWY_UNROLL(2)
-    for (std::int64_t k = piece.rows.offset; k < end; ++k, weights += panel) {
+    for (std::int64_t k = piece.rows.offset; k < end; ++k, weights += step) {
       if constexpr (vectors <= panel_vectors) {
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += piece.pace;
@@ -143,7 +132,7 @@ struct Weigh {
       const auto last = static_cast<std::size_t>(end - column - (vectors - 1) * lanes);
       last >= lanes ? add_segments<false>(tile, piece, column, last)
                     : add_segments<true>(tile, piece, column, last);
-      tile.store(piece.finish, column, end);
+      tile.store(piece.finish, piece.top, column, end);
     }
   }
 
@@ -156,7 +145,7 @@ struct Weigh {
       tile.each([&](Floats& sum, int row, int vector) HWY_ATTR {
         const Floats x =
             load_part<is_short>(starts[row] + column + vector * lanes, vector == vectors - 1, last);
-        sum = hn::MulAdd(x, hn::Load(floats, weights + vector * lanes), sum);
+        sum = hn::MulAdd(x, hn::LoadU(floats, weights + vector * lanes), sum);
       });
       weights += panel;
       starts += piece.rows.count;
@@ -171,7 +160,7 @@ void weigh_by_panels(const Rows& rows, const float* panels, const Finish& finish
     const std::int64_t height = bands.height(index);
     run_band<Weigh>(piece, height, rows.segment_length);
     piece.rows.starts += height;
-    piece.finish = piece.finish.from(height, 0);
+    piece.top += height;
   }
   apply_function(finish, rows.count, rows.segment_length);
 }
@@ -192,14 +181,34 @@ void fill_panels(const float* matrix, std::int64_t row_stride, std::int64_t dept
   }
 }
 
-void round_to_pairs(const float* x, std::int64_t count, float* pairs) {
-  const hn::Rebind<hwy::bfloat16_t, FloatTag> narrow;
-  auto* const halves = reinterpret_cast<hwy::bfloat16_t*>(pairs);
-  std::int64_t at = 0;
-  for (; at + lanes <= 2 * count; at += lanes)
-    hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(floats, x + at)), narrow, halves + at);
-  const auto rest = static_cast<std::size_t>(2 * count - at);
-  hn::StoreN(hn::DemoteTo(narrow, hn::LoadN(floats, x + at, rest)), narrow, halves + at, rest);
+void round_to_pairs(const Rows& rows, float* pairs, std::int64_t stride) {
+  const std::int64_t length = rows.segment_length;
+  for (std::int64_t row = 0; row < rows.count; ++row, pairs += stride) {
+    auto* to = reinterpret_cast<std::uint16_t*>(pairs);
+    const auto put = [&](std::int64_t at, Floats first, Floats second) HWY_ATTR {
+      const hn::Repartition<std::uint16_t, FloatTag> halves;
+      hn::StoreU(hn::BitCast(halves, narrowed(first, second)), halves, to + at);
+    };
+    for (std::int64_t segment = 0; segment < rows.segments; ++segment, to += length) {
+      const float* const x = rows.starts[segment * rows.count + row] + rows.offset;
+      std::int64_t at = 0;
+      for (; at + 2 * lanes <= length; at += 2 * lanes)
+        put(at, hn::LoadU(floats, x + at), hn::LoadU(floats, x + at + lanes));
+      if (at == length) continue;
+      const std::int64_t middle = std::min(at + lanes, length);
+      put(at, hn::LoadN(floats, x + at, middle - at),
+          hn::LoadN(floats, x + middle, length - middle));
+    }
+  }
+}
+
+void round_panel_to_pairs(const float* plain, std::int64_t depth, float* pairs) {
+  for (std::int64_t row = 0; row < depth; row += 2, plain += 2 * panel, pairs += panel) {
+    for (std::int64_t at = 0; at < panel; at += lanes) {
+      const Floats next = row + 1 < depth ? hn::Load(floats, plain + panel + at) : hn::Zero(floats);
+      hn::Store(paired(hn::Load(floats, plain + at), next), floats, pairs + at);
+    }
+  }
 }
 
 std::array<std::int64_t, 2> widths() { return {lanes, panel}; }
@@ -208,14 +217,14 @@ std::array<std::int64_t, 2> widths() { return {lanes, panel}; }
 
 void multiply_block(Piece piece, std::int64_t columns) {
   const Bands bands(piece.rows.count);
-  piece.pace = (panel + bands.count - 1) / bands.count;
+  piece.pace = (piece.row_words + bands.count - 1) / bands.count;
   for (std::int64_t index = 0; index < bands.count; ++index) {
     const std::int64_t height = bands.height(index);
     piece.rows.is_paired ? run_band<Multiply<true>>(piece, height, columns)
                          : run_band<Multiply<false>>(piece, height, columns);
     piece.rows.starts += height;
     piece.ahead += piece.rows.segments * piece.rows.segment_length * piece.pace;
-    piece.finish = piece.finish.from(height, 0);
+    piece.top += height;
   }
 }
 
@@ -227,6 +236,7 @@ namespace troupe::kernels::cpu::simd {
 
 HWY_EXPORT(widths);
 HWY_EXPORT(round_to_pairs);
+HWY_EXPORT(round_panel_to_pairs);
 HWY_EXPORT(fill_panels);
 HWY_EXPORT(multiply_by_panels);
 HWY_EXPORT(weigh_by_panels);
@@ -239,8 +249,12 @@ void copy_to_panels(const float* matrix, std::int64_t row_stride, std::int64_t d
   HWY_DYNAMIC_DISPATCH(fill_panels)(matrix, row_stride, depth, columns, panels);
 }
 
-void pair_up(const float* x, std::int64_t count, float* pairs) {
-  HWY_DYNAMIC_DISPATCH(round_to_pairs)(x, count, pairs);
+void pair_up(const Rows& rows, float* pairs, std::int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(round_to_pairs)(rows, pairs, stride);
+}
+
+void pair_up_panel(const float* panel, std::int64_t depth, float* pairs) {
+  HWY_DYNAMIC_DISPATCH(round_panel_to_pairs)(panel, depth, pairs);
 }
 
 void multiply_panels(const Rows& rows, const float* panels, std::int64_t columns,

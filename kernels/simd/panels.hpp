@@ -50,6 +50,15 @@ struct Finish {
     return rest;
   }
 
+  /// For the sums of a later part of the depth.
+  Finish adding_to_y() const {
+    Finish rest = *this;
+    rest.bias = nullptr;
+    rest.residual = y;
+    rest.residuals = ys;
+    return rest;
+  }
+
   float* y_of(std::int64_t row) const { return ys != nullptr ? ys[row] + left : y + row * stride; }
   bool has_residual() const { return residual != nullptr || residuals != nullptr; }
   const float* residual_of(std::int64_t row) const {
@@ -79,8 +88,11 @@ struct Finish {
 void copy_to_panels(const float* matrix, std::int64_t row_stride, std::int64_t depth,
                     std::int64_t columns, float* panels);
 
-/// Rounds `2 * count` floats to bfloat16.
-void pair_up(const float* x, std::int64_t count, float* pairs);
+/// Rounds each row to bfloat16, as one segment of pairs. The last pair may end in a zero. `stride`
+/// counts pairs, and leaves room for a vector after a row.
+void pair_up(const Rows& rows, float* pairs, std::int64_t stride);
+/// The same for the columns of a panel, which is aligned. `pairs` may be `panel`.
+void pair_up_panel(const float* panel, std::int64_t depth, float* pairs);
 
 /// `rows @ matrix`, for a matrix that lies as [panel, depth, column], aligned and filled up with
 /// zeros. Each sum is taken in one order, whichever other rows and columns are in the call.
@@ -88,7 +100,7 @@ void multiply_panels(const Rows& rows, const float* panels, std::int64_t columns
                      const Finish& finish);
 
 /// For each row, the sum of its segments, each times its own weights, element by element. Those lie
-/// as a matrix with a row for each segment, packed likewise.
+/// as a matrix with a row for each segment, packed likewise, though they need not be aligned.
 void weigh_segments(const Rows& rows, const float* panels, const Finish& finish);
 
 }  // namespace troupe::kernels::cpu::simd

@@ -40,6 +40,8 @@ struct Quantizer {
 };
 void quantize(std::span<const float> reals, Quantizer quantizer, std::uint8_t* bytes);
 void dequantize(std::span<const std::uint8_t> bytes, Quantizer quantizer, float* reals);
+/// `table` has 256 entries.
+void look_up(std::span<const std::uint8_t> bytes, const std::uint8_t* table, std::uint8_t* results);
 /// The least and the greatest of `reals` and 0. Both are NaN if any of those is.
 std::array<float, 2> range_with_zero(std::span<const float> reals);
 

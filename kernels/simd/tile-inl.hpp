@@ -32,6 +32,14 @@ HWY_INLINE Floats load_part(const float* from, bool is_last, std::size_t count) 
   return is_short && is_last ? hn::LoadN(floats, from, count) : hn::LoadU(floats, from);
 }
 
+HWY_INLINE Floats floats_at(const float* from, std::int64_t count) {
+  return count == lanes ? hn::LoadU(floats, from) : hn::LoadN(floats, from, count);
+}
+
+HWY_INLINE void store_floats(Floats x, float* to, std::int64_t count) {
+  count == lanes ? hn::StoreU(x, floats, to) : hn::StoreN(x, floats, to, count);
+}
+
 template <int rows, int vectors>
 class Tile {
  public:
@@ -48,21 +56,37 @@ class Tile {
     each([](Floats& sum, int /*row*/, int /*vector*/) HWY_ATTR { sum = hn::Zero(floats); });
   }
 
-  /// Does all of `finish` but its function, from `column` on. Only the last vector may pass `end`.
-  HWY_INLINE void store(const Finish& finish, std::int64_t column, std::int64_t end) {
+  /// Has the CPU fetch what `store` will read and write.
+  static HWY_INLINE void expect(const Finish& finish, std::int64_t top, std::int64_t column) {
+    const auto fetch = [&](const float* row) {
+      constexpr int line = 16;
+      HWY_UNROLL(8)
+      for (int at = 0; at < vectors * lanes; at += line) __builtin_prefetch(row + column + at);
+    };
+    each_row([&](int row) { fetch(finish.y_of(top + row)); });
+    if (finish.has_residual() && finish.residual_of(top) != finish.y_of(top))
+      each_row([&](int row) { fetch(finish.residual_of(top + row)); });
+  }
+
+  /// Does all of `finish` but its function, from the row `top` and from `column` on. Only the
+  /// last vector may pass `end`.
+  HWY_INLINE void store(const Finish& finish, std::int64_t top, std::int64_t column,
+                        std::int64_t end) {
     const auto last = static_cast<std::size_t>(end - column - (vectors - 1) * lanes);
-    last >= lanes ? store<false>(finish, column, last) : store<true>(finish, column, last);
+    last >= lanes ? store<false>(finish, top, column, last)
+                  : store<true>(finish, top, column, last);
   }
 
  private:
   template <class Visit>
   static HWY_INLINE void each_row(const Visit& visit) {
-    HWY_UNROLL(8)
+    HWY_UNROLL(12)
     for (int row = 0; row < rows; ++row) visit(row);
   }
 
   template <bool is_short>
-  HWY_INLINE void store(const Finish& finish, std::int64_t column, std::size_t last) {
+  HWY_INLINE void store(const Finish& finish, std::int64_t top, std::int64_t column,
+                        std::size_t last) {
     const auto add = [&](const float* terms, int row) HWY_ATTR {
       HWY_UNROLL(8)
       for (int vector = 0; vector < vectors; ++vector) {
@@ -72,7 +96,7 @@ class Tile {
     };
     if (finish.bias != nullptr) each_row([&](int row) HWY_ATTR { add(finish.bias, row); });
     if (finish.has_residual())
-      each_row([&](int row) HWY_ATTR { add(finish.residual_of(row), row); });
+      each_row([&](int row) HWY_ATTR { add(finish.residual_of(top + row), row); });
     if (finish.clips) {
       const Floats least = hn::Set(floats, finish.least);
       const Floats most = hn::Set(floats, finish.most);
@@ -80,7 +104,7 @@ class Tile {
                HWY_ATTR { sum = clipped(sum, least, most); });
     }
     std::array<float*, rows> ys;
-    each_row([&](int row) { ys[row] = finish.y_of(row) + column; });
+    each_row([&](int row) { ys[row] = finish.y_of(top + row) + column; });
     each([&](Floats& sum, int row, int vector) HWY_ATTR {
       float* const to = ys[row] + vector * lanes;
       if (is_short && vector == vectors - 1) return hn::StoreN(sum, floats, to, last);
@@ -125,10 +149,46 @@ void for_each_slab(const Rows& rows, Finish sums, const Visit& visit) {
     bottom += slab.segments * slab.segment_length;
     sums.clips = clips && bottom == depth;
     visit(slab, top, sums);
-    sums.bias = nullptr;
-    sums.residual = sums.y;
-    sums.residuals = sums.ys;
+    sums = sums.adding_to_y();
   }
+}
+
+/// `length` floats of a row, from `top` on. If they are in several segments, they are put together
+/// in `room`, which has a vector to spare.
+HWY_INLINE const float* stretch_of(const Rows& rows, std::int64_t row, std::int64_t top,
+                                   std::int64_t length, float* room) {
+  if (rows.segments == 1) return rows.starts[row] + rows.offset + top;
+  auto [segment, offset] = top == 0 ? std::ldiv_t{} : std::ldiv(top, rows.segment_length);
+  for (std::int64_t done = 0; done < length; ++segment, offset = 0) {
+    const float* const from = rows.starts[segment * rows.count + row] + rows.offset + offset;
+    const std::int64_t count = std::min(rows.segment_length - offset, length - done);
+    if (count == length) return from;
+    std::int64_t at = 0;
+    for (; at + lanes <= count; at += lanes)
+      hn::StoreU(hn::LoadU(floats, from + at), floats, room + done + at);
+    if (at < count) hn::StoreU(hn::LoadN(floats, from + at, count - at), floats, room + done + at);
+    done += count;
+  }
+  return room;
+}
+
+/// Rounds to bfloat16. The first vector's elements come first.
+HWY_INLINE Floats narrowed(Floats first, Floats second) {
+#if HWY_TARGET == HWY_AVX3
+  // Pairs are made only on a CPU that has this.
+  Floats both;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(first.raw), "v"(second.raw));
+  return both;
+#else
+  const hn::Repartition<hwy::bfloat16_t, FloatTag> halves;
+  return hn::BitCast(floats, hn::OrderedDemote2To(halves, first, second));
+#endif
+}
+
+/// Rounds to bfloat16, and puts each element of `first` before its like in `second`.
+HWY_INLINE Floats paired(Floats first, Floats second) {
+  return narrowed(hn::InterleaveWholeLower(floats, first, second),
+                  hn::InterleaveWholeUpper(floats, first, second));
 }
 
 /// Cuts rows into bands whose heights differ by one at most, so that none is too thin to be fast.
@@ -154,7 +214,25 @@ struct Piece {
   Finish finish;
   /// Bands share that work. This is how far each gets in a step along the depth.
   std::int64_t pace = 0;
+  /// The first row's place in `finish`. Copying that for each band would wait for the last's
+  /// stores.
+  std::int64_t top = 0;
+  /// From one row of a panel to the next. A lone panel may be narrower than the others.
+  std::int64_t row_words = panel;
 };
+
+/// Computes a band, with `Kernel::run<rows, vectors>(piece, column, end)`.
+template <class Kernel, class Part>
+void run_band(const Part& piece, std::int64_t rows, std::int64_t columns) {
+  static constexpr auto tiles = []<int... index>(std::integer_sequence<int, index...> /*all*/) {
+    return std::array{
+        &Kernel::template run<index / panel_vectors + 1, index % panel_vectors + 1>...};
+  }(std::make_integer_sequence<int, band * panel_vectors>());
+  const auto* const by_vectors = &tiles[(rows - 1) * panel_vectors];
+  const std::int64_t whole = columns / panel * panel;
+  if (whole > 0) by_vectors[panel_vectors - 1](piece, 0, whole);
+  if (whole < columns) by_vectors[(columns - whole - 1) / lanes](piece, whole, columns);
+}
 
 /// Takes each band in turn through all of the columns. It leaves out the finish's function.
 void multiply_block(Piece piece, std::int64_t columns);

@@ -20,8 +20,14 @@ struct Payload {
 
   /// Takes on the ending of an input. The first failure outranks everything else.
   void absorb(const Payload& input) {
-    if (!failure) failure = input.failure;
+    if (!failure && input.failure) failure = input.failure;
     skipped |= input.skipped;
+  }
+
+  void clear() {
+    value = {};
+    if (failure) failure = nullptr;
+    skipped = false;
   }
 };
 

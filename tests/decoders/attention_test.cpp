@@ -130,4 +130,24 @@ TEST_CASE("Lengths past the end of a cache fail by the node's name", "[decoders]
               "k_quant_type");
 }
 
+TEST_CASE("Many queries share one packing of a head's keys and values", "[decoders]") {
+  const auto graph_in = [](const char* type) {
+    return graph_from(fmt::format(
+        "g ({0}[?,?,?,?] q, {0}[?,?,?,?] k, {0}[?,?,?,?] v, {0}[?] mask) => ({0}[] y) {{"
+        "  y = Attention(q, k, v, mask) }}",
+        type));
+  };
+  const Inputs inputs{{"q", random({1, 4, 170, 21})},
+                      {"k", random({1, 2, 301, 21})},
+                      {"v", random({1, 2, 301, 70})},
+                      {"mask", random({301})}};
+  const Tensor exact = runtime().compile(graph_in("double")).run(in_float64(inputs))["y"];
+  const Tensor y = one_thread().compile(graph_in("float")).run(inputs)["y"];
+  CHECK_THAT(y, Near(exact));
+  // With as many threads as blocks, each block packs for itself.
+  CHECK(runtime().compile(graph_in("float")).run(inputs)["y"] == y);
+  CHECK_THAT(runtime().compile(graph_in("float"), {.precision = Precision::bf16}).run(inputs)["y"],
+             Near(exact, 1e-2));
+}
+
 }  // namespace troupe::test

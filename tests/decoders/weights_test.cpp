@@ -146,8 +146,9 @@ TEST_CASE("Float weights of any width give each row the same bits, however deep 
       check_product(graph, x,
                     evaluate(ops::Swish{}, {evaluate(ops::Add{}, {exact_product(x, rows), bias})}),
                     1e-5);
-      CHECK(last_algorithm(runtime().compile(graph)) ==
-            (dtype == DType::float32 ? "panels" : "panels-halves"));
+      const std::string algorithm = last_algorithm(runtime().compile(graph));
+      CHECK(algorithm.starts_with("panels"));
+      CHECK((algorithm == "panels-halves") == (dtype != DType::float32));
     }
   }
 }

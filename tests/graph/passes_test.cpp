@@ -286,4 +286,39 @@ TEST_CASE("A very long graph compiles, runs and is freed without deep recursion"
   CHECK(runtime().compile(graph).run({{"x", floats({0})}})["y"] == floats({50'000}));
 }
 
+TEST_CASE("A normalisation before a convolution is one pass with its Concat and its activation",
+          "[passes]") {
+  Rewritten g;
+  const Symbol first = g.conv(g.given(random({2, 3, 13, 14})), 3, 70);
+  const Symbol joined = g.add(ops::Concat{1}, first, g.given(random({2, 5, 13, 14})));
+  const Symbol variance = g.constant(evaluate(ops::Exp{}, {random({75})}));
+  const Symbol normal = g.add(ops::BatchNormalization{}, joined, g.weights({75}), g.weights({75}),
+                              g.weights({75}), variance);
+  const Symbol active =
+      GENERATE(true, false) ? g.add(ops::Relu{}, normal) : g.add(ops::HardSwish{}, normal);
+  CHECK(g.actors_for({g.conv(active, 75, 4)}) == Strings{"Conv", "FusedBatchNorm", "Conv"});
+}
+
+TEST_CASE("A frame is resized straight from its bytes", "[passes]") {
+  const Tensor frame =
+      evaluate(ops::Abs{}, {evaluate(ops::Mul{}, {random({2, 30, 47, 3}), floats({255})})})
+          .cast(DType::uint8);
+  const ops::Resize::Mode mode = GENERATE(ops::Resize::Mode::nearest, ops::Resize::Mode::cubic);
+  const Shape size = GENERATE(Shape{2, 3, 11, 13}, Shape{2, 3, 41, 13}, Shape{2, 3, 30, 47});
+  const auto resized = [&](DType dtype) {
+    Graph graph;
+    const Symbol reals = graph.add(
+        ops::Cast{dtype}, graph.input("frame", DType::uint8, {dynamic, dynamic, dynamic, 3}));
+    graph.output("y",
+                 graph.add(ops::Resize{.mode = mode, .antialias = mode == ops::Resize::Mode::cubic},
+                           graph.add(ops::Transpose{{0, 3, 1, 2}}, reals), Symbol(), Symbol(),
+                           graph.constant(ir::list_of(size))));
+    return runtime().compile(graph);
+  };
+  const Model model = resized(DType::float32);
+  CHECK(actor_ops(model) == Strings{"Transpose", "ResizeBytes"});
+  CHECK_THAT(model.run({{"frame", frame}})["y"],
+             Near(resized(DType::float64).run({{"frame", frame}})["y"]));
+}
+
 }  // namespace troupe::test

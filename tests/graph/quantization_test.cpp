@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/cpu/registry.hpp"
-#include "tests/support/support.hpp"
+#include "tests/support/instruction_sets.hpp"
 
 namespace troupe::test {
 namespace {
@@ -59,6 +59,9 @@ class QuantizedGraph : public Graph {
   Inputs values_;
 };
 
+/// A CPU with matrix units leaves int8 to oneDNN, which fuses less.
+bool has_own_int8() { return kernels::cpu::int8_support().has_own_kernels; }
+
 }  // namespace
 
 TEST_CASE("Quantising rounds ties to even, and saturates", "[quantization]") {
@@ -88,7 +91,7 @@ TEST_CASE("A convolution between quantisers runs on bytes", "[quantization]") {
                             g.constant(codes(DType::float32, {16}, 0, 1)));
   const Strings left =
       g.actors_for(g.rounded(g.add(ops::Relu{}, sums), 1.F / 32, g.number(zero, dtype)));
-  if (group == 2 && zero != 0) {
+  if (group == 2 && zero != 0 && !has_own_int8()) {
     CHECK(std::ranges::count(left, "FusedConv") == 1);
   } else {
     CHECK(left == Strings{"QuantizeLinear", "QuantizedConv", "DequantizeLinear"});
@@ -131,6 +134,18 @@ TEST_CASE("NaN in the residual of a product of bytes comes through its activatio
   CHECK(g.actors_for(g.add(ops::Relu{}, sum)) == Strings{"QuantizeLinear", "QuantizedMatMul"});
 }
 
+TEST_CASE("NaN in a residual becomes the lowest code, though an activation comes first",
+          "[quantization]") {
+  QuantizedGraph g;
+  const Symbol zero = g.number(120, DType::uint8);
+  const Symbol x = g.rounded(g.given(random({1, 8})), 1.F / 128, zero);
+  const Symbol product = g.rounded(g.add(ops::MatMul{}, x, g.weights({8, 2}, 1)), 1.F / 64, zero);
+  const Symbol sum = g.add(ops::Add{}, product, g.given(floats({1, 2}, {NAN, -9})));
+  g.output("y", g.add(ops::QuantizeLinear{}, g.add(ops::Relu{}, sum), g.number(1), zero));
+  const Inputs inputs{{"input0", random({1, 8})}, {"input1", floats({1, 2}, {NAN, -9})}};
+  CHECK(runtime().compile(g).run(inputs)["y"] == floats({1, 2}, {0, 120}).cast(DType::uint8));
+}
+
 TEST_CASE("A product of bytes takes its bias, residual and activation", "[quantization]") {
   QuantizedGraph g;
   const Symbol x = g.rounded(g.given(random({2, 5, 21})), 1.F / 128, g.number(120, DType::uint8));
@@ -142,12 +157,92 @@ TEST_CASE("A product of bytes takes its bias, residual and activation", "[quanti
         Strings{"QuantizeLinear", "QuantizedMatMul"});
 }
 
-TEST_CASE("Weights that this CPU would saturate on are multiplied as reals", "[quantization]") {
+TEST_CASE("Bytes are multiplied exactly, whatever their size and the CPU", "[quantization]") {
+  const EveryInstructionSet each;
+  for (const float reach : {64.F, 127.F}) {
+    for (const auto& [channels, filters, group] :
+         {std::tuple(3, 70, 1), {36, 300, 1}, {10, 34, 2}, {83, 83, 83}}) {
+      CAPTURE(reach, channels, filters, group);
+      QuantizedGraph g;
+      const Symbol x =
+          g.rounded(g.given(random({2, channels, 5, 9})), 1.F / 256, g.number(128, DType::uint8));
+      const Symbol sums = g.add(ops::Conv{{.strides = {2, 1}, .pads = {1, 1, 0, 2}}, group}, x,
+                                g.weights({filters, channels / group, 3, 3}, 0, reach));
+      const Strings left = g.actors_for(
+          g.add(ops::QuantizeLinear{}, sums, g.number(1.F / 16), g.number(101, DType::uint8)));
+      if (has_own_int8()) CHECK(left == Strings{"QuantizeLinear", "QuantizedConv"});
+    }
+    for (const std::int64_t depth : {21, 600}) {
+      QuantizedGraph g;
+      const Symbol x =
+          g.rounded(g.given(random({13, depth})), 1.F / 256, g.number(128, DType::uint8));
+      CHECK(g.actors_for(g.add(ops::MatMul{}, x, g.weights({depth, 90}, 1, reach))).back() ==
+            "QuantizedMatMul");
+    }
+  }
+}
+
+TEST_CASE("A residual block stays in bytes", "[quantization]") {
+  const EveryInstructionSet each;
+  const bool projects = GENERATE(false, true);
   QuantizedGraph g;
-  const Symbol x = g.rounded(g.given(random({4, 64})), 1.F / 128, g.number(128, DType::uint8));
+  const auto rounded = [&](Symbol x, float scale, float zero) {
+    return g.rounded(x, scale, g.number(zero, DType::uint8));
+  };
+  const auto conv = [&](Symbol x) { return g.add(ops::Conv{}, x, g.weights({70, 70, 1, 1}, 0)); };
+  const Symbol x = rounded(g.given(random({2, 70, 6, 6})), 1.F / 128, 120);
+  const Symbol pooled = rounded(g.add(ops::MaxPool{{.kernel_shape = {2, 2}}}, x), 1.F / 128, 120);
+  // The first of these saturates.
+  const Symbol sum = g.add(ops::Add{}, rounded(conv(pooled), 1.F / 64, 77),
+                           projects ? rounded(conv(pooled), 1.F / 16, 131) : pooled);
+  const Strings left = g.actors_for(g.add(ops::QuantizeLinear{}, g.add(ops::Relu{}, sum),
+                                          g.number(1.F / 32), g.number(9, DType::uint8)));
+  Strings expected{"QuantizeLinear", "MaxPool", "QuantizedConv"};
+  if (projects) expected.emplace_back("QuantizedConv");
+  if (has_own_int8()) CHECK(left == expected);
+}
+
+TEST_CASE("A product that is rounded takes the bias and the activation after that",
+          "[quantization]") {
+  QuantizedGraph g;
+  const Symbol zero = g.number(120, DType::uint8);
+  const Symbol x = g.rounded(g.given(random({5, 21})), 1.F / 128, zero);
+  Symbol y = g.rounded(g.add(ops::MatMul{}, x, g.weights({21, 75}, 1)), 1.F / 64, zero);
+  y = g.add(ops::Add{}, y, g.constant(codes(DType::float32, {75}, 0, 2)));
+  const Shape residual = GENERATE(Shape{5, 75}, Shape{1, 75}, Shape{2, 5, 75});
+  y = g.add(ops::Add{}, y, g.rounded(g.given(random(residual)), 1.F / 32, zero));
+  y = g.add(ops::LeakyRelu{0.25F}, y);
+  const Strings left = g.actors_for(g.add(ops::QuantizeLinear{}, y, g.number(1.F / 32), zero));
+  if (has_own_int8()) CHECK(left == Strings{"QuantizeLinear", "QuantizeLinear", "QuantizedMatMul"});
+}
+
+TEST_CASE("A function of one tensor of bytes becomes a table", "[quantization]") {
+  const EveryInstructionSet each;
+  QuantizedGraph g;
+  const Symbol zero = g.number(100, DType::uint8);
+  const Symbol x =
+      g.add(ops::DequantizeLinear{}, g.given(codes(DType::uint8, {3, 999}, 127.5F, 127.5F)),
+            g.number(1.F / 16), zero);
+  const Symbol gate = g.rounded(g.add(ops::Sigmoid{}, x), 1.F / 256, g.number(0, DType::uint8));
+  const Symbol other = g.add(ops::DequantizeLinear{},
+                             g.given(codes(DType::uint8, {3, 999}, 100, 9)), g.number(1), zero);
+  const bool is_alone = GENERATE(true, false);
   const Strings left =
-      g.actors_for(g.add(ops::Gemm{.trans_b = true}, x, g.weights({8, 64}, 0, 127)));
-  CHECK(left.back() == (kernels::cpu::largest_int8_weight() < 127 ? "Gemm" : "QuantizedMatMul"));
+      g.actors_for(g.add(ops::QuantizeLinear{}, g.add(ops::Mul{}, gate, is_alone ? x : other),
+                         g.number(1.F / 32), zero));
+  CHECK(left.back() == (is_alone ? "ByteTable" : "QuantizeLinear"));
+  if (is_alone) CHECK(left.size() == 1);
+}
+
+TEST_CASE("Branches are joined as bytes", "[quantization]") {
+  QuantizedGraph g;
+  const Symbol zero = g.number(100, DType::uint8);
+  const Symbol x = g.rounded(g.given(random({1, 8, 4, 4})), 1.F / 64, zero);
+  const Symbol branch =
+      g.rounded(g.add(ops::Conv{}, x, g.weights({5, 8, 1, 1}, 0)), 1.F / 128, zero);
+  const Symbol joined = g.add(ops::Concat{1}, x, branch);
+  const Strings left = g.actors_for(g.add(ops::QuantizeLinear{}, joined, g.number(1.F / 64), zero));
+  if (has_own_int8()) CHECK(left == Strings{"QuantizeLinear", "QuantizedConv", "Concat"});
 }
 
 TEST_CASE("Operator form runs on the same kernels", "[quantization]") {

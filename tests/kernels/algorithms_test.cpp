@@ -3,6 +3,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "kernels/simd/products/triples.hpp"
 #include "tests/support/support.hpp"
 
 namespace troupe::test {
@@ -88,6 +89,8 @@ TEST_CASE("A matrix product gets the first algorithm that applies", "[algorithms
   CHECK(choice_for(op, {3, 65}, large, {false}) == settled("panels-per-call"));
   CHECK(choice_for(op, {3, 65}, large, {false, Engine::onednn}) == settled("onednn-per-call"));
   CHECK(choice_for(op, {3, 64}, random({64, 64}), {false}) == settled("unpacked"));
+  CHECK(choice_for(op, {3, 128}, random({128, 256})) ==
+        settled(kernels::cpu::simd::gains_by_triples() ? "panels-triples" : "panels"));
   CHECK(choice_for(ops::Gemm{}, {3, 65}, large) == settled("panels"));
   CHECK(choice_for(ops::Gemm{.trans_a = true}, {65, 3}, large) == settled("panels-per-call"));
 }
@@ -116,20 +119,20 @@ TEST_CASE("A chain of convolutions goes line by line through large images", "[al
   CHECK(choice_in(graph, {{"x", random({1, 4, side, side})}}) == settled(name));
 }
 
-TEST_CASE("A convolution of bytes pads its input itself where oneDNN would fail", "[algorithms]") {
+TEST_CASE("A volume of bytes is padded beforehand where oneDNN would fail", "[algorithms]") {
   // With 2, a window lies wholly in the padding.
   const auto [pad, name] =
       GENERATE(std::pair{1, "onednn-int8"}, std::pair{2, "onednn-int8-padded"});
   Graph graph;
   const Symbol scale = graph.constant(Tensor::scalar(0.5F));
   const Symbol zero = graph.constant(Tensor::scalar(std::uint8_t{0}));
-  const Symbol x = graph.input("x", DType::uint8, {dynamic, 4, 5, 5});
+  const Symbol x = graph.input("x", DType::uint8, {dynamic, 4, 5, 5, 5});
   const Symbol w =
-      graph.constant(Tensor::of<std::int8_t>({4, 4, 2, 2}, std::vector<std::int8_t>(64, 1)));
-  graph.output("y", graph.add(ops::Conv{{.pads = {pad, pad, pad, pad}}},
+      graph.constant(Tensor::of<std::int8_t>({4, 4, 2, 2, 2}, std::vector<std::int8_t>(128, 1)));
+  graph.output("y", graph.add(ops::Conv{{.pads = std::vector<std::int64_t>(6, pad)}},
                               graph.add(ops::DequantizeLinear{}, x, scale, zero),
                               graph.add(ops::DequantizeLinear{}, w, scale)));
-  CHECK(choice_in(graph, {{"x", Tensor::zeros(DType::uint8, {1, 4, 5, 5})}}) == settled(name));
+  CHECK(choice_in(graph, {{"x", Tensor::zeros(DType::uint8, {1, 4, 5, 5, 5})}}) == settled(name));
 }
 
 TEST_CASE("The command shows algorithms, in bodies too", "[algorithms][cli]") {

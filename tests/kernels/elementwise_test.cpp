@@ -123,4 +123,16 @@ TEST_CASE("A long sum keeps its precision", "[reductions]") {
              Near(floats({1, 2}, {300'000.1F, 300'000.1F}), 1e-6));
 }
 
+TEST_CASE("An operand may repeat along many short rows", "[elementwise]") {
+  const std::int64_t channels = GENERATE(3, 17, 64);
+  const Tensor pixels = random({2, 701, channels});
+  const Tensor means = random({2, 1, channels});
+  std::vector<float> expected;
+  for (std::int64_t index = 0; index < pixels.size(); ++index)
+    expected.push_back(
+        means.values<float>()[index / (701 * channels) * channels + index % channels] -
+        pixels.values<float>()[index]);
+  CHECK(evaluate(ops::Sub{}, {means, pixels}) == Tensor::of<float>(pixels.shape(), expected));
+}
+
 }  // namespace troupe::test

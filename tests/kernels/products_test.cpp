@@ -1,6 +1,7 @@
 // oneDNN and the vector code, with packed weights, against the plain loops that float64 gets.
 
 #include "kernels/cpu/products/panel_matrix.hpp"
+#include "tests/support/alone.hpp"
 #include "tests/support/instruction_sets.hpp"
 
 namespace troupe::test {
@@ -28,14 +29,6 @@ void check_against_float64(const std::any& op, const std::vector<Tensor>& consta
     for (const Model& model : models) CHECK_THAT(model.run({{"x", x}})["y"], Near(expected));
   }
 }
-
-class Alone final : public kernels::Threads {
- public:
-  int count() const override { return 1; }
-  void parallel_for(int tasks, FunctionRef<void(int)> task) override {
-    for (int index = 0; index < tasks; ++index) task(index);
-  }
-};
 
 }  // namespace
 
@@ -128,6 +121,29 @@ TEST_CASE("Windows of any stride, dilation and padding read the right pixels", "
   check(75, {75, 1, 3, 5});
 }
 
+TEST_CASE("Depthwise windows of the usual sizes slide over images of any width", "[products]") {
+  const EveryInstructionSet each;
+  for (const std::int64_t taps : {3, 5, 7}) {
+    for (const auto& [stride, dilation] : {std::pair(1, 1), {2, 1}, {1, 3}}) {
+      CAPTURE(taps, stride, dilation);
+      const std::int64_t pad = taps / 2 * dilation;
+      const ops::Window window{.strides = {stride, stride},
+                               .pads = {pad, pad + 2, pad, pad},
+                               .dilations = {dilation, dilation}};
+      check_against_float64(ops::Conv{window, 83}, {random({83, 1, taps, taps}), random({83})},
+                            {{1, 83, 1, 1}, {2, 83, 4, 12}, {1, 83, 3, 45}});
+    }
+  }
+  check_against_float64(ops::Conv{{.pads = {2, 0}}, 5}, {random({5, 1, 3})}, {{2, 5, 2000}});
+}
+
+TEST_CASE("Wide convolutions read windows that span segments and slabs", "[products]") {
+  for (const std::int64_t channels : {11, 100}) {
+    check_against_float64(ops::Conv{{.strides = {2, 2}, .pads = {1, 2, 1, 0}}},
+                          {random({130, channels, 5, 5}), random({130})}, {{2, channels, 9, 23}});
+  }
+}
+
 TEST_CASE("Operands that are not constant are packed as they come, in either order", "[products]") {
   const EveryInstructionSet each;
   const Tensor a = random(GENERATE(Shape{70, 150}, Shape{70, 1}));
@@ -144,11 +160,12 @@ TEST_CASE("Pairs of bfloat16 give the product of the rounded operands", "[produc
   const kernels::Context context{alone, BufferPool::uncached(), Precision::bf16};
   // Narrower vectors emulate the instruction.
   if (kernels::cpu::simd::vector_width() == 16 && !kernels::cpu::wants_pairs(context)) return;
-  const Tensor weights = random({38, 150});
-  const kernels::cpu::PanelMatrix matrix(context, weights, true);
+  const std::int64_t depth = GENERATE(37, 38, 64);
+  const Tensor weights = random({depth, 150});
+  const kernels::cpu::PanelMatrix matrix(context, weights, kernels::cpu::PanelMatrix::Form::pairs);
   const auto rounded = [](const Tensor& x) { return x.cast(DType::bfloat16).cast(DType::float64); };
   for (const std::int64_t rows : {1, 3, 17}) {
-    const Tensor x = random({rows, 38});
+    const Tensor x = random({rows, depth});
     const Tensor y = Tensor::zeros(DType::float32, {rows, 150});
     matrix.multiply(context, x, {data_of<float>(y), 150});
     CHECK_THAT(y, Near(evaluate(ops::MatMul{}, {rounded(x), rounded(weights)})));

@@ -204,6 +204,15 @@ def conv_transpose(g: Draft, x: Value) -> Value:
     return epilogue(g, g.add("ConvTranspose", x, filters, bias, strides=[g.one_of(1, 2)] * axes))
 
 
+def dense_layer(g: Draft, x: Value) -> Value:
+    """As in DenseNet, where a convolution's input is joined, normalised and activated first."""
+    channels_of(x)
+    if g.chance():
+        x = g.add("Concat", x, g.add("Tanh", x), axis=1)
+    x = batch_norm(g, x)
+    return conv(g, g.attempt(activation, x) or x)
+
+
 def pool(g: Draft, x: Value) -> Value:
     channels_of(x)
     op = g.one_of("MaxPool", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")

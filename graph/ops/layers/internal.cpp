@@ -55,16 +55,17 @@ void fused_matmul_shape(Inference& node) {
 
 void check_quantizers(const Inference& node) {
   const std::int64_t filters = node.shape(1)[0];
-  if (node.has(bias_input)) unify(node.shape(bias_input).element_count(), filters, "the biases");
+  for (const std::size_t input : {bias_input, late_bias_input}) {
+    if (node.has(input)) unify(node.shape(input).element_count(), filters, "the biases");
+  }
   require(node.has(scale_input), "it has no scale");
   if (node.shape(scale_input).element_count() != 1) {
     unify(node.shape(scale_input).element_count(), filters, "the scales and the filters");
   }
-  for (const std::size_t input : {x_zero_input, y_scale_input, y_zero_input}) {
+  for (const std::size_t input : {x_zero_input, y_scale_input, y_zero_input, sums_scale_input,
+                                  sums_zero_input, residual_scale_input, residual_zero_input}) {
     if (node.has(input)) node.require_scalar(input);
   }
-  require(!node.has(y_scale_input) || !node.has(residual_input),
-          "a quantised result cannot have a residual");
 }
 
 void quantized_conv_shape(Inference& node) {
@@ -81,6 +82,22 @@ void quantized_matmul_shape(Inference& node) {
 
 DType quantized_product_dtype(const Inference& node) {
   return node.has(y_scale_input) ? DType::uint8 : DType::float32;
+}
+
+void fused_batch_norm_shape(Inference& node) {
+  constexpr std::size_t first = ops::FusedBatchNorm::first_part;
+  node.require_rank(first, 3, Shape::max_rank);
+  Shape shape = node.shape(first);
+  for (std::size_t input = first + 1; input < node.input_count(); ++input) {
+    node.require_rank(input, shape.rank(), shape.rank());
+    for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+      const std::int64_t dim = node.shape(input)[axis];
+      shape[axis] =
+          axis == 1 ? add_dims(shape[1], dim) : unify(shape[axis], dim, "the sizes of the parts");
+    }
+  }
+  shape[1] = unify(shape[1], node.shape(0).element_count(), "the channels and their scales");
+  node.set_shape(0, shape);
 }
 
 void attention_shape(Inference& node) {
@@ -111,11 +128,16 @@ Declaration product_of_bytes(Declaration op) {
       .input("X", DType::uint8)
       .input("W", DType::int8)
       .optional_input("bias", DType::float32)
-      .optional_input("residual", DType::float32)
+      .optional_input("residual", DTypeSet{DType::float32, DType::uint8})
       .optional_input("scale", DType::float32)
       .optional_input("x_zero_point", DType::uint8)
       .optional_input("y_scale", DType::float32)
       .optional_input("y_zero_point", DType::uint8)
+      .optional_input("sums_scale", DType::float32)
+      .optional_input("sums_zero_point", DType::uint8)
+      .optional_input("late_bias", DType::float32)
+      .optional_input("residual_scale", DType::float32)
+      .optional_input("residual_zero_point", DType::uint8)
       .output("Y", DTypeRule(quantized_product_dtype));
 }
 
@@ -166,6 +188,16 @@ void define_internal(OpRegistry& registry) {
       .shapes(quantized_matmul_shape)
       .traits({.internal = true, .is_local = true});
 
+  registry.define<ops::ByteTable>("ByteTable", "Any function from bytes to bytes.")
+      .input("X", DType::uint8)
+      .input("table", like(0))
+      .output("Y")
+      .shapes([](Inference& node) {
+        unify(node.shape(1).element_count(), 256, "the entries of the table and the bytes");
+        same_shape(node);
+      })
+      .traits({.strided = true, .keeps_layout = true, .internal = true, .is_local = true});
+
   registry.define<ops::FusedAttention>("FusedAttention", "Scaled dot-product attention.")
       .input("query", dtypes::floats)
       .input("key", like(0))
@@ -187,6 +219,16 @@ void define_internal(OpRegistry& registry) {
       .output("Y")
       .shapes(broadcast_shape)
       .traits({.elementwise = true, .strided = true, .internal = true, .is_local = true});
+
+  with_activation<ops::FusedBatchNorm>(
+      registry.define<ops::FusedBatchNorm>("FusedBatchNorm",
+                                           "BatchNormalization and what is around it."))
+      .input("scale", DType::float32)
+      .input("shift", like(0))
+      .remaining_inputs("parts")
+      .output("Y")
+      .shapes(fused_batch_norm_shape)
+      .traits({.strided = true, .internal = true, .is_local = true});
 
   registry.define<ops::PackedGather>("PackedGather", "Gather from the weights of a product.")
       .input("table", DType::float32)

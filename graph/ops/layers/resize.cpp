@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ir/internal_ops.hpp"
 #include "graph/ops/family.hpp"
 #include "messaging/tensor/convert.hpp"
 
@@ -182,6 +183,14 @@ void define_resize(OpRegistry& registry) {
       })
       .gradient(resize_gradient)
       .traits({.strided = true, .keeps_layout = true});
+
+  op = registry.define<ops::ResizeBytes>("ResizeBytes", "Cast and Resize.");
+  declare_resizing(op.input("X", DType::uint8), op.defaults<ops::ResizeBytes>().resize)
+      .output("Y", DType::float32)
+      .shapes([](Inference& node) {
+        node.set_shape(0, resized(node, node.op<ops::ResizeBytes>().resize, node.shape(0)));
+      })
+      .traits({.strided = true, .keeps_layout = true, .internal = true, .is_local = true});
 
   op = registry.define<ops::ResizeGradient>("ResizeGradient", "The gradient of a Resize's input.");
   declare_resizing(op.input("dy", dtypes::floats), op.defaults<ops::ResizeGradient>().resize)

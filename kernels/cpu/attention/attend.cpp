@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <vector>
 
 #include "kernels/copy.hpp"
@@ -22,14 +23,20 @@ class Blocks {
         per_head_((rows_.size() + QueryBlock::most_rows - 1) / QueryBlock::most_rows),
         count_(heads.key_shape.element_count() * per_head_),
         tallest_((rows_.size() + per_head_ - 1) / per_head_),
-        threads_(threads_worth_waking()) {}
+        threads_(threads_worth_waking()),
+        pairs_(wants_pairs(context) && rows_.size() >= fewest_paired_rows &&
+               PackedHead::suits(heads)) {}
 
   void attend() const {
     const bool are_few = threads_ > 1 && count_ < 4 * threads_;
-    are_few&& heads_.key_count > key_segment ? by_segment() : by_block();
+    if (are_few && heads_.key_count > key_segment && !pairs_) return by_segment();
+    by_block();
   }
 
  private:
+  /// With fewer, rounding the keys and values takes longer than it saves.
+  static constexpr std::int64_t fewest_paired_rows = 16;
+
   std::int64_t threads_worth_waking() const {
     // Multiply-adds. They take a few microseconds, which is what it costs to involve another core.
     constexpr double least_work = 128 << 10;
@@ -47,17 +54,20 @@ class Blocks {
   }
 
   template <class Task>
-  void share(std::int64_t tasks, const Task& task) const {
+  void share(std::int64_t tasks, bool keeps_heads, const Task& task) const {
     std::atomic<std::int64_t> next = 0;
     context_.threads.parallel_for(static_cast<int>(std::min(threads_, tasks)), [&](int /*thread*/) {
       if (next.load(std::memory_order_relaxed) >= tasks) return;
-      const AttentionRoom room(context_, heads_, tallest_);
+      AttentionRoom room(context_, heads_, tallest_);
+      std::optional<PackedHead> head;
+      if (keeps_heads) room.head = &head.emplace(context_, heads_, tallest_, pairs_);
       for (std::int64_t own = next++; own < tasks; own = next++) task(own, room);
     });
   }
 
   void by_block() const {
-    share(count_, [&](std::int64_t number, const AttentionRoom& room) {
+    const bool keeps_heads = pairs_ || (per_head_ > threads_ && PackedHead::suits(heads_));
+    share(count_, keeps_heads, [&](std::int64_t number, const AttentionRoom& room) {
       const QueryBlock rows = block(number);
       const Interval segments = rows.segments();
       Weighings totals;
@@ -85,7 +95,7 @@ class Blocks {
       return data_of<float>(sums) + task * tallest_ * heads_.width;
     };
 
-    share(firsts.back(), [&](std::int64_t task, const AttentionRoom& room) {
+    share(firsts.back(), false, [&](std::int64_t task, const AttentionRoom& room) {
       const auto number = std::ranges::upper_bound(firsts, task) - firsts.begin() - 1;
       const std::int64_t later = task - firsts[number];
       blocks[number].weigh(blocks[number].segments().first + later, room,
@@ -106,6 +116,7 @@ class Blocks {
   std::int64_t count_;
   std::int64_t tallest_;
   std::int64_t threads_;
+  bool pairs_;
 };
 
 }  // namespace

@@ -64,4 +64,22 @@ Interval Heads::visible(std::int64_t key_head, std::int64_t position) const {
   return {op.left ? std::clamp<std::int64_t>(own - bounded(*op.left), 0, last) : 0, last};
 }
 
+Matrix float_rows(const MatrixStack& stack, std::int64_t head, Interval rows, float* room) {
+  const Tensor& all = stack.tensor();
+  if (all.dtype() == DType::float32) return stack[head].from(rows.first, 0);
+  const std::int64_t stride = all.strides()[all.rank() - 2];
+  const std::int64_t length = all.shape().back();
+  simd::widen_rows(all.dtype(),
+                   data_of<std::uint16_t>(all) + stack.offset_of(head) + rows.first * stride,
+                   stride, rows.size(), length, room);
+  return {room, length, 1};
+}
+
+void pack_key_panels(const Matrix& keys, std::int64_t count, std::int64_t depth, float* panels,
+                     const float* upcoming) {
+  keys.column_stride == 1
+      ? simd::pack_keys(keys.data, keys.row_stride, count, depth, panels, upcoming)
+      : pack_panels({keys.data, keys.column_stride, keys.row_stride}, depth, count, panels);
+}
+
 }  // namespace troupe::kernels::cpu

@@ -8,6 +8,9 @@
 
 namespace troupe::kernels::cpu {
 
+/// How many keys are weighed together.
+inline constexpr std::int64_t key_segment = 256;
+
 /// The operands of attention, each with a matrix for every head.
 ///
 /// The queries that share a head of keys are its **rows**, in the order of their positions.
@@ -35,5 +38,12 @@ struct Heads {
   MatrixStack results;
   std::optional<MatrixStack> masks;
 };
+
+/// Some rows of a head's keys or values. Halves are widened into `room`.
+Matrix float_rows(const MatrixStack& stack, std::int64_t head, Interval rows, float* room);
+
+/// As `simd::pack_keys`, for any strides.
+void pack_key_panels(const Matrix& keys, std::int64_t count, std::int64_t depth, float* panels,
+                     const float* upcoming);
 
 }  // namespace troupe::kernels::cpu

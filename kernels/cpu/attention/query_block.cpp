@@ -27,18 +27,6 @@ Interval overlap(Interval a, Interval b) {
   return {first, std::clamp(a.last, first, b.last)};
 }
 
-/// Some rows of a head's keys or values. Halves are widened into `room`.
-Matrix float_rows(const MatrixStack& stack, std::int64_t head, Interval rows, float* room) {
-  const Tensor& all = stack.tensor();
-  if (all.dtype() == DType::float32) return stack[head].from(rows.first, 0);
-  const std::int64_t stride = all.strides()[all.rank() - 2];
-  const std::int64_t length = all.shape().back();
-  simd::widen_rows(all.dtype(),
-                   data_of<std::uint16_t>(all) + stack.offset_of(head) + rows.first * stride,
-                   stride, rows.size(), length, room);
-  return {room, length, 1};
-}
-
 /// A few queries spend most of their time waiting for keys. They come fastest when read in order.
 void fetch_rows(const MatrixStack& stack, std::int64_t head, Interval rows) {
   constexpr std::int64_t line = 16;
@@ -110,18 +98,25 @@ void QueryBlock::weigh(std::int64_t segment, const AttentionRoom& room, float* s
                        simd::Weighing* weighings) const {
   const std::int64_t origin = segment * key_segment;
   const Interval keys = seen_by({0, rows_.size()}, {origin, origin + key_segment});
-  if (rows_.size() <= mixed_rows) fetch_rows(heads_.keys, key_head_, keys);
-  score(keys, origin, room);
+  const Matrix scores{room.scores, AttentionRoom::scores_stride, 1};
+  if (room.head != nullptr) {
+    room.head->turn_to(key_head_);
+    room.head->score({queries_.data(), rows_.size(), 1, heads_.depth}, keys, scores);
+  } else {
+    if (rows_.size() <= mixed_rows) fetch_rows(heads_.keys, key_head_, keys);
+    score(keys, origin, room);
+  }
+  std::array<simd::ScoreRow, most_rows> products;
   for (std::int64_t row = 0; row < rows_.size(); ++row) {
     const Interval own = overlap(visible_[row], keys);
-    weighings[row] = own.size() == 0
-                         ? simd::Weighing{hidden, 0}
-                         : simd::weigh_keys(room.scores + row * AttentionRoom::scores_stride,
-                                            masks_[row] != nullptr ? masks_[row] + origin : nullptr,
-                                            own.first - origin, own.last - origin, heads_.scoring);
+    products[row] = {scores.row(row), masks_[row] != nullptr ? masks_[row] + origin : nullptr,
+                     own.first - origin, own.last - origin};
   }
-  mix(keys, origin, room,
-      sums != nullptr ? simd::Finish{sums, heads_.width} : simd::Finish{.ys = results_.data()});
+  simd::weigh_keys(std::span(products).first(rows_.size()), heads_.scoring, weighings);
+  const simd::Finish place =
+      sums != nullptr ? simd::Finish{sums, heads_.width} : simd::Finish{.ys = results_.data()};
+  room.head != nullptr ? room.head->mix(scores, rows_.size(), keys, place)
+                       : mix(keys, origin, room, place);
 }
 
 void QueryBlock::score(Interval keys, std::int64_t origin, const AttentionRoom& room) const {
@@ -137,10 +132,7 @@ void QueryBlock::score(Interval keys, std::int64_t origin, const AttentionRoom& 
     const float* const values = heads_.values.tensor().dtype() == DType::float32
                                     ? heads_.values[key_head_].row(some.first)
                                     : given.data;
-    given.column_stride == 1 ? simd::pack_keys(given.data, given.row_stride, some.size(),
-                                               heads_.depth, room.packed, values)
-                             : pack_panels({given.data, given.column_stride, given.row_stride},
-                                           heads_.depth, some.size(), room.packed);
+    pack_key_panels(given, some.size(), heads_.depth, room.packed, values);
     // Whole vectors are quicker to store, and there is room for them.
     simd::multiply_panels({&queries_[rows.first], rows.size(), 1, heads_.depth}, room.packed,
                           rounded_up(some.size(), lanes),

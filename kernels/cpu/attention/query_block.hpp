@@ -2,13 +2,10 @@
 
 #include <array>
 
-#include "kernels/cpu/attention/heads.hpp"
+#include "kernels/cpu/attention/packed_head.hpp"
 #include "kernels/cpu/products/panel_matrix.hpp"
 
 namespace troupe::kernels::cpu {
-
-/// How many keys are weighed together.
-inline constexpr std::int64_t key_segment = 256;
 
 /// One thread's memory for a segment.
 struct AttentionRoom {
@@ -24,6 +21,8 @@ struct AttentionRoom {
   float* widened;
   /// A row for each query.
   float* sums;
+  /// Null if each block packs keys and values for itself.
+  PackedHead* head = nullptr;
 };
 
 /// Some rows of one head of keys, few enough for their scores to stay in the cache.

@@ -12,6 +12,8 @@
 namespace troupe::kernels::cpu {
 namespace {
 
+using Form = PanelMatrix::Form;
+
 ops::FusedConv as_fused(const Convolution& conv) {
   return {{conv.op.conv.window, conv.groups()}, conv.activation};
 }
@@ -33,11 +35,6 @@ bool suits_depthwise(const Convolution& conv, const Blueprint& blueprint) {
   return suits_panels(conv, blueprint) && is_depthwise(*blueprint.packable_shape(1), conv.groups());
 }
 
-bool suits_pairs(const Convolution& conv, const Blueprint& blueprint) {
-  return suits_panels(conv, blueprint) && wants_pairs(blueprint.context()) &&
-         (*blueprint.packable_shape(1))[1] % 2 == 0;
-}
-
 bool suits_onednn(const Convolution& conv, const Blueprint& /*blueprint*/) {
   return conv.engine != Engine::native;
 }
@@ -47,9 +44,9 @@ Kernel in_tiles(const Convolution& conv, Blueprint& blueprint) {
   return build_winograd(blueprint, as_fused(conv), tile);
 }
 
-template <bool pairs>
+template <Form form>
 Kernel in_panels(const Convolution& conv, Blueprint& blueprint) {
-  return build_panel_convolution(blueprint, as_fused(conv), pairs);
+  return build_panel_convolution(blueprint, as_fused(conv), form);
 }
 
 Step prepare_reference(const Convolution& conv, const Call& /*call*/) {
@@ -76,9 +73,10 @@ constexpr std::string_view for_outliers = "and panels for tiles whose data has o
 constexpr auto convolution_algorithms = std::to_array<Algorithm<Convolution>>({
     {"winograd-4x4", suits_winograd<4>, nullptr, in_tiles<4>, for_outliers},
     {"winograd-2x2", suits_winograd<2>, nullptr, in_tiles<2>, for_outliers},
-    {"depthwise", suits_depthwise, nullptr, in_panels<false>},
-    {"panels-bf16", suits_pairs, nullptr, in_panels<true>},
-    {"panels", suits_panels, nullptr, in_panels<false>},
+    {"depthwise", suits_depthwise, nullptr, in_panels<Form::floats>},
+    {"panels-bf16", suits_panels, nullptr, in_panels<Form::pairs>},
+    {"panels-triples", suits_panels, nullptr, in_panels<Form::triples>},
+    {"panels", suits_panels, nullptr, in_panels<Form::floats>},
     {"onednn", suits_onednn, nullptr, build_packed_on_onednn},
     {"onednn-per-call", suits_onednn, fits_onednn, only_prepared<prepare_on_onednn>},
     {"reference", nullptr, nullptr, only_prepared<prepare_reference>},

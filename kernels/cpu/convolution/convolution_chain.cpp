@@ -181,8 +181,7 @@ template <bool descends>
 Kernel build_links(const ops::ConvChain& op, Blueprint& blueprint) {
   ChainFilters filters;
   for (const ops::FusedConv& stage : op.stages)
-    filters.push_back(
-        pack_filters(blueprint, op.weights_input(filters.size()), stage.conv.group, false));
+    filters.push_back(pack_filters(blueprint, op.weights_input(filters.size()), stage.conv.group));
   return [filters](Call& call) { return prepare_chain(call, filters, descends); };
 }
 

@@ -18,6 +18,14 @@ Tensor filters_as_matrices(const Context& context, const Tensor& weights, std::i
                     {0, 2, 1});
 }
 
+PanelMatrix::Form form_of_filters(const Context& context, const Shape& weights,
+                                  std::int64_t groups) {
+  using enum PanelMatrix::Form;
+  if (is_depthwise(weights, groups)) return floats;
+  if (wants_pairs(context)) return pairs;
+  return groups > 1 ? floats : PanelMatrix::form_for(weights.slice(1).element_count(), weights[0]);
+}
+
 /// From this many channels on, a pixel is long enough to be a segment.
 constexpr std::int64_t ample_channels = 64;
 
@@ -37,13 +45,13 @@ bool can_pack_filters(const Blueprint& blueprint, std::int64_t groups) {
 }
 
 std::shared_ptr<const PanelMatrix> pack_filters(Blueprint& blueprint, std::size_t input,
-                                                std::int64_t groups, bool pairs) {
+                                                std::int64_t groups) {
   const Context& context = blueprint.context();
   return blueprint.absorb_shared<PanelMatrix>(
-      input, fmt::format("filters in {} groups{}", groups, pairs ? ", paired" : ""),
-      [&](const Tensor& given) {
+      input, fmt::format("filters in {} groups", groups), [&](const Tensor& given) {
         return std::make_shared<PanelMatrix>(context, filters_as_matrices(context, given, groups),
-                                             pairs);
+                                             form_of_filters(context, given.shape(), groups),
+                                             &blueprint.arena());
       });
 }
 
@@ -54,8 +62,7 @@ PanelConvolution::PanelConvolution(const ops::Conv& op, const Shape& input, cons
       is_depthwise_(is_depthwise(weights, groups_)),
       geometry_(ir::conv_geometry(op, input, weights)),
       output_(Shape{input[0], weights[0]}.concat(geometry_.output)),
-      windows_(geometry_, input.slice(2), input[1] / (filters.is_paired() ? 2 : 1),
-               groups_ == 1 && input[1] < ample_channels),
+      windows_(geometry_, input.slice(2), input[1], groups_ == 1 && input[1] < ample_channels),
       extents_{input[0] * geometry_.output.element_count(), is_depthwise_ ? 1 : groups_,
                filters.columns(), filters.depth()} {
   if (groups_ > 1) return;
@@ -65,42 +72,45 @@ PanelConvolution::PanelConvolution(const ops::Conv& op, const Shape& input, cons
 
 void PanelConvolution::convolve(const Context& context, const Tensor& x,
                                 const simd::Finish& finish) const {
-  const Tensor given = filters_->operand(context, x);
   share_out(context, extents_, [&](Interval pixels, Interval strips) {
     Windows::Room room;
-    convolve(context, {data_of<float>(given)}, pixels, strips, finish.from(pixels.first, 0), room);
+    convolve(context, {data_of<float>(x)}, pixels, strips, finish.from(pixels.first, 0), room);
   });
 }
 
 void PanelConvolution::convolve(const Context& context, Windows::Lines x, Interval pixels,
                                 Interval strips, const simd::Finish& finish,
                                 Windows::Room& room) const {
+  if (is_depthwise_ && windows_.can_slide() && !finish.has_residual())
+    return windows_.weigh(x, pixels, filters_->panels(), finish);
   pixels.in_parts_of(most_block_rows, [&](Interval block) {
-    multiply(windows_.rows(context, x, block, room), strips,
+    multiply(context, windows_.rows(context, x, block, room), strips,
              finish.from(block.first - pixels.first, 0));
   });
 }
 
-void PanelConvolution::multiply(simd::Rows rows, Interval strips,
+void PanelConvolution::multiply(const Context& context, simd::Rows rows, Interval strips,
                                 const simd::Finish& finish) const {
   const std::int64_t columns = filters_->columns();
-  rows.is_paired = filters_->is_paired();
   if (is_depthwise_) return simd::weigh_segments(rows, filters_->panels(), finish);
   if (groups_ == 1) {
     const std::int64_t left = strips.first * extents_.strip_width;
-    return simd::multiply_panels(rows, filters_->panels(0, left),
-                                 std::min(strips.last * extents_.strip_width, columns) - left,
-                                 finish.from(0, left));
+    return filters_->multiply(context, rows, 0,
+                              {left, std::min(strips.last * extents_.strip_width, columns)},
+                              finish.from(0, left));
   }
   rows.segment_length /= groups_;
   for (std::int64_t group = strips.first; group < strips.last; ++group) {
     rows.offset = group * rows.segment_length;
-    simd::multiply_panels(rows, filters_->panels(group), columns, finish.from(0, group * columns));
+    filters_->multiply(context, rows, group, {0, columns}, finish.from(0, group * columns));
   }
 }
 
-Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op, bool pairs) {
-  return [op, filters = pack_filters(blueprint, 1, op.conv.group, pairs)](Call& call) -> Step {
+Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op,
+                               PanelMatrix::Form form) {
+  const auto filters = pack_filters(blueprint, 1, op.conv.group);
+  if (filters->form() != form) return nullptr;
+  return [op, filters](Call& call) -> Step {
     const Shape& input = call.input(0).shape();
     const PanelConvolution convolution(op.conv, input, call.input(1).shape(), *filters);
     return [convolution, from = channels_last(input),

@@ -14,10 +14,9 @@ bool is_depthwise(const Shape& weights, std::int64_t groups);
 /// False for other weights, and for groups that are too narrow to fill a vector, unless the
 /// convolution is depthwise.
 bool can_pack_filters(const Blueprint& blueprint, std::int64_t groups);
-/// Absorbs the weights at `input`. With `pairs`, for which the channels of a group must be even,
-/// they are rounded to bfloat16.
+/// Absorbs the weights at `input`, in the fastest form for the context's precision.
 std::shared_ptr<const PanelMatrix> pack_filters(Blueprint& blueprint, std::size_t input,
-                                                std::int64_t groups, bool pairs);
+                                                std::int64_t groups);
 
 /// A convolution of images of one shape, with their channels last. The filters must outlast it.
 class PanelConvolution {
@@ -30,8 +29,7 @@ class PanelConvolution {
 
   /// All of it, on the device's threads.
   void convolve(const Context& context, const Tensor& x, const simd::Finish& finish) const;
-  /// Some pixels, on the calling thread, unless the filters are paired. `finish` is for the first
-  /// of them.
+  /// Some pixels, on the calling thread. `finish` is for the first of them.
   void convolve(const Context& context, Windows::Lines x, Interval pixels,
                 const simd::Finish& finish, Windows::Room& room) const {
     convolve(context, x, pixels, {0, extents_.strips}, finish, room);
@@ -40,7 +38,8 @@ class PanelConvolution {
  private:
   void convolve(const Context& context, Windows::Lines x, Interval pixels, Interval strips,
                 const simd::Finish& finish, Windows::Room& room) const;
-  void multiply(simd::Rows rows, Interval strips, const simd::Finish& finish) const;
+  void multiply(const Context& context, simd::Rows rows, Interval strips,
+                const simd::Finish& finish) const;
 
   const PanelMatrix* filters_;
   std::int64_t groups_;
@@ -51,6 +50,8 @@ class PanelConvolution {
   Extents extents_;
 };
 
-Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op, bool pairs);
+/// Null unless the filters take this form.
+Kernel build_panel_convolution(Blueprint& blueprint, const ops::FusedConv& op,
+                               PanelMatrix::Form form);
 
 }  // namespace troupe::kernels::cpu

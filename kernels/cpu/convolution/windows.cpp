@@ -1,6 +1,7 @@
 #include "kernels/cpu/convolution/windows.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace troupe::kernels::cpu {
 
@@ -8,21 +9,21 @@ Windows::Windows(const ir::Geometry& geometry, const Shape& image, std::int64_t 
                  bool joins)
     : channels_(channels) {
   const auto axis = [&](std::size_t index) {
-    return Axis{image[index],
-                geometry.output[index],
-                geometry.kernel[index],
-                geometry.strides[index],
-                geometry.dilations[index],
-                geometry.pad_before[index]};
+    return simd::Sliding{image[index],
+                         geometry.output[index],
+                         geometry.kernel[index],
+                         geometry.strides[index],
+                         geometry.dilations[index],
+                         geometry.pad_before[index]};
   };
   if (image.rank() == 2) down_ = axis(0);
   across_ = axis(image.rank() - 1);
-  span_ = joins && across_.dilation == 1 ? across_.kernel : 1;
-  zeros_.resize(span_ * channels_);
+  span_ = joins && across_.dilation == 1 ? across_.taps : 1;
+  padding_.resize(span_ * channels_);
 }
 
 simd::Rows Windows::rows(const Context& context, Lines images, Interval windows, Room& room) const {
-  const std::int64_t segments = down_.kernel * across_.kernel / span_;
+  const std::int64_t segments = down_.taps * across_.taps / span_;
   const std::int64_t count = windows.size();
   room.starts.resize(segments * count);
   if (const std::int64_t most = segments * count * span_ * channels_;
@@ -36,21 +37,42 @@ simd::Rows Windows::rows(const Context& context, Lines images, Interval windows,
     const auto [image, row] = std::div(line, down_.output);
     const Interval columns{left, std::min(across_.output, left + count - done)};
     const float** starts = room.starts.data() + done;
-    for (std::int64_t tap = 0; tap < down_.kernel; ++tap) {
-      const std::int64_t y = row * down_.stride + tap * down_.dilation - down_.padding;
-      for (std::int64_t x = 0; x < across_.kernel; x += span_, starts += count) {
-        if (y < 0 || y >= down_.input) {
-          std::fill_n(starts, columns.size(), zeros_.data());
+    for (std::int64_t tap = 0; tap < down_.taps; ++tap) {
+      const float* const pixels = line_under(images, image, row, tap);
+      for (std::int64_t x = 0; x < across_.taps; x += span_, starts += count) {
+        if (pixels == nullptr) {
+          std::fill_n(starts, columns.size(), padding_.data());
           continue;
         }
-        find_segments(
-            images.data + (image * down_.input + y) % images.count * across_.input * channels_,
-            x * across_.dilation - across_.padding, columns, starts, patches);
+        find_segments(pixels, x * across_.dilation - across_.padding, columns, starts, patches);
       }
     }
     done += columns.size();
   }
   return {room.starts.data(), count, segments, span_ * channels_};
+}
+
+void Windows::weigh(Lines images, Interval windows, const float* weights,
+                    const simd::Finish& finish) const {
+  std::array<const float*, simd::most_depthwise_lines> lines{};
+  const simd::DepthwiseLine given{std::span(lines).first(down_.taps), channels_, padding_.data(),
+                                  weights};
+  for (std::int64_t done = 0; done < windows.size();) {
+    const auto [line, left] = std::div(windows.first + done, across_.output);
+    const auto [image, row] = std::div(line, down_.output);
+    const std::int64_t count = std::min(across_.output - left, windows.size() - done);
+    for (std::int64_t tap = 0; tap < down_.taps; ++tap)
+      lines[tap] = line_under(images, image, row, tap);
+    simd::slide_depthwise(given, across_, left, left + count, finish.from(done, 0));
+    done += count;
+  }
+}
+
+const float* Windows::line_under(Lines images, std::int64_t image, std::int64_t row,
+                                 std::int64_t tap) const {
+  const std::int64_t y = row * down_.stride + tap * down_.dilation - down_.padding;
+  if (y < 0 || y >= down_.input) return nullptr;
+  return images.data + (image * down_.input + y) % images.count * across_.input * channels_;
 }
 
 void Windows::find_segments(const float* line, std::int64_t shift, Interval columns,
@@ -60,10 +82,10 @@ void Windows::find_segments(const float* line, std::int64_t shift, Interval colu
   const auto at_edge = [&](std::int64_t x) -> const float* {
     const std::int64_t first = std::max<std::int64_t>(x, 0);
     const std::int64_t last = std::min(x + span_, across_.input);
-    if (first >= last) return zeros_.data();
-    std::ranges::copy(zeros_, patches);
+    if (first >= last) return padding_.data();
+    std::ranges::copy(padding_, patches);
     std::copy(line + first * channels_, line + last * channels_, patches + (first - x) * channels_);
-    return std::exchange(patches, patches + zeros_.size());
+    return std::exchange(patches, patches + padding_.size());
   };
   auto [first, last] = columns;
   for (; first < last && position(first) < 0; ++first) *starts++ = at_edge(position(first));

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <vector>
 
 #include "graph/ops/layers/window_geometry.hpp"
 #include "kernels/cpu/products/panel_matrix.hpp"
+#include "kernels/simd/products/depthwise.hpp"
 
 namespace troupe::kernels::cpu {
 
@@ -24,34 +26,38 @@ class Windows {
     Tensor patches;
   };
 
+  Windows() = default;
   /// With `joins`, pixels that lie side by side are one segment, which pays if they are small.
   Windows(const ir::Geometry& geometry, const Shape& image, std::int64_t channels, bool joins);
+
+  /// The padding holds zeros until then.
+  void pad_with(float word) { std::ranges::fill(padding_, word); }
 
   /// Windows are numbered by image, row and column. The result lasts until `room` is used again.
   simd::Rows rows(const Context& context, Lines images, Interval windows, Room& room) const;
 
- private:
-  struct Axis {
-    std::int64_t input = 1;
-    std::int64_t output = 1;
-    std::int64_t kernel = 1;
-    std::int64_t stride = 1;
-    std::int64_t dilation = 1;
-    std::int64_t padding = 0;
-  };
+  /// Whether `weigh` takes these windows.
+  bool can_slide() const { return across_.is_tuned() && down_.taps <= simd::most_depthwise_lines; }
+  /// A depthwise convolution, with no residual. `finish` is for the first window.
+  void weigh(Lines images, Interval windows, const float* weights,
+             const simd::Finish& finish) const;
 
+ private:
+  /// That of an image for one row of the windows on a line of the result, or null in the padding.
+  const float* line_under(Lines images, std::int64_t image, std::int64_t row,
+                          std::int64_t tap) const;
   /// Points `starts` at one segment of each of some windows side by side. Its first pixel is
   /// `shift` from the window's, in the row of the image at `line`.
   void find_segments(const float* line, std::int64_t shift, Interval columns, const float** starts,
                      float*& patches) const;
 
-  Axis down_;
-  Axis across_;
-  std::int64_t channels_;
+  simd::Sliding down_;
+  simd::Sliding across_;
+  std::int64_t channels_ = 0;
   /// Pixels in a segment.
-  std::int64_t span_;
+  std::int64_t span_ = 1;
   /// A segment that lies in the padding.
-  std::vector<float> zeros_;
+  std::vector<float> padding_;
 };
 
 }  // namespace troupe::kernels::cpu

@@ -8,7 +8,7 @@
 #include "kernels/cpu/convolution/winograd_filters.hpp"
 #include "kernels/cpu/convolution/winograd_outliers.hpp"
 #include "kernels/cpu/epilogue.hpp"
-#include "kernels/simd/winograd.hpp"
+#include "kernels/simd/products/winograd.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "support/fail.hpp"
 
@@ -109,7 +109,8 @@ Step prepare_winograd(const Call& call, const ops::FusedConv& op, WinogradFilter
   const Shape product = Shape{input[0], weights[0]}.concat(geometry.output);
   WinogradProblem problem{
       filters.tile(),         {input[2], input[3], input[1]}, {product[2], product[3], product[1]},
-      geometry.pad_before[0], geometry.pad_before[1],         filters.panels()};
+      geometry.pad_before[0], geometry.pad_before[1],         filters.panels(),
+      filters.width()};
   return [&op, &filters, problem, images = input[0], from = channels_last(input),
           epilogue = Epilogue::of_images(call, product, op.activation)](Call& each) mutable {
     const Tensor x = in_layout(each.context(), each.input(0), from);
@@ -136,7 +137,10 @@ std::int64_t winograd_tile(const Blueprint& blueprint, const ops::Conv& op) {
   const bool is_dense = op.group == 1 && std::ranges::all_of(op.window.strides, is_one) &&
                         std::ranges::all_of(op.window.dilations, is_one);
   const std::optional<Shape>& output = blueprint.node().outputs[0]->type.shape;
-  return is_dense && (!output || output->rank() == 4) ? tile_for(*weights, output) : 0;
+  if (!is_dense || (output && output->rank() != 4)) return 0;
+  const std::int64_t tile = tile_for(*weights, output);
+  // Small tiles in float32 save no more than bfloat16 does, and have larger filters.
+  return tile == 2 && wants_pairs(blueprint.context()) ? 0 : tile;
 }
 
 Kernel build_winograd(Blueprint& blueprint, const ops::FusedConv& op, std::int64_t tile) {

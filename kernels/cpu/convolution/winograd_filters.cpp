@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "kernels/simd/winograd.hpp"
+#include "kernels/simd/products/winograd.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {
@@ -21,26 +21,6 @@ std::vector<std::array<double, 3>> filter_factors(std::int64_t tile) {
   return {{1 / (a * a * b * b), 0, 0}, at(a, b), at(-a, b), at(b, a), at(-b, a), {0, 0, 1}};
 }
 
-/// Takes the nine taps of a panel's filters, each a row of `width`, to every point.
-void transform_filters(const std::vector<std::array<double, 3>>& factors,
-                       const std::vector<double>& taps, std::int64_t width, float* target,
-                       std::int64_t point_stride) {
-  std::array<double, 3 * simd::widest_panel> half;
-  for (const auto& down : factors) {
-    for (std::int64_t at = 0; at < 3 * width; ++at) {
-      half[at] =
-          down[0] * taps[at] + down[1] * taps[3 * width + at] + down[2] * taps[6 * width + at];
-    }
-    for (const auto& across : factors) {
-      for (std::int64_t at = 0; at < width; ++at) {
-        target[at] = static_cast<float>(across[0] * half[at] + across[1] * half[width + at] +
-                                        across[2] * half[2 * width + at]);
-      }
-      target += point_stride;
-    }
-  }
-}
-
 /// Undoes the factors. The outer taps are the first and the last point's alone, and the middle one
 /// is what tells the next two points apart.
 template <class Read>
@@ -55,12 +35,14 @@ WinogradFilters::WinogradFilters(const Context& context, const Tensor& weights, 
     : tile_(tile),
       filters_(weights.shape()[0]),
       depth_(weights.shape()[1]),
+      width_(std::min(simd::panel_width(),
+                      ((filters_ - 1) / simd::vector_width() + 1) * simd::vector_width())),
       point_stride_(depth_ * width_),
       packed_(BufferPool::uncached().allocate(sizeof(float) * (tile + 2) * (tile + 2) *
-                                              packed_size(depth_, filters_))) {
+                                              panels_for(filters_) * point_stride_)) {
   const auto factors = filter_factors(tile);
   const float* const given = data_of<float>(weights);
-  const std::int64_t rows = packed_size(depth_, filters_) / width_;
+  const std::int64_t rows = panels_for(filters_) * depth_;
   std::atomic<bool> finite = true;
   context.for_ranges(rows, 64 * width_, [&](std::int64_t first, std::int64_t last) {
     std::vector<double> taps(9 * width_);
@@ -74,7 +56,7 @@ WinogradFilters::WinogradFilters(const Context& context, const Tensor& weights, 
       }
       float* const target =
           reinterpret_cast<float*>(packed_->data()) + offset_of(panel * width_, channel);
-      transform_filters(factors, taps, width_, target, point_stride_);
+      simd::transform_filters(factors, taps.data(), width_, target, point_stride_);
       // Every tap has a part in the second point of the second row.
       const std::span mixed(target + (tile + 3) * point_stride_, width_);
       if (!std::ranges::all_of(mixed, [](float each) { return std::isfinite(each); }))

@@ -14,6 +14,8 @@ class WinogradFilters {
 
   /// False if a weight is NaN or infinite. They are then of no use.
   bool are_finite() const { return are_finite_; }
+  /// As `WinogradProblem::filter_width`.
+  std::int64_t width() const { return width_; }
   std::int64_t tile() const { return tile_; }
   /// As `WinogradProblem::filters`, with the last panel filled up with zeros.
   const float* panels() const { return reinterpret_cast<const float*>(packed_->data()); }
@@ -31,7 +33,7 @@ class WinogradFilters {
   std::int64_t tile_;
   std::int64_t filters_;
   std::int64_t depth_;
-  std::int64_t width_ = simd::panel_width();
+  std::int64_t width_;
   std::int64_t point_stride_;
   BufferRef packed_;
   bool are_finite_ = true;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/context.hpp"
-#include "kernels/simd/winograd.hpp"
+#include "kernels/simd/products/winograd.hpp"
 
 namespace troupe::kernels::cpu {
 

@@ -29,6 +29,9 @@ Step mapping(Call& call, Formula formula, RowParameters parameters = {}) {
     const auto given = std::span(current).first(each.input_count());
     if (each.has_destination(map.strides())) {
       map.write(each.context(), each.output(0, map.strides()), given);
+    } else if (const std::size_t spare = map.spare_operand(given); spare < given.size()) {
+      map.write(each.context(), *given[spare], given);
+      each.pass_on(spare);
     } else {
       each.set_output(0, map.compute(each.context(), given));
     }

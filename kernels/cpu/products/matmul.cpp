@@ -90,14 +90,14 @@ Step prepare_packed(const Call& call, onednn::PackedMatrix& weights,
   };
 }
 
-template <class Packed, bool... pairs>
+template <class Packed, PanelMatrix::Form... form>
 Kernel packed_once(const MatrixProduct& product, Blueprint& blueprint) {
   const ops::FusedMatMul& op = product.op;
   const auto weights = blueprint.absorb_shared<Packed>(
       1, fmt::format("{}{}", typeid(Packed).name(), op.weights_transposed ? ", transposed" : ""),
       [&](const Tensor& matrix) {
         return std::make_shared<Packed>(blueprint.context(), flipped(matrix, op.weights_transposed),
-                                        pairs...);
+                                        form...);
       });
   if constexpr (std::is_same_v<Packed, PanelMatrix>)
     blueprint.joint = joint_product(blueprint, weights, op.activation, false);
@@ -108,10 +108,11 @@ ir::StoredMatrix stored_weights(const MatrixProduct& product, const Blueprint& b
   return ir::StoredMatrix::of(blueprint.input(1)->constant, product.op.weights_transposed);
 }
 
-template <bool in_bytes>
+template <bool in_bytes, PanelMatrix::Form form = PanelMatrix::Form::floats>
 Kernel packed_as_stored(const MatrixProduct& product, Blueprint& blueprint) {
   const auto weights = pack_as_stored(blueprint, 1, stored_weights(product, blueprint));
-  if (in_bytes && !simd::multiplies_bytes(weights->format())) return nullptr;
+  if (weights->form() != form || (in_bytes && !simd::multiplies_bytes(weights->format())))
+    return nullptr;
   blueprint.joint = joint_product(blueprint, weights, product.op.activation, in_bytes);
   return [weights, op = product.op](Call& call) {
     return prepare_packed(call, *weights, op.activation, in_bytes);
@@ -136,8 +137,7 @@ bool is_layer_on(const MatrixProduct& product, const Blueprint& /*blueprint*/) {
 }
 
 bool is_layer_of_pairs(const MatrixProduct& product, const Blueprint& blueprint) {
-  return is_layer_on<Packing::panels>(product, blueprint) && wants_pairs(blueprint.context()) &&
-         (*blueprint.packable_shape(1))[product.op.weights_transposed ? 1 : 0] % 2 == 0;
+  return is_layer_on<Packing::panels>(product, blueprint) && wants_pairs(blueprint.context());
 }
 
 /// Codes stay small whatever the precision.
@@ -164,8 +164,10 @@ constexpr auto product_algorithms = std::to_array<Algorithm<MatrixProduct>>({
     {"panels-codes-int8", may_round_to_bytes, nullptr, packed_as_stored<true>},
     {"panels-codes", is_layer_of_codes, nullptr, packed_as_stored<false>},
     {"onednn", is_layer_on<Packing::onednn>, nullptr, packed_once<onednn::PackedMatrix>},
-    {"panels-bf16", is_layer_of_pairs, nullptr, packed_once<PanelMatrix, true>},
+    {"panels-bf16", is_layer_of_pairs, nullptr, packed_once<PanelMatrix, PanelMatrix::Form::pairs>},
     {"panels-halves", is_layer_of_halves, nullptr, packed_as_stored<false>},
+    {"panels-triples", is_layer_on<Packing::panels>, nullptr,
+     packed_as_stored<false, PanelMatrix::Form::triples>},
     {"panels", is_layer_on<Packing::panels>, nullptr, packed_as_stored<false>},
     {"onednn-per-call", prefers<Packing::onednn>, is_large, packed_per_call<Packing::onednn>},
     {"panels-per-call", prefers<Packing::panels>, is_large, packed_per_call<Packing::panels>},

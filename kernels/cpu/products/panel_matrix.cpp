@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <memory>
 
 #include "kernels/copy.hpp"
 #include "kernels/cpu/onednn/primitive.hpp"
@@ -21,6 +22,18 @@ void multiply_by_floats(const Matrix& a, std::int64_t rows, std::int64_t depth, 
     block.is_paired = is_paired;
     simd::multiply_panels(block, panels, columns, part);
   });
+}
+
+constexpr std::int64_t room_floats = (most_block_rows + 1) * simd::TriplePanels::row_room;
+
+/// For a block of rows in the form that the weights meet. A thread keeps its own, so that it takes
+/// no lock and finds the memory in its own cache.
+float* own_room() {
+  struct alignas(64) Room {
+    std::array<float, room_floats> floats;
+  };
+  thread_local const std::unique_ptr<Room> room = std::make_unique_for_overwrite<Room>();
+  return room->floats.data();
 }
 
 }  // namespace
@@ -147,34 +160,6 @@ bool wants_pairs(const Context& context) {
          onednn::has_instructions(dnnl::cpu_isa::avx512_core_bf16);
 }
 
-PanelMatrix::PanelMatrix(const Context& context, Tensor matrices, bool pairs, WeightArena* arena)
-    : is_paired_(pairs),
-      depth_(matrices.shape()[matrices.rank() - 2] / (pairs ? 2 : 1)),
-      columns_(matrices.shape().back()) {
-  if (matrices.dtype() != DType::float32) {
-    pack_halves(context, matrices, arena);
-    return;
-  }
-  const std::int64_t groups = matrices.rank() > 2 ? matrices.shape()[0] : 1;
-  if (pairs) {
-    const Tensor by_column =
-        transposed(broadcast_to(matrices, {groups, 2 * depth_, columns_}), {0, 2, 1});
-    const Tensor paired = operand(context, contiguous(context, by_column));
-    matrices = transposed(paired.reshape({groups, columns_, depth_}), {0, 2, 1});
-  }
-  allocate(groups, depth_ * width_, arena);
-  const std::int64_t width = simd::panel_width();
-  const MatrixStack stack(matrices, {groups});
-  for (std::int64_t group = 0; group < groups; ++group) {
-    context.for_ranges(panels_for(columns_), depth_ * width,
-                       [&](std::int64_t first, std::int64_t last) {
-                         pack_panels(stack[group].from(0, first * width), depth_,
-                                     std::min(last * width, columns_) - first * width,
-                                     const_cast<float*>(panels(group, first * width)));
-                       });
-  }
-}
-
 void PanelMatrix::allocate(std::int64_t groups, std::int64_t panel_words, WeightArena* arena) {
   panel_words_ = panel_words;
   group_size_ = panels_for(columns_) * panel_words;
@@ -182,28 +167,41 @@ void PanelMatrix::allocate(std::int64_t groups, std::int64_t panel_words, Weight
   packed_ = arena != nullptr ? arena->allocate(bytes) : BufferPool::uncached().allocate(bytes);
 }
 
-Tensor PanelMatrix::operand(const Context& context, const Tensor& x) const {
-  if (!is_paired_) return x;
-  Tensor pairs = context.allocate(DType::float32, {x.size() / 2});
-  context.for_ranges(pairs.size(), 1, [&](std::int64_t first, std::int64_t last) {
-    simd::pair_up(data_of<float>(x) + 2 * first, last - first, data_of<float>(pairs) + first);
-  });
-  return pairs;
+void PanelMatrix::multiply(const Context& context, const simd::Rows& rows, std::int64_t group,
+                           Interval columns, const simd::Finish& finish) const {
+  const float* const weights = panels(group, columns.first);
+  switch (form_) {
+    case Form::floats: return simd::multiply_panels(rows, weights, columns.size(), finish);
+    case Form::triples:
+      return simd::multiply_triples(rows, triples(columns.first), columns.size(), finish,
+                                    own_room());
+    case Form::pairs: break;
+  }
+  const std::int64_t length = (depth_ + 1) / 2;
+  // Whole cache lines, and one to spare.
+  const std::int64_t stride = (length + 31) / 16 * 16;
+  const Tensor more = rows.count * stride > room_floats
+                          ? context.allocate(DType::float32, {rows.count, stride})
+                          : Tensor();
+  const Matrix pairs{more ? data_of<float>(more) : own_room(), stride, 1};
+  simd::pair_up(rows, pairs.data, pairs.row_stride);
+  multiply_by_floats(pairs, rows.count, length, weights, columns.size(), finish, true);
 }
 
 void PanelMatrix::multiply(const Context& context, const Tensor& x, const simd::Finish& finish,
                            bool in_bytes) const {
   if (format_.kind != simd::PanelFormat::Kind::float32)
     return multiply_small(context, x, finish, in_bytes);
-  const std::int64_t width = simd::panel_width();
-  const Tensor given = operand(context, x);
-  const Matrix a{data_of<float>(given), depth_, 1};
-  share_out(context, {given.size() / depth_, panels_for(columns_), width, depth_},
+  const Matrix a{data_of<float>(x), depth_, 1};
+  share_out(context, {x.size() / depth_, panels_for(columns_), width_, depth_},
             [&](Interval rows, Interval strips) {
-              const std::int64_t left = strips.first * width;
-              multiply_by_floats(a.from(rows.first, 0), rows.size(), depth_, panels(0, left),
-                                 std::min(strips.last * width, columns_) - left,
-                                 finish.from(rows.first, left), is_paired_);
+              const Interval columns{strips.first * width_,
+                                     std::min(strips.last * width_, columns_)};
+              in_blocks_of_rows(a.from(rows.first, 0), rows.size(), depth_,
+                                finish.from(rows.first, columns.first),
+                                [&](simd::Rows block, const simd::Finish& part) {
+                                  multiply(context, block, 0, columns, part);
+                                });
             });
 }
 

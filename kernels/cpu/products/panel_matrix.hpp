@@ -2,9 +2,12 @@
 
 // Matrices in the form that our own products read, and how such a product is spread over threads.
 
+#include <vector>
+
 #include "graph/ir/constant.hpp"
 #include "kernels/cpu/matrix.hpp"
-#include "kernels/simd/small_panels.hpp"
+#include "kernels/simd/products/small_panels.hpp"
+#include "kernels/simd/products/triples.hpp"
 #include "kernels/weight_arena.hpp"
 
 namespace troupe::kernels::cpu {
@@ -51,17 +54,27 @@ bool wants_pairs(const Context& context);
 /// Constant weights, packed once for any number of rows. They keep the bits that they come with.
 class PanelMatrix {
  public:
-  /// From [depth, columns], or from a stack of those with one for each group. None is empty. With
-  /// `pairs`, for which the depth must be even, both sides of its products are rounded to bfloat16.
-  /// A single matrix without `pairs` may have 16 bits.
-  PanelMatrix(const Context& context, Tensor matrices, bool pairs = false,
+  /// How float32 weights meet their rows.
+  enum class Form : std::uint8_t {
+    floats,
+    /// Both sides are rounded to bfloat16.
+    pairs,
+    /// As in "kernels/simd/products/triples.hpp". Weights that do not suit that stay floats.
+    triples,
+  };
+
+  /// The fastest form that keeps float32's precision, for a single matrix of this size.
+  static Form form_for(std::int64_t depth, std::int64_t columns);
+
+  /// From [depth, columns], or from a stack of those with one for each group. None is empty. A
+  /// single matrix may have 16 bits, which it keeps if the form is floats.
+  PanelMatrix(const Context& context, const Tensor& matrices, Form form = Form::floats,
               WeightArena* arena = nullptr);
   /// From the transpose of a quantised constant of this shape, and its codes.
   PanelMatrix(const Context& context, const ir::QuantizedRows& rows, const Shape& shape,
               const Tensor& codes, WeightArena* arena);
 
-  bool is_paired() const { return is_paired_; }
-  /// In pairs, if it has those.
+  Form form() const { return form_; }
   std::int64_t depth() const { return depth_; }
   std::int64_t columns() const { return columns_; }
   std::size_t bytes() const { return sizeof(float) * group_size_; }
@@ -71,25 +84,34 @@ class PanelMatrix {
     return reinterpret_cast<const float*>(packed_->data()) + group * group_size_ +
            column / width_ * panel_words_;
   }
-  /// The elements of a dense tensor, in the form that these panels meet.
-  Tensor operand(const Context& context, const Tensor& x) const;
 
   /// `x @ matrix`, for contiguous `x`, on the device's threads. `in_bytes` rounds `x` to int8 by
   /// blocks, and needs a format that `simd::multiplies_bytes`.
   void multiply(const Context& context, const Tensor& x, const simd::Finish& finish,
                 bool in_bytes = false) const;
+  /// At most `most_block_rows` by some columns of a group's float32 weights, on the calling thread.
+  /// `finish` is for the first of those.
+  void multiply(const Context& context, const simd::Rows& rows, std::int64_t group,
+                Interval columns, const simd::Finish& finish) const;
   /// Writes one column's weights.
   void read_column(std::int64_t column, float* weights) const;
 
  private:
   void allocate(std::int64_t groups, std::int64_t panel_words, WeightArena* arena);
+  void pack_floats(const Context& context, const MatrixStack& stack, std::int64_t groups,
+                   WeightArena* arena);
+  /// Says whether the weights suit that.
+  bool pack_triples(const Context& context, const Matrix& matrix, WeightArena* arena);
+  simd::TriplePanels triples(std::int64_t column = 0) const {
+    return {depth_, row_factors_.data(), packed_ ? panels(0, column) : nullptr};
+  }
   void pack_halves(const Context& context, const Tensor& matrix, WeightArena* arena);
   /// The rows of `x`, with zeros wherever the stored blocks have room to spare.
   Tensor in_stored_blocks(const Context& context, const Tensor& x) const;
   void multiply_small(const Context& context, const Tensor& x, const simd::Finish& finish,
                       bool in_bytes) const;
 
-  bool is_paired_ = false;
+  Form form_ = Form::floats;
   simd::PanelFormat format_;
   /// How many of a stored block's codes are weights.
   std::int64_t block_size_ = 0;
@@ -100,6 +122,7 @@ class PanelMatrix {
   std::int64_t panel_words_ = 0;
   std::int64_t group_size_ = 0;
   BufferRef packed_;
+  std::vector<float> row_factors_;
 };
 
 }  // namespace troupe::kernels::cpu

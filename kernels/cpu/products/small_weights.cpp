@@ -78,6 +78,7 @@ PanelMatrix::PanelMatrix(const Context& context, const ir::QuantizedRows& rows, 
 }
 
 void PanelMatrix::read_column(std::int64_t column, float* weights) const {
+  if (form_ == Form::triples) return simd::unpack_triples(triples(), column, weights);
   const std::int64_t place = column % width_;
   const float* const panel = panels(0, column - place);
   if (format_.kind == Kind::float32) {

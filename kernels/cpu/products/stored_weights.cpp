@@ -36,9 +36,11 @@ std::shared_ptr<const PanelMatrix> pack_as_stored(Blueprint& blueprint, std::siz
     return blueprint.absorb_through<PanelMatrix>(
         input, matrix.constant, matrix.is_transposed ? "panels, transposed" : "panels",
         [&](const Tensor& stored) {
-          return std::make_shared<PanelMatrix>(
-              context, matrix.is_transposed ? transposed(stored, {1, 0}) : stored, false,
-              &blueprint.arena());
+          const Tensor weights = matrix.is_transposed ? transposed(stored, {1, 0}) : stored;
+          const auto form = weights.dtype() == DType::float32
+                                ? PanelMatrix::form_for(weights.shape()[0], weights.shape()[1])
+                                : PanelMatrix::Form::floats;
+          return std::make_shared<PanelMatrix>(context, weights, form, &blueprint.arena());
         });
   }
   // A table and a product that are tied in a file are two constants with the same parts.

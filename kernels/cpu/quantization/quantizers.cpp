@@ -16,18 +16,23 @@ simd::Quantizer given_quantizer(const Call& call) {
           call.has(2) ? static_cast<float>(*data_of<std::uint8_t>(call.input(2))) : 0};
 }
 
+/// A node that is only evaluated has no edges to judge by. The passes do that to plain ones alone.
+bool suits_quantizer(const ir::Node& node) {
+  return node.input(0) == nullptr || ir::is_plain_quantizer(node);
+}
+
 Tensor dense_input(const Call& call) {
   const Tensor& x = call.input(0);
   return in_layout(call.context(), x, layout_like(x.shape(), x));
 }
 
-template <class From, class To>
-void convert_with(Call& call, const Tensor& x, simd::Quantizer quantizer,
-                  void (*convert)(std::span<const From>, simd::Quantizer, To*)) {
+template <class From, class Rule, class To>
+void convert_with(Call& call, const Tensor& x, std::type_identity_t<Rule> rule,
+                  void (*convert)(std::span<const From>, Rule, To*)) {
   const From* const source = data_of<From>(x);
   To* const target = data_of<To>(call.output(0, layout_like(x.shape(), x)));
   call.context().for_ranges(x.size(), 1, [&](std::int64_t first, std::int64_t last) {
-    convert({source + first, source + last}, quantizer, target + first);
+    convert({source + first, source + last}, rule, target + first);
   });
 }
 
@@ -49,12 +54,16 @@ void add_quantizer_kernels(KernelRegistry& registry) {
       .add<ops::QuantizeLinear>([](Call& call) {
         convert_with(call, dense_input(call), given_quantizer(call), simd::quantize);
       })
-      .only_if(ir::is_plain_quantizer);
+      .only_if(suits_quantizer);
   registry
       .add<ops::DequantizeLinear>([](Call& call) {
         convert_with(call, dense_input(call), given_quantizer(call), simd::dequantize);
       })
-      .only_if(ir::is_plain_quantizer);
+      .only_if(suits_quantizer);
+  registry.add<ops::ByteTable>([](Call& call) {
+    const Tensor table = contiguous(call.context(), call.input(1));
+    convert_with(call, dense_input(call), data_of<std::uint8_t>(table), simd::look_up);
+  });
   registry.add<ops::DynamicQuantizeLinear>(quantize_over_range);
 }
 

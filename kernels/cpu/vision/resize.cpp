@@ -6,9 +6,11 @@
 #include <cmath>
 
 #include "graph/ir/gradient_ops.hpp"
+#include "graph/ir/internal_ops.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
 #include "kernels/cpu/registry.hpp"
+#include "kernels/simd/resampling.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "troupe/ops/indexing.hpp"
 
@@ -28,7 +30,15 @@ struct Filter {
   std::vector<Tap> taps{};
   /// Where each output position's taps start, and then where the last one's end.
   std::vector<std::size_t> starts{0};
+  /// The same taps, for vector code.
+  std::vector<simd::Tap> float_taps{};
 
+  /// For the next output position, after its taps have been added.
+  void end_position() {
+    for (const Tap& tap : std::span(taps).subspan(starts.back()))
+      float_taps.push_back({tap.position, static_cast<float>(tap.weight)});
+    starts.push_back(taps.size());
+  }
   std::int64_t length() const { return std::ssize(starts) - 1; }
   std::span<const Tap> taps_of(std::int64_t position) const {
     return {taps.data() + starts[position], taps.data() + starts[position + 1]};
@@ -86,7 +96,7 @@ Filter make_filter(const Resize& op, std::size_t axis, const ir::AxisResize& res
     const bool crops = op.coordinate_transformation_mode == Resize::Coordinates::tf_crop_and_resize;
     if (!crops || (x >= 0 && x <= input - 1))
       add_taps(filter.taps, op, x, source.tie_margin(), resize.scale(), input);
-    filter.starts.push_back(filter.taps.size());
+    filter.end_position();
   }
   return filter;
 }
@@ -107,12 +117,35 @@ void blend(const T* slices, std::span<const Tap> taps, std::int64_t inner, T* ou
   }
 }
 
-/// `x` is dense, and the result has its layout.
+/// For a dense `x` of float32 or of bytes, and a `y` of float32 with its layout.
+void resample_to_floats(const Context& context, const Filter& filter, const Tensor& x,
+                        const Tensor& y) {
+  const std::int64_t inner = y.strides()[filter.axis];
+  const auto block =
+      static_cast<std::int64_t>(byte_width(x.dtype())) * x.shape()[filter.axis] * inner;
+  const std::int64_t cost = inner * (std::ssize(filter.taps) / filter.length() + 1);
+  context.for_ranges(y.size() / inner, cost, [&](std::int64_t first, std::int64_t last) {
+    for (std::int64_t count = 0; first < last; first += count) {
+      const auto [outer, position] = std::div(first, filter.length());
+      count = std::min(last - first, filter.length() - position);
+      simd::resample({data_of(x) + outer * block, x.dtype() == DType::uint8, inner,
+                      filter.float_taps.data(),
+                      std::span(filter.starts).subspan(position, count + 1),
+                      data_of<float>(y) + first * inner});
+    }
+  });
+}
+
+/// `x` is dense, and the result has its layout. Only bytes change their dtype, to float32.
 Tensor apply_filter(const Context& context, const Filter& filter, const Tensor& x,
-                    const AxisOrder& order) {
+                    const AxisOrder& order, DType dtype) {
   Shape shape = x.shape();
   const std::int64_t length = std::exchange(shape[filter.axis], filter.length());
-  Tensor y = context.allocate(x.dtype(), shape, strides_in_order(shape, order));
+  Tensor y = context.allocate(dtype, shape, strides_in_order(shape, order));
+  if (dtype == DType::float32) {
+    resample_to_floats(context, filter, x, y);
+    return y;
+  }
   const std::int64_t inner = y.strides()[filter.axis];
   const auto run = [&]<class T>() {
     context.for_each(y.size() / inner, 2 * inner, [&](std::int64_t slice) {
@@ -120,28 +153,23 @@ Tensor apply_filter(const Context& context, const Filter& filter, const Tensor& 
             filter.taps_of(slice % filter.length()), inner, data_of<T>(y) + slice * inner);
     });
   };
-  if (is_floating(x.dtype())) {
-    dispatch(FloatTypes{}, x.dtype(), run);
-  } else {
-    dispatch_width(x.dtype(), run);
-  }
+  dtype == DType::float64 ? run.operator()<double>() : dispatch_width(dtype, run);
   return y;
 }
 
-Tensor filtered(const Context& context, const std::vector<Filter>& filters, Tensor x) {
+Tensor filtered(const Context& context, const std::vector<Filter>& filters, Tensor x, DType dtype) {
   const AxisOrder order = memory_order(layout_like(x.shape(), x));
   x = in_layout(context, x, strides_in_order(x.shape(), order));
-  for (const Filter& filter : filters) x = apply_filter(context, filter, x, order);
-  return x;
+  for (const Filter& filter : filters) x = apply_filter(context, filter, x, order, dtype);
+  return converted(context, x, dtype);
 }
 
-void resize(Call& call, const std::vector<Filter>& filters) {
+void resize(Call& call, const Resize& op, const std::vector<Filter>& filters) {
   const Context& context = call.context();
-  const auto& op = call.op<Resize>();
   Tensor x = call.input(0);
-  const bool rounds = is_integer(x.dtype()) && op.mode != Resize::Mode::nearest;
+  const bool rounds = is_integer(call.output_dtype()) && op.mode != Resize::Mode::nearest;
   if (rounds) x = converted(context, x, DType::float64);
-  x = filtered(context, filters, std::move(x));
+  x = filtered(context, filters, std::move(x), rounds ? DType::float64 : call.output_dtype());
 
   for (const Filter& filter : filters) {
     for (std::int64_t at = 0; at < filter.length(); ++at) {
@@ -164,16 +192,19 @@ std::vector<Filter> make_filters(Call& call, const Resize& op, const Shape& inpu
     if (change.changes_nothing()) continue;
     filters.push_back(make_filter(op, axis, change, input[axis]));
   }
-  // Shrinking comes first, so that no step is larger than both the input and the output.
+  // Shrinking comes first, so that no step is larger than both the input and the output. Outer axes
+  // have long slices, which suit vectors, so they get the steps with the most elements.
   std::ranges::sort(filters, {}, [&](const Filter& filter) {
-    return std::pair(axes[filter.axis].scale(), filter.axis);
+    const bool grows = axes[filter.axis].scale() >= 1;
+    const auto axis = static_cast<std::int64_t>(filter.axis);
+    return std::pair(grows, grows ? -axis : axis);
   });
   return filters;
 }
 
-Step prepare_resize(Call& call) {
-  return [filters = make_filters(call, call.op<Resize>(), call.input(0).shape())](Call& each) {
-    resize(each, filters);
+Step prepare_resize(Call& call, const Resize& op) {
+  return [&op, filters = make_filters(call, op, call.input(0).shape())](Call& each) {
+    resize(each, op, filters);
   };
 }
 
@@ -186,7 +217,7 @@ Filter transposed_filter(const Filter& filter, std::int64_t length) {
   Filter back{filter.axis};
   for (const std::vector<Tap>& taps : readers) {
     back.taps.insert(back.taps.end(), taps.begin(), taps.end());
-    back.starts.push_back(back.taps.size());
+    back.end_position();
   }
   return back;
 }
@@ -198,14 +229,16 @@ Step prepare_resize_gradient(Call& call) {
   std::ranges::reverse(filters);
   for (Filter& filter : filters) filter = transposed_filter(filter, input[filter.axis]);
   return [filters = std::move(filters)](Call& each) {
-    each.set_output(0, filtered(each.context(), filters, each.input(0)));
+    each.set_output(0, filtered(each.context(), filters, each.input(0), each.output_dtype()));
   };
 }
 
 }  // namespace
 
 void add_resize_kernels(KernelRegistry& registry) {
-  registry.add_prepared<Resize>(prepare_resize);
+  registry.add_prepared<Resize>([](Call& call) { return prepare_resize(call, call.op<Resize>()); });
+  registry.add_prepared<ops::ResizeBytes>(
+      [](Call& call) { return prepare_resize(call, call.op<ops::ResizeBytes>().resize); });
   registry.add_prepared<ops::ResizeGradient>(prepare_resize_gradient);
 }
 

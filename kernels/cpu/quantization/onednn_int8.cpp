@@ -7,7 +7,7 @@
 #include "kernels/cpu/epilogue.hpp"
 #include "kernels/cpu/onednn/weights.hpp"
 #include "kernels/cpu/onednn/window.hpp"
-#include "kernels/cpu/registry.hpp"
+#include "kernels/cpu/quantization/int8_product.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {
@@ -16,10 +16,7 @@ using onednn::Element;
 
 class BytePackings;
 
-struct ByteProduct {
-  ops::Conv conv;
-  ops::Activation activation;
-  bool is_matmul;
+struct ByteProduct : Int8Product {
   bool has_x_zero = false;
   std::shared_ptr<BytePackings> weights{};
 };
@@ -83,10 +80,6 @@ struct BytePlan {
 /// [groups,] outputs, inputs, kernel...
 Shape byte_filters(const ByteProduct& op, const Shape& weights) {
   return op.is_matmul ? weights.concat({1}) : grouped_filters(weights, op.conv.group);
-}
-
-std::int32_t zero_point(const Call& call, std::size_t input) {
-  return call.has(input) ? *data_of<std::uint8_t>(call.input(input)) : 0;
 }
 
 dnnl::primitive_desc describe_bytes(const Call& call, const ByteProduct& op, const BytePlan& plan,
@@ -233,38 +226,16 @@ constexpr auto byte_algorithms = std::to_array<Algorithm<ByteProduct>>({
     {"onednn-int8", nullptr, nullptr, only_prepared<prepare_bytes<false>>},
 });
 
-Kernel build_byte_product(Blueprint& blueprint, ByteProduct op) {
+}  // namespace
+
+Kernel build_int8_on_onednn(const Int8Product& product, Blueprint& blueprint) {
+  ByteProduct op{product};
   const Tensor given = blueprint.absorb(1);
   op.weights = std::make_shared<BytePackings>(given, byte_filters(op, given.shape()));
   const ir::Edge* const zero = blueprint.input(x_zero_input);
   op.has_x_zero =
       zero != nullptr && (!zero->constant || *data_of<std::uint8_t>(zero->constant->load()) != 0);
   return build_from(byte_algorithms, op, blueprint);
-}
-
-}  // namespace
-
-int largest_int8_weight() {
-  // Without VNNI, each pair of products is added in 16 bits.
-  using enum dnnl::cpu_isa;
-  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
-  return isa == sse41 || isa == avx || isa == avx2 || isa == avx512_core ? 64 : 128;
-}
-
-void add_quantized_product_kernels(KernelRegistry& registry) {
-  registry.add_built<ops::QuantizedConv>(
-      [](Blueprint& blueprint) {
-        const auto& op = blueprint.op<ops::QuantizedConv>();
-        return build_byte_product(blueprint, {op.conv, op.activation, false});
-      },
-      Engine::onednn);
-  registry.add_built<ops::QuantizedMatMul>(
-      [](Blueprint& blueprint) {
-        const ops::Conv pointwise;
-        return build_byte_product(
-            blueprint, {pointwise, blueprint.op<ops::QuantizedMatMul>().activation, true});
-      },
-      Engine::onednn);
 }
 
 }  // namespace troupe::kernels::cpu

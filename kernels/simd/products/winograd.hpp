@@ -3,6 +3,9 @@
 // Winograd's 3x3 convolution. Each tile of the input, and each filter, is taken to its values at a
 // few points, where the convolution is a product, and then the tile is interpolated back.
 
+#include <array>
+#include <span>
+
 #include "kernels/simd/panels.hpp"
 
 namespace troupe::kernels::cpu::simd {
@@ -40,6 +43,8 @@ struct WinogradProblem {
   std::int64_t pad_left;
   /// As [panel, point, input channel, filter].
   const float* filters;
+  /// That of a panel, or as few whole vectors as hold all of the filters.
+  std::int64_t filter_width;
   const float* x = nullptr;
   /// Null, or a flag for each tile. The outputs of one whose flag is set are left untouched.
   const std::uint8_t* skipped = nullptr;
@@ -56,6 +61,11 @@ struct WinogradBlock {
   float* transformed;
   float* products;
 };
+
+/// Takes the nine taps of a panel's filters, each a row of `width`, to every point. `factors`
+/// has those of three taps for each point.
+void transform_filters(std::span<const std::array<double, 3>> factors, const double* taps,
+                       std::int64_t width, float* target, std::int64_t point_stride);
 
 void convolve_block(const WinogradProblem& problem, const WinogradBlock& block);
 

@@ -1,11 +1,11 @@
-#include "kernels/simd/winograd.hpp"
+#include "kernels/simd/products/winograd.hpp"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/simd/winograd.cpp"
+#define HWY_TARGET_INCLUDE "kernels/simd/products/winograd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -132,10 +132,13 @@ void multiply_points(const WinogradProblem& p, const WinogradBlock& block, std::
     multiply_block(
         {{starts.data(), block.tiles, 1, depth,
           point * WinogradProblem::matrix_size(block.tiles, depth)},
-         p.filters + (number * p.points() + point) * depth * panel,
+         p.filters + (number * p.points() + point) * depth * p.filter_width,
          depth,
-         depth * panel,
-         {block.products + point * WinogradProblem::matrix_size(block.tiles, panel), panel}},
+         depth * p.filter_width,
+         {block.products + point * WinogradProblem::matrix_size(block.tiles, panel), panel},
+         0,
+         0,
+         p.filter_width},
         (columns + lanes - 1) / lanes * lanes);
   }
 }
@@ -220,6 +223,24 @@ void convolve_tiles(const WinogradProblem& p, const WinogradBlock& block) {
   }
 }
 
+void filters_to_points(std::span<const std::array<double, 3>> factors, const double* taps,
+                       std::int64_t width, float* target, std::int64_t point_stride) {
+  std::array<double, 3 * widest_panel> half;
+  for (const auto& down : factors) {
+    for (std::int64_t at = 0; at < 3 * width; ++at) {
+      half[at] =
+          down[0] * taps[at] + down[1] * taps[3 * width + at] + down[2] * taps[6 * width + at];
+    }
+    for (const auto& across : factors) {
+      for (std::int64_t at = 0; at < width; ++at) {
+        target[at] = static_cast<float>(across[0] * half[at] + across[1] * half[width + at] +
+                                        across[2] * half[2 * width + at]);
+      }
+      target += point_stride;
+    }
+  }
+}
+
 void convolve_tiles_of_any_size(const WinogradProblem& problem, const WinogradBlock& block) {
   problem.tile == 4 ? convolve_tiles<6>(problem, block) : convolve_tiles<4>(problem, block);
 }
@@ -233,6 +254,12 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::kernels::cpu::simd {
 
 HWY_EXPORT(convolve_tiles_of_any_size);
+HWY_EXPORT(filters_to_points);
+
+void transform_filters(std::span<const std::array<double, 3>> factors, const double* taps,
+                       std::int64_t width, float* target, std::int64_t point_stride) {
+  HWY_DYNAMIC_DISPATCH(filters_to_points)(factors, taps, width, target, point_stride);
+}
 
 void convolve_block(const WinogradProblem& problem, const WinogradBlock& block) {
   HWY_DYNAMIC_DISPATCH(convolve_tiles_of_any_size)(problem, block);

@@ -9,14 +9,14 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/simd/small_panels.hpp"
+#include "kernels/simd/products/small_panels.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/simd/byte_panels.cpp"
+#define HWY_TARGET_INCLUDE "kernels/simd/products/byte_panels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/simd/tile-inl.hpp"
+#include "kernels/simd/integers-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
@@ -43,10 +43,6 @@ bool suits_bytes(const PanelFormat& format) {
 }
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-
-using IntegerTag = hn::RebindToSigned<FloatTag>;
-using Integers = hn::Vec<IntegerTag>;
-constexpr IntegerTag integers;
 
 HWY_INLINE void round_each(const float* x, std::int64_t blocks, const PanelFormat format,
                            float* words) {
@@ -92,25 +88,11 @@ void round_blocks(const float* x, std::int64_t blocks, const PanelFormat& format
                      : round_each(x, blocks, format, words);
 }
 
-HWY_INLINE Integers word_at(const float* word) {
-  return hn::BitCast(integers, hn::Set(floats, *word));
-}
-
 /// Adds four products of bytes to each lane of `sums`. Without VNNI, those are two sums of 16 bits.
 template <bool with_vnni>
 HWY_INLINE Floats add_products(Integers codes, Integers activations, Floats sums) {
-  if constexpr (with_vnni) {
-    // Highway has this only in a later target, which would add a third to the time of a build.
-    auto raw = sums.raw;
-    asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(codes.raw), "v"(activations.raw));
-    return {raw};
-  } else {
-    const hn::Repartition<std::int16_t, FloatTag> shorts;
-    const auto pairs = hn::SatWidenMulPairwiseAdd(
-        shorts, hn::BitCast(hn::Repartition<std::uint8_t, FloatTag>(), codes),
-        hn::BitCast(hn::Repartition<std::int8_t, FloatTag>(), activations));
-    return hn::BitCast(floats, hn::BitCast(shorts, sums) + pairs);
-  }
+  if constexpr (with_vnni) return add_byte_products(codes, activations, sums);
+  return hn::BitCast(floats, hn::BitCast(shorts, sums) + paired_byte_products(codes, activations));
 }
 
 /// Weights come from memory, so the next are fetched meanwhile. The bands share that work.
@@ -183,7 +165,6 @@ struct ByteProduct {
           pairs.clear();
           add_words(pairs, starts.data(), at, weights, std::min<std::int64_t>(rest, 4), upcoming);
           dots.each([&](Floats& dot, int row, int vector) HWY_ATTR {
-            const hn::Repartition<std::int16_t, FloatTag> shorts;
             const Integers wide = hn::WidenMulPairwiseAdd(
                 integers, hn::BitCast(shorts, pairs.at(row, vector)), hn::Set(shorts, 1));
             dot = hn::BitCast(floats, hn::BitCast(integers, dot) + wide);
@@ -206,7 +187,7 @@ struct ByteProduct {
       });
       weights += has_zeros ? 2 * panel : panel;
     }
-    sums.store(finish, column, end);
+    sums.store(finish, 0, column, end);
     return upcoming;
   }
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "graph/cpu/passes.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/pass_log.hpp"
-#include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"
 
 namespace troupe::ir {

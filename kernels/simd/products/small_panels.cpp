@@ -1,12 +1,12 @@
 // Products of float32 rows with weights that are decoded as they are read.
 
-#include "kernels/simd/small_panels.hpp"
+#include "kernels/simd/products/small_panels.hpp"
 
 #include <algorithm>
 #include <bit>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/simd/small_panels.cpp"
+#define HWY_TARGET_INCLUDE "kernels/simd/products/small_panels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -121,7 +121,7 @@ struct Decoding {
                      sum = hn::MulAdd(hn::Set(floats, x[row][k]), weights, sum);
                    }
                  });
-    tile.store(finish, 0, wide * lanes);
+    tile.store(finish, 0, 0, wide * lanes);
   }
 
   static HWY_NOINLINE void into(float* room, const SmallPanels& panels, std::int64_t top,
