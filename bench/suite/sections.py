@@ -1,7 +1,6 @@
 """The sections of the suite. Each prints its tables."""
 
 import statistics
-import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,9 +10,8 @@ from pathlib import Path
 
 from harness.agreement import Verdict, judge_outputs
 from harness.machine import has_any
-from harness.running import Array, Figures, Runner, column, print_heading, print_row, take_turns
-from peers.ort_peer import make_session
-from suite import contenders
+from harness.running import Figures, Runner, column, print_heading, print_row, take_turns
+from suite import checks, contenders
 from suite.arithmetic import multiply_adds
 from suite.contest import OPENVINO, ORT, TROUPE, Contender, Standings, Task, hold, pinned
 from suite.peak import gigaflops, peak_gigaflops
@@ -30,10 +28,12 @@ from suite.tables import (
     ratio_to,
 )
 from workloads import synthetic
-from workloads.catalog import Model, cached, normal
+from workloads.catalog import cached, normal
+from workloads.real_inputs import real_inputs
 
 LATENCY = itemgetter("p50_ms")
 START_UP = itemgetter("first_ms")
+MEMORY = itemgetter("peak_rss_mb")
 RATE = itemgetter("per_second")
 _DIFFERENCES = ("Troupe's difference", "OpenVINO's")
 
@@ -91,8 +91,13 @@ class Suite:
         self.failures.append(f"no match for {name}: {verdict.figures}")
         return f"**{verdict.figures}**"
 
-    def differences(self, name: str, standings: Standings, approximate: bool) -> list[str]:
-        """Troupe's and OpenVINO's, from ONNX Runtime. Only Troupe's can fail the suite."""
+    def differences(
+        self, name: str, standings: Standings, approximate: bool, row: Row | None = None
+    ) -> list[str]:
+        """Troupe's and OpenVINO's, from ONNX Runtime. Only Troupe's can fail the suite.
+
+        With `row`, Troupe's is judged by the rules for that row's model.
+        """
         if ORT not in standings:
             self.failures.append(f"nothing to check {name} against")
             return [NOTHING, NOTHING]
@@ -102,6 +107,9 @@ class Suite:
             else None
             for runtime in (TROUPE, OPENVINO)
         )
+        if ours and row and not ours.matches:
+            actual, expected = standings[TROUPE].outputs, standings[ORT].outputs
+            ours = checks.judge(row.model, [row.feeds()], actual, expected, approximate)
         return [
             self.require(name, ours) if ours else NOTHING,
             theirs.figures if theirs else NOTHING,
@@ -112,25 +120,8 @@ def _on(threads: int) -> str:
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
-def _judge_sizes(runner: Runner, model: Model) -> list[Verdict]:
-    """Optimised, and not."""
-    samples = [model.feeds(*size) for size in model.checked_sizes]
-
-    def reference(optimize: bool) -> list[Array]:
-        session = make_session(model.path(), threads=0, optimize=optimize)
-        return [output for feeds in samples for output in session.run(None, feeds)]
-
-    def judge(expected: list[Array], *flags: str) -> Verdict:
-        try:
-            actual = [each for feeds in samples for each in runner.run(model.path(), feeds, *flags)]
-        except subprocess.CalledProcessError as error:
-            return Verdict(False, f"troupe exited with {error.returncode}")
-        return judge_outputs(actual, expected, model.int8)
-
-    optimised = reference(optimize=True)
-    # Quantising magnifies rounding so much that ONNX Runtime's own two results may not match.
-    as_written = reference(optimize=False) if model.int8 else optimised
-    return [judge(optimised), judge(as_written, "--no-optimize")]
+def _has_bf16(suite: Suite) -> bool:
+    return not suite.held_to_avx2 and has_any("avx512_bf16", "amx_bf16")
 
 
 def sizes(suite: Suite) -> None:
@@ -139,8 +130,23 @@ def sizes(suite: Suite) -> None:
     with tempfile.TemporaryDirectory() as folder:
         runner = Runner(suite.programs / "troupe", Path(folder))
         for model in dict.fromkeys(row.model for row in (*suite.rows, *OVERHEADS)):
-            verdicts = _judge_sizes(runner, model)
+            verdicts = checks.at_several_sizes(runner, model)
             print_row(model.name, *(suite.require(model.name, verdict) for verdict in verdicts))
+
+
+def real(suite: Suite) -> None:
+    """Outputs on photographs, speech and prose"""
+    precisions = ["f32", *(["bf16"] if _has_bf16(suite) else [])]
+    print_heading("Largest difference", *(f"`--precision {each}`" for each in precisions))
+    with tempfile.TemporaryDirectory() as folder:
+        runner = Runner(suite.programs / "troupe", Path(folder))
+        for model in {row.model.name: row.model for row in (*suite.rows, *IN_FLOAT16)}.values():
+            if samples := real_inputs(model):
+                # As in the section on bf16, an int8 model is left in its own precision.
+                wanted = precisions[:1] if model.int8 else precisions
+                verdicts = checks.in_precisions(runner, model, samples, wanted)
+                cells = [suite.require(model.name, each) for each in verdicts]
+                print_row(model.name, *cells, *[NOTHING] * (len(precisions) - len(wanted)))
 
 
 def latency(suite: Suite) -> None:
@@ -149,11 +155,13 @@ def latency(suite: Suite) -> None:
         table = Table(f"Latency on {_on(threads)}, ms", LATENCY, *_DIFFERENCES)
         for row in suite.rows:
             standings = suite.latency(row, threads)
-            table.add(row.name, standings, *suite.differences(row.name, standings, row.model.int8))
+            table.add(
+                row.name, standings, *suite.differences(row.name, standings, row.model.int8, row)
+            )
         table.sum_up()
         for title, measure in (
             (f"First result on {_on(threads)}, ms", START_UP),
-            (f"Peak memory on {_on(threads)}, MB", itemgetter("peak_rss_mb")),
+            (f"Peak memory on {_on(threads)}, MB", MEMORY),
         ):
             table = Table(title, measure, noted=False)
             for row in suite.rows:
@@ -215,7 +223,7 @@ def lengths(suite: Suite) -> None:
 
 def bf16(suite: Suite) -> None:
     """Latency with `--precision bf16`"""
-    if suite.held_to_avx2 or not has_any("avx512_bf16", "amx_bf16"):
+    if not _has_bf16(suite):
         who = "a runtime that is held to AVX2" if suite.held_to_avx2 else "this processor"
         print(f"\nSkipped: {who} has neither avx512_bf16 nor amx_bf16.")
         return
@@ -232,14 +240,14 @@ def bf16(suite: Suite) -> None:
                 row.name,
                 *(figure(standings.get(runtime), LATENCY) for runtime in RUNTIMES),
                 *(ratio or NOTHING for ratio in ratios),
-                *suite.differences(f"{row.name} in bf16", standings, approximate=True),
+                *suite.differences(f"{row.name} in bf16", standings, True, row),
             )
         means = (f"**{geometric_mean(found)}**" if found else NOTHING for found in columns)
         print_row("**Geometric mean**", "", "", "", *means, "", "")
 
 
 def _against_ort(suite: Suite, rows: tuple[Row, ...], approximate: bool) -> None:
-    print_heading("Model", "Threads", "Troupe ms", "ORT ms", "Ratio", "Difference")
+    print_heading("Model", "Threads", "Troupe ms", "ORT ms", "Ratio", "Memory", "Difference")
     for row in rows:
         task = Task("repeat", [row.model.path()], [row.feeds()], suite.seconds)
         for threads in suite.threads:
@@ -249,7 +257,7 @@ def _against_ort(suite: Suite, rows: tuple[Row, ...], approximate: bool) -> None
                 row.name,
                 threads,
                 *(figure(standings.get(runtime), LATENCY) for runtime in (TROUPE, ORT)),
-                ratio_to(standings.get(ORT), standings, LATENCY) or NOTHING,
+                *(ratio_to(standings.get(ORT), standings, m) or NOTHING for m in (LATENCY, MEMORY)),
                 suite.differences(row.name, standings, approximate)[0],
             )
 
@@ -301,6 +309,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         sizes,
+        real,
         latency,
         throughput,
         together,

@@ -41,6 +41,9 @@ class Model:
     checked_sizes: tuple[tuple[int, int], ...]
     optimize: bool = True
     int8: bool = False
+    float16: bool = False
+    # It rounds a predicted duration, so in fewer bits its output may have another length.
+    predicts_length: bool = False
 
     def path(self) -> Path:
         return cached(f"{self.name}.onnx", self.write)
@@ -185,7 +188,7 @@ MODELS = {
         Model("lraspp", _exporter("lraspp"), _images, (1, 520), _IMAGE_SIZES),
         Model("densenet169", _exporter("densenet169"), _images, (1, 224), _IMAGE_SIZES),
         Model("squeezenet", _exporter("squeezenet"), _images, (1, 224), _IMAGE_SIZES),
-        Model("piper", _fetch_piper, _phonemes, (1, 100), ((1, 9), (1, 40))),
+        Model("piper", _fetch_piper, _phonemes, (1, 100), ((1, 9), (1, 40)), predicts_length=True),
         Model("camera", synthetic.camera, _frames, (1, 720), ((1, 720), (2, 135), (1, 1080))),
         Model("silero", _fetch_silero, _sound, (1, 512), ((1, 512), (3, 512))),
         Model("chain", synthetic.chain, _vector, (1, 16), ((1, 16),), optimize=False),
@@ -204,7 +207,7 @@ def in_float16(model: Model) -> Model:
 
         write_in_float16(model.path(), path)
 
-    return replace(model, name=f"{model.name}-float16", write=write)
+    return replace(model, name=f"{model.name}-float16", write=write, float16=True)
 
 
 def in_int8(model: Model, *operators: str, reduce_range: bool = False) -> Model:

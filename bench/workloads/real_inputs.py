@@ -32,7 +32,9 @@ def _images(example: Feeds) -> list[Feeds]:
         (np.divide(pixels, 255) - _MEAN) / _DEVIATION
         for pixels in _photographs(*example["images"].shape[2:])
     )
-    return [{"images": each.transpose(2, 0, 1)[None].astype(np.float32, "C")} for each in normalised]
+    return [
+        {"images": each.transpose(2, 0, 1)[None].astype(np.float32, "C")} for each in normalised
+    ]
 
 
 def _frames(example: Feeds) -> list[Feeds]:

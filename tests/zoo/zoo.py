@@ -4,19 +4,18 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import onnxruntime
 
-from harness.agreement import Verdict, judge_outputs
+from harness.agreement import Verdict, judge_or_appeal, judge_outputs
 from harness.running import (
     PROGRAMS,
-    TOLERANCE,
     Array,
     Runner,
     column,
     compared,
-    difference,
     print_heading,
     print_row,
     take_turns,
@@ -28,20 +27,10 @@ from zoo_models import ZOO, Entry
 TURNS = 3
 
 
-def _largest_difference(actual: list[Array], expected: list[Array]) -> float:
-    return max(difference(a, b) for a, b in zip(actual, expected, strict=True))
+def _in_float64(entry: Entry) -> list[Array]:
+    from peers import float64_reference  # It needs PyTorch, which takes seconds to import.
 
-
-def _judge_float32(entry: Entry, ours: list[Array], theirs: list[Array]) -> Verdict:
-    gap = _largest_difference(ours, theirs)
-    if gap <= TOLERANCE or gap == float("inf"):
-        return Verdict(gap <= TOLERANCE, f"{gap:.1e}")
-    import float64  # It needs PyTorch, which takes seconds to import.
-
-    exact = float64.run(entry.path(), entry.feeds())
-    our_gap, their_gap = (_largest_difference(outputs, exact) for outputs in (ours, theirs))
-    figures = f"{gap:.1e}; from float64 {our_gap:.1e}, and ONNX Runtime {their_gap:.1e}"
-    return Verdict(our_gap <= their_gap < float("inf"), figures)
+    return float64_reference.run(entry.path(), entry.feeds())
 
 
 def judge(runner: Runner, entry: Entry) -> Verdict:
@@ -55,7 +44,7 @@ def judge(runner: Runner, entry: Entry) -> Verdict:
     theirs = [output for feeds in samples for output in session.run(None, feeds)]
     if entry.int8:
         return judge_outputs(ours, theirs, approximate=True)
-    return _judge_float32(entry, ours, theirs)
+    return judge_or_appeal(ours, theirs, partial(_in_float64, entry))
 
 
 def times(runner: Runner, entry: Entry) -> str:
