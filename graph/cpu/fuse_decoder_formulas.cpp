@@ -68,11 +68,7 @@ void fuse_rotary(const Node& sum, Rewriter& rewriter) {
 /// That of the node which makes `edge`, if gated units use it.
 std::optional<Activation> gate_of(const Edge* edge) {
   using enum Activation::Kind;
-  if (const Node* const node = absorbable<ops::Swish>(edge))
-    return Activation{swish, node->op.as<ops::Swish>().alpha};
-  if (const Node* const node = absorbable<ops::Gelu>(edge))
-    return Activation{
-        node->op.as<ops::Gelu>().approximate == ops::Gelu::Approximate::tanh ? gelu_tanh : gelu};
+  if (const Node* const node = absorbable<ops::Swish, ops::Gelu>(edge)) return activation_of(*node);
   const Node* const product = absorbable<ops::FusedMatMul>(edge);
   if (product == nullptr) return std::nullopt;
   const Activation& own = product->op.as<ops::FusedMatMul>().activation;

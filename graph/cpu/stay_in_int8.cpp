@@ -15,14 +15,15 @@ namespace troupe::ir {
 namespace {
 
 /// The scale and the zero point, if they are constant and keep the order of values.
-std::optional<std::pair<double, double>> grid_of(const Node& quantizer) {
-  const Edge* const zero = quantizer.input(2);
-  if (!quantizer.inputs[1]->constant || (zero != nullptr && !zero->constant)) return {};
-  const double scale = numbers_in(quantizer.inputs[1]).front();
-  if (scale > 0x1p-100 && scale < 0x1p100)
-    return std::pair(scale, zero != nullptr ? numbers_in(zero).front() : 0);
+std::optional<std::pair<double, double>> grid_of(const Edge* scale, const Edge* zero) {
+  if (!scale->constant || (zero != nullptr && !zero->constant)) return {};
+  const double step = numbers_in(scale).front();
+  if (step > 0x1p-100 && step < 0x1p100)
+    return std::pair(step, zero != nullptr ? numbers_in(zero).front() : 0);
   return {};
 }
+
+auto grid_of(const Node& quantizer) { return grid_of(quantizer.input(1), quantizer.input(2)); }
 
 /// How many of a node's first inputs give their elements to its output unchanged, whatever its
 /// dtype.
@@ -82,9 +83,8 @@ void absorb_dequantizer(Node& node, Rewriter& rewriter, Int8Support support) {
       activation_of_int8(*product).kind != ops::Activation::Kind::none ||
       product->input(residual_input) != nullptr || product->input(sums_scale_input) != nullptr)
     return;
-  const Node quantizer{
-      node.op, {}, {nullptr, product->input(y_scale_input), product->input(y_zero_input)}};
-  if (!grid_of(node) || grid_of(node) != grid_of(quantizer)) return;
+  const auto grid = grid_of(node);
+  if (!grid || grid != grid_of(product->input(y_scale_input), product->input(y_zero_input))) return;
   Operands inputs = product->inputs;
   inputs.set(sums_scale_input, inputs[y_scale_input]);
   inputs.set(sums_zero_input, inputs[y_zero_input]);

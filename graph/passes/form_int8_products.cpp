@@ -134,9 +134,9 @@ Edge* scale_product(Pen& pen, Edge* a, Edge* b) {
 }
 
 void form_product(Node& node, Rewriter& rewriter, std::int64_t axis, Int8Support support) {
-  const Node* const x = made_by<ops::DequantizeLinear>(node.inputs[0]);
+  const Node* const x = plain_dequantizer(node.inputs[0]);
   const Node* const w = made_by<ops::DequantizeLinear>(node.inputs[1]);
-  if (x == nullptr || w == nullptr || !is_plain_quantizer(*x)) return;
+  if (x == nullptr || w == nullptr) return;
   const bool is_own = support.has_own_kernel(node.inputs[1]->type.shape.value_or(Shape()));
   if (!is_own && has_groups_with_zero_point(node, *x)) return;
   const std::optional<ByteWeights> weights = byte_weights(*w, axis);

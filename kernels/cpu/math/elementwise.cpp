@@ -27,14 +27,11 @@ Step mapping(Call& call, Formula formula, RowParameters parameters = {}) {
   return [map, operands_of](Call& each) {
     const auto current = operands_of(each);
     const auto given = std::span(current).first(each.input_count());
-    if (each.has_destination(map.strides())) {
-      map.write(each.context(), each.output(0, map.strides()), given);
-    } else if (const std::size_t spare = map.spare_operand(given); spare < given.size()) {
-      map.write(each.context(), *given[spare], given);
-      each.pass_on(spare);
-    } else {
-      each.set_output(0, map.compute(each.context(), given));
-    }
+    const std::size_t spare = map.spare_operand(given);
+    if (spare == given.size() || each.has_destination(map.strides()))
+      return map.write(each.context(), each.output(0, map.strides()), given);
+    map.write(each.context(), *given[spare], given);
+    each.pass_on(spare);
   };
 }
 
