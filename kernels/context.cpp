@@ -19,6 +19,12 @@ Tensor Context::allocate(DType dtype, const Shape& shape, const Strides& strides
                      strides);
 }
 
+int Context::tasks_for_each_thread(double affordable) const {
+  constexpr double most = 8;
+  if (threads.count() == 1) return 1;
+  return static_cast<int>(std::clamp(affordable / threads.count(), 1.0, most));
+}
+
 void Context::for_ranges(std::int64_t count, std::int64_t cost,
                          FunctionRef<void(std::int64_t, std::int64_t)> body) const {
   // A few microseconds, which is what it costs to involve another core.
@@ -29,8 +35,8 @@ void Context::for_ranges(std::int64_t count, std::int64_t cost,
     if (count > 0) body(0, count);
     return;
   }
-  const int tasks = static_cast<int>(
-      std::min({worthwhile, static_cast<double>(count), static_cast<double>(threads.count())}));
+  const double most = threads.count() * tasks_for_each_thread(worthwhile / 16);
+  const int tasks = static_cast<int>(std::min({worthwhile, static_cast<double>(count), most}));
   const auto start = [&](std::int64_t task) {
     return count / tasks * task + std::min(task, count % tasks);
   };

@@ -33,6 +33,9 @@ struct Context {
   /// `strides` must be dense.
   Tensor allocate(DType dtype, const Shape& shape, const Strides& strides) const;
 
+  /// A thread that is ahead takes tasks from the others, so each should have several, if the work
+  /// is enough for that. `affordable` is how many it could be cut into at hardly any cost.
+  int tasks_for_each_thread(double affordable) const;
   /// Calls `body(first, last)` on ranges that cover `count` items, in parallel if that pays.
   /// `cost` is the work in one item, where adding two elements is 1.
   void for_ranges(std::int64_t count, std::int64_t cost,

@@ -8,11 +8,17 @@
 
 namespace troupe {
 
+inline void prefetch_line(const void* address) {
+  __builtin_prefetch(address);
+  // g++ drops the calls to a function that does nothing but prefetch.
+  asm volatile("");
+}
+
 inline void prefetch(const void* start, std::size_t bytes) {
   constexpr std::size_t line = 64;
   const auto* const first = static_cast<const std::byte*>(start);
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(start) % line;
-  for (std::size_t at = 0; at < lead + bytes; at += line) __builtin_prefetch(first - lead + at);
+  for (std::size_t at = 0; at < lead + bytes; at += line) prefetch_line(first - lead + at);
 }
 
 template <class T>

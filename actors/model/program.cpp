@@ -68,7 +68,7 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
                    : ir::settle_storage(graph);
   if (gpu == nullptr) {
     ir::optimize_for_cpu(graph, evaluator_on(core, options.device), options,
-                         kernels::cpu::int8_support());
+                         kernels::cpu::int8_support(), kernels::cpu::convolves_pairs());
     return graph;
   }
   return ir::offload(

@@ -8,33 +8,18 @@
 #include "actors/scheduler/execution_unit.hpp"
 
 namespace troupe::actors {
+namespace {
 
-/// One `parallel_for`. It lives on its caller's stack, who waits for the helpers to leave it.
-struct ThreadPool::Loop {
-  FunctionRef<void(int)> task;
-  int tasks;
-  /// Task 0 is the caller's, which keeps the same data on the same core from loop to loop.
-  std::atomic<int> next = 1;
-  std::atomic<int> helpers = 0;
-  std::atomic<bool> failed = false;
-  std::exception_ptr failure{};
+/// A pool's threads count from 1. A caller that borrows a slot is 0.
+constinit thread_local int thread_number = 0;
 
-  int unclaimed() const { return std::max(tasks - next.load(std::memory_order_relaxed), 0); }
-  int claim() { return next.fetch_add(1, std::memory_order_relaxed); }
-
-  void work_from(int index) {
-    for (; index < tasks; index = claim()) {
-      try {
-        task(index);
-      } catch (...) {
-        if (!failed.exchange(true)) failure = std::current_exception();
-      }
-    }
-  }
-};
+}  // namespace
 
 ThreadPool::ThreadPool(caf::actor_system& system, const Options& options)
-    : system_(system), options_(options), free_slots_(options.slots) {
+    : system_(system),
+      options_(options),
+      loops_(counts_slots() ? options.slots : 1),
+      free_slots_(options.slots) {
   // The others start when they are needed. With one, every job runs even if they cannot.
   const Lock lock(mutex_);
   if (counts_slots()) start_thread();
@@ -43,7 +28,8 @@ ThreadPool::ThreadPool(caf::actor_system& system, const Options& options)
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::start_thread() {
-  threads_.emplace_back([this] {
+  threads_.emplace_back([this, number = static_cast<int>(threads_.size()) + 1] {
+    thread_number = number;
     pthread_setname_np(pthread_self(), "troupe-compute");
     options_.cpus.adopt();
     serve();
@@ -63,9 +49,7 @@ void ThreadPool::stop() {
 }
 
 int ThreadPool::open_tasks() const {
-  int count = queue_.size();
-  for (const Loop* const loop : loops_) count += loop->unclaimed();
-  return count;
+  return queue_.size() + (spare_slots() > 0 ? loops_.open_runs() : 0);
 }
 
 void ThreadPool::announce() {
@@ -74,7 +58,7 @@ void ThreadPool::announce() {
   if (reclaiming_ > 0 && free_slots_ > 0) slot_freed_.notify_one();
   const int open = open_tasks();
   if (open == 0 || is_stepped() || stopping_) return;
-  news_.fetch_add(1, std::memory_order_relaxed);
+  ++news_;
   while (searching_ < std::min(open, spare_slots())) {
     if (sleeping_ > 0) {
       --sleeping_;
@@ -95,21 +79,17 @@ void ThreadPool::serve() {
   ExecutionUnit unit(*this);
   Lock lock(mutex_);
   for (bool patient = false; !stopping_;) {
+    const unsigned seen = news_;
     if (spare_slots() > 0 && open_tasks() > 0) {
       --searching_;
       --free_slots_;
-      do_some_work(lock, unit, nullptr);
+      patient = queue_.empty() ? help_with_loops(lock) : do_some_work(lock, unit, nullptr);
       ++searching_;
       ++free_slots_;
       if (reclaiming_ > 0) slot_freed_.notify_one();
-      patient = true;
     } else if (patient && searching_ <= spare_slots()) {
-      const unsigned seen = news_.load(std::memory_order_relaxed);
-      // Between requests, the thread that is to bring the next may be waiting for this very core.
-      const bool gives_way = gives_way_ || free_slots_ == options_.slots;
       lock.unlock();
-      patient =
-          spin_until([&] { return news_.load(std::memory_order_relaxed) != seen; }, gives_way);
+      patient = spin_until([&] { return news_ != seen; }, must_give_way());
       lock.lock();
     } else {
       --searching_;
@@ -138,36 +118,42 @@ bool ThreadPool::do_some_work(Lock& lock, ExecutionUnit& unit, const Job* origin
     shares_.charge(account, unit.unreported_);
     return true;
   }
-  const auto found =
-      std::ranges::find_if(loops_, [](const Loop* loop) { return loop->unclaimed() > 0; });
-  if (found == loops_.end()) return false;
-  Loop& loop = **found;
-  loop.helpers.fetch_add(1, std::memory_order_relaxed);
+  if (loops_.open_runs() == 0) return false;
   lock.unlock();
-  loop.work_from(loop.claim());
-  loop.helpers.fetch_sub(1, std::memory_order_release);
+  loops_.help(thread_number);
   lock.lock();
   return true;
 }
 
+bool ThreadPool::help_with_loops(Lock& lock) {
+  ++helping_;
+  lock.unlock();
+  const auto is_needed = [&] { return has_queue() || reclaiming_ > 0; };
+  unsigned seen = news_ - 1;
+  const auto helps = [&] {
+    const unsigned latest = news_;
+    return std::exchange(seen, latest) != latest && loops_.help(thread_number);
+  };
+  bool patient = true;
+  while (patient && !is_needed())
+    patient = spin_until([&] { return is_needed() || helps(); }, must_give_way());
+  lock.lock();
+  --helping_;
+  return patient;
+}
+
+bool ThreadPool::must_give_way() const {
+  // Between requests, the thread that is to bring the next may be waiting for this very core.
+  return gives_way_ || free_slots_ + helping_ == options_.slots;
+}
+
 void ThreadPool::parallel_for(int tasks, FunctionRef<void(int)> task) {
-  Loop loop{task, tasks};
-  if (tasks <= 1 || options_.slots == 1) {
-    loop.work_from(0);
-  } else {
-    Lock lock(mutex_);
-    loops_.push_back(&loop);
+  loops_.run(thread_number, tasks, task, [&] {
+    ++news_;
+    if (free_slots_ == 0 || helping_ >= std::min(tasks, options_.slots) - 1) return;
+    const Lock lock(mutex_);
     announce();
-    lock.unlock();
-    loop.work_from(0);
-    lock.lock();
-    std::erase(loops_, &loop);
-    lock.unlock();
-    while (!spin_until([&] { return loop.helpers.load(std::memory_order_acquire) == 0; })) {
-      std::this_thread::yield();
-    }
-  }
-  if (loop.failure) std::rethrow_exception(loop.failure);
+  });
 }
 
 void ThreadPool::post_behind(Job& job, int others) {
@@ -245,14 +231,12 @@ void ThreadPool::work_on(Job& job, const Completion& done) {
 void ThreadPool::help_until(Lock& lock, ExecutionUnit& unit, const Job& origin,
                             const Completion& done) {
   for (bool patient = true; patient && !done.is_done() && reclaiming_ == 0;) {
+    const unsigned seen = news_;
     if (do_some_work(lock, unit, &origin)) continue;
     // Another request's job could keep the caller long after its own has ended.
     if (!queue_.empty()) return;
-    const unsigned seen = news_.load(std::memory_order_relaxed);
     lock.unlock();
-    patient =
-        spin_until([&] { return done.is_done() || news_.load(std::memory_order_relaxed) != seen; },
-                   gives_way_);
+    patient = spin_until([&] { return done.is_done() || news_ != seen; }, gives_way_);
     lock.lock();
   }
 }

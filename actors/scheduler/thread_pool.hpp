@@ -11,6 +11,7 @@
 #include "actors/scheduler/drive.hpp"
 #include "actors/scheduler/fair_shares.hpp"
 #include "actors/scheduler/job.hpp"
+#include "actors/scheduler/parallel_loops.hpp"
 #include "actors/scheduler/spin.hpp"
 #include "actors/scheduler/stall_watch.hpp"
 #include "kernels/context.hpp"
@@ -66,8 +67,8 @@ class ThreadPool final : public kernels::Threads {
   void hurry(const Job& origin);
   /// Whether jobs wait for a thread. The answer may be out of date.
   bool has_queue() const { return has_queue_.load(std::memory_order_relaxed); }
-  /// How many slots have nothing to do. That may be out of date too.
-  int idle_slots() const { return has_queue() ? 0 : free_slots_.load(std::memory_order_relaxed); }
+  /// How many slots have no job. That may be out of date too.
+  int idle_slots() const { return has_queue() ? 0 : free_slots_ + helping_; }
 
   /// Runs `job` and what follows from it on the calling thread, if it can borrow a slot, and posts
   /// it if not. Returns when `done` comes or there is nothing left to help with.
@@ -98,7 +99,6 @@ class ThreadPool final : public kernels::Threads {
   void bring_forward(std::size_t place);
 
  private:
-  struct Loop;
   using Lock = std::unique_lock<BriefMutex>;
 
   void start_thread();
@@ -106,6 +106,11 @@ class ThreadPool final : public kernels::Threads {
   Job* chosen_job() const;
   /// Does a job or helps with a loop, without the lock. With `origin`, only that request's jobs.
   bool do_some_work(Lock& lock, ExecutionUnit& unit, const Job* origin);
+  /// Helps with one loop after another, without the lock. Says whether it left for a job or a
+  /// thread that needs its slot, and not for want of loops.
+  bool help_with_loops(Lock& lock);
+  /// Whether a spinning thread should let others have its core.
+  bool must_give_way() const;
   void help_until(Lock& lock, ExecutionUnit& unit, const Job& origin, const Completion& done);
   /// Frees the slot of a unit that is not going to compute, and queues its jobs.
   void vacate(ExecutionUnit& unit);
@@ -120,14 +125,16 @@ class ThreadPool final : public kernels::Threads {
   const Options options_;
   StallWatch stalls_;
   std::atomic<bool> gives_way_ = false;
+  ParallelLoops loops_;
 
   BriefMutex mutex_;
   JobList queue_;
   FairShares shares_;
-  std::vector<Loop*> loops_;
   std::atomic<int> free_slots_;
   /// Threads that have stopped blocking. They get the next free slots.
-  int reclaiming_ = 0;
+  std::atomic<int> reclaiming_ = 0;
+  /// Threads that hold a slot only to help with loops.
+  std::atomic<int> helping_ = 0;
   /// Threads that hold no slot, but will look for work without being woken.
   int searching_ = 0;
   int sleeping_ = 0;

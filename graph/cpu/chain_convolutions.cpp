@@ -13,21 +13,39 @@ namespace {
 /// large images.
 constexpr std::int64_t most_chained_weights = 24 << 10;
 
-/// The node as a stage, if it is a convolution of images that does little work for each pixel.
-std::optional<ops::FusedConv> as_stage(const Node* node) {
-  if (node == nullptr || !node->op.is<ops::Conv, ops::FusedConv>()) return {};
-  const Edge* const weights = node->inputs[1];
-  if (!weights->constant || weights->type.dtype != DType::float32 || !node->inputs[0]->type.shape)
-    return {};
-  const auto stage = node->op.is<ops::Conv>() ? ops::FusedConv{node->op.as<ops::Conv>()}
-                                              : node->op.as<ops::FusedConv>();
+/// Whether the node is a convolution of images that is dense or depthwise, with constant filters.
+bool can_be_stage(const Node& node) {
+  if (!node.op.is<ops::Conv, ops::FusedConv>()) return false;
+  const Edge* const weights = node.inputs[1];
+  if (!weights->constant || weights->type.dtype != DType::float32 || !node.inputs[0]->type.shape)
+    return false;
   const Shape& shape = weights->constant->shape();
-  if (shape.rank() != 4 || shape.element_count() == 0) return {};
-  const bool is_strided =
-      std::ranges::any_of(stage.conv.window.strides, [](std::int64_t each) { return each > 1; });
-  const bool is_light = stage.conv.group == 1 ? is_strided || shape.slice(2) == Shape{1, 1}
-                                              : stage.conv.group == shape[0] && shape[1] == 1;
-  return is_light ? std::optional(stage) : std::nullopt;
+  const std::int64_t groups = fused_conv_of(node).conv.group;
+  return shape.rank() == 4 && shape.element_count() > 0 &&
+         (groups == 1 || (groups == shape[0] && shape[1] == 1));
+}
+
+/// Whether a convolution that can be a stage does little work for each pixel of its input.
+bool is_light(const Node& node) {
+  const ops::Conv conv = fused_conv_of(node).conv;
+  return conv.group > 1 || node.inputs[1]->constant->shape().slice(2) == Shape{1, 1} ||
+         std::ranges::any_of(conv.window.strides, [](std::int64_t each) { return each > 1; });
+}
+
+std::optional<ops::FusedConv> as_stage(const Node* node) {
+  return can_be_stage(*node) && is_light(*node) ? std::optional(fused_conv_of(*node))
+                                                : std::nullopt;
+}
+
+/// Winograd's algorithm in float32 beats pairs of bfloat16, given enough channels and pixels.
+bool is_left_to_winograd(const Node& node) {
+  constexpr std::int64_t fewest_kernels = 64L * 64;
+  constexpr std::int64_t fewest_pixels = 400;
+  const Shape& filters = node.inputs[1]->constant->shape();
+  const Shape images = node.outputs[0]->type.shape.value_or(Shape::filled(4, dynamic));
+  const bool are_small = images.is_static() && images.element_count() < fewest_pixels * filters[0];
+  return !is_light(node) && filters.slice(2) == Shape{3, 3} &&
+         filters[0] * filters[1] >= fewest_kernels && !are_small;
 }
 
 std::int64_t weights_in(const ops::ConvChain& chain, const Operands& operands) {
@@ -63,15 +81,22 @@ void extend_chain(Node& node, Rewriter& rewriter) {
   rewriter.replace(std::move(chain), std::move(inputs));
 }
 
+void wrap_lone_stage(Node& node, Rewriter& rewriter) {
+  if (can_be_stage(node) && !is_left_to_winograd(node))
+    rewriter.replace(ops::ConvChain{{fused_conv_of(node)}}, node.inputs);
+}
+
 }  // namespace
 
-void chain_convolutions(Graph& graph) {
+void chain_convolutions(Graph& graph, bool wraps_lone) {
   const Census census(graph);
-  if (census.has_channels_last) {
-    run_pass(graph, "chains convolutions",
-             [](Graph& target) { Rewriter::sweep(target, &extend_chain); });
-  }
-  if (census.has_bodies) rewrite_bodies(graph, &chain_convolutions);
+  const auto chain = [&](Graph& target) {
+    Rewriter::sweep(target, &extend_chain);
+    if (wraps_lone) Rewriter::sweep(target, &wrap_lone_stage);
+  };
+  if (census.has_channels_last) run_pass(graph, "chains convolutions", chain);
+  if (census.has_bodies)
+    rewrite_bodies(graph, [&](Graph& body) { chain_convolutions(body, wraps_lone); });
 }
 
 }  // namespace troupe::ir

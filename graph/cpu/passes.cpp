@@ -32,17 +32,21 @@ void fuse_transformers(Graph& graph, const Evaluator& evaluate) {
 }  // namespace
 
 void optimize_for_cpu(Graph& graph, const Evaluator& evaluate, const CompileOptions& options,
-                      Int8Support int8) {
+                      Int8Support int8, bool has_pairs) {
+  const bool narrows_images = has_pairs && options.precision == Precision::bf16;
   if (options.optimize) {
     stay_in_int8(graph, evaluate, int8);
     fuse_image_steps(graph);
-    chain_convolutions(graph);
+    spare_concatenations(graph);
+    chain_convolutions(graph, narrows_images);
     fuse_transformers(graph, evaluate);
   }
   if (options.weights != WeightFormat::as_stored) shrink_weights(graph, options.weights);
   // In bfloat16, products may pack floats in a form that a Gather cannot read.
   pack_tables(graph, options.optimize && options.precision != Precision::bf16);
-  if (options.optimize) narrow_caches(graph, halves_for(options.precision));
+  if (!options.optimize) return;
+  if (narrows_images) narrow_images(graph);
+  narrow_caches(graph, halves_for(options.precision));
 }
 
 }  // namespace troupe::ir

@@ -14,9 +14,10 @@ inline DType halves_for(Precision precision) {
                                         : DType::undefined;
 }
 
-/// Runs those below, on the graph and on the bodies in it.
+/// Runs those below, on the graph and on the bodies in it. `has_pairs` says whether convolutions
+/// would multiply pairs of bfloat16 on our own kernels.
 void optimize_for_cpu(Graph& graph, const Evaluator& evaluate, const CompileOptions& options,
-                      Int8Support int8);
+                      Int8Support int8, bool has_pairs);
 
 /// Keeps bytes between int8 products, and has those add their residuals. It covers bodies too.
 void stay_in_int8(Graph& graph, const Evaluator& evaluate, Int8Support support);
@@ -25,8 +26,17 @@ void stay_in_int8(Graph& graph, const Evaluator& evaluate, Int8Support support);
 /// and one of a Resize and the Cast of its bytes. It covers bodies too.
 void fuse_image_steps(Graph& graph);
 
-/// Makes one node of light convolutions that follow each other. It covers bodies too.
-void chain_convolutions(Graph& graph);
+/// Has a pool or a pointwise convolution read the parts of a Concat where they lie, if that moves
+/// less memory. It covers bodies too.
+void spare_concatenations(Graph& graph);
+
+/// Makes one node of light convolutions that follow each other. With `wraps_lone`, any other that
+/// is to multiply pairs becomes a chain of one. It covers bodies too.
+void chain_convolutions(Graph& graph, bool wraps_lone);
+
+/// Gives bfloat16 to the images that pass between chains, and through MaxPool. It covers
+/// bodies too.
+void narrow_images(Graph& graph);
 
 /// Works out which sizes are equal. It folds the arithmetic on shapes whose result is then known,
 /// and computes each of the rest once.

@@ -41,7 +41,9 @@ struct FusedConv {
 };
 
 /// FusedConvs in a row, of which only the last may have a residual. It takes that one's inputs but
-/// for the first, and then the weights and the bias of each of the others.
+/// for the first, and then the weights and the bias of each of the others. Its image, its residual
+/// and its result may each be bfloat16, and a lone FusedConv becomes a chain for that. Only the CPU
+/// has it.
 struct ConvChain {
   static constexpr std::size_t first_extra_input = 4;
 
@@ -51,6 +53,7 @@ struct ConvChain {
   std::size_t bias_input(std::size_t stage) const { return weights_input(stage) + 1; }
 
   std::vector<FusedConv> stages{};
+  DType dtype = DType::float32;
 };
 
 /// `activation(x @ weights + bias + residual)`, where the weights are a constant matrix, and the

@@ -70,6 +70,12 @@ std::int64_t dim_from_end(const Edge& edge, std::size_t place = 0);
 /// Whether `edge` is a constant with one dimension of `length`, and any others of 1 before it.
 bool is_constant_row(const Edge* edge, std::int64_t length, const Edge& added_to);
 
+/// The operator of a Conv or a FusedConv, as the latter.
+inline ops::FusedConv fused_conv_of(const Node& node) {
+  return node.op.is<ops::Conv>() ? ops::FusedConv{node.op.as<ops::Conv>()}
+                                 : node.op.as<ops::FusedConv>();
+}
+
 /// What `node` computes, if a product can apply that.
 std::optional<ops::Activation> activation_of(const Node& node);
 

@@ -2,6 +2,7 @@
 
 #include "kernels/copy.hpp"
 #include "kernels/cpu/map.hpp"
+#include "messaging/tensor/dtypes.hpp"
 #include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cpu {
@@ -60,6 +61,22 @@ simd::Finish finish_with(const ops::Activation& activation, std::int64_t columns
           .parameters = {alpha, beta}};
 }
 
+bool outgrows_cache(const Call& call) {
+  constexpr std::size_t most_cached = 4 << 20;
+  const Tensor& x = call.input(0);
+  return byte_size(x.dtype(), x.size()) +
+             byte_size(call.output_dtype(), call.output_shape().element_count()) >
+         most_cached;
+}
+
+void aim_at(const Tensor& y, simd::Finish& finish) {
+  if (y.dtype() == DType::float32) {
+    finish.y = data_of<float>(y);
+  } else {
+    finish.narrow_y = reinterpret_cast<std::uint16_t*>(data_of(y));
+  }
+}
+
 Tensor finish_product(const Call& call, Tensor product, const ops::Activation& activation) {
   return finish_product(call.context(), std::move(product),
                         call.has(residual_input) ? call.input(residual_input) : Tensor(),
@@ -69,7 +86,8 @@ Tensor finish_product(const Call& call, Tensor product, const ops::Activation& a
 Tensor finish_product(const Context& context, Tensor product, const Tensor& residual,
                       const ops::Activation& activation) {
   const Arithmetic math(context);
-  if (residual) product = math(Formula::add, std::move(product), residual);
+  if (residual)
+    product = math(Formula::add, std::move(product), converted(context, residual, product.dtype()));
   const auto& [kind, alpha, beta] = activation;
   if (kind == Kind::none) return product;
   if (kind == Kind::clip) {
@@ -95,7 +113,9 @@ Epilogue::Epilogue(const Call& call, const Shape& product, const Strides& stride
       activation_(activation),
       fuses_(product == call.output_shape()),
       accumulates_(fuses_ && call.has(residual_input)),
-      finish_(finish_with(fuses_ ? activation : ops::Activation{}, columns)) {}
+      finish_(finish_with(fuses_ ? activation : ops::Activation{}, columns)) {
+  finish_.streams = outgrows_cache(call);
+}
 
 Epilogue Epilogue::apart() const {
   Epilogue other = *this;
@@ -108,8 +128,8 @@ Tensor Epilogue::destination(Call& call) const {
   if (!fuses_) return call.context().allocate(DType::float32, product_, strides_);
   if (accumulates_ && !call.has_destination(strides_)) {
     const Tensor& residual = call.input(residual_input);
-    if (is_sole_owner(residual) && residual.shape() == product_ &&
-        same_layout(product_, residual.strides(), strides_)) {
+    if (is_sole_owner(residual) && residual.dtype() == call.output_dtype() &&
+        residual.shape() == product_ && same_layout(product_, residual.strides(), strides_)) {
       return in_layout(call.context(), residual, strides_);
     }
   }
@@ -124,14 +144,18 @@ void Epilogue::run(Call& call, FunctionRef<void(const simd::Finish&)> multiply) 
   const Tensor bias = dense_bias(call);
   Tensor y = destination(call);
   simd::Finish finish = finish_;
-  finish.y = data_of<float>(y);
+  aim_at(y, finish);
   finish.bias = floats_or_null(bias);
   if (accumulates_) {
-    const Tensor& residual = call.input(residual_input);
+    const Tensor& given = call.input(residual_input);
     const bool lies_alike =
-        residual.shape() == product_ && same_layout(product_, residual.strides(), strides_);
-    if (!lies_alike) copy(call.context(), residual, y);
-    finish.residual = data_of<float>(lies_alike ? residual : y);
+        given.shape() == product_ && same_layout(product_, given.strides(), strides_);
+    if (!lies_alike) copy(call.context(), converted(call.context(), given, y.dtype()), y);
+    if (const Tensor& residual = lies_alike ? given : y; residual.dtype() == DType::float32) {
+      finish.residual = data_of<float>(residual);
+    } else {
+      finish.narrow_residual = reinterpret_cast<const std::uint16_t*>(data_of(residual));
+    }
   }
   multiply(finish);
   conclude(call, std::move(y));

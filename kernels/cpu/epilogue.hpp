@@ -14,7 +14,8 @@ Tensor finish_product(const Call& call, Tensor product, const ops::Activation& a
 Tensor finish_product(const Context& context, Tensor product, const Tensor& residual,
                       const ops::Activation& activation);
 
-/// Gives a product of float32 its destination, and does whatever the product leaves undone.
+/// Gives a product of float32 its destination, and does whatever the product leaves undone. Only a
+/// product that takes a narrow `simd::Finish` may have a result or a residual of bfloat16.
 class Epilogue {
  public:
   static Epilogue of_matrices(const Call& call, const Shape& product,
@@ -51,6 +52,12 @@ class Epilogue {
   /// Without its pointers.
   simd::Finish finish_;
 };
+
+/// Has `finish` write to `y`, which is float32 or bfloat16.
+void aim_at(const Tensor& y, simd::Finish& finish);
+
+/// `simd::Finish::streams` for a call's product.
+bool outgrows_cache(const Call& call);
 
 /// For rows of that many columns. It has no pointers yet.
 simd::Finish finish_with(const ops::Activation& activation, std::int64_t columns);

@@ -18,6 +18,8 @@ std::vector<Tensor> evaluate(const Context& context, const ir::Op& op,
 bool computes_in_float32(const ir::Node& node);
 
 ir::Int8Support int8_support();
+/// Whether convolutions in bfloat16 run on our own kernels, which multiply pairs.
+bool convolves_pairs();
 
 /// Gives an operator a kernel of each of the `tuned` engines and of `native`, from a first stage
 /// that is told which. The tuned ones take only the nodes that `suits_tuned` accepts.

@@ -29,20 +29,24 @@ HWY_INLINE Floats add_product(Floats a, Floats b, Floats sum) {
 #endif
 }
 
-template <bool is_paired>
+template <bool is_paired, bool streams = false>
 struct Multiply {
   template <int rows, int vectors>
   static HWY_NOINLINE void run(const Piece& piece, std::int64_t column, std::int64_t end) {
+    if constexpr (!streams && rows == band && vectors > 1) {
+      if (piece.finish.streams)
+        return Multiply<is_paired, true>::template run<rows, vectors>(piece, column, end);
+    }
     for (; column < end; column += vectors * lanes) {
       Tile<rows, vectors> tile;
       tile.clear();
-      tile.expect(piece.finish, piece.top, column);
+      tile.template expect<is_paired>(piece.finish, piece.top, column);
       const float* weights = piece.weights + column * piece.depth;
       const float* upcoming = weights + piece.ahead;
       for (std::int64_t segment = 0; segment < piece.rows.segments; ++segment) {
         add_segment(tile, piece, piece.rows.starts + segment * piece.rows.count, weights, upcoming);
       }
-      tile.store(piece.finish, piece.top, column, end);
+      tile.template store<is_paired>(piece.finish, piece.top, column, end);
     }
   }
 
@@ -52,8 +56,12 @@ struct Multiply {
                                      const float*& upcoming) {
     const std::int64_t end = piece.rows.offset + piece.rows.segment_length;
     const std::int64_t step = vectors < panel_vectors ? piece.row_words : panel;
+    // Rows usually lie one after another, and those of the band after the next are fetched
+    // meanwhile.
+    const float* later = starts[0] + 2 * rows * piece.rows.segment_length;
     HWY_UNROLL(2)
-    for (std::int64_t k = piece.rows.offset; k < end; ++k, weights += step) {
+    for (std::int64_t k = piece.rows.offset; k < end; ++k, weights += step, later += rows) {
+      if constexpr (streams) __builtin_prefetch(later, 0, 2);
       if constexpr (vectors <= panel_vectors) {
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += piece.pace;
@@ -66,6 +74,17 @@ struct Multiply {
     }
   }
 };
+
+/// With one vector of columns, a band has too few sums to keep the CPU busy, and may be twice as
+/// tall.
+template <bool is_paired>
+void multiply_band(const Piece& piece, std::int64_t rows, std::int64_t columns) {
+  static constexpr auto tall = []<int... index>(std::integer_sequence<int, index...> /*all*/) {
+    return std::array{&Multiply<is_paired>::template run<band + 1 + index, 1>...};
+  }(std::make_integer_sequence<int, band>());
+  rows > band ? tall[rows - band - 1](piece, 0, columns)
+              : run_band<Multiply<is_paired>>(piece, rows, columns);
+}
 
 /// One to three rows have too few sums in a panel to keep the CPU busy, so they take several panels
 /// at once. Returns how many columns that covered.
@@ -132,7 +151,7 @@ struct Weigh {
       const auto last = static_cast<std::size_t>(end - column - (vectors - 1) * lanes);
       last >= lanes ? add_segments<false>(tile, piece, column, last)
                     : add_segments<true>(tile, piece, column, last);
-      tile.store(piece.finish, piece.top, column, end);
+      tile.template store<true>(piece.finish, piece.top, column, end);
     }
   }
 
@@ -216,12 +235,12 @@ std::array<std::int64_t, 2> widths() { return {lanes, panel}; }
 }  // namespace
 
 void multiply_block(Piece piece, std::int64_t columns) {
-  const Bands bands(piece.rows.count);
+  const Bands bands(piece.rows.count, columns <= lanes ? 2 * band : band);
   piece.pace = (piece.row_words + bands.count - 1) / bands.count;
   for (std::int64_t index = 0; index < bands.count; ++index) {
     const std::int64_t height = bands.height(index);
-    piece.rows.is_paired ? run_band<Multiply<true>>(piece, height, columns)
-                         : run_band<Multiply<false>>(piece, height, columns);
+    piece.rows.is_paired ? multiply_band<true>(piece, height, columns)
+                         : multiply_band<false>(piece, height, columns);
     piece.rows.starts += height;
     piece.ahead += piece.rows.segments * piece.rows.segment_length * piece.pace;
     piece.top += height;

@@ -39,13 +39,15 @@ struct Finish {
   Finish from(std::int64_t row, std::int64_t column) const {
     Finish rest = *this;
     if (bias != nullptr) rest.bias += column;
+    if (narrow_y != nullptr) rest.narrow_y += row * stride + column;
+    if (narrow_residual != nullptr) rest.narrow_residual += row * stride + column;
     if (ys != nullptr) {
       rest.ys += row;
       if (residuals != nullptr) rest.residuals += row;
       rest.left += column;
       return rest;
     }
-    rest.y += row * stride + column;
+    if (y != nullptr) rest.y += row * stride + column;
     if (residual != nullptr) rest.residual += row * stride + column;
     return rest;
   }
@@ -56,6 +58,7 @@ struct Finish {
     rest.bias = nullptr;
     rest.residual = y;
     rest.residuals = ys;
+    rest.narrow_residual = nullptr;
     return rest;
   }
 
@@ -71,6 +74,9 @@ struct Finish {
   /// Either may be null, and the residual may be `y`.
   const float* bias = nullptr;
   const float* residual = nullptr;
+  /// Whether the rows and the result are too large to be in cache. They are then fetched ahead,
+  /// which would otherwise cost a few per cent.
+  bool streams = false;
   bool clips = false;
   float least = -std::numeric_limits<float>::infinity();
   float most = std::numeric_limits<float>::infinity();
@@ -82,6 +88,10 @@ struct Finish {
   float* const* ys = nullptr;
   const float* const* residuals = nullptr;
   std::int64_t left = 0;
+  /// Each is bfloat16, and takes the place of `y` or of `residual`. Only products of pairs and
+  /// depthwise convolutions take them, and only on a CPU that multiplies pairs.
+  std::uint16_t* narrow_y = nullptr;
+  const std::uint16_t* narrow_residual = nullptr;
 };
 
 /// Packs a matrix whose rows are contiguous. What the last panel has beyond it stays as it is.

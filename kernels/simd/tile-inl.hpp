@@ -17,6 +17,7 @@
 
 #include "kernels/simd/math-inl.hpp"
 #include "kernels/simd/panels.hpp"
+#include "support/prefetch.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::cpu::simd::HWY_NAMESPACE {
@@ -40,6 +41,39 @@ HWY_INLINE void store_floats(Floats x, float* to, std::int64_t count) {
   count == lanes ? hn::StoreU(x, floats, to) : hn::StoreN(x, floats, to, count);
 }
 
+/// Rounds to bfloat16. The first vector's elements come first.
+HWY_INLINE Floats narrowed(Floats first, Floats second) {
+#if HWY_TARGET == HWY_AVX3
+  // Pairs are made only on a CPU that has this.
+  Floats both;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(first.raw), "v"(second.raw));
+  return both;
+#else
+  const hn::Repartition<hwy::bfloat16_t, FloatTag> halves;
+  return hn::BitCast(floats, hn::OrderedDemote2To(halves, first, second));
+#endif
+}
+
+/// Only a CPU with AVX-512 multiplies pairs, so the others get no code for images of bfloat16.
+inline constexpr bool has_narrow_images = HWY_TARGET == HWY_AVX3;
+
+/// As `load_part`, from bfloat16.
+template <bool is_short>
+HWY_INLINE Floats load_part(const std::uint16_t* from, bool is_last, std::size_t count) {
+  const hn::Rebind<std::uint16_t, FloatTag> halves;
+  const auto bits = is_short && is_last ? hn::LoadN(halves, from, count) : hn::LoadU(halves, from);
+  return hn::BitCast(floats,
+                     hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<FloatTag>(), bits)));
+}
+
+/// Rounds up to two vectors to bfloat16, and stores the first `count` elements.
+HWY_INLINE void store_narrow(Floats first, Floats second, std::uint16_t* to, std::size_t count) {
+  const hn::Repartition<std::uint16_t, FloatTag> halves;
+  const auto bits = hn::BitCast(halves, narrowed(first, second));
+  if (count == lanes) return hn::StoreU(hn::LowerHalf(bits), hn::Half<decltype(halves)>(), to);
+  count == 2 * lanes ? hn::StoreU(bits, halves, to) : hn::StoreN(bits, halves, to, count);
+}
+
 template <int rows, int vectors>
 class Tile {
  public:
@@ -57,24 +91,48 @@ class Tile {
   }
 
   /// Has the CPU fetch what `store` will read and write.
+  template <bool may_narrow = false>
   static HWY_INLINE void expect(const Finish& finish, std::int64_t top, std::int64_t column) {
-    const auto fetch = [&](const float* row) {
-      constexpr int line = 16;
+    if (!finish.streams) return;
+    const auto fetch = [&]<class T>(const T* row) {
+      constexpr int line = 64 / sizeof(T);
       HWY_UNROLL(8)
-      for (int at = 0; at < vectors * lanes; at += line) __builtin_prefetch(row + column + at);
+      for (int at = 0; at < vectors * lanes; at += line) prefetch_line(row + column + at);
     };
+    if constexpr (may_narrow && has_narrow_images) {
+      const auto fetch_all = [&](const std::uint16_t* halves) {
+        each_row([&](int row) { fetch(halves + (top + row) * finish.stride); });
+      };
+      if (finish.narrow_residual != nullptr && finish.narrow_residual != finish.narrow_y)
+        fetch_all(finish.narrow_residual);
+      if (finish.narrow_y != nullptr) return fetch_all(finish.narrow_y);
+    }
     each_row([&](int row) { fetch(finish.y_of(top + row)); });
     if (finish.has_residual() && finish.residual_of(top) != finish.y_of(top))
       each_row([&](int row) { fetch(finish.residual_of(top + row)); });
   }
 
-  /// Does all of `finish` but its function, from the row `top` and from `column` on. Only the
-  /// last vector may pass `end`.
+  /// Does `finish`, from the row `top` and from `column` on. Only the last vector may pass `end`.
+  /// It leaves out the function, unless the result is narrow.
+  template <bool may_narrow = false>
   HWY_INLINE void store(const Finish& finish, std::int64_t top, std::int64_t column,
                         std::int64_t end) {
+    constexpr bool narrows = may_narrow && has_narrow_images;
     const auto last = static_cast<std::size_t>(end - column - (vectors - 1) * lanes);
-    last >= lanes ? store<false>(finish, top, column, last)
-                  : store<true>(finish, top, column, last);
+    last >= lanes ? store_part<false, narrows>(finish, top, column, lanes)
+                  : store_part<true, narrows>(finish, top, column, last);
+  }
+
+  /// Applies the function of `finish`, for sums that will not be stored as they are.
+  HWY_INLINE void activate(const Finish& finish) {
+    if (finish.function == nullptr) return;
+    HWY_ALIGN std::array<float, lanes * rows * vectors> room;
+    const auto place = [&](int row, int vector) { return &room[(row * vectors + vector) * lanes]; };
+    each([&](Floats& sum, int row, int vector)
+             HWY_ATTR { hn::Store(sum, floats, place(row, vector)); });
+    finish.function({room.data(), {room.data()}, {}, std::ssize(room), finish.parameters});
+    each([&](Floats& sum, int row, int vector)
+             HWY_ATTR { sum = hn::Load(floats, place(row, vector)); });
   }
 
  private:
@@ -84,24 +142,40 @@ class Tile {
     for (int row = 0; row < rows; ++row) visit(row);
   }
 
-  template <bool is_short>
-  HWY_INLINE void store(const Finish& finish, std::int64_t top, std::int64_t column,
-                        std::size_t last) {
-    const auto add = [&](const float* terms, int row) HWY_ATTR {
+  HWY_INLINE void store_as_pairs(std::uint16_t* to, std::int64_t stride, std::size_t last) {
+    each([&](Floats& sum, int row, int vector) HWY_ATTR {
+      if (vector % 2 != 0) return;
+      const int next = std::min(vector + 1, vectors - 1);
+      store_narrow(sum, at(row, next), to + row * stride + vector * lanes,
+                   (next - vector) * lanes + (next == vectors - 1 ? last : lanes));
+    });
+  }
+
+  template <bool is_short, bool may_narrow>
+  HWY_INLINE void store_part(const Finish& finish, std::int64_t top, std::int64_t column,
+                             std::size_t last) {
+    const auto add = [&](const auto* terms, int row) HWY_ATTR {
       HWY_UNROLL(8)
       for (int vector = 0; vector < vectors; ++vector) {
         sums_[row * vectors + vector] +=
             load_part<is_short>(terms + column + vector * lanes, vector == vectors - 1, last);
       }
     };
+    const std::int64_t stride = finish.stride;
     if (finish.bias != nullptr) each_row([&](int row) HWY_ATTR { add(finish.bias, row); });
     if (finish.has_residual())
       each_row([&](int row) HWY_ATTR { add(finish.residual_of(top + row), row); });
+    if (may_narrow && finish.narrow_residual != nullptr)
+      each_row([&](int row) HWY_ATTR { add(finish.narrow_residual + (top + row) * stride, row); });
     if (finish.clips) {
       const Floats least = hn::Set(floats, finish.least);
       const Floats most = hn::Set(floats, finish.most);
       each([&](Floats& sum, int /*row*/, int /*vector*/)
                HWY_ATTR { sum = clipped(sum, least, most); });
+    }
+    if (may_narrow && finish.narrow_y != nullptr) {
+      activate(finish);
+      return store_as_pairs(finish.narrow_y + top * stride + column, stride, last);
     }
     std::array<float*, rows> ys;
     each_row([&](int row) { ys[row] = finish.y_of(top + row) + column; });
@@ -118,7 +192,7 @@ class Tile {
 
 /// Applies the function of `finish` to what has been stored.
 inline void apply_function(const Finish& finish, std::int64_t rows, std::int64_t columns) {
-  if (finish.function == nullptr) return;
+  if (finish.function == nullptr || finish.narrow_y != nullptr) return;
   if (finish.ys == nullptr && columns == finish.stride) columns *= std::exchange(rows, 1);
   for (std::int64_t row = 0; row < rows; ++row) {
     float* const y = finish.y_of(row);
@@ -132,11 +206,12 @@ inline constexpr std::int64_t block_floats = slab_floats / 2;
 inline constexpr std::int64_t deepest_slab = slab_floats / panel;
 
 /// Calls `visit(slab, top, finish)` for each slab of the depth: whole segments, or a part of one.
-/// Each sums from zero and adds what came before, so the cuts fix the order of summation.
+/// Each sums from zero and adds what came before, so the cuts fix the order of summation. A narrow
+/// result cannot hold sums in between, and has one slab.
 template <class Visit>
 void for_each_slab(const Rows& rows, Finish sums, const Visit& visit) {
   const std::int64_t depth = rows.segments * rows.segment_length;
-  if (depth <= deepest_slab) return visit(rows, 0, sums);
+  if (depth <= deepest_slab || sums.narrow_y != nullptr) return visit(rows, 0, sums);
   const bool clips = sums.clips;
   for (std::int64_t top = 0, bottom = 0; top < depth; top = bottom) {
     const auto [segment, offset] = std::div(top, rows.segment_length);
@@ -170,19 +245,6 @@ HWY_INLINE const float* stretch_of(const Rows& rows, std::int64_t row, std::int6
     done += count;
   }
   return room;
-}
-
-/// Rounds to bfloat16. The first vector's elements come first.
-HWY_INLINE Floats narrowed(Floats first, Floats second) {
-#if HWY_TARGET == HWY_AVX3
-  // Pairs are made only on a CPU that has this.
-  Floats both;
-  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(first.raw), "v"(second.raw));
-  return both;
-#else
-  const hn::Repartition<hwy::bfloat16_t, FloatTag> halves;
-  return hn::BitCast(floats, hn::OrderedDemote2To(halves, first, second));
-#endif
 }
 
 /// Rounds to bfloat16, and puts each element of `first` before its like in `second`.

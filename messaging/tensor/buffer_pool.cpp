@@ -18,7 +18,7 @@ namespace {
 constexpr std::size_t alignment = 64;
 constexpr std::size_t page = std::size_t{4} << 10;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
-/// Bounds the search for a block.
+/// On a shelf. It bounds the search for a block.
 constexpr std::size_t most_idle_blocks = 4096;
 
 std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
@@ -41,6 +41,11 @@ std::byte* map_pages(std::size_t size) {
   munmap(data + size, start + slack - data);
   madvise(data, size, MADV_HUGEPAGE);
   return data;
+}
+
+/// Rounding to an eighth lets a tensor that grows a little on each call keep its block.
+std::size_t fresh_size(std::size_t bytes) {
+  return round_up(bytes, std::max(page, std::bit_floor(bytes) / 8));
 }
 
 /// One allocation that holds the count and, after it, the bytes.
@@ -86,7 +91,7 @@ std::size_t number_of_this_thread() {
 /// The sum of some charges. The pool has one of a byte, and the last to be refunded deletes it.
 struct alignas(64) BufferPool::Tally {
   std::atomic<std::size_t> bytes = 1;
-  /// How many of them are among the pool's bytes in use. It changes under the pool's mutex.
+  /// How many of them are among the pool's bytes in use. It changes under `counting_`.
   std::atomic<std::size_t> counted = 0;
 };
 
@@ -115,7 +120,7 @@ class BufferPool::PooledBuffer final : public Buffer {
 };
 
 BufferPool::BufferPool(const Options& options) : options_(options) {
-  for (Charge& tally : tallies_) tally = Charge(new Tally, {1});
+  for (Shelf& each : shelves_) each.tally = Charge(new Tally, {1});
 }
 
 BufferPool::~BufferPool() { shed_idle_down_to(0); }
@@ -135,7 +140,7 @@ BufferRef BufferPool::allocate(std::size_t bytes) {
 
 BufferPool::Charge BufferPool::charge(std::size_t bytes) {
   if (bytes == 0) return {nullptr, {0}};
-  Tally& tally = *tallies_[number_of_this_thread() % tallies_.size()];
+  Tally& tally = *shelf().tally;
   if (whole_steps(tally.bytes.load(std::memory_order_relaxed) + bytes) >
       tally.counted.load(std::memory_order_relaxed)) {
     count(tally, bytes);
@@ -144,109 +149,137 @@ BufferPool::Charge BufferPool::charge(std::size_t bytes) {
   return {&tally, {bytes}};
 }
 
+BufferPool::Shelf& BufferPool::shelf(std::size_t further) {
+  return shelves_[(number_of_this_thread() + further) % shelves_.size()];
+}
+
 void BufferPool::count(Tally& tally, std::size_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  const auto uncounted = [&] {
-    const std::size_t total = whole_steps(tally.bytes + bytes);
-    return total - std::min(total, tally.counted.load());
-  };
-  if (uncounted() > most_bytes_in_use_ - bytes_in_use_) recount();
-  const std::size_t more = uncounted();
-  if (more > room()) refuse(bytes);
-  shed_idle_down_to(room() - more);
-  tally.counted += more;
-  note_use(more);
+  if (bytes > options_.limit) refuse(bytes);
+  {
+    const std::scoped_lock lock(counting_);
+    const auto uncounted = [&] {
+      const std::size_t total = whole_steps(tally.bytes + bytes);
+      return total - std::min(total, tally.counted.load());
+    };
+    if (would_peak(uncounted())) recount();
+    const std::size_t more = uncounted();
+    if (!try_to_use(more)) refuse(bytes);
+    tally.counted += more;
+  }
+  shed_idle_down_to(options_.idle_limit);
 }
 
 void BufferPool::recount() {
-  for (const Charge& tally : tallies_) {
-    const std::size_t total = whole_steps(tally->bytes);
-    if (total < tally->counted) bytes_in_use_ -= tally->counted.exchange(total) - total;
+  for (const Shelf& each : shelves_) {
+    Tally& tally = *each.tally;
+    const std::size_t total = whole_steps(tally.bytes);
+    if (total < tally.counted) bytes_in_use_ -= tally.counted.exchange(total) - total;
   }
+}
+
+bool BufferPool::try_to_use(std::size_t bytes) {
+  std::size_t used = bytes_in_use_;
+  do {
+    if (bytes > options_.limit - used) return false;
+  } while (!bytes_in_use_.compare_exchange_weak(used, used + bytes));
+  std::size_t most = most_bytes_in_use_;
+  while (most < used + bytes && !most_bytes_in_use_.compare_exchange_weak(most, used + bytes)) {
+  }
+  return true;
 }
 
 void BufferPool::refuse(std::size_t bytes) const {
   fail(ErrorCode::out_of_memory,
        "cannot allocate {} bytes: the memory limit is {} bytes, and {} are in use", bytes,
-       options_.limit, bytes_in_use_);
-}
-
-void BufferPool::note_use(std::size_t bytes) {
-  bytes_in_use_ += bytes;
-  most_bytes_in_use_ = std::max(most_bytes_in_use_, bytes_in_use_);
+       options_.limit, bytes_in_use_.load());
 }
 
 BufferPool::Block BufferPool::take(std::size_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  // A count that is out of date matters only at a new peak, or at the limit.
-  if (bytes > most_bytes_in_use_ - bytes_in_use_) recount();
-  if (bytes > room()) refuse(bytes);
+  if (bytes > options_.limit) refuse(bytes);
+  if (would_peak(bytes)) bytes_in_use();
+  for (std::size_t further = 0; further < shelves_.size() && bytes_idle_ >= bytes; ++further) {
+    if (const std::optional<Block> block = take_idle(shelf(further), bytes)) return *block;
+  }
+  Block block{nullptr, std::max(fresh_size(bytes), bytes)};
+  if (!try_to_use(block.size) && !try_to_use(block.size = bytes)) refuse(bytes);
+  shed_idle_down_to(options_.idle_limit);
+  block.data = map_pages(round_up(block.size, page));
+  if (block.data == nullptr) {
+    bytes_in_use_ -= block.size;
+    fail(ErrorCode::out_of_memory, "cannot allocate {} bytes: the system refused", bytes);
+  }
+  return block;
+}
 
-  // Rounding to an eighth lets a tensor that grows a little on each call keep its block.
-  const std::size_t fresh_size = round_up(bytes, std::max(page, std::bit_floor(bytes) / 8));
-  // The smallest idle block that fits without wasting most of itself; the newest among equals.
-  auto best = idle_.end();
-  for (auto block = idle_.end(); block != idle_.begin();) {
+std::optional<BufferPool::Block> BufferPool::take_idle(Shelf& from, std::size_t bytes) {
+  const std::scoped_lock lock(from.mutex);
+  // The smallest block that fits without wasting most of itself; the newest among equals.
+  auto best = from.idle.end();
+  for (auto block = from.idle.end(); block != from.idle.begin();) {
     --block;
     const bool fits = block->size >= bytes && block->size / 4 <= bytes;
-    if (fits && (best == idle_.end() || block->size < best->size)) best = block;
-    if (fits && block->size <= fresh_size) break;
+    if (fits && (best == from.idle.end() || block->size < best->size)) best = block;
+    if (fits && block->size <= fresh_size(bytes)) break;
   }
-  Block block;
-  if (best != idle_.end()) {
-    block = *best;
-    idle_.erase(best);
-    bytes_idle_ -= block.size;
-  } else {
-    block.size = std::min(fresh_size, room());
-    shed_idle_down_to(room() - block.size);
-    idle_.reserve(most_idle_blocks + 1);
-    block.data = map_pages(round_up(block.size, page));
-    if (block.data == nullptr) {
-      fail(ErrorCode::out_of_memory, "cannot allocate {} bytes: the system refused", bytes);
-    }
-  }
-  note_use(block.size);
+  if (best == from.idle.end() || !try_to_use(best->size)) return {};
+  const Block block = *best;
+  from.idle.erase(best);
+  bytes_idle_ -= block.size;
   return block;
 }
 
 void BufferPool::put_back(Block block) noexcept {
-  const std::scoped_lock lock(mutex_);
   bytes_in_use_ -= block.size;
   bytes_idle_ += block.size;
-  idle_.push_back(block);
+  block.idle_since = std::chrono::steady_clock::now();
+  Block surplus;
+  try {
+    Shelf& own = shelf();
+    const std::scoped_lock lock(own.mutex);
+    own.idle.push_back(block);
+    if (own.idle.size() > most_idle_blocks) {
+      surplus = own.idle.front();
+      own.idle.erase(own.idle.begin());
+    }
+  } catch (const std::exception&) {
+    surplus = block;
+  }
+  if (surplus.data != nullptr) unmap(surplus);
   shed_idle_down_to(options_.idle_limit);
 }
 
-void BufferPool::shed_idle_down_to(std::size_t bytes) noexcept {
-  while (bytes_idle_ > bytes || idle_.size() > most_idle_blocks) {
-    const Block& oldest = idle_.front();
-    ASAN_UNPOISON_MEMORY_REGION(oldest.data, oldest.size);
-    munmap(oldest.data, oldest.size);
-    bytes_idle_ -= oldest.size;
-    idle_.erase(idle_.begin());
+void BufferPool::unmap(const Block& block) noexcept {
+  bytes_idle_ -= block.size;
+  ASAN_UNPOISON_MEMORY_REGION(block.data, block.size);
+  munmap(block.data, block.size);
+}
+
+void BufferPool::shed_idle_down_to(std::size_t most) noexcept {
+  while (bytes_idle_ > std::min(most, options_.limit - bytes_in_use_)) {
+    Shelf* oldest = nullptr;
+    auto since = std::chrono::steady_clock::time_point::max();
+    for (Shelf& each : shelves_) {
+      const std::scoped_lock lock(each.mutex);
+      if (each.idle.empty() || each.idle.front().idle_since >= since) continue;
+      oldest = &each;
+      since = each.idle.front().idle_since;
+    }
+    if (oldest == nullptr) return;  // Another thread is about to shelve the rest, or to shed it.
+    std::unique_lock lock(oldest->mutex);
+    if (oldest->idle.empty()) continue;
+    const Block block = oldest->idle.front();
+    oldest->idle.erase(oldest->idle.begin());
+    lock.unlock();
+    unmap(block);
   }
 }
 
-void BufferPool::trim() {
-  const std::scoped_lock lock(mutex_);
-  shed_idle_down_to(0);
-}
+void BufferPool::trim() { shed_idle_down_to(0); }
 
 std::size_t BufferPool::bytes_in_use() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(counting_);
   recount();
   return bytes_in_use_;
-}
-
-std::size_t BufferPool::most_bytes_in_use() const {
-  const std::scoped_lock lock(mutex_);
-  return most_bytes_in_use_;
-}
-
-std::size_t BufferPool::bytes_idle() const {
-  const std::scoped_lock lock(mutex_);
-  return bytes_idle_;
 }
 
 }  // namespace troupe

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "messaging/tensor/buffer.hpp"
@@ -51,8 +53,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   std::size_t limit() const { return options_.limit; }
   std::size_t bytes_in_use();
-  std::size_t most_bytes_in_use() const;
-  std::size_t bytes_idle() const;
+  std::size_t most_bytes_in_use() const { return most_bytes_in_use_; }
+  std::size_t bytes_idle() const { return bytes_idle_; }
 
  private:
   class PooledBuffer;
@@ -60,28 +62,42 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   struct Block {
     std::byte* data = nullptr;
     std::size_t size = 0;
+    std::chrono::steady_clock::time_point idle_since{};
   };
 
+  /// What one thread, or a few, have freed and charged. Threads thus seldom share a lock, and each
+  /// gets back the blocks that are in its own cache.
+  struct alignas(64) Shelf {
+    Charge tally;
+    ForkSafeMutex mutex;
+    /// The most recently used is last.
+    std::vector<Block> idle;
+  };
+
+  /// The calling thread's, or one of those after it.
+  Shelf& shelf(std::size_t further = 0);
   /// Counts what a tally would have with `bytes` more.
   void count(Tally& tally, std::size_t bytes);
-  /// Stops counting the charges that have been refunded.
+  /// Stops counting the charges that have been refunded. The caller holds `counting_`.
   void recount();
-  std::size_t room() const { return options_.limit - bytes_in_use_; }
+  /// A count that is out of date matters only at a new peak, or at the limit.
+  bool would_peak(std::size_t bytes) const { return bytes_in_use_ + bytes > most_bytes_in_use_; }
+  /// Counts so many more bytes as in use, unless that would pass the limit.
+  bool try_to_use(std::size_t bytes);
   [[noreturn]] void refuse(std::size_t bytes) const;
-  void note_use(std::size_t bytes);
   Block take(std::size_t bytes);
+  std::optional<Block> take_idle(Shelf& from, std::size_t bytes);
   void put_back(Block block) noexcept;
-  void shed_idle_down_to(std::size_t bytes) noexcept;
+  void unmap(const Block& block) noexcept;
+  /// Gives up the oldest idle blocks until the rest are within `most`, and within the limit.
+  void shed_idle_down_to(std::size_t most) noexcept;
 
   const Options options_;
-  /// Threads keep their charges apart, so that they share no cache line and seldom take the mutex.
-  std::array<Charge, 16> tallies_;
-  mutable ForkSafeMutex mutex_;
-  /// The most recently used, and so the likeliest to be in cache, is last.
-  std::vector<Block> idle_;
-  std::size_t bytes_idle_ = 0;
-  std::size_t bytes_in_use_ = 0;
-  std::size_t most_bytes_in_use_ = 0;
+  std::array<Shelf, 16> shelves_;
+  ForkSafeMutex counting_;
+  alignas(64) std::atomic<std::size_t> bytes_idle_ = 0;
+  std::atomic<std::size_t> bytes_in_use_ = 0;
+  std::atomic<std::size_t> most_bytes_in_use_ = 0;
 };
 
 }  // namespace troupe

@@ -136,6 +136,42 @@ TEST_CASE("A parallel loop gets help when there is any, and finishes when there 
   CHECK(sum == 10);
 }
 
+TEST_CASE("A thread that is held up in a loop loses its other tasks to the rest", "[threads]") {
+  constexpr int tasks = 12;
+  const Runtime runtime({.threads = 3});
+  const int slow = GENERATE(0, 4, 8);
+  std::latch others(tasks - 1);
+  std::array<int, tasks> calls{};
+  pool_of(runtime).parallel_for(tasks, [&](int task) {
+    ++calls[task];
+    task == slow ? others.wait() : others.count_down();
+  });
+  CHECK(std::ranges::count(calls, 1) == tasks);
+}
+
+TEST_CASE("Loops that overlap run each task once, and each has its own failure", "[threads]") {
+  const Runtime runtime({.threads = 4});
+  std::atomic<int> faults = 0;
+  on_threads(GENERATE(1, 3, 6), [&](int caller) {
+    for (int turn = 0; turn < 500; ++turn) {
+      std::vector<int> calls(2 + (turn + caller) % 11);
+      int thrown = -1;
+      try {
+        pool_of(runtime).parallel_for(static_cast<int>(calls.size()), [&](int task) {
+          if (++calls[task] == task && turn % 3 == 0)
+            throw std::out_of_range(std::to_string(caller));
+        });
+      } catch (const std::out_of_range& error) {
+        thrown = std::stoi(error.what());
+      }
+      if (thrown != (turn % 3 == 0 ? caller : -1) ||
+          std::ranges::count(calls, 1) != std::ssize(calls))
+        ++faults;
+    }
+  });
+  CHECK(faults == 0);
+}
+
 TEST_CASE("A job that waits for a completion gives up its slot by itself", "[threads]") {
   actors::Completion second_ran;
   actors::Completion first_ended;

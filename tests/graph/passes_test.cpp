@@ -321,4 +321,37 @@ TEST_CASE("A frame is resized straight from its bytes", "[passes]") {
              Near(resized(DType::float64).run({{"frame", frame}})["y"]));
 }
 
+TEST_CASE("A pool and a narrow convolution read the parts of a Concat where they lie", "[passes]") {
+  Rewritten g;
+  const Symbol x = g.given(random({2, 3, 9, 8}));
+  Symbol y = g.add(ops::Concat{1}, g.conv(x, 3, 16), g.conv(x, 3, 21), g.conv(x, 3, 17));
+  if (GENERATE(true, false))
+    y = g.add(ops::MaxPool{{.kernel_shape = {3, 3}, .strides = {2, 2}}}, y);
+  y = g.add(ops::Conv{}, y, g.weights({5, 54, 1, 1}), g.weights({5}));
+  if (GENERATE(true, false)) y = g.add(ops::Add{}, y, g.given(random({2, 5, 1, 1})));
+  CHECK(std::ranges::count(g.actors_for({g.add(ops::Relu{}, y)}), "Concat") == 0);
+}
+
+TEST_CASE("A Concat stays where it may have to refuse its parts", "[passes]") {
+  Graph graph;
+  const Shape images{1, 16, dynamic, dynamic};
+  const Symbol joined = graph.add(ops::Concat{1}, graph.input("a", DType::float32, images),
+                                  graph.input("b", DType::float32, images));
+  graph.output("y", graph.add(ops::Conv{}, joined, graph.constant(random({4, 32, 1, 1}))));
+  const Inputs unlike{{"a", random({1, 16, 1, 3})}, {"b", random({1, 16, 2, 3})}};
+  CHECK_FAILS(runtime().compile(graph).run(unlike), invalid_argument, "Concat");
+}
+
+TEST_CASE("A chain refuses a bias of the wrong length", "[passes]") {
+  Graph graph;
+  const Symbol x = graph.add(ops::Conv{}, graph.input("x", DType::float32, {1, 4, 5, 5}),
+                             graph.constant(random({6, 4, 1, 1})),
+                             graph.input("bias", DType::float32, {dynamic}));
+  graph.output("y", graph.add(ops::Conv{}, x, graph.constant(random({4, 6, 1, 1}))));
+  const Model model = runtime().compile(graph);
+  REQUIRE(actor_ops(model) == Strings{"ConvChain"});
+  CHECK_FAILS(model.run({{"x", random({1, 4, 5, 5})}, {"bias", random({2})}}), invalid_argument,
+              "the length of the bias");
+}
+
 }  // namespace troupe::test

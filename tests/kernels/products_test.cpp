@@ -207,4 +207,8 @@ TEST_CASE("Reduced precision stays close to float32", "[products]") {
   CHECK_THAT(reduced, Near(full, 1e-2));
 }
 
+TEST_CASE("Images too large for the cache are convolved like any others", "[products]") {
+  check_against_float64(ops::Conv{}, {random({84, 5, 1, 1}), random({84})}, {{1, 5, 120, 110}});
+}
+
 }  // namespace troupe::test

@@ -103,6 +103,21 @@ TEST_CASE("Triples keep their precision whatever the units of rows, features and
   CHECK(slice_of(y, 1, 3) == Tensor::zeros(DType::float32, {6, 1}));
 }
 
+TEST_CASE("A huge feature that a few columns favour leaves the others their precision",
+          "[triples]") {
+  const EveryInstructionSet each;
+  // A quarter of the columns weigh the first feature heavily, and the rest hardly at all.
+  const Triples product(changed_noise(192, 256, [](float w, std::int64_t k, std::int64_t column) {
+    return k > 0 ? w : w * (column % 4 == 0 ? 10.0F : 0.02F);
+  }));
+  REQUIRE(product.were_taken());
+  const Tensor x = changed_noise(40, 192, [](float value, std::int64_t /*row*/, std::int64_t k) {
+    return k > 0 ? value : 100 * value;
+  });
+  for (const std::int64_t column : {1, 102, 255})
+    CHECK_THAT(slice_of(product(x), 1, column), Near(slice_of(product.exact(x), 1, column), 1e-6));
+}
+
 TEST_CASE("Infinity and NaN stay in their own rows of a product in triples", "[triples]") {
   const EveryInstructionSet each;
   const Tensor weights = random({100, 70});

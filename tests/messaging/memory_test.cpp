@@ -1,5 +1,7 @@
 #include <sched.h>
 
+#include <thread>
+
 #include "messaging/tensor/buffer_pool.hpp"
 #include "messaging/tensor/staging.hpp"
 #include "support/machine.hpp"
@@ -26,6 +28,40 @@ TEST_CASE("A pool reuses a block once its last holder lets go", "[memory]") {
   second = {};
   CHECK(pool->allocate(mebibyte)->data() == address);
   CHECK(pool->bytes_in_use() == 0);
+}
+
+TEST_CASE("A thread takes the blocks that another has freed before it asks for more", "[memory]") {
+  const auto pool = make_pool(64, 64);
+  BufferRef own = pool->allocate(mebibyte);
+  BufferRef other = pool->allocate(mebibyte);
+  const std::array addresses{own->data(), other->data()};
+  own = {};
+  std::thread([&] { other = {}; }).join();
+  const std::array again{pool->allocate(mebibyte), pool->allocate(mebibyte)};
+  CHECK(std::ranges::is_permutation(addresses, std::array{again[0]->data(), again[1]->data()}));
+  CHECK(pool->bytes_idle() == 0);
+}
+
+TEST_CASE("Threads that together stay within a pool's limit are never refused", "[memory]") {
+  constexpr std::size_t threads = 4;
+  const auto pool = make_pool(4 * threads, 2);
+  std::atomic<int> refusals = 0;
+  const auto churn = [&] {
+    try {
+      for (std::size_t turn = 0; turn < 2000; ++turn)
+        *pool->allocate(mebibyte >> turn % 7)->data() = std::byte{1};
+    } catch (const Error&) {
+      ++refusals;
+    }
+  };
+  {
+    std::vector<std::jthread> all(threads);
+    for (std::jthread& thread : all) thread = std::jthread(churn);
+  }
+  CHECK(refusals == 0);
+  CHECK(pool->bytes_in_use() == 0);
+  pool->trim();
+  CHECK(pool->bytes_idle() == 0);
 }
 
 TEST_CASE("A pool keeps within its limits", "[memory]") {

@@ -114,6 +114,7 @@ STEPS: dict[Step, float] = {
     graph_decoders.small_layer: 2.5,
     graph_decoders.gated_unit: 1,
     patterns.dense_layer: 0.7,
+    patterns.fire_module: 0.7,
     graph_decoders.last_logits: 1,
     graph_decoders.cached_attention: 3,
     graph_quantized.between_quantizers: 2.5,

@@ -213,6 +213,21 @@ def dense_layer(g: Draft, x: Value) -> Value:
     return conv(g, g.attempt(activation, x) or x)
 
 
+def fire_module(g: Draft, x: Value) -> Value:
+    """As in SqueezeNet, where two branches are joined, perhaps pooled, and squeezed."""
+    channels = channels_of(x)
+    need(x.rank == 4)
+
+    def branch(size: int) -> Value:
+        filters = g.weights((g.one_of(16, 19), channels, size, size), channels * size**2)
+        return g.add("Conv", x, filters, kernel_shape=[size] * 2, pads=[size // 2] * 4)
+
+    y = g.add("Concat", branch(1), branch(3), axis=1)
+    y = (g.attempt(pool, y) if g.chance() else None) or y
+    filters = g.weights((g.one_of(3, 8), channels_of(y), 1, 1), channels_of(y))
+    return epilogue(g, g.add("Conv", y, filters, kernel_shape=[1, 1]))
+
+
 def pool(g: Draft, x: Value) -> Value:
     channels_of(x)
     op = g.one_of("MaxPool", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")

@@ -19,8 +19,8 @@ void fused_conv_shape(Inference& node) {
 /// The declaration cannot name the operands of the earlier stages, so they are checked here.
 DType conv_chain_dtype(const Inference& node) {
   const auto& chain = node.op<ops::ConvChain>();
-  require(chain.stages.size() >= 2 &&
-              node.input_count() <= chain.bias_input(chain.stages.size() - 2) + 1,
+  require(!chain.stages.empty() &&
+              node.input_count() <= chain.first_extra_input + 2 * (chain.stages.size() - 1),
           "it has {} inputs for {} stages", node.input_count(), chain.stages.size());
   for (std::size_t stage = 0; stage < chain.stages.size(); ++stage) {
     const std::size_t weights = chain.weights_input(stage);
@@ -30,14 +30,14 @@ DType conv_chain_dtype(const Inference& node) {
     require(!node.has(bias) || !node.type(bias).shape || node.rank(bias) < 4,
             "stage {} has filters for its bias", stage);
   }
-  return DType::float32;
+  return chain.dtype;
 }
 
 void conv_chain_shape(Inference& node) {
   const auto& chain = node.op<ops::ConvChain>();
   Shape shape = node.shape(0);
   for (std::size_t stage = 0; stage < chain.stages.size(); ++stage)
-    shape = filtered_shape(chain.stages[stage].conv, shape, node.shape(chain.weights_input(stage)));
+    shape = conv_shape(chain.stages[stage].conv, node, shape, chain.weights_input(stage));
   set_with_residual(node, shape);
 }
 
@@ -161,14 +161,18 @@ void define_internal(OpRegistry& registry) {
       .traits({.strided = true, .channels_last = true, .internal = true});
 
   registry.define<ops::ConvChain>("ConvChain", "FusedConvs in a row.")
-      .input("X", DType::float32)
-      .input("W", like(0))
-      .optional_input("bias", like(0))
-      .optional_input("residual", like(0))
+      .input("X", DTypeSet{DType::float32, DType::bfloat16})
+      .input("W", DType::float32)
+      .optional_input("bias", like(1))
+      .optional_input("residual", DTypeSet{DType::float32, DType::bfloat16})
       .remaining_inputs("earlier")
       .output("Y", DTypeRule(conv_chain_dtype))
       .shapes(conv_chain_shape)
-      .traits({.strided = true, .channels_last = true, .internal = true, .is_local = true});
+      .traits({.strided = true,
+               .channels_last = true,
+               .reads_halves = true,
+               .internal = true,
+               .is_local = true});
 
   fused_product<ops::FusedMatMul>(
       registry.define<ops::FusedMatMul>("FusedMatMul", "MatMul and what follows it."))

@@ -125,6 +125,7 @@ void define_windows(OpRegistry& registry) {
       .attribute("storage_order", &ops::MaxPool::storage_order,
                  "Whether positions are counted in column-major order.")
       .optional_output("Indices", DType::int64)
+      .traits({.strided = true, .channels_last = true, .reads_halves = true})
       .gradient(max_pool_gradient);
 
   pool<ops::LpPool>(registry, "LpPool", "The `p`-norm of each window.", dtypes::floats)

@@ -7,14 +7,21 @@
 
 namespace troupe::ir {
 
-/// `filtered_shape` for a node whose first three inputs are the data, the filters and a bias.
+/// `filtered_shape` for the node's input `weights`, which a bias may follow.
+template <class Convolution>
+Shape conv_shape(const Convolution& op, const Inference& node, const Shape& data,
+                 std::size_t weights) {
+  const Shape shape = filtered_shape(op, data, node.shape(weights));
+  if (!node.has(weights + 1)) return shape;
+  node.require_rank(weights + 1, 1, 1);
+  unify(node.shape(weights + 1)[0], shape[1], "the length of the bias and the output channels");
+  return shape;
+}
+
+/// The same for a node whose first three inputs are the data, the filters and a bias.
 template <class Convolution>
 Shape conv_shape(const Convolution& op, const Inference& node) {
-  const Shape shape = filtered_shape(op, node.shape(0), node.shape(1));
-  if (!node.has(2)) return shape;
-  node.require_rank(2, 1, 1);
-  unify(node.shape(2)[0], shape[1], "the length of the bias and the output channels");
-  return shape;
+  return conv_shape(op, node, node.shape(0), 1);
 }
 
 /// Whether `kernel_shape` must be given.

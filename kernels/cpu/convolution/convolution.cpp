@@ -101,6 +101,10 @@ Kernel build_convolution(Blueprint& blueprint, Engine engine) {
 
 }  // namespace
 
+bool convolves_pairs() {
+  return has_pairs() && !onednn::has_instructions(dnnl::cpu_isa::avx512_core_amx);
+}
+
 void add_convolution_kernels(KernelRegistry& registry) {
   add_for_engines<ops::Conv>(registry, build_convolution<ops::Conv>,
                              {Engine::simd, Engine::onednn});

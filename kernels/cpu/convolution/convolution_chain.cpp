@@ -38,8 +38,9 @@ class Descent {
     for (std::size_t index = 0; index + 1 < links.size(); ++index) {
       const Link& next = links[index + 1];
       const std::int64_t lines = std::min(next.reach(next.batch()), links[index].height());
-      states_[index].ring = context.allocate(
-          DType::float32, {lines, links[index].width(), links[index].finish.stride});
+      states_[index].ring =
+          context.allocate(next.convolution.input_dtype(),
+                           {lines, links[index].width(), links[index].finish.stride});
     }
   }
 
@@ -67,7 +68,7 @@ class Descent {
 
   Windows::Lines kept_by(std::size_t index) const {
     const Tensor& ring = states_[index].ring;
-    return ring ? Windows::Lines{data_of<float>(ring), ring.shape()[0]} : Windows::Lines{nullptr};
+    return ring ? Windows::Lines{words_of(ring), ring.shape()[0]} : Windows::Lines{nullptr};
   }
 
   void compute(std::size_t index, Interval lines) {
@@ -83,7 +84,7 @@ class Descent {
       provide(index - 1, {number(top), number(top + link.reach(lines.size()))});
     }
     simd::Finish finish = link.finish;
-    if (const Tensor& ring = states_[index].ring) finish.y = data_of<float>(ring);
+    if (const Tensor& ring = states_[index].ring) aim_at(ring, finish);
     link.convolution.convolve(context_, index > 0 ? kept_by(index - 1) : Windows::Lines{x_},
                               {lines.first * link.width(), lines.last * link.width()},
                               finish.from(lines.first % kept_by(index).count * link.width(), 0),
@@ -101,12 +102,21 @@ std::vector<Link> links_of(const Call& call, const ChainFilters& filters) {
   std::vector<Link> links;
   Shape shape = call.input(0).shape();
   for (std::size_t index = 0; index < op.stages.size(); ++index) {
-    PanelConvolution convolution(op.stages[index].conv, shape,
-                                 call.input(op.weights_input(index)).shape(), *filters[index]);
+    const ops::Conv& conv = op.stages[index].conv;
+    const bool adds = index + 1 == op.stages.size() && call.has(residual_input);
+    // Inside a chain, rounding early saves a product of pairs a pass, and gains the others nothing.
+    const bool is_narrow = index == 0 ? call.input(0).dtype() == DType::bfloat16
+                                      : filters[index]->form() == PanelMatrix::Form::pairs;
+    PanelConvolution convolution(conv, shape, call.input(op.weights_input(index)).shape(),
+                                 *filters[index], is_narrow && (conv.group == 1 || !adds));
     shape = convolution.output_shape();
     links.push_back({std::move(convolution), finish_with(op.stages[index].activation, shape[1])});
   }
   return links;
+}
+
+bool has_several_stages(const ops::ConvChain& op, const Blueprint& /*blueprint*/) {
+  return op.stages.size() > 1;
 }
 
 /// Small images stay in cache anyway. And where two threads meet, both compute some lines.
@@ -135,12 +145,14 @@ Verdict pays_to_descend(const ops::ConvChain& op, const OperandTypes& operands) 
 }
 
 void convolve_in_turn(const Context& context, std::span<const Link> links, Tensor x) {
-  for (const Link& link : links) {
+  for (std::size_t index = 0; index < links.size(); ++index) {
+    const Link& link = links[index];
     simd::Finish finish = link.finish;
     Tensor y;
-    if (&link != &links.back()) {
-      y = context.allocate(DType::float32, link.convolution.output_shape());
-      finish.y = data_of<float>(y);
+    if (index + 1 < links.size()) {
+      y = context.allocate(links[index + 1].convolution.input_dtype(),
+                           link.convolution.output_shape());
+      aim_at(y, finish);
     }
     link.convolution.convolve(context, x, finish);
     x = std::move(y);
@@ -156,7 +168,8 @@ Step prepare_chain(const Call& call, const ChainFilters& filters, bool descends)
   return [&op, links = std::move(links), descends, epilogue,
           from = channels_last(call.input(0).shape())](Call& each) mutable {
     const Context& context = each.context();
-    const Tensor x = in_layout(context, each.input(0), from);
+    const Tensor x = in_layout(
+        context, converted(context, each.input(0), links[0].convolution.input_dtype()), from);
     std::vector<Tensor> biases(links.size() - 1);
     for (std::size_t index = 0; index < biases.size(); ++index) {
       const std::size_t input = op.bias_input(index);
@@ -170,8 +183,7 @@ Step prepare_chain(const Call& call, const ChainFilters& filters, bool descends)
       const Interval lines{0, x.shape()[0] * links.back().height()};
       const int threads = context.threads.count();
       context.threads.parallel_for(threads, [&](int thread) {
-        Descent(context, links, data_of<float>(x))
-            .provide(links.size() - 1, lines.part(thread, threads));
+        Descent(context, links, words_of(x)).provide(links.size() - 1, lines.part(thread, threads));
       });
     });
   };
@@ -186,7 +198,7 @@ Kernel build_links(const ops::ConvChain& op, Blueprint& blueprint) {
 }
 
 constexpr auto chain_algorithms = std::to_array<Algorithm<ops::ConvChain>>({
-    {"line-by-line", nullptr, pays_to_descend, build_links<true>},
+    {"line-by-line", has_several_stages, pays_to_descend, build_links<true>},
     {"layer-by-layer", nullptr, nullptr, build_links<false>},
 });
 

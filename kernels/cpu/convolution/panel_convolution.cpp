@@ -56,13 +56,16 @@ std::shared_ptr<const PanelMatrix> pack_filters(Blueprint& blueprint, std::size_
 }
 
 PanelConvolution::PanelConvolution(const ops::Conv& op, const Shape& input, const Shape& weights,
-                                   const PanelMatrix& filters)
+                                   const PanelMatrix& filters, bool may_read_narrow)
     : filters_(&filters),
       groups_(op.group),
       is_depthwise_(is_depthwise(weights, groups_)),
       geometry_(ir::conv_geometry(op, input, weights)),
       output_(Shape{input[0], weights[0]}.concat(geometry_.output)),
-      windows_(geometry_, input.slice(2), input[1], groups_ == 1 && input[1] < ample_channels),
+      reads_narrow_(may_read_narrow && input[1] % 2 == 0 &&
+                    (!is_depthwise_ || Windows(geometry_, input.slice(2), 0, false).can_slide())),
+      windows_(geometry_, input.slice(2), input[1], groups_ == 1 && input[1] < ample_channels,
+               reads_narrow_),
       extents_{input[0] * geometry_.output.element_count(), is_depthwise_ ? 1 : groups_,
                filters.columns(), filters.depth()} {
   if (groups_ > 1) return;
@@ -74,14 +77,15 @@ void PanelConvolution::convolve(const Context& context, const Tensor& x,
                                 const simd::Finish& finish) const {
   share_out(context, extents_, [&](Interval pixels, Interval strips) {
     Windows::Room room;
-    convolve(context, {data_of<float>(x)}, pixels, strips, finish.from(pixels.first, 0), room);
+    convolve(context, {words_of(x)}, pixels, strips, finish.from(pixels.first, 0), room);
   });
 }
 
 void PanelConvolution::convolve(const Context& context, Windows::Lines x, Interval pixels,
                                 Interval strips, const simd::Finish& finish,
                                 Windows::Room& room) const {
-  if (is_depthwise_ && windows_.can_slide() && !finish.has_residual())
+  if (is_depthwise_ && windows_.can_slide() && !finish.has_residual() &&
+      finish.narrow_residual == nullptr)
     return windows_.weigh(x, pixels, filters_->panels(), finish);
   pixels.in_parts_of(most_block_rows, [&](Interval block) {
     multiply(context, windows_.rows(context, x, block, room), strips,

@@ -21,9 +21,12 @@ std::shared_ptr<const PanelMatrix> pack_filters(Blueprint& blueprint, std::size_
 /// A convolution of images of one shape, with their channels last. The filters must outlast it.
 class PanelConvolution {
  public:
+  /// With `may_read_narrow` it reads bfloat16 if it can. It must then get no residual if it is
+  /// depthwise.
   PanelConvolution(const ops::Conv& op, const Shape& input, const Shape& weights,
-                   const PanelMatrix& filters);
+                   const PanelMatrix& filters, bool may_read_narrow = false);
 
+  DType input_dtype() const { return reads_narrow_ ? DType::bfloat16 : DType::float32; }
   const ir::Geometry& geometry() const { return geometry_; }
   const Shape& output_shape() const { return output_; }
 
@@ -46,6 +49,7 @@ class PanelConvolution {
   bool is_depthwise_;
   ir::Geometry geometry_;
   Shape output_;
+  bool reads_narrow_;
   Windows windows_;
   Extents extents_;
 };

@@ -6,8 +6,8 @@
 namespace troupe::kernels::cpu {
 
 Windows::Windows(const ir::Geometry& geometry, const Shape& image, std::int64_t channels,
-                 bool joins)
-    : channels_(channels) {
+                 bool joins, bool are_pairs)
+    : are_pairs_(are_pairs), words_(are_pairs ? channels / 2 : channels) {
   const auto axis = [&](std::size_t index) {
     return simd::Sliding{image[index],
                          geometry.output[index],
@@ -19,14 +19,14 @@ Windows::Windows(const ir::Geometry& geometry, const Shape& image, std::int64_t 
   if (image.rank() == 2) down_ = axis(0);
   across_ = axis(image.rank() - 1);
   span_ = joins && across_.dilation == 1 ? across_.taps : 1;
-  padding_.resize(span_ * channels_);
+  padding_.resize(span_ * words_);
 }
 
 simd::Rows Windows::rows(const Context& context, Lines images, Interval windows, Room& room) const {
   const std::int64_t segments = down_.taps * across_.taps / span_;
   const std::int64_t count = windows.size();
   room.starts.resize(segments * count);
-  if (const std::int64_t most = segments * count * span_ * channels_;
+  if (const std::int64_t most = segments * count * span_ * words_;
       span_ > 1 && (!room.patches || room.patches.size() < most)) {
     room.patches = context.allocate(DType::float32, {most});
   }
@@ -49,14 +49,15 @@ simd::Rows Windows::rows(const Context& context, Lines images, Interval windows,
     }
     done += columns.size();
   }
-  return {room.starts.data(), count, segments, span_ * channels_};
+  return {room.starts.data(), count, segments, span_ * words_, 0, are_pairs_};
 }
 
 void Windows::weigh(Lines images, Interval windows, const float* weights,
                     const simd::Finish& finish) const {
   std::array<const float*, simd::most_depthwise_lines> lines{};
-  const simd::DepthwiseLine given{std::span(lines).first(down_.taps), channels_, padding_.data(),
-                                  weights};
+  const simd::DepthwiseLine given{std::span(lines).first(down_.taps),
+                                  are_pairs_ ? 2 * words_ : words_, padding_.data(), weights,
+                                  are_pairs_};
   for (std::int64_t done = 0; done < windows.size();) {
     const auto [line, left] = std::div(windows.first + done, across_.output);
     const auto [image, row] = std::div(line, down_.output);
@@ -72,7 +73,7 @@ const float* Windows::line_under(Lines images, std::int64_t image, std::int64_t 
                                  std::int64_t tap) const {
   const std::int64_t y = row * down_.stride + tap * down_.dilation - down_.padding;
   if (y < 0 || y >= down_.input) return nullptr;
-  return images.data + (image * down_.input + y) % images.count * across_.input * channels_;
+  return images.data + (image * down_.input + y) % images.count * across_.input * words_;
 }
 
 void Windows::find_segments(const float* line, std::int64_t shift, Interval columns,
@@ -84,15 +85,15 @@ void Windows::find_segments(const float* line, std::int64_t shift, Interval colu
     const std::int64_t last = std::min(x + span_, across_.input);
     if (first >= last) return padding_.data();
     std::ranges::copy(padding_, patches);
-    std::copy(line + first * channels_, line + last * channels_, patches + (first - x) * channels_);
+    std::copy(line + first * words_, line + last * words_, patches + (first - x) * words_);
     return std::exchange(patches, patches + padding_.size());
   };
   auto [first, last] = columns;
   for (; first < last && position(first) < 0; ++first) *starts++ = at_edge(position(first));
   for (; first < last && position(last - 1) + span_ > across_.input; --last)
     starts[last - 1 - first] = at_edge(position(last - 1));
-  const std::int64_t step = across_.stride * channels_;
-  for (std::int64_t offset = position(first) * channels_; first < last; ++first, offset += step)
+  const std::int64_t step = across_.stride * words_;
+  for (std::int64_t offset = position(first) * words_; first < last; ++first, offset += step)
     *starts++ = line + offset;
 }
 

@@ -10,6 +10,9 @@
 
 namespace troupe::kernels::cpu {
 
+/// The elements of an image, four bytes at a time.
+inline float* words_of(const Tensor& image) { return reinterpret_cast<float*>(data_of(image)); }
+
 /// The windows over images that have one or two spatial axes and their channels last, as the rows
 /// of a product. A row's segments are the pixels that the window covers.
 class Windows {
@@ -28,7 +31,9 @@ class Windows {
 
   Windows() = default;
   /// With `joins`, pixels that lie side by side are one segment, which pays if they are small.
-  Windows(const ir::Geometry& geometry, const Shape& image, std::int64_t channels, bool joins);
+  /// With `are_pairs`, the images hold bfloat16, in an even number of channels.
+  Windows(const ir::Geometry& geometry, const Shape& image, std::int64_t channels, bool joins,
+          bool are_pairs = false);
 
   /// The padding holds zeros until then.
   void pad_with(float word) { std::ranges::fill(padding_, word); }
@@ -53,7 +58,9 @@ class Windows {
 
   simd::Sliding down_;
   simd::Sliding across_;
-  std::int64_t channels_ = 0;
+  bool are_pairs_ = false;
+  /// Floats in a pixel.
+  std::int64_t words_ = 0;
   /// Pixels in a segment.
   std::int64_t span_ = 1;
   /// A segment that lies in the padding.

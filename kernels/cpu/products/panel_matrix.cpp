@@ -14,6 +14,10 @@ namespace {
 
 /// Multiply-adds. They take a few microseconds, which is what it costs to involve another core.
 constexpr std::int64_t least_work_per_task = 128 << 10;
+/// With fewer rows than this a task would wait for its weights, and with fewer columns it would
+/// spend too long on preparing its rows.
+constexpr std::int64_t least_task_rows = 60;
+constexpr std::int64_t least_task_columns = 384;
 
 /// `a @ panels` on the calling thread, for any number of rows. Each of those is contiguous.
 void multiply_by_floats(const Matrix& a, std::int64_t rows, std::int64_t depth, const float* panels,
@@ -113,9 +117,17 @@ void share_out(const Context& context, const Extents& extents,
   }
   const std::int64_t down = std::min(rows, tasks / across);
   if (down * across <= 1) return compute({0, rows}, {0, strips});
-  context.threads.parallel_for(static_cast<int>(down * across), [&](int task) {
-    compute(Interval{0, rows}.part(task / across, down),
-            Interval{0, strips}.part(task % across, across));
+  // Each thread's part is cut again, into tasks that are still efficient.
+  const std::int64_t most =
+      context.tasks_for_each_thread(static_cast<double>(whole) / (16 * least_work_per_task));
+  const std::int64_t lower = std::clamp<std::int64_t>(rows / down / least_task_rows, 1, most);
+  const std::int64_t narrower =
+      std::clamp<std::int64_t>(strips / across * strip_width / least_task_columns, 1,
+                               std::min(most / lower, strips / across));
+  context.threads.parallel_for(static_cast<int>(down * across * lower * narrower), [&](int task) {
+    const auto [part, cut] = std::div(std::int64_t{task}, lower * narrower);
+    compute(Interval{0, rows}.part(part / across, down).part(cut % lower, lower),
+            Interval{0, strips}.part(part % across, across).part(cut / lower, narrower));
   });
 }
 
@@ -155,9 +167,8 @@ void multiply_stacks(const Context& context, const Tensor& a, const Tensor& b, c
               [&](Interval rows, Interval strips) { multiply_part(place, rows, strips); });
 }
 
-bool wants_pairs(const Context& context) {
-  return context.precision == Precision::bf16 && simd::vector_width() == 16 &&
-         onednn::has_instructions(dnnl::cpu_isa::avx512_core_bf16);
+bool has_pairs() {
+  return simd::vector_width() == 16 && onednn::has_instructions(dnnl::cpu_isa::avx512_core_bf16);
 }
 
 void PanelMatrix::allocate(std::int64_t groups, std::int64_t panel_words, WeightArena* arena) {
@@ -177,6 +188,7 @@ void PanelMatrix::multiply(const Context& context, const simd::Rows& rows, std::
                                     own_room());
     case Form::pairs: break;
   }
+  if (rows.is_paired) return simd::multiply_panels(rows, weights, columns.size(), finish);
   const std::int64_t length = (depth_ + 1) / 2;
   // Whole cache lines, and one to spare.
   const std::int64_t stride = (length + 31) / 16 * 16;

@@ -47,9 +47,11 @@ void share_out(const Context& context, const Extents& extents,
 /// `a @ b` for two stacks of matrices that broadcast, packing `b` as it goes. `c` is contiguous.
 void multiply_stacks(const Context& context, const Tensor& a, const Tensor& b, const Tensor& c);
 
-/// Whether the context asks for bfloat16, and this CPU multiplies pairs of those in one
-/// instruction.
-bool wants_pairs(const Context& context);
+/// Whether this CPU multiplies pairs of bfloat16 in one instruction.
+bool has_pairs();
+inline bool wants_pairs(const Context& context) {
+  return context.precision == Precision::bf16 && has_pairs();
+}
 
 /// Constant weights, packed once for any number of rows. They keep the bits that they come with.
 class PanelMatrix {

@@ -95,6 +95,7 @@ class Int8Step {
     if (product_ != call.output_shape()) return run_with_larger_residual(call);
     simd::Int8Finish finish = terms_.read(call);
     finish.reals = finish_with(op_.activation, finish.stride);
+    finish.reals.streams = outgrows_cache(call);
     Tensor residual;
     if (call.has(residual_input)) {
       residual =
@@ -135,7 +136,7 @@ class Int8Step {
   void multiply(const Call& call, const simd::Int8Finish& finish) {
     const Context& context = call.context();
     const Tensor x = weights_.operand(context, transposed(call.input(0), to_channels_last_));
-    const Windows::Lines lines{reinterpret_cast<const float*>(data_of(x))};
+    const Windows::Lines lines{words_of(x)};
     windows_.pad_with(weights_.word_of(zero_point(call, x_zero_input)));
     share_out(context, extents_, [&](Interval pixels, Interval strips) {
       Windows::Room room;

@@ -1,13 +1,16 @@
+#include <bit>
 #include <cmath>
 #include <limits>
 
 #include "kernels/copy.hpp"
+#include "kernels/cpu/convolution/windows.hpp"
 #include "kernels/cpu/onednn/finite.hpp"
 #include "kernels/cpu/onednn/window.hpp"
 #include "kernels/cpu/order.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "kernels/cpu/taps.hpp"
+#include "kernels/simd/pooling.hpp"
 
 namespace troupe::kernels::cpu {
 namespace {
@@ -31,6 +34,35 @@ Step pool_with_onednn(const Call& call, const ir::Geometry& geometry, dnnl::algo
           to = channels_last(call.output_shape())](Call& each) {
     const Tensor x = in_layout(each.context(), each.input(0), from);
     primitive.run({{DNNL_ARG_SRC, data_of(x)}, {DNNL_ARG_DST, data_of(each.output(0, to))}});
+  };
+}
+
+/// For images of float32, or of pairs of bfloat16, under windows of a usual size. Or else null.
+Step max_pool_in_vectors(const Call& call, const ir::Geometry& geometry) {
+  constexpr std::int64_t most_taps = 1024;
+  const Shape& input = call.input(0).shape();
+  const std::int64_t taps = geometry.kernel.element_count();
+  const bool are_pairs = call.output_dtype() == DType::bfloat16 && input[1] % 2 == 0;
+  if ((call.output_dtype() != DType::float32 && !are_pairs) || call.output_count() > 1 ||
+      input.rank() > 4 || taps > most_taps)
+    return nullptr;
+  Windows windows(geometry, input.slice(2), input[1], false, are_pairs);
+  // That is minus infinity, once or twice.
+  windows.pad_with(std::bit_cast<float>(are_pairs ? 0xFF80FF80U : 0xFF800000U));
+  return [windows, taps, from = channels_last(input),
+          to = channels_last(call.output_shape())](Call& each) {
+    const Context& context = each.context();
+    const Tensor x = in_layout(context, each.input(0), from);
+    const Tensor& y = each.output(0, to);
+    const std::int64_t channels = y.shape()[1];
+    context.for_ranges(
+        y.size() / channels, channels * taps / 4 + 1, [&](std::int64_t first, std::int64_t last) {
+          Windows::Room room;
+          Interval{first, last}.in_parts_of(most_taps / taps, [&](Interval pixels) {
+            const simd::Rows rows = windows.rows(context, {words_of(x)}, pixels, room);
+            simd::find_maxima(rows, words_of(y) + pixels.first * rows.segment_length);
+          });
+        });
   };
 }
 
@@ -105,7 +137,9 @@ bool pools_floats_or_bytes(const ir::Node& node) {
 Step prepare_max_pool(Call& call, Engine engine) {
   const auto& op = call.op<ops::MaxPool>();
   const ir::Geometry geometry = ir::pool_geometry(op.window, op.ceil_mode, call.input(0).shape());
-  Step tuned = engine == Engine::onednn
+  if (Step step = engine == Engine::simd ? max_pool_in_vectors(call, geometry) : nullptr)
+    return step;
+  Step tuned = engine != Engine::native
                    ? pool_with_onednn(call, geometry, dnnl::algorithm::pooling_max)
                    : nullptr;
   return onednn::while_finite(std::move(tuned), [geometry, &op](Call& each) {
@@ -132,7 +166,7 @@ Step prepare_max_pool(Call& call, Engine engine) {
 
 void add_pooling_kernels(KernelRegistry& registry) {
   add_for_engines<ops::AveragePool>(registry, prepare_average_pool, {Engine::onednn});
-  add_for_engines<ops::MaxPool>(registry, prepare_max_pool, {Engine::onednn},
+  add_for_engines<ops::MaxPool>(registry, prepare_max_pool, {Engine::simd, Engine::onednn},
                                 pools_floats_or_bytes);
   registry.add<ops::LpPool>(norm_pool);
   registry.add<ops::GlobalAveragePool>([](Call& call) {

@@ -18,19 +18,20 @@ namespace {
 constexpr int at_once = 7;
 
 /// Some windows, each `stride` taps after the one before.
-template <int taps, int stride>
+template <int taps, int stride, class Element>
 class Neighbours {
  public:
   static constexpr int span = (at_once - 1) * stride + taps;
 
   /// They are those of the outputs from `first` on, a dilation apart.
   HWY_INLINE Neighbours(const DepthwiseLine& line, const Sliding& across, std::int64_t first) {
+    const auto* const zeros = reinterpret_cast<const Element*>(line.zeros);
     for (std::size_t row = 0; row < line.lines.size(); ++row) {
-      const float* const start = line.lines[row];
+      const auto* const start = reinterpret_cast<const Element*>(line.lines[row]);
       const std::int64_t width = start != nullptr ? across.input : 0;
       std::int64_t x = first * stride - across.padding;
       for (int index = 0; index < span; ++index, x += across.dilation) {
-        pixels_[row][index] = x >= 0 && x < width ? start + x * line.channels : line.zeros;
+        pixels_[row][index] = x >= 0 && x < width ? start + x * line.channels : zeros;
       }
     }
   }
@@ -59,18 +60,20 @@ class Neighbours {
   }
 
  private:
-  std::array<std::array<const float*, span>, most_depthwise_lines> pixels_;
+  std::array<std::array<const Element*, span>, most_depthwise_lines> pixels_;
 };
 
-template <int taps, int stride>
+template <int taps, int stride, class Element>
 void weigh_neighbours(const DepthwiseLine& line, const Sliding& across, std::int64_t first,
-                      std::int64_t windows, const Finish& finish, float* y) {
-  const Neighbours<taps, stride> neighbours(line, across, first);
+                      std::int64_t windows, const Finish& finish, std::int64_t offset) {
+  const Neighbours<taps, stride, Element> neighbours(line, across, first);
   const std::int64_t rows = std::ssize(line.lines);
   const std::int64_t channels = line.channels;
   const std::int64_t step = across.dilation * finish.stride;
   const float* const weights = line.weights;
-  const float* const biases = finish.bias != nullptr ? finish.bias : line.zeros;
+  const float* const biases = finish.bias;
+  float* const y = finish.y;
+  std::uint16_t* const narrow_y = finish.narrow_y;
   const Floats least = hn::Set(floats, finish.least);
   const Floats most = hn::Set(floats, finish.most);
   const auto run = [&]<bool is_short>(std::int64_t channel, std::size_t count) HWY_ATTR {
@@ -78,12 +81,23 @@ void weigh_neighbours(const DepthwiseLine& line, const Sliding& across, std::int
     neighbours.template weigh<is_short>(
         rows, weights + (channel & -panel) * rows * taps + (channel & (panel - 1)), channel, count,
         sums);
-    const Floats bias = load_part<is_short>(biases + channel, true, count);
-    sums.each([&](Floats& sum, int window, int /*vector*/) HWY_ATTR {
-      if (window >= windows) return;
-      store_floats(clipped(sum + bias, least, most), y + window * step + channel,
-                   static_cast<std::int64_t>(count));
-    });
+    const Floats bias =
+        biases != nullptr ? load_part<is_short>(biases + channel, true, count) : hn::Zero(floats);
+    sums.each([&](Floats& sum, int /*window*/, int /*vector*/)
+                  HWY_ATTR { sum = clipped(sum + bias, least, most); });
+    const auto store_each = [&](auto* to, const auto& store) HWY_ATTR {
+      sums.each([&](Floats& sum, int window, int /*vector*/) HWY_ATTR {
+        if (window < windows) store(sum, to + offset + window * step + channel);
+      });
+    };
+    if (has_narrow_images && narrow_y != nullptr) {
+      sums.activate(finish);
+      store_each(narrow_y, [&](Floats sum, std::uint16_t* to)
+                               HWY_ATTR { store_narrow(sum, sum, to, count); });
+    } else {
+      store_each(y, [&](Floats sum, float* to)
+                        HWY_ATTR { store_floats(sum, to, static_cast<std::int64_t>(count)); });
+    }
   };
   std::int64_t channel = 0;
   for (; channel + lanes <= channels; channel += lanes)
@@ -91,17 +105,24 @@ void weigh_neighbours(const DepthwiseLine& line, const Sliding& across, std::int
   if (channel < channels) run.template operator()<true>(channel, channels - channel);
 }
 
+template <class Element>
+auto kernel_for(const Sliding& across) {
+  static constexpr std::array kernels{
+      weigh_neighbours<3, 1, Element>, weigh_neighbours<3, 2, Element>,
+      weigh_neighbours<5, 1, Element>, weigh_neighbours<5, 2, Element>,
+      weigh_neighbours<7, 1, Element>, weigh_neighbours<7, 2, Element>};
+  return kernels[across.taps - 3 + across.stride - 1];
+}
+
 void slide_along(const DepthwiseLine& line, const Sliding& across, std::int64_t first,
                  std::int64_t last, const Finish& finish) {
-  static constexpr std::array kernels{weigh_neighbours<3, 1>, weigh_neighbours<3, 2>,
-                                      weigh_neighbours<5, 1>, weigh_neighbours<5, 2>,
-                                      weigh_neighbours<7, 1>, weigh_neighbours<7, 2>};
-  const auto weigh = kernels[across.taps - 3 + across.stride - 1];
+  using Narrow = std::conditional_t<has_narrow_images, std::uint16_t, float>;
+  const auto weigh = line.is_narrow ? kernel_for<Narrow>(across) : kernel_for<float>(across);
   const std::int64_t dilation = across.dilation;
   for (std::int64_t left = first; left < last; left += at_once * dilation) {
     for (std::int64_t start = left; start < std::min(left + dilation, last); ++start) {
       const std::int64_t windows = dilation == 1 ? last - start : (last - start - 1) / dilation + 1;
-      weigh(line, across, start, windows, finish, finish.y + (start - first) * finish.stride);
+      weigh(line, across, start, windows, finish, (start - first) * finish.stride);
     }
   }
   apply_function(finish, last - first, line.channels);

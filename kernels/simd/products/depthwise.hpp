@@ -34,6 +34,8 @@ struct DepthwiseLine {
   const float* zeros;
   /// As for `weigh_segments`, which takes each sum in the same order.
   const float* weights;
+  /// Whether the lines hold bfloat16.
+  bool is_narrow;
 };
 
 /// Computes the pixels from `first` up to `last`. `finish` is for the first, and has no residual.

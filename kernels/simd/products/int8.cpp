@@ -131,6 +131,7 @@ class Finisher {
 
   HWY_INLINE void expect(std::int64_t top, std::int64_t rows, std::int64_t left,
                          std::int64_t columns) const {
+    if (!f_.reals.streams) return;
     const auto fetch = [&](const auto* data) {
       if (data == nullptr) return;
       data += f_.offset + top * f_.stride + left;

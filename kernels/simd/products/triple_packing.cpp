@@ -1,7 +1,11 @@
 // Scales the weights of products in triples, and lays them out.
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
 #include <span>
+#include <vector>
 
 #include "kernels/simd/products/triples.hpp"
 
@@ -41,23 +45,37 @@ HWY_INLINE Columns peaks_of(const float* plain, std::int64_t depth) {
 
 HWY_INLINE Floats inverse_power_below(Floats size) { return splat(1) / power_below(size); }
 
-void add_row_sizes(const float* plain, std::int64_t depth, float* sizes) {
+void take_row_sizes(const float* plain, std::int64_t depth, float* sizes) {
   Columns units = peaks_of(plain, depth);
   units.each([](Floats& unit, int /*row*/, int /*vector*/)
                  HWY_ATTR { unit = inverse_power_below(unit); });
   for (std::int64_t row = 0; row < depth; ++row) {
-    Floats size = hn::Zero(floats);
-    each_vector(units, plain + row * panel, 1,
-                [&](Floats& unit, Floats weights, int /*vector*/)
-                    HWY_ATTR { size = hn::MulAdd(hn::Abs(weights), unit, size); });
-    sizes[row] += hn::ReduceSum(floats, size);
+    // The bits of a float are nearly its logarithm.
+    const hn::RebindToSigned<FloatTag> bits;
+    Floats logarithms = hn::Zero(floats);
+    std::size_t count = 0;
+    each_vector(
+        units, plain + row * panel, 1, [&](Floats& unit, Floats weights, int /*vector*/) HWY_ATTR {
+          const Floats size = hn::Abs(weights) * unit;
+          const auto counts = hn::And(size > hn::Zero(floats), size < splat(2));
+          logarithms += hn::IfThenElseZero(counts, hn::ConvertTo(floats, hn::BitCast(bits, size)));
+          count += hn::CountTrue(floats, counts);
+        });
+    if (count == 0) continue;
+    const float mean = hn::ReduceSum(floats, logarithms) / static_cast<float>(count);
+    const auto size = std::bit_cast<float>(static_cast<std::int32_t>(mean));
+    sizes[row] = sizes[row] == 0 ? size : std::sqrt(sizes[row]) * std::sqrt(size);
   }
 }
 
 void turn_sizes_into_factors(std::int64_t depth, float* sizes) {
-  const float largest = std::max(std::ranges::max(std::span(sizes, depth)), 0x1p-126F);
+  // Rounding around the median gives one factor to all the rows that are about its size.
+  std::vector<float> sorted(sizes, sizes + depth);
+  std::ranges::nth_element(sorted, sorted.begin() + depth / 2);
+  const float unit = std::numbers::sqrt2_v<float> / std::max(sorted[depth / 2], 0x1p-100F);
+  const Floats largest = power_below(splat(std::ranges::max(sorted) * unit));
   for (float& size : std::span(sizes, depth))
-    size = hn::GetLane(power_below(splat(size / largest)));
+    size = hn::GetLane(power_below(splat(size * unit) / largest));
   // With every other `x1` negated, the terms `x0 x1` cancel, even where no activation is negative.
   for (std::int64_t top = 0; top < depth; top += 3 * lanes) {
     const Chunk chunk(top, depth);
@@ -166,13 +184,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace troupe::kernels::cpu::simd {
 
-HWY_EXPORT(add_row_sizes);
+HWY_EXPORT(take_row_sizes);
 HWY_EXPORT(turn_sizes_into_factors);
 HWY_EXPORT(pack_panel);
 HWY_EXPORT(unpack_column);
 
 void measure_rows(const float* panel, std::int64_t depth, float* sizes) {
-  HWY_DYNAMIC_DISPATCH(add_row_sizes)(panel, depth, sizes);
+  HWY_DYNAMIC_DISPATCH(take_row_sizes)(panel, depth, sizes);
 }
 
 void choose_row_factors(std::int64_t depth, float* sizes) {

@@ -39,7 +39,9 @@ struct TriplePanels {
   const float* words = nullptr;
 };
 
-/// Adds how large each row of a plain panel is, with every column counting the same.
+/// Takes into `sizes`, which start at zero, how large each row of a plain panel is. That is a
+/// geometric mean, since a feature that only a few columns weigh heavily would otherwise swamp the
+/// sums of the rest.
 void measure_rows(const float* panel, std::int64_t depth, float* sizes);
 /// Turns those sizes into `row_factors`.
 void choose_row_factors(std::int64_t depth, float* sizes);
