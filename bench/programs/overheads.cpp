@@ -1,4 +1,4 @@
-// What an imperative call costs, and a custom node beside a built-in one.
+// What an imperative call costs, a custom node beside a built-in one, and a pipeline's stage.
 
 #include <fmt/format.h>
 
@@ -98,12 +98,37 @@ void measure_nodes() {
           chain_of_nodes(runtime, "Custom, returning a new tensor", ops::Custom{"NegateSimply"})});
 }
 
+/// On one thread, so that it bounds the time for which an item holds its pipeline's lock.
+void measure_stages() {
+  constexpr int stages = 10;
+  constexpr int items = 10'000;
+  const troupe::Runtime runtime({.threads = 1});
+  std::vector<troupe::Stage> chain;
+  chain.reserve(stages);
+  for (int stage = 0; stage < stages; ++stage) {
+    chain.push_back({fmt::format("stage {}", stage),
+                     troupe::stages::Map{[](const troupe::Item& item) { return item; }}});
+  }
+  const auto run = [&] {
+    int delivered = 0;
+    const troupe::Pipeline pipeline(runtime, chain);
+    const troupe::PipelineStream stream = pipeline.open(
+        "all", {.on_result = [&](const troupe::Delivery& /*result*/) { ++delivered; }});
+    const Tensor x = sixteen(1);
+    for (int item = 0; item < items; ++item) stream.push({{"x", x}});
+    pipeline.close_and_wait();
+    return delivered == items;
+  };
+  report("An item in a pipeline", {{"A stage that passes it on", stages * items, run}});
+}
+
 }  // namespace
 
 int main() try {
   measure_calls(1);
   measure_calls(2);
   measure_nodes();
+  measure_stages();
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';

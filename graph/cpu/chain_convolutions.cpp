@@ -40,11 +40,12 @@ std::optional<ops::FusedConv> as_stage(const Node* node) {
 /// Winograd's algorithm in float32 beats pairs of bfloat16, given enough channels and pixels.
 bool is_left_to_winograd(const Node& node) {
   constexpr std::int64_t fewest_kernels = 64L * 64;
+  constexpr std::int64_t fewest_filters = 64;
   constexpr std::int64_t fewest_pixels = 400;
   const Shape& filters = node.inputs[1]->constant->shape();
   const Shape images = node.outputs[0]->type.shape.value_or(Shape::filled(4, dynamic));
   const bool are_small = images.is_static() && images.element_count() < fewest_pixels * filters[0];
-  return !is_light(node) && filters.slice(2) == Shape{3, 3} &&
+  return !is_light(node) && filters.slice(2) == Shape{3, 3} && filters[0] >= fewest_filters &&
          filters[0] * filters[1] >= fewest_kernels && !are_small;
 }
 

@@ -32,21 +32,27 @@ std::unordered_set<const Edge*> images_read_narrow(const Graph& graph) {
 }
 
 /// Channels are read in pairs, and each sum must be taken in one pass over its weights.
-bool can_write_narrow(const Node& chain) {
+bool can_write_narrow(const Node& node) {
   constexpr std::int64_t deepest = 2048;
-  const Shape& filters = chain.inputs[1]->constant->shape();
-  return filters[0] % 2 == 0 && filters.slice(1).element_count() <= deepest;
+  if (!node.op.is<ops::ConvChain, ops::FusedBatchNorm>()) return false;
+  // That is the filters, or a shift for each channel.
+  const Shape& weights = node.inputs[1]->constant->shape();
+  return weights[0] % 2 == 0 && weights.slice(1).element_count() <= deepest;
+}
+
+template <class Op>
+void write_narrow(Node& node, Rewriter& rewriter) {
+  Op op = node.op.as<Op>();
+  node.outputs[0]->type.dtype = op.dtype = DType::bfloat16;
+  rewriter.replace(std::move(op), node.inputs);
 }
 
 void narrow_between_chains(Graph& graph) {
   const std::unordered_set<const Edge*> narrow = images_read_narrow(graph);
   Rewriter::sweep(graph, [&](Node& node, Rewriter& rewriter) {
-    if (!node.op.is<ops::ConvChain>() || !narrow.contains(node.outputs[0]) ||
-        !can_write_narrow(node))
-      return;
-    ops::ConvChain chain = node.op.as<ops::ConvChain>();
-    node.outputs[0]->type.dtype = chain.dtype = DType::bfloat16;
-    rewriter.replace(std::move(chain), node.inputs);
+    if (!can_write_narrow(node) || !narrow.contains(node.outputs[0])) return;
+    node.op.is<ops::ConvChain>() ? write_narrow<ops::ConvChain>(node, rewriter)
+                                 : write_narrow<ops::FusedBatchNorm>(node, rewriter);
   });
 }
 

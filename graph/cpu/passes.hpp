@@ -34,7 +34,7 @@ void spare_concatenations(Graph& graph);
 /// is to multiply pairs becomes a chain of one. It covers bodies too.
 void chain_convolutions(Graph& graph, bool wraps_lone);
 
-/// Gives bfloat16 to the images that pass between chains, and through MaxPool. It covers
+/// Gives bfloat16 to the images that only chains read, directly or through MaxPool. It covers
 /// bodies too.
 void narrow_images(Graph& graph);
 

@@ -53,6 +53,7 @@ struct ConvChain {
   std::size_t bias_input(std::size_t stage) const { return weights_input(stage) + 1; }
 
   std::vector<FusedConv> stages{};
+  /// Of the result.
   DType dtype = DType::float32;
 };
 
@@ -99,6 +100,8 @@ struct FusedBatchNorm {
   static constexpr std::size_t first_part = 2;
 
   Activation activation{};
+  /// Of the result, which may be bfloat16.
+  DType dtype = DType::float32;
 };
 
 /// A Resize of bytes that are cast to float32 as they are read. Only the CPU has it.

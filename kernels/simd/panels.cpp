@@ -204,19 +204,21 @@ void round_to_pairs(const Rows& rows, float* pairs, std::int64_t stride) {
   const std::int64_t length = rows.segment_length;
   for (std::int64_t row = 0; row < rows.count; ++row, pairs += stride) {
     auto* to = reinterpret_cast<std::uint16_t*>(pairs);
-    const auto put = [&](std::int64_t at, Floats first, Floats second) HWY_ATTR {
-      const hn::Repartition<std::uint16_t, FloatTag> halves;
-      hn::StoreU(hn::BitCast(halves, narrowed(first, second)), halves, to + at);
-    };
     for (std::int64_t segment = 0; segment < rows.segments; ++segment, to += length) {
       const float* const x = rows.starts[segment * rows.count + row] + rows.offset;
+      if (length < lanes) {
+        const Floats all = hn::LoadN(floats, x, length);
+        store_narrow(all, all, to, lanes);
+        continue;
+      }
       std::int64_t at = 0;
       for (; at + 2 * lanes <= length; at += 2 * lanes)
-        put(at, hn::LoadU(floats, x + at), hn::LoadU(floats, x + at + lanes));
+        store_narrow(hn::LoadU(floats, x + at), hn::LoadU(floats, x + at + lanes), to + at,
+                     2 * lanes);
       if (at == length) continue;
       const std::int64_t middle = std::min(at + lanes, length);
-      put(at, hn::LoadN(floats, x + at, middle - at),
-          hn::LoadN(floats, x + middle, length - middle));
+      store_narrow(hn::LoadN(floats, x + at, middle - at),
+                   hn::LoadN(floats, x + middle, length - middle), to + at, 2 * lanes);
     }
   }
 }

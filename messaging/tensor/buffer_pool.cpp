@@ -196,7 +196,10 @@ void BufferPool::refuse(std::size_t bytes) const {
 
 BufferPool::Block BufferPool::take(std::size_t bytes) {
   if (bytes > options_.limit) refuse(bytes);
-  if (would_peak(bytes)) bytes_in_use();
+  if (would_peak(bytes)) {
+    const std::scoped_lock lock(counting_);
+    recount();
+  }
   for (std::size_t further = 0; further < shelves_.size() && bytes_idle_ >= bytes; ++further) {
     if (const std::optional<Block> block = take_idle(shelf(further), bytes)) return *block;
   }

@@ -109,6 +109,18 @@ TEST_CASE("A residual of bfloat16 broadcasts, and may be the larger side", "[nar
   CHECK(g.narrow_actors_for(g.add(ops::Concat{1}, z, g.conv(y, {3, 8, 1, 1}))) >= 2);
 }
 
+TEST_CASE("A normalisation before a convolution writes bfloat16", "[narrow]") {
+  Twins g;
+  const Twins::Pair x = g.input({2, 3, 6, 5});
+  const Twins::Pair joined = g.add(ops::Concat{1}, x, g.conv(x, {71, 3, 1, 1}));
+  const auto some = [&] { return g.constant(signs({74}, 0.8F)); };
+  const Twins::Pair normal =
+      g.add(ops::BatchNormalization{.epsilon = 0}, joined, some(), some(), some(),
+            g.constant(Tensor::of<float>({74}, std::vector(74, 1.0F))));
+  const Twins::Pair active = g.add(ops::LeakyRelu{GENERATE(0.0F, -1.0F)}, normal);
+  CHECK(g.narrow_actors_for(g.conv(active, {4, 74, 1, 1})) == 1);
+}
+
 TEST_CASE("Deep sums may be bfloat16, but not an odd number of channels", "[narrow]") {
   Twins g;
   const Twins::Pair wide = g.conv(g.input({1, 3, 4, 5}), {1500, 3, 1, 1});

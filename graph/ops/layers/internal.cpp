@@ -84,6 +84,8 @@ DType quantized_product_dtype(const Inference& node) {
   return node.has(y_scale_input) ? DType::uint8 : DType::float32;
 }
 
+DType fused_batch_norm_dtype(const Inference& node) { return node.op<ops::FusedBatchNorm>().dtype; }
+
 void fused_batch_norm_shape(Inference& node) {
   constexpr std::size_t first = ops::FusedBatchNorm::first_part;
   node.require_rank(first, 3, Shape::max_rank);
@@ -230,7 +232,7 @@ void define_internal(OpRegistry& registry) {
       .input("scale", DType::float32)
       .input("shift", like(0))
       .remaining_inputs("parts")
-      .output("Y")
+      .output("Y", DTypeRule(fused_batch_norm_dtype))
       .shapes(fused_batch_norm_shape)
       .traits({.strided = true, .internal = true, .is_local = true});
 

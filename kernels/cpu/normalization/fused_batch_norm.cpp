@@ -23,7 +23,7 @@ void normalise_parts(Call& call, const std::vector<float>& scales, const Strides
   const Tensor& y = call.output(0, strides);
   const std::int64_t channels = y.shape()[1];
   simd::Finish finish = finish_with(call.op<FusedBatchNorm>().activation, channels);
-  finish.y = data_of<float>(y);
+  aim_at(y, finish);
   finish.bias = data_of<float>(call.input(1));
   context.for_ranges(y.size() / channels, channels, [&](std::int64_t first, std::int64_t last) {
     Interval{first, last}.in_parts_of(most_block_rows, [&](Interval pixels) {
