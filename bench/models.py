@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from harness.machine import has_any, processor_name
+from harness.machine import HOLD_TO_AVX2, has_any, is_held_to_avx2, processor_name
 from harness.running import PROGRAMS
 from suite.rows import LONGEST_SENTENCE, ROWS, SERVED_TOGETHER, SUITE
 from suite.sections import SECTIONS, Suite
@@ -63,8 +63,9 @@ def main() -> int:
         lengths=arguments.lengths,
         held_to_avx2=arguments.isa == "avx2",
     )
-    if suite.held_to_avx2:
-        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+    if suite.held_to_avx2 and not is_held_to_avx2():
+        # The rows were chosen as they were imported, and those in int8 depend on this.
+        os.execve(sys.executable, sys.orig_argv, os.environ | HOLD_TO_AVX2)
     # An export prints its progress, which would land in the middle of a table.
     with contextlib.redirect_stdout(sys.stderr):
         for row in (*suite.rows, *(SERVED_TOGETHER if "together" in arguments.only else ())):

@@ -1,6 +1,10 @@
 """What the suite needs to know of the processor and its memory."""
 
+import os
 from pathlib import Path
+
+# Troupe and OpenVINO both obey this part of the environment.
+HOLD_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 def _cpu_info(label: str) -> str:
@@ -16,6 +20,10 @@ def peak_megabytes() -> float:
     """Of this process."""
     words = Path("/proc/self/status").read_text().split()
     return int(words[words.index("VmHWM:") + 1]) / 1024
+
+
+def is_held_to_avx2() -> bool:
+    return HOLD_TO_AVX2.items() <= os.environ.items()
 
 
 def has_any(*features: str) -> bool:

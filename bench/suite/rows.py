@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.machine import has_any
+from harness.machine import has_any, is_held_to_avx2
 from harness.running import Feeds
 from workloads.catalog import MODELS, Model, in_float16, in_int8
 
@@ -58,7 +58,7 @@ _WIDER = (
     _row("camera"),
 )
 # Without VNNI, the peers' int8 products overflow unless the weights have only 7 bits.
-_NARROW = not has_any("avx512_vnni", "avx_vnni")
+_NARROW = is_held_to_avx2() or not has_any("avx512_vnni", "avx_vnni")
 _IN_INT8 = (
     Row("resnet50-int8", in_int8(MODELS["resnet50"], reduce_range=_NARROW), (1, 224)),
     Row("bert-base-int8", in_int8(MODELS["bert-base"], "MatMul", reduce_range=_NARROW), (1, 128)),

@@ -159,6 +159,12 @@ def latency(suite: Suite) -> None:
                 row.name, standings, *suite.differences(row.name, standings, row.model.int8, row)
             )
         table.sum_up()
+        if suite.held_to_avx2 and has_any("avx512f"):
+            table = Table("The same without ONNX Runtime, which is not held to AVX2", LATENCY)
+            for row in suite.rows:
+                standings = suite.latency(row, threads)
+                table.add(row.name, {name: standings[name] for name in standings if name != ORT})
+            table.sum_up()
         for title, measure in (
             (f"First result on {_on(threads)}, ms", START_UP),
             (f"Peak memory on {_on(threads)}, MB", MEMORY),
