@@ -86,8 +86,10 @@ Tensor finish_product(const Call& call, Tensor product, const ops::Activation& a
 Tensor finish_product(const Context& context, Tensor product, const Tensor& residual,
                       const ops::Activation& activation) {
   const Arithmetic math(context);
-  if (residual)
-    product = math(Formula::add, std::move(product), converted(context, residual, product.dtype()));
+  if (residual) {
+    const Tensor addend = converted(context, residual, product.dtype());
+    product = math(Formula::add, std::move(product), addend);
+  }
   const auto& [kind, alpha, beta] = activation;
   if (kind == Kind::none) return product;
   if (kind == Kind::clip) {

@@ -58,7 +58,7 @@ struct Multiply {
     const std::int64_t step = vectors < panel_vectors ? piece.row_words : panel;
     // Rows usually lie one after another, and those of the band after the next are fetched
     // meanwhile.
-    const float* later = starts[0] + 2 * rows * piece.rows.segment_length;
+    const float* later = starts[0] + piece.rows.segment_length * rows * 2;
     HWY_UNROLL(2)
     for (std::int64_t k = piece.rows.offset; k < end; ++k, weights += step, later += rows) {
       if constexpr (streams) __builtin_prefetch(later, 0, 2);

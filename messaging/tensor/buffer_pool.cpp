@@ -204,7 +204,10 @@ BufferPool::Block BufferPool::take(std::size_t bytes) {
     if (const std::optional<Block> block = take_idle(shelf(further), bytes)) return *block;
   }
   Block block{nullptr, std::max(fresh_size(bytes), bytes)};
-  if (!try_to_use(block.size) && !try_to_use(block.size = bytes)) refuse(bytes);
+  if (!try_to_use(block.size)) {
+    block.size = bytes;
+    if (!try_to_use(bytes)) refuse(bytes);
+  }
   shed_idle_down_to(options_.idle_limit);
   block.data = map_pages(round_up(block.size, page));
   if (block.data == nullptr) {

@@ -19,8 +19,8 @@ void fused_conv_shape(Inference& node) {
 /// The declaration cannot name the operands of the earlier stages, so they are checked here.
 DType conv_chain_dtype(const Inference& node) {
   const auto& chain = node.op<ops::ConvChain>();
-  require(!chain.stages.empty() &&
-              node.input_count() <= chain.first_extra_input + 2 * (chain.stages.size() - 1),
+  require(!chain.stages.empty() && node.input_count() <= ops::ConvChain::first_extra_input +
+                                                             2 * (chain.stages.size() - 1),
           "it has {} inputs for {} stages", node.input_count(), chain.stages.size());
   for (std::size_t stage = 0; stage < chain.stages.size(); ++stage) {
     const std::size_t weights = chain.weights_input(stage);

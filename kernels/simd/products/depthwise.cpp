@@ -116,8 +116,10 @@ auto kernel_for(const Sliding& across) {
 
 void slide_along(const DepthwiseLine& line, const Sliding& across, std::int64_t first,
                  std::int64_t last, const Finish& finish) {
-  using Narrow = std::conditional_t<has_narrow_images, std::uint16_t, float>;
-  const auto weigh = line.is_narrow ? kernel_for<Narrow>(across) : kernel_for<float>(across);
+  auto weigh = kernel_for<float>(across);
+  if constexpr (has_narrow_images) {
+    if (line.is_narrow) weigh = kernel_for<std::uint16_t>(across);
+  }
   const std::int64_t dilation = across.dilation;
   for (std::int64_t left = first; left < last; left += at_once * dilation) {
     for (std::int64_t start = left; start < std::min(left + dilation, last); ++start) {
