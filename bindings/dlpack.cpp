@@ -55,7 +55,8 @@ DType dtype_from(DLDataType given) {
 
 Device device_from(DLDevice given) {
   if (given.device_type == kDLCPU || given.device_type == kDLCUDAHost) return {};
-  if (given.device_type == kDLCUDA) return {Device::Kind::cuda, given.device_id};
+  if (given.device_type == kDLCUDA || given.device_type == kDLCUDAManaged)
+    return {Device::Kind::cuda, given.device_id};
   fail(ErrorCode::unsupported, "DLPack's device type {} is neither the CPU nor a CUDA GPU",
        static_cast<int>(given.device_type));
 }

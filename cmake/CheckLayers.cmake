@@ -23,7 +23,7 @@ macro(declare_layers)
     graph/custom graph/passes graph/builder USES fmt)
   layer(graph/mxnet USES fmt nlohmann)
   layer(graph/serialization USES fmt xxhash xxh_x86dispatch)
-  layer(graph/batching graph/cpu graph/offload graph/cluster graph/training USES fmt)
+  layer(graph/batching graph/decoders graph/cpu graph/offload graph/cluster graph/training USES fmt)
   layer(graph/onnx PLUGIN USES fmt google onnx)
 
   layer(kernels/simd kernels/simd/products USES hwy)
@@ -34,7 +34,7 @@ macro(declare_layers)
     kernels/cpu/math kernels/cpu/data kernels/cpu/training kernels/cpu/vision USES fmt kissfft)
   layer(kernels/custom USES fmt)
   layer(kernels/cuda/device kernels/cuda kernels/cuda/ops PLUGIN
-    USES cub cublasLt cuda cuda_runtime_api cudnn cudnn_frontend fmt nvrtc thrust)
+    USES cublasLt cuda cuda_runtime_api cudnn cudnn_frontend fmt nvrtc)
 
   # The core of the actors, which knows nothing of the features.
   layer(actors/scheduler actors/devices
@@ -64,9 +64,11 @@ macro(declare_layers)
 
   layer(bench/harness bench/peers bench/workloads bench/suite bench/programs bench
     SEES include examples USES CLI fmt)
+  layer(tests/cuda/host SEES tests/cuda/host
+    USES boost cublasLt cuda cuda_bf16 cuda_fp16 cuda_runtime_api cudnn fmt library_types nvrtc)
   layer(tests/support tests/cluster tests/cluster/worker tests/decoders tests/actors
-    tests/bindings tests/caf tests/cli tests/cuda tests/devices tests/examples tests/fuzz
-    tests/generation tests/graph
+    tests/bindings tests/caf tests/cli tests/devices tests/examples tests/fuzz
+    tests/generation tests/cuda tests/graph
     tests/images tests/kernels tests/lint tests/manual tests/messaging tests/package tests/peers
     tests/pipelines tests/plugins tests/programming tests/random tests/stress tests/stress/thread
     tests/text tests/training tests/zoo

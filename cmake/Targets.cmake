@@ -4,10 +4,10 @@
 function(troupe_target target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow>"
+    -Wall -Wextra -Wpedantic -Wshadow
     # It takes each file of a unity build for a header.
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>"
-    "$<$<BOOL:${TROUPE_WERROR}>:$<IF:$<COMPILE_LANGUAGE:CUDA>,-Werror=all-warnings,-Werror>>")
+    "$<$<BOOL:${TROUPE_WERROR}>:-Werror>")
   set_target_properties(${target} PROPERTIES
     UNITY_BUILD ${TROUPE_UNITY_BUILD}
     UNITY_BUILD_MODE GROUP

@@ -75,6 +75,15 @@ bool takes_single_tokens(const Graph& decoder) {
   });
 }
 
+/// `dynamic` if the decoder does not declare it.
+std::int64_t vocabulary_of(const Graph& decoder) {
+  for (const Port& port : decoder.outputs()) {
+    const Shape shape = port.type.shape.value_or(Shape());
+    if (port.name == "logits" && shape.rank() > 0) return shape.back();
+  }
+  return dynamic;
+}
+
 /// Within what rounding to 16 bits can explain.
 bool are_close(const Tensor& a, const Tensor& b) {
   if (a.shape() != b.shape()) return false;
@@ -93,8 +102,10 @@ Tensor row_of(const Ids& ids) { return Tensor::of<std::int64_t>({1, std::ssize(i
 /// Writes the graph. Its own inputs have a slash in their names, which an encoder's do not.
 class LoopWriter {
  public:
-  LoopWriter(const std::vector<Cache>& caches, const Configuration& configuration)
-      : caches_(caches), configuration_(configuration) {}
+  LoopWriter(const std::vector<Cache>& caches, const Configuration& configuration, Device device)
+      : caches_(caches),
+        configuration_(configuration),
+        is_on_cpu_(device.kind == Device::Kind::cpu) {}
 
   Graph write(const Networks& networks) && {
     if (networks.encoder != nullptr) encode(*networks.encoder);
@@ -200,6 +211,22 @@ class LoopWriter {
            to_string(port));
   }
 
+  /// The driver's inputs: all logits or none, and the values and ids of the likeliest if none. It
+  /// spares a GPU sending them all, and the host looking through them.
+  Symbols scores_for_driver(Symbol logits, std::int64_t vocabulary) {
+    if (is_on_cpu_ || vocabulary == dynamic) return {driver_, logits};
+    const Symbol count = graph_.add(ops::Min{}, candidates_, list({vocabulary}));
+    const Symbol kept = graph_.add(ops::Where{}, graph_.add(ops::Equal{}, count, number(0)),
+                                   list({std::numeric_limits<std::int64_t>::max()}), list({0}));
+    const Symbol ruled_out =
+        graph_.constant(Tensor::scalar(-std::numeric_limits<float>::infinity()));
+    const Symbol numbers =
+        graph_.add(ops::Where{}, graph_.add(ops::IsNaN{}, logits), ruled_out, logits);
+    const Symbols best = graph_.add_node(ops::TopK{}, {numbers, count}, {.outputs = 2});
+    return {driver_, graph_.add(ops::Slice{}, logits, list({0}), kept, list({-1})), best[0],
+            best[1]};
+  }
+
   Symbols step(const Graph& decoder, const Symbols& states, bool is_first) {
     const Symbol total = states[length] + graph_.add(ops::Size{}, states[tokens]);
     const NamedSymbols results = call(
@@ -218,12 +245,15 @@ class LoopWriter {
     if (const auto shape = graph_.type(logits).shape; !shape || shape->rank() == 3)
       logits = graph_.add(ops::Gather{.axis = 1}, logits, number(-1));
     const auto ask_driver = [](const std::vector<Value>& inputs) {
-      const Ids next =
-          std::any_cast<const Driver&>(inputs[0].object())(inputs[1].tensor().values<float>());
+      Logits given{inputs[1].tensor().values<float>()};
+      if (given.values.empty() && inputs.size() > 2)
+        given = {inputs[2].tensor().values<float>(), inputs[3].tensor().values<std::int64_t>()};
+      const Ids next = std::any_cast<const Driver&>(inputs[0].object())(given);
       return std::vector{Tensor::scalar(!next.empty()), row_of(next)};
     };
-    Symbols next = graph_.callback(ask_driver, {driver_, as(DType::float32, logits)},
-                                   {{DType::boolean, Shape()}, tokens_type_}, "sample");
+    Symbols next = graph_.callback(
+        ask_driver, scores_for_driver(as(DType::float32, logits), vocabulary_of(decoder)),
+        {{DType::boolean, Shape()}, tokens_type_}, "sample");
     next.push_back(total);
     for (const Cache& cache : caches_) next.push_back(result(present_of(cache.name)));
     return next;
@@ -231,9 +261,11 @@ class LoopWriter {
 
   const std::vector<Cache>& caches_;
   const Configuration& configuration_;
+  const bool is_on_cpu_;
   const Type tokens_type_{DType::int64, Shape{1, dynamic}};
   Graph graph_{"generation"};
   const Symbol driver_ = graph_.input("loop/driver", {.kind = Value::Kind::object});
+  const Symbol candidates_ = graph_.input("loop/candidates", DType::int64, {});
   /// What the decoder may read of the encoder's work.
   NamedSymbols encoded_;
 };
@@ -243,7 +275,8 @@ class LoopWriter {
 DecodingLoop::DecodingLoop(const Runtime& runtime, const Networks& networks,
                            const Configuration& configuration, const CompileOptions& options)
     : caches_(caches_of(*networks.decoder, configuration)),
-      model_(runtime.compile(LoopWriter(caches_, configuration).write(networks), options)),
+      model_(runtime.compile(LoopWriter(caches_, configuration, options.device).write(networks),
+                             options)),
       has_encoder_(networks.encoder != nullptr),
       takes_single_tokens_(networks.first_decoder == nullptr &&
                            takes_single_tokens(*networks.decoder)),
@@ -256,10 +289,8 @@ std::size_t DecodingLoop::piece_for(std::size_t wanted) const {
 
 bool DecodingLoop::can_cut_prompts() const try {
   const auto caches_after = [&](const Ids& first, Ids second) {
-    const Driver driver = [&](std::span<const float> /*logits*/) {
-      return std::exchange(second, {});
-    };
-    return start(driver, first, {}, {}, true, {}).wait();
+    const Driver driver = [&](const Logits& /*logits*/) { return std::exchange(second, {}); };
+    return start(driver, 0, first, {}, {}, true, {}).wait();
   };
   const Outputs whole = caches_after({1, 4, 2, 5, 3}, {});
   const Outputs cut = caches_after({1, 4}, {2, 5, 3});
@@ -270,11 +301,12 @@ bool DecodingLoop::can_cut_prompts() const try {
   return false;
 }
 
-Pending DecodingLoop::start(Driver driver, const Ids& tokens, const DecoderState& state,
-                            Inputs encoder_inputs, bool keeps_caches,
+Pending DecodingLoop::start(Driver driver, std::size_t candidates, const Ids& tokens,
+                            const DecoderState& state, Inputs encoder_inputs, bool keeps_caches,
                             const RequestOptions& options) const {
   Inputs inputs = std::move(encoder_inputs);
   inputs.add("loop/driver", Value::object_of(std::move(driver)));
+  inputs.add("loop/candidates", Tensor::scalar(static_cast<std::int64_t>(candidates)));
   inputs.add("loop/tokens", row_of(tokens));
   inputs.add("loop/length", Tensor::scalar(static_cast<std::int64_t>(state.length)));
   inputs.add(

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "generation/folder.hpp"
+#include "generation/sampler.hpp"
 
 namespace troupe::generation {
 
 /// Steers one run of the loop. It gets the logits that follow the tokens of each step, and gives
 /// the tokens for the next step, or none to end the loop.
-using Driver = std::function<Ids(std::span<const float> logits)>;
+using Driver = std::function<Ids(const Logits& logits)>;
 
 /// A decoder's caches, and how many tokens they are for.
 struct DecoderState {
@@ -30,9 +30,10 @@ class DecodingLoop {
                const CompileOptions& options);
 
   /// Starts from `state`, or afresh if that has no caches. With `keeps_caches` they are the
-  /// outputs.
-  Pending start(Driver driver, const Ids& tokens, const DecoderState& state, Inputs encoder_inputs,
-                bool keeps_caches, const RequestOptions& options) const;
+  /// outputs. Unless `candidates` is 0, a GPU gives the driver only so many of the likeliest
+  /// tokens.
+  Pending start(Driver driver, std::size_t candidates, const Ids& tokens, const DecoderState& state,
+                Inputs encoder_inputs, bool keeps_caches, const RequestOptions& options) const;
 
   /// The state after only its first `length` tokens, without a copy. It needs `can_rewind`.
   DecoderState rewound(const DecoderState& state, std::size_t length) const;

@@ -136,16 +136,46 @@ Sampler::Sampler(const Configuration& configuration, const GenerateOptions& opti
                   0, 256);
 }
 
-TokenScores Sampler::choose(std::span<const float> logits, const Ids& tokens) {
+bool Sampler::penalizes() const {
+  return sampling_.repetition_penalty != 1 || options_.presence_penalty != 0 ||
+         options_.frequency_penalty != 0;
+}
+
+std::size_t Sampler::enough_candidates() const {
+  constexpr std::size_t most = 1024;
+  if (penalizes() || options_.logits_processor || options_.log_probabilities ||
+      !configuration_.forced.empty() || !configuration_.suppressed.empty() ||
+      !configuration_.suppressed_at_first.empty()) {
+    return 0;
+  }
+  if (sampling_.temperature == 0) return 1;
+  // A draw orders its candidates in another way if it has had to leave one out.
+  return sampling_.top_k > 0 && sampling_.top_k < most ? sampling_.top_k + 1 : 0;
+}
+
+std::int64_t Sampler::pick(std::span<const float> scores) {
+  const std::size_t best = likeliest(scores);
+  return sampling_.temperature > 0 ? draw(scores, scores[best]) : static_cast<std::int64_t>(best);
+}
+
+std::int64_t Sampler::pick_candidate(const Logits& candidates) {
+  std::vector<std::size_t> by_id(candidates.ids.size());
+  std::iota(by_id.begin(), by_id.end(), 0);
+  std::ranges::sort(by_id, {}, [&](std::size_t place) { return candidates.ids[place]; });
+  scores_.clear();
+  for (const std::size_t place : by_id) scores_.push_back(candidates.values[place]);
+  return candidates.ids[by_id[pick(scores_)]];
+}
+
+TokenScores Sampler::choose(const Logits& given, const Ids& tokens) {
+  const std::span<const float> logits = given.values;
   std::int64_t id = 0;
   if (const auto forced = configuration_.forced.find(tokens.size());
       forced != configuration_.forced.end() && forced->second >= 0 &&
       forced->second < std::ssize(logits)) {
     id = forced->second;
   } else {
-    const std::span<const float> scores = adjusted(logits, tokens);
-    id = static_cast<std::int64_t>(likeliest(scores));
-    if (sampling_.temperature > 0) id = draw(scores, scores[id]);
+    id = given.ids.empty() ? pick(adjusted(logits, tokens)) : pick_candidate(given);
   }
   ++choices_;
   return options_.log_probabilities ? scored(logits, id, *options_.log_probabilities)
@@ -153,10 +183,9 @@ TokenScores Sampler::choose(std::span<const float> logits, const Ids& tokens) {
 }
 
 std::span<const float> Sampler::adjusted(std::span<const float> logits, const Ids& tokens) {
-  const bool penalizes = sampling_.repetition_penalty != 1 || options_.presence_penalty != 0 ||
-                         options_.frequency_penalty != 0;
   const bool holds_back = choices_ == 0 && !configuration_.suppressed_at_first.empty();
-  if (!penalizes && !holds_back && configuration_.suppressed.empty() && !options_.logits_processor)
+  if (!penalizes() && !holds_back && configuration_.suppressed.empty() &&
+      !options_.logits_processor)
     return logits;
   scores_.assign(logits.begin(), logits.end());
   const auto rule_out = [&](const Ids& ids) {
@@ -164,7 +193,7 @@ std::span<const float> Sampler::adjusted(std::span<const float> logits, const Id
       if (id < scores_.size()) scores_[id] = ruled_out;
     }
   };
-  if (penalizes) penalize(tokens);
+  if (penalizes()) penalize(tokens);
   rule_out(configuration_.suppressed);
   if (holds_back) rule_out(configuration_.suppressed_at_first);
   if (options_.logits_processor) options_.logits_processor(tokens, scores_);

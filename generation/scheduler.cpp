@@ -98,12 +98,13 @@ std::variant<Pending, Result> Scheduler::try_to_run(const std::shared_ptr<Sequen
     options.deadline =
         std::max<Clock::duration>(*deadline - Clock::now(), std::chrono::milliseconds(1));
   // The caller and then the run's callback keep both alive.
-  const Driver driver = [this, own = sequence.get()](std::span<const float> logits) {
+  const Driver driver = [this, own = sequence.get()](const Logits& logits) {
     return step(*own, logits);
   };
   const bool keeps = prefixes.would_keep(scope, sequence->tokens().size());
-  Pending pending = loop.start(driver, sequence->resume(state.length), state,
-                               sequence->encoder_inputs(), keeps, options);
+  Pending pending =
+      loop.start(driver, sequence->enough_candidates(), sequence->resume(state.length), state,
+                 sequence->encoder_inputs(), keeps, options);
   std::unique_lock lock(mutex_);
   sequence->standing.run = pending;
   const bool is_cancelled = sequence->standing.is_cancelled;
@@ -117,7 +118,7 @@ std::variant<Pending, Result> Scheduler::try_to_run(const std::shared_ptr<Sequen
   return Result(Error(ErrorCode::out_of_memory, "there is no memory to start the request"));
 }
 
-Ids Scheduler::step(Sequence& sequence, std::span<const float> logits) {
+Ids Scheduler::step(Sequence& sequence, const Logits& logits) {
   if (Clock::now() >= next_deadline_.load(std::memory_order_relaxed)) dispatch();
   Ids next = sequence.advance(logits);
   if (next.empty() || sequence.tokens().size() <= sequence.standing.reserved) return next;

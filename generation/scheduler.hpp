@@ -32,7 +32,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::shared_ptr<Sequence> admit();
   /// Starts a run of the loop. It gives the result instead if that has ended already.
   std::variant<Pending, Result> try_to_run(const std::shared_ptr<Sequence>& sequence);
-  Ids step(Sequence& sequence, std::span<const float> logits);
+  Ids step(Sequence& sequence, const Logits& logits);
   /// After a run. Says whether the sequence is to end, or else has it wait again.
   bool settle(const std::shared_ptr<Sequence>& sequence, const Result& result);
 

@@ -43,7 +43,7 @@ Ids Sequence::next_piece() {
   return {piece.begin(), piece.end()};
 }
 
-Ids Sequence::advance(std::span<const float> logits) {
+Ids Sequence::advance(const Logits& logits) {
   length_ = step_end_;
   // These errors are not the loop's, so they must not get its context, or be tried again.
   try {
@@ -59,7 +59,7 @@ Ids Sequence::advance(std::span<const float> logits) {
   return is_complete_ ? Ids() : next_piece();
 }
 
-void Sequence::add_token(std::span<const float> logits) {
+void Sequence::add_token(const Logits& logits) {
   const TokenScores token = sampler_.choose(logits, tokens());
   const std::int64_t id = token.chosen.id;
   start_.tokens.push_back(id);

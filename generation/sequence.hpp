@@ -32,7 +32,8 @@ class Sequence {
   /// Has the decoder go on after its first `length` tokens, and returns the tokens of that step.
   Ids resume(std::size_t length);
   /// Takes the logits after a step, and returns the tokens of the next, or none if it is complete.
-  Ids advance(std::span<const float> logits);
+  Ids advance(const Logits& logits);
+  std::size_t enough_candidates() const { return sampler_.enough_candidates(); }
   /// Whether it needs no more runs, and so can `end` without an error of the loop's.
   bool is_complete() const { return is_complete_; }
   const Ids& tokens() const { return start_.tokens; }
@@ -64,7 +65,7 @@ class Sequence {
 
  private:
   Ids next_piece();
-  void add_token(std::span<const float> logits);
+  void add_token(const Logits& logits);
   void add_text(const std::string& text);
 
   const std::shared_ptr<const Configuration> configuration_;

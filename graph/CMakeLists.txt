@@ -1,8 +1,8 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash>=0.8)
 
-troupe_sources(sources batching builder cluster cpu custom gradients ir mxnet offload ops passes
-  serialization training)
+troupe_sources(sources batching builder cluster cpu custom decoders gradients ir mxnet offload ops
+  passes serialization training)
 troupe_layer(graph SOURCES ${sources} USES PkgConfig::xxhash nlohmann_json::nlohmann_json)
 
 find_package(Protobuf CONFIG REQUIRED)

@@ -28,6 +28,12 @@ class CommandGraph {
   virtual ~CommandGraph() = default;
 };
 
+/// Two tensors on the device.
+struct Copy {
+  Tensor source;
+  Tensor target;
+};
+
 /// Commands that the device carries out in order. No call waits for the device.
 class Queue {
  public:
@@ -49,6 +55,10 @@ class Queue {
   /// Copies `source`, broadcast if need be, into `target`, which is not empty. It converts as Cast
   /// does, and takes any strides. A source of one element may be on the host, and is read at once.
   virtual void copy(const Tensor& source, const Tensor& target) = 0;
+  /// The same for copies that do not depend on each other, in as few commands as it can.
+  virtual void copy_all(std::span<const Copy> copies) {
+    for (const auto& [source, target] : copies) copy(source, target);
+  }
   virtual void launch(const CommandGraph& recording) = 0;
   virtual std::unique_ptr<Marker> mark() = 0;
   /// Has `body` add commands of its own, through what the device's own API calls this queue.

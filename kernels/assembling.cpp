@@ -46,7 +46,7 @@ Step prepare_concat(Call& call) {
   const std::size_t axis =
       ir::checked_axis(call.op<ops::Concat>().axis, call.output_shape().rank());
   Step join = prepare_join(call, axis);
-  if (call.input_count() != 2 || call.context().offload != nullptr) return join;
+  if (call.input_count() != 2) return join;
   return [axis, join = std::move(join)](Call& each) {
     const Tensor& past = each.input(0);
     if (!is_cache(past)) return join(each);

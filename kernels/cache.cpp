@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/copy.hpp"
-#include "troupe/error.hpp"
+#include "kernels/offload.hpp"
 
 namespace troupe::kernels {
 namespace {
@@ -24,7 +24,7 @@ class CacheBuffer final : public Buffer {
 
   /// Without an axis it has no room, and must not write to `storage`.
   CacheBuffer(Tensor storage, std::optional<std::size_t> axis, std::int64_t length)
-      : Buffer(data_of(storage), 0, Ownership::cache),
+      : Buffer(data_of(storage), 0, Ownership::cache, storage.device()),
         storage_(std::move(storage)),
         axis_(axis),
         used_(length) {}
@@ -48,7 +48,8 @@ class CacheBuffer final : public Buffer {
   bool claim(const Tensor& cache, std::size_t axis, std::int64_t length, bool anywhere) {
     if (length > storage_.shape()[axis]) return false;
     const Tensor::Body& body = *TensorAccess::body(cache);
-    if (body.references.load(std::memory_order_acquire) == 1 && body.buffer.is_unique()) {
+    if (is_on_host(cache) && body.references.load(std::memory_order_acquire) == 1 &&
+        body.buffer.is_unique()) {
       used_ = length;
     } else if (std::int64_t end = cache.shape()[axis];
                anywhere || !used_.compare_exchange_strong(end, length)) {
@@ -57,6 +58,8 @@ class CacheBuffer final : public Buffer {
     exchange_previous({});
     return true;
   }
+
+  const Tensor& storage() const { return storage_; }
 
   Previous exchange_previous(Previous fresh) {
     const std::scoped_lock lock(mutex_);
@@ -156,31 +159,43 @@ Tensor start_cache(const Tensor& tensor) {
                           : over(std::make_unique<CacheBuffer>(tensor, std::nullopt, 0), tensor);
 }
 
-Tensor write_to_cache(const Context& context, const Tensor& past, std::size_t axis,
-                      std::int64_t length, const Tensor& update, Writes writes) {
+const BufferRef& owner_of(const Tensor& tensor) {
+  const BufferRef& own = buffer_of(tensor);
+  return is_cache(tensor) ? buffer_of(static_cast<const CacheBuffer*>(own.get())->storage()) : own;
+}
+
+Tensor open_cache(const Context& context, const Tensor& past, std::size_t axis, std::int64_t length,
+                  Writes writes) {
   const std::int64_t before = past.shape()[axis];
   const bool overwrites =
       std::ranges::any_of(writes, [&](const CacheWrite& write) { return write.start < before; });
   CacheBuffer* const buffer = CacheBuffer::of(past, axis);
-  const bool is_in_place = buffer != nullptr
-                               ? buffer->claim(past, axis, length, overwrites)
-                               : length == before && past.is_contiguous() && is_sole_owner(past);
+  const bool is_in_place = buffer != nullptr ? buffer->claim(past, axis, length, overwrites)
+                                             : length == before && past.is_contiguous() &&
+                                                   is_on_host(past) && is_sole_owner(past);
   Tensor present =
       is_in_place ? narrow(past, axis, 0, length) : writable_copy(context, past, axis, length);
+  if (context.offload != nullptr) context.offload->write(present);
 
   const bool fills_the_rest = writes.size() == 1 && writes[0].item == CacheWrite::all_items &&
                               writes[0].start <= before &&
                               writes[0].start + writes[0].count == length;
   if (length > before && !fills_the_rest)
     clear(context, narrow(present, axis, before, length - before));
-  for (const CacheWrite& write : writes)
-    copy(context, region(update, axis, write, write.from),
-         region(present, axis, write, write.start));
 
-  if (!is_in_place && overwrites && buffer != nullptr) {
+  if (!is_in_place && overwrites && buffer != nullptr && is_on_host(past)) {
     if (CacheBuffer* const fresh = CacheBuffer::of(present, axis))
       fresh->exchange_previous({past, {writes.begin(), writes.end()}});
   }
+  return present;
+}
+
+Tensor write_to_cache(const Context& context, const Tensor& past, std::size_t axis,
+                      std::int64_t length, const Tensor& update, Writes writes) {
+  Tensor present = open_cache(context, past, axis, length, writes);
+  for (const CacheWrite& write : writes)
+    copy(context, region(update, axis, write, write.from),
+         region(present, axis, write, write.start));
   return present;
 }
 

@@ -4,8 +4,9 @@
 #include <functional>
 
 #include "messaging/tensor/buffer.hpp"
+#include "support/function_ref.hpp"
 #include "troupe/error.hpp"
-#include "troupe/tensor.hpp"
+#include "troupe/value.hpp"
 
 namespace troupe::kernels {
 
@@ -23,7 +24,8 @@ struct Fault {
 /// and what it allocates last until they have run.
 ///
 /// The commands may be recorded rather than run. So a step never waits for the device, nor reads
-/// its memory, nor overwrites an input; and what a kernel does to prepare does not use `queue`.
+/// its memory, nor overwrites what an input shows; and what a kernel does to prepare does not use
+/// `queue`.
 class Offload {
  public:
   using Explain = std::function<Error(const Fault&)>;
@@ -36,6 +38,18 @@ class Offload {
   virtual void copy(const Tensor& source, const Tensor& target) = 0;
   /// A cleared fault that this run's commands may raise. The node then fails as `explain` says.
   virtual Fault* watch(Explain explain) = 0;
+  /// A copy on the device of a tensor of the host's. A recording makes it only once. A kernel may
+  /// call this while it is built, too.
+  virtual Tensor upload(const Tensor& tensor) = 0;
+  /// Makes the later commands wait for a tensor that is not among the kernel's inputs.
+  virtual void read(const Value& value) = 0;
+  /// The same for a tensor that they write to, and that the kernel has not allocated.
+  virtual void write(const Tensor& target) = 0;
+  /// Has `body` add commands that serve several requests. They wait for all that it reads, but do
+  /// not fail with it, since each request answers for its own inputs.
+  virtual void share(FunctionRef<void()> body) = 0;
+  /// Says why the kernel cannot take its fast way.
+  virtual void note_slow_path(std::string_view reason) = 0;
 };
 
 }  // namespace troupe::kernels

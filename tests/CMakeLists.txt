@@ -70,9 +70,11 @@ if(TROUPE_BUILD_EXAMPLES)
 endif()
 
 if(troupe_has_cuda)
-  troupe_sources(sources cuda)
+  add_subdirectory(cuda/host)
+  troupe_sources(sources cuda EXCEPT cuda/host/)
   target_sources(troupe_tests PRIVATE ${sources})
   target_link_libraries(troupe_tests PRIVATE troupe_cuda_kernels)
+  include(cuda/OnHost.cmake)
 endif()
 
 catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST ADD_TAGS_AS_LABELS PROPERTIES TIMEOUT 300)

@@ -63,8 +63,8 @@ class ComputeDevice {
     busy,
   };
 
-  /// Only the counters of memory.
-  virtual RuntimeCounters count_memory() = 0;
+  /// Only the counters that depend on the kind of device, such as those of memory.
+  virtual RuntimeCounters own_counters() = 0;
   /// Gives idle memory back to the system.
   virtual void trim() noexcept = 0;
   /// Ends its threads, once the gate has emptied.

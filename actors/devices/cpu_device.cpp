@@ -81,7 +81,7 @@ CpuDevice::CpuDevice(int index, caf::actor_system& system, const Options& option
       memory(std::make_shared<BufferPool>(
           BufferPool::Options{options.memory_limit, most_idle_bytes})) {}
 
-RuntimeCounters CpuDevice::count_memory() {
+RuntimeCounters CpuDevice::own_counters() {
   return {.memory_in_use = memory->bytes_in_use(),
           .memory_idle = memory->bytes_idle(),
           .peak_memory = memory->most_bytes_in_use(),

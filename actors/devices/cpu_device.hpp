@@ -31,7 +31,7 @@ class CpuDevice final : public ComputeDevice {
   const std::shared_ptr<BufferPool> memory;
 
  private:
-  RuntimeCounters count_memory() override;
+  RuntimeCounters own_counters() override;
   void trim() noexcept override { memory->trim(); }
   void stop() noexcept override { threads.stop(); }
 };

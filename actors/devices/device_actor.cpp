@@ -79,7 +79,7 @@ std::shared_ptr<ComputeDevice> spawn_device(caf::actor_system& system,
 void stop_device(const ComputeDevice& device) noexcept { ask_to_exit(device.actor); }
 
 RuntimeCounters ComputeDevice::counters() {
-  RuntimeCounters counters = count_memory();
+  RuntimeCounters counters = own_counters();
   counters.shared_products = shared.products;
   counters.shared_rows = shared.rows;
   // In this order, so that no request counts as ended that does not count as made.

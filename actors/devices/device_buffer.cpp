@@ -1,5 +1,7 @@
 #include "actors/devices/device_buffer.hpp"
 
+#include "kernels/cache.hpp"
+
 namespace troupe::actors {
 
 DeviceBuffer::DeviceBuffer(GpuDevice& device, DeviceStream* stream, std::size_t bytes)
@@ -40,7 +42,7 @@ DeviceBuffer* DeviceBuffer::of(const BufferRef& buffer, const GpuDevice& device)
 
 WorkPtr writer_of(const Value& value, const GpuDevice& device) {
   if (!value.is_tensor()) return nullptr;
-  const DeviceBuffer* const buffer = DeviceBuffer::of(buffer_of(value.tensor()), device);
+  const DeviceBuffer* const buffer = DeviceBuffer::of(kernels::owner_of(value.tensor()), device);
   return buffer != nullptr ? buffer->ready() : nullptr;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "actors/devices/gpu_device.hpp"
+#include "actors/scheduler/spin.hpp"
 #include "troupe/value.hpp"
 
 namespace troupe::actors {
@@ -18,14 +19,22 @@ class DeviceBuffer final : public Buffer {
   /// Null for memory that is not this device's own: the application's, a recording's or the host's.
   static DeviceBuffer* of(const BufferRef& buffer, const GpuDevice& device);
 
-  /// The work after which the elements may be read. It changes only before a tensor is sent.
-  WorkPtr ready() const { return ready_; }
-  void set_ready(WorkPtr work) { ready_ = std::move(work); }
+  /// The work after which the elements may be read. Once a tensor is sent it changes only if that
+  /// is a cache, and then to work that follows it.
+  WorkPtr ready() const {
+    const std::scoped_lock lock(mutex_);
+    return ready_;
+  }
+  void set_ready(WorkPtr work) {
+    const std::scoped_lock lock(mutex_);
+    ready_.swap(work);
+  }
   /// The caller holds the work's stream.
   void add_use(const WorkPtr& work) { uses_[work->stream.number] = work; }
 
  private:
   const std::shared_ptr<GpuDevice> device_;
+  mutable BriefMutex mutex_;
   WorkPtr ready_;
   /// The last on each stream.
   std::array<WorkPtr, DeviceStream::most> uses_;

@@ -48,8 +48,16 @@ void GpuDevice::count_bytes(std::ptrdiff_t bytes) noexcept {
   }
 }
 
-RuntimeCounters GpuDevice::count_memory() {
-  return {.memory_in_use = bytes_in_use_, .peak_memory = most_bytes_in_use_};
+RuntimeCounters GpuDevice::own_counters() {
+  return {
+      .memory_in_use = bytes_in_use_, .peak_memory = most_bytes_in_use_, .slow_paths = slow_paths_};
+}
+
+void GpuDevice::note_slow_path(std::string_view reason) {
+  // Shapes that keep changing could otherwise fill the log.
+  constexpr std::uint64_t most_warnings = 100;
+  write_log(++slow_paths_ <= most_warnings ? LogLevel::warning : LogLevel::info,
+            fmt::format("{} takes a slower way: {}", name, reason));
 }
 
 void GpuDevice::trim() noexcept {

@@ -32,17 +32,21 @@ class GpuDevice final : public ComputeDevice, public std::enable_shared_from_thi
   /// For a buffer that is made, or with a negative size for one that is freed.
   void count_bytes(std::ptrdiff_t bytes) noexcept;
 
+  /// Logs it and counts it.
+  void note_slow_path(std::string_view reason);
+
   /// What the arenas of recordings hold.
   std::atomic<std::size_t> recorded_bytes = 0;
 
  private:
-  RuntimeCounters count_memory() override;
+  RuntimeCounters own_counters() override;
   void trim() noexcept override;
   void stop() noexcept override { poller_.stop(); }
 
   CpuDevice& host_;
   std::atomic<std::size_t> bytes_in_use_ = 0;
   std::atomic<std::size_t> most_bytes_in_use_ = 0;
+  std::atomic<std::uint64_t> slow_paths_ = 0;
   const std::unique_ptr<kernels::Accelerator> accelerator_;
   const std::unique_ptr<kernels::Queue> janitor_;
   PinnedPool pinned_;

@@ -2,6 +2,7 @@
 
 #include "actors/devices/backlog.hpp"
 #include "actors/devices/device_buffer.hpp"
+#include "kernels/cache.hpp"
 #include "kernels/copy.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "support/fail.hpp"
@@ -22,7 +23,7 @@ Submission::Submission(GpuDevice& device, const kernels::Context& host, Backlog*
 
 void Submission::read(const Value& value) {
   if (!value.is_tensor() || is_on_host(value.tensor())) return;
-  const BufferRef& buffer = buffer_of(value.tensor());
+  const BufferRef& buffer = kernels::owner_of(value.tensor());
   const DeviceBuffer* const ours = DeviceBuffer::of(buffer, device_);
   (ours != nullptr ? read_ : held_).push_back(buffer);
   const WorkPtr cause = ours != nullptr ? ours->ready() : nullptr;
@@ -33,8 +34,14 @@ void Submission::read(const Value& value) {
 
 void Submission::write(const Tensor& target) {
   read(target);
-  if (DeviceBuffer::of(buffer_of(target), device_) != nullptr)
-    written_.push_back(buffer_of(target));
+  const BufferRef& buffer = kernels::owner_of(target);
+  if (DeviceBuffer::of(buffer, device_) != nullptr) written_.push_back(buffer);
+}
+
+void Submission::share(FunctionRef<void()> body) {
+  const Piece piece(*this);
+  body();
+  causes_.clear();
 }
 
 void Submission::order_after(const Work& cause) {
@@ -62,6 +69,29 @@ void Submission::copy(const Tensor& source, const Tensor& target) {
   write(target);
   read(source);
   queue().copy(source, target);
+}
+
+void Submission::copy_all(std::vector<kernels::Copy> copies) {
+  std::erase_if(copies, [](const kernels::Copy& each) { return each.target.size() == 0; });
+  for (const auto& [source, target] : copies) {
+    write(target);
+    read(source);
+  }
+  if (!copies.empty()) queue().copy_all(copies);
+}
+
+std::vector<Tensor> Submission::duplicate_all(std::span<const Tensor> tensors) {
+  std::vector<Tensor> results(tensors.begin(), tensors.end());
+  std::vector<kernels::Copy> copies;
+  for (Tensor& each : results) {
+    if (is_on_host(each)) continue;
+    const Shape& shape = each.shape();
+    copies.push_back(
+        {each, context_.allocate(each.dtype(), shape, kernels::layout_like(shape, each))});
+    each = copies.back().target;
+  }
+  copy_all(std::move(copies));
+  return results;
 }
 
 Tensor Submission::upload(const Tensor& tensor) {

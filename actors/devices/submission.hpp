@@ -46,14 +46,12 @@ class Submission final : public kernels::Offload {
   /// Its kernels' context, which allocates and copies through it.
   const kernels::Context& context() const { return context_; }
 
-  /// Makes the later commands of this piece wait for `value`, if it is a tensor on the device.
-  void read(const Value& value);
-  /// The same for a tensor that they overwrite.
-  void write(const Tensor& target);
   /// Copies from the host into a dense tensor on the device.
   void upload(const Tensor& source, const Tensor& target);
-  /// The same into a new one, in the same layout if that is dense.
-  Tensor upload(const Tensor& tensor);
+  /// `Queue::copy_all`. It leaves out those that are empty.
+  void copy_all(std::vector<kernels::Copy> copies);
+  /// A copy of each of the tensors that is on the device, in its layout. The rest stay as they are.
+  std::vector<Tensor> duplicate_all(std::span<const Tensor> tensors);
   Download download(const Tensor& source);
   /// Clears the watch's fault, and has this piece fail if it is raised.
   void watch(FaultWatch watch);
@@ -64,6 +62,14 @@ class Submission final : public kernels::Offload {
   BufferRef allocate(std::size_t bytes) override;
   void copy(const Tensor& source, const Tensor& target) override;
   kernels::Fault* watch(Explain explain) override;
+  /// In the same layout, if that is dense.
+  Tensor upload(const Tensor& tensor) override;
+  /// It does nothing unless `value` is a tensor on the device.
+  void read(const Value& value) override;
+  void write(const Tensor& target) override;
+  /// They are a piece of their own. None may be under way.
+  void share(FunctionRef<void()> body) override;
+  void note_slow_path(std::string_view reason) override { device_.note_slow_path(reason); }
 
   /// For the faults of kernels.
   Blame blame;

@@ -36,6 +36,12 @@ class Submitter {
     for (std::size_t index = 0; submission_ && index < count; ++index)
       submission_->read(value(index));
   }
+  /// Makes `output`, which `Offload::share` has written, the result of the work that is under way.
+  void adopt(const Value& output) const {
+    if (!submission_) return;
+    submission_->write(output.tensor());
+    submission_->queue();
+  }
   /// Ends a piece of work. Null if nothing is left to wait for.
   WorkPtr finish() const noexcept { return submission_ ? submission_->finish() : nullptr; }
 

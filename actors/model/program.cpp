@@ -57,10 +57,9 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
   const GpuDevice* const gpu = core.device(options.device)->as_gpu();
   ir::refuse_unsupported(written);
   ir::Graph graph = written.copy();
-  if (gpu != nullptr && options.weights != WeightFormat::as_stored)
-    fail(ErrorCode::unsupported, "only the cpu can hold a model's weights in fewer bits");
   ir::expand_composites(graph, [&](const ir::Node& node) {
-    return gpu == nullptr && kernels::cpu::registry().supports(node);
+    return gpu == nullptr ? kernels::cpu::registry().supports(node)
+                          : ir::can_cache_attention(node, gpu->accelerator().kernels());
   });
   if (gpu == nullptr) ir::widen_halves(graph);
   settle_quantized_nodes(core, graph, options);
@@ -71,9 +70,9 @@ ir::Graph lower(const ir::Graph& written, RuntimeCore& core, const CompileOption
                          kernels::cpu::int8_support(), kernels::cpu::convolves_pairs());
     return graph;
   }
-  return ir::offload(
-      graph, gpu->accelerator().kernels(),
-      {ir::halves_for(options.precision), options.optimize, options.outputs_stay_on_device});
+  return ir::offload(std::move(graph), gpu->accelerator().kernels(),
+                     {ir::halves_for(options.precision), options.optimize,
+                      options.outputs_stay_on_device, options.weights});
 }
 
 std::shared_ptr<const Plan> plan_for(ir::Graph lowered, RuntimeCore& core,

@@ -83,6 +83,7 @@ RuntimeCounters RuntimeCore::counters() {
     all.requests_failed += own.requests_failed;
     all.shared_products += own.shared_products;
     all.shared_rows += own.shared_rows;
+    all.slow_paths += own.slow_paths;
     if (each.as_gpu() != nullptr) return;
     all.memory_in_use += own.memory_in_use;
     all.memory_idle += own.memory_idle;

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/cpu/caches.hpp"
+#include "graph/decoders/caches.hpp"
 
 namespace troupe::actors {
 

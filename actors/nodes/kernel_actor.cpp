@@ -25,7 +25,7 @@ void KernelActor::prefetch() {
 void KernelActor::fire(ExecutionUnit& unit) noexcept {
   Payload ending = take_inputs(unit);
   attempt(ending, [&] {
-    device_.read(call.input_count(), [&](std::size_t input) { return call.value(input); });
+    await_inputs();
     std::optional<Visit> visit;
     if (is_opaque_) visit.emplace(&frame().execution());
     run_timed(call.prepare(), [&] { call.run(); });

@@ -17,6 +17,10 @@ class KernelActor : public NodeActor {
 
   /// Binds the inputs, and returns the ending if one of them is one.
   Payload take_inputs(ExecutionUnit& unit) noexcept;
+  /// Has the device's next commands wait for them.
+  void await_inputs() const {
+    device_.read(call.input_count(), [&](std::size_t input) { return call.value(input); });
+  }
   /// Runs `work` unless there is an ending. Sets one if the frame has stopped, or `work` throws.
   template <class Work>
   void attempt(Payload& ending, const Work& work) noexcept try {
@@ -29,8 +33,9 @@ class KernelActor : public NodeActor {
   /// It must be the last thing that the actor does.
   void pass_on(const Payload& ending, ExecutionUnit& unit) noexcept;
 
- private:
   const Submitter device_;
+
+ private:
   const bool is_opaque_;
   const bool gives_result_;
 

@@ -6,8 +6,8 @@
 #include "actors/nodes/kernel_actor.hpp"
 #include "actors/nodes/precedence.hpp"
 #include "actors/nodes/product_actor.hpp"
-#include "graph/cpu/caches.hpp"
 #include "graph/custom/node.hpp"
+#include "graph/decoders/caches.hpp"
 #include "graph/ir/control.hpp"
 #include "kernels/cpu/registry.hpp"
 #include "messaging/tensor/strides.hpp"
@@ -148,7 +148,7 @@ class Planner {
   }
 
   std::vector<bool> caches_of(const ir::Node& node) const {
-    if (!node.op.is<ops::Loop>() || uploads_ != nullptr) return {};
+    if (!node.op.is<ops::Loop>()) return {};
     std::vector<bool> caches(node.op.as<ops::Loop>().carried);
     for (std::size_t index = 0; index < caches.size(); ++index) {
       const std::optional<ir::Cache> cache = ir::cache_behind(*node.op.bodies()[0], index);
@@ -180,6 +180,7 @@ class Planner {
                                                       ? uploads_->device().accelerator().kernels()
                                                       : kernels::cpu::registry_for(node);
         planned.kernel = registry.build(blueprint, node.op.engine());
+        if (is_offloaded) uploads_->finish();
         planned.algorithm = blueprint.algorithm();
         planned.joint = std::move(blueprint.joint);
         planned.spawn = planned.joint ? spawn_node<ProductActor> : spawn_node<KernelActor>;

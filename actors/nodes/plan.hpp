@@ -54,7 +54,7 @@ struct PlanNode {
   std::vector<ir::ConstantPtr> written_constants{};
   /// As in `NodeInfo`.
   std::string algorithm{};
-  /// Of a loop on the CPU: for each carried value, whether the body writes to it as to a cache.
+  /// Of a loop: for each carried value, whether the body writes to it as to a cache.
   std::vector<bool> caches{};
 };
 

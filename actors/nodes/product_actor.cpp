@@ -25,9 +25,15 @@ void ProductActor::fire(ExecutionUnit& unit) noexcept {
   if (!has_company()) return KernelActor::fire(unit);
   Payload ending = take_inputs(unit);
   bool is_new = false;
-  attempt(ending, [&] { is_new = call.prepare(); });
+  attempt(ending, [&] {
+    await_inputs();
+    is_new = call.prepare();
+  });
   if (ending.has_value() && joins(unit)) return;
-  attempt(ending, [&] { run_timed(is_new, [&] { call.run(); }); });
+  attempt(ending, [&] {
+    await_inputs();
+    run_timed(is_new, [&] { call.run(); });
+  });
   unit.note_time(cost);
   unit.charge_wakes_to(*this);
   pass_on(ending, unit);
@@ -37,6 +43,8 @@ bool ProductActor::joins(ExecutionUnit& unit) noexcept {
   share_.rows = share_.product->kernel.rows(call);
   share_.served_rows = 0;
   if (share_.rows == 0 || share_.rows > Sweep::most_own_rows) return false;
+  // It must not hold a stream while it waits.
+  device_.finish();
   is_waiting_ = true;
   if (sweep()->join(share_, unit)) return true;
   is_waiting_ = false;
@@ -58,7 +66,12 @@ void ProductActor::resume_served(ExecutionUnit& unit) noexcept {
   observe(unit);
   if (probe() != nullptr) probe()->note_shared_rows(share_.served_rows);
   Payload ending;
-  attempt(ending, [&] { share_.served_rows > 0 ? call.finish() : call.run(); });
+  attempt(ending, [&] {
+    await_inputs();
+    if (share_.served_rows == 0) return call.run();
+    device_.adopt(call.outputs()[0]);
+    call.finish();
+  });
   pass_on(ending, unit);
 }
 

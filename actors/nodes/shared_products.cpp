@@ -12,6 +12,9 @@ namespace {
 constexpr std::size_t least_product_bytes = 32 << 10;
 /// Smaller weights stay in a core's cache, from where each request can read them cheaply.
 constexpr std::size_t least_model_bytes = 2 << 20;
+/// On a GPU, requests that share give up their recordings. That costs the host some microseconds
+/// for each node of each request, in which the GPU could read tens of megabytes.
+constexpr std::size_t least_gpu_model_bytes = std::size_t{2} << 30;
 
 /// Each sweep reads all of the weights. The more threads share the memory's speed, the more rows it
 /// takes to hide that.
@@ -44,13 +47,15 @@ std::vector<std::size_t> nodes_between(std::size_t after, std::size_t last, std:
 }  // namespace
 
 std::unique_ptr<SharedProducts> SharedProducts::of(const Plan& plan, ThreadPool& threads) {
-  if (threads.is_synchronous() || plan.device->as_gpu() != nullptr) return nullptr;
+  if (threads.is_synchronous()) return nullptr;
   // A stepped pool is there to try orders of work, whether or not they pay.
   const bool takes_any = threads.is_stepped();
   auto shared = std::make_unique<SharedProducts>();
   shared->least_bytes_ = takes_any ? 0 : least_product_bytes;
   shared->add_products(plan, false, false, {});
-  if (shared->weight_bytes_ < (takes_any ? 1 : least_model_bytes)) return nullptr;
+  const std::size_t least =
+      plan.device->as_gpu() != nullptr ? least_gpu_model_bytes : least_model_bytes;
+  if (shared->weight_bytes_ < (takes_any ? 1 : least)) return nullptr;
   for (int thread = 0; thread < threads.count(); ++thread)
     shared->sweeps_.emplace_back(threads, *plan.device, shared->products_.size(),
                                  shared->weight_bytes_);

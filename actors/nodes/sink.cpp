@@ -6,7 +6,7 @@
 #include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/inspection.hpp"
 #include "actors/scheduler/execution_unit.hpp"
-#include "graph/cpu/caches.hpp"
+#include "graph/decoders/caches.hpp"
 #include "kernels/cache.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"

@@ -80,11 +80,7 @@ def _export_text_model(model: torch.nn.Module, path: Path, options: dict[str, An
 
 
 def _export_from_torchvision(name: str, path: Path, **options: object) -> None:
-    import torchvision  # No other model needs it.
-
-    torch.manual_seed(0)
-    model = torchvision.models.get_model(name, **options)
-    _export_image_model(networks.fit_statistics(model), path)
+    _export_image_model(networks.from_torchvision(name, **options), path)
 
 
 def distilbert(path: Path) -> None:

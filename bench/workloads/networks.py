@@ -25,6 +25,17 @@ def resnet50() -> torch.nn.Module:
     return fit_statistics(transformers.ResNetForImageClassification(config))
 
 
+def from_torchvision(name: str, **options: object) -> torch.nn.Module:
+    import torchvision  # Few models need it.
+
+    torch.manual_seed(0)
+    return fit_statistics(torchvision.models.get_model(name, **options))
+
+
+def mobilenetv2() -> torch.nn.Module:
+    return from_torchvision("mobilenet_v2")
+
+
 class Encoder(torch.nn.Module):  # type: ignore[misc]
     """BertModel takes its arguments by name, and the exporter would pass them all by position."""
 
@@ -41,6 +52,22 @@ def bert_base() -> torch.nn.Module:
     return Encoder(
         transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
     ).eval()
+
+
+def smollm2() -> transformers.LlamaForCausalLM:
+    """The sizes of SmolLM2-135M, with no token that ends the text."""
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
+        eos_token_id=None,
+    )
+    return transformers.LlamaForCausalLM(config).eval()
 
 
 def save_gpt2(folder: Path) -> None:

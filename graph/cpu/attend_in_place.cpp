@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "graph/cpu/caches.hpp"
 #include "graph/cpu/passes.hpp"
 #include "graph/cpu/sizes.hpp"
+#include "graph/decoders/caches.hpp"
 #include "graph/ir/attention_ops.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/ops/data/views.hpp"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "graph/cpu/caches.hpp"
 #include "graph/cpu/passes.hpp"
+#include "graph/decoders/caches.hpp"
 #include "graph/ir/attention_ops.hpp"
 #include "graph/passes/match.hpp"
 #include "graph/passes/pass_log.hpp"

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "graph/cpu/passes.hpp"
-#include "graph/cpu/weight_uses.hpp"
+#include "graph/decoders/weight_uses.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/passes/rewriter.hpp"
 

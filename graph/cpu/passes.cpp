@@ -1,5 +1,6 @@
 #include "graph/cpu/passes.hpp"
 
+#include "graph/decoders/passes.hpp"
 #include "graph/ir/attention_ops.hpp"
 #include "graph/ir/copier.hpp"
 #include "graph/ir/internal_ops.hpp"

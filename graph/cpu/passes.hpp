@@ -49,12 +49,6 @@ void attend_in_place(Graph& graph, const Evaluator& evaluate);
 /// Recognises rotary embedding and gated activations as exporters spell them out.
 void fuse_decoder_formulas(Graph& graph);
 
-/// Moves a Slice or a Gather of rows ahead of the product and the normalisation that make them.
-void select_rows_early(Graph& graph);
-
-/// Gives the float32 matrices of products, and large tables, this format. It covers bodies too.
-void shrink_weights(Graph& graph, WeightFormat format);
-
 /// Has a Gather read a table in the packed form that a product has of it, so that it is held once,
 /// or that keeps it in fewer bits. It covers bodies too. Without `shares_floats`, it takes only
 /// codes.

@@ -86,6 +86,31 @@ struct GroupQueryAttention {
   bool sliding_window_cache = false;
 };
 
+/// A GroupQueryAttention on an accelerator, whose caches do not slide. Its kernels get the
+/// addresses and the lengths of the caches as data, so one recording serves every step of a
+/// decoder.
+struct CachedAttention {
+  enum Input : std::uint8_t {
+    query,
+    key,
+    value,
+    cosines,
+    sines,
+    positions,
+    bias,
+    sinks,
+    /// No graph has it. A recording gives it to the kernel, and grows the caches before each
+    /// launch.
+    layout,
+    past_key,
+    past_value,
+    last_positions,
+    total_length,
+  };
+
+  GroupQueryAttention of{};
+};
+
 /// Rotary position embedding. It turns pairs of features of its first input by the angles whose
 /// cosines and sines are the other two. Those have an element for each pair, and broadcast along
 /// the other axes. Features beyond the last pair stay as they are.

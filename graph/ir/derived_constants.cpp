@@ -88,6 +88,11 @@ StoredMatrix StoredMatrix::of(ConstantPtr matrix, bool is_transposed) {
   return {std::move(matrix), is_transposed};
 }
 
+std::string identity_of(const QuantizedRows& rows, const Shape& shape) {
+  return fmt::format("{} of {} bits, blocks of {}, {}, {}", shape, rows.bits, rows.block_size,
+                     fmt::ptr(rows.scales.get()), fmt::ptr(rows.zeros.get()));
+}
+
 BlockScales::BlockScales(const QuantizedRows& rows, const Shape& shape) {
   const Shape blocks{shape[0], rows.blocks_in(shape[1])};
   scales = rows.scales->load().cast(DType::float32).reshape(blocks);

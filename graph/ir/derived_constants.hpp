@@ -26,6 +26,10 @@ struct StoredMatrix {
   bool is_transposed;
 };
 
+/// What tells apart matrices that have the same codes. A table and a product that are tied in a
+/// file are two constants with the same parts.
+std::string identity_of(const QuantizedRows& rows, const Shape& shape);
+
 /// The scales and the zeros of a `QuantizedRows`, in memory.
 struct BlockScales {
   BlockScales(const QuantizedRows& rows, const Shape& shape);

@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 
+#include "graph/ir/attention_ops.hpp"
 #include "graph/ir/copier.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
@@ -38,6 +39,7 @@ std::unordered_map<const Node*, Party> parties_of(const Graph& graph) {
   for (const Edge* const result : results_of(graph)) readers[result->id] = general;
 
   std::unordered_map<const Node*, Party> parties;
+  std::vector<bool> is_read_apart(graph.edges.size());
   Party loops = general;
   for (const Node& node : std::views::reverse(graph.nodes)) {
     std::optional<Party> served = node.op.is_effectful() ? std::optional(general) : std::nullopt;
@@ -45,14 +47,24 @@ std::unordered_map<const Node*, Party> parties_of(const Graph& graph) {
       if (const std::optional<Party>& reader = readers[output->id]) join(served, *reader);
     }
     const Party party = served.value_or(general);
-    parties[&node] = is_recordable(node) ? party : apart;
+    // The host knows an input's shape from the start, and would split a region by asking it for
+    // that.
+    const bool tells_host = node.op.traits().reads_only_shape &&
+                            node.inputs[0]->producer == nullptr &&
+                            is_read_apart[node.outputs[0]->id];
+    parties[&node] = is_recordable(node) && !tells_host ? party : apart;
+    for (const Edge* const input : present(node.inputs))
+      is_read_apart[input->id] = is_read_apart[input->id] || parties[&node] == apart;
 
     const bool is_loop = node.op.is<ops::Loop>();
     loops += is_loop ? 1 : 0;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       const bool is_captured = is_loop && index >= node.op.as<ops::Loop>().first_captured_input();
+      // These change at every step. A region that computed them would never be seen twice.
+      const bool is_length =
+          node.op.is<ops::CachedAttention>() && index >= ops::CachedAttention::last_positions;
       if (const Edge* const input = node.inputs[index]) {
-        join(readers[input->id], is_captured ? loops : party);
+        join(readers[input->id], is_length ? apart : is_captured ? loops : party);
       }
     }
   }

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <unordered_map>
 
+#include "graph/decoders/weight_uses.hpp"
 #include "graph/ir/copier.hpp"
 #include "graph/ir/derived_constants.hpp"
 #include "graph/ir/internal_ops.hpp"
@@ -73,6 +75,8 @@ class Lowerer {
 
   bool runs_in_halves(const Node& node) {
     if (!has_kernel(node, lowering_.target) || node.op.is<ops::CastLike>()) return false;
+    // Its weights have fewer bits as they are.
+    if (const auto use = WeightUse::of(node); use && use->matrix.keeps_codes()) return false;
     const Halves policy = lowering_.target.halves(node.op.def());
     if (policy != Halves::follow) return policy == Halves::always;
     bool follows = false;
@@ -106,12 +110,18 @@ class Lowerer {
   }
 
   /// Masks hold the lowest float32, which would round to minus infinity, and so turn a row that is
-  /// wholly masked into NaN.
+  /// wholly masked into NaN. Minus infinity itself stays.
   Edge* halved_mask(const Edge* old) {
     Edge*& known = masks_[old];
     if (known != nullptr) return known;
-    Edge* const floor = built_.graph().add_constant(Tensor::scalar(-largest_half));
-    return known = cast(built_.derive(ops::Max{}, {as_written(old), floor}, "bounded"),
+    const auto number = [&](float value) {
+      return built_.graph().add_constant(Tensor::scalar(value));
+    };
+    Edge* const mask = as_written(old);
+    Edge* const is_hidden = built_.derive(
+        ops::Equal{}, {mask, number(-std::numeric_limits<float>::infinity())}, "is hidden");
+    Edge* const bounded = built_.derive(ops::Max{}, {mask, number(-largest_half)}, "bounded");
+    return known = cast(built_.derive(ops::Where{}, {is_hidden, mask, bounded}, "kept"),
                         lowering_.halves);
   }
 

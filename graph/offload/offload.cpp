@@ -1,10 +1,23 @@
 #include "graph/offload/offload.hpp"
 
+#include "graph/decoders/passes.hpp"
 #include "graph/ir/control.hpp"
+#include "graph/passes/rewriter.hpp"
 
 namespace troupe::ir {
+namespace {
 
-Graph offload(const Graph& graph, const Target& target, const OffloadOptions& options) {
+void select_rows_everywhere(Graph& graph) {
+  select_rows_early(graph);
+  rewrite_bodies(graph, &select_rows_everywhere);
+}
+
+}  // namespace
+
+Graph offload(Graph graph, const Target& target, const OffloadOptions& options) {
+  if (options.optimize) select_rows_everywhere(graph);
+  if (options.weights != WeightFormat::as_stored) shrink_weights(graph, options.weights);
+  cache_attention(graph);
   Graph placed = options.halves == DType::undefined
                      ? place(graph, target, options)
                      : place(lower_precision(graph, target, options.halves), target, options);

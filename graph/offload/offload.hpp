@@ -3,6 +3,7 @@
 // The passes that fit a graph to an accelerator. They run after the general ones.
 
 #include "graph/ir/target.hpp"
+#include "troupe/runtime.hpp"
 
 namespace troupe::ir {
 
@@ -12,10 +13,17 @@ struct OffloadOptions {
   /// With false, nothing is fused and nothing will be recorded.
   bool optimize = true;
   bool outputs_stay = false;
+  WeightFormat weights = WeightFormat::as_stored;
 };
 
 /// Runs the passes below in order.
-Graph offload(const Graph& graph, const Target& target, const OffloadOptions& options);
+Graph offload(Graph graph, const Target& target, const OffloadOptions& options);
+
+/// Whether the node is a GroupQueryAttention that the target can run as a CachedAttention. Any
+/// other must be expanded before the graph is offloaded.
+bool can_cache_attention(const Node& node, const Target& target);
+/// Makes a CachedAttention of each GroupQueryAttention.
+void cache_attention(Graph& graph);
 
 /// Has float32 nodes compute in `halves` where their kernels' policies say so, with Casts around
 /// them. The inputs and outputs of the graph and of its bodies keep their dtypes.

@@ -56,7 +56,7 @@ std::optional<Scores> masked_scores(Edge* edge, Rewriter& rewriter) {
     auto scores = scaled_scores(where->inputs[kept]);
     if (!scores || scalar_of(where->inputs[3 - kept]).value_or(0) == 0) continue;
     Edges inputs = where->inputs;
-    inputs[kept] = rewriter.graph().add_constant(Tensor::scalar(0.0F));
+    inputs[kept] = rewriter.graph().add_constant(Tensor::zeros(edge->type.dtype, {}));
     scores->mask = rewriter.pen(where->name).add(Op(ops::Where{}), std::move(inputs))[0];
     scores->mask_fills = true;
     return scores;
@@ -79,7 +79,7 @@ const Edge* guarded_against_nan(const Edge* edge) {
 
 void fuse_attention(Graph& graph) {
   Rewriter::sweep(graph, [](Node& node, Rewriter& rewriter) {
-    if (!node.op.is<ops::MatMul>() || node.outputs[0]->type.dtype != DType::float32 ||
+    if (!node.op.is<ops::MatMul>() || !sums_in_float32(*node.outputs[0]) ||
         !is_matrix_stack(node.inputs[1])) {
       return;
     }

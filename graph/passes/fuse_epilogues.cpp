@@ -34,7 +34,7 @@ struct OpenProduct {
 
 std::optional<OpenProduct> open_product(const Edge* edge) {
   const Node* const node = edge->open_producer();
-  if (node == nullptr || edge->uses != 1 || edge->type.dtype != DType::float32) return std::nullopt;
+  if (node == nullptr || edge->uses != 1 || !sums_in_float32(*edge)) return std::nullopt;
   const auto opened = [&](const auto& fused) -> std::optional<OpenProduct> {
     if (fused.activation.kind != Activation::Kind::none) return std::nullopt;
     return OpenProduct{fused, node->inputs, node->name};

@@ -96,4 +96,10 @@ struct Product {
 /// Looks through nodes that nothing else reads, and through `root`'s own even if something does.
 Product product_of(Edge* root);
 
+/// Whether it is float32, or has 16 bits. The CPU has widened those by the time that nodes are
+/// fused.
+inline bool sums_in_float32(const Edge& edge) {
+  return edge.type.dtype == DType::float32 || dtypes::halves.contains(edge.type.dtype);
+}
+
 }  // namespace troupe::ir

@@ -76,6 +76,10 @@ struct RuntimeCounters {
 
   /// What `memory_limit` came to. It is 0 for a GPU.
   std::size_t memory_limit = 0;
+
+  /// How often a GPU has taken a slower way, because cuDNN could not plan a layer or CUDA could not
+  /// record a graph. The log gives each reason, as a warning.
+  std::uint64_t slow_paths = 0;
 };
 
 /// The arithmetic that float32 matrix products and convolutions may use inside. On a GPU, f16 and
@@ -83,7 +87,7 @@ struct RuntimeCounters {
 /// in a loop or a stream. A model's inputs and outputs keep their dtypes.
 enum class Precision : std::uint8_t { f32, tf32, bf16, f16 };
 
-/// The form in which the CPU holds the float32 matrices of a model. The last two have a scale for
+/// The form in which a device holds the float32 matrices of a model. The last two have a scale for
 /// every 32 weights. Activations stay in float32.
 enum class WeightFormat : std::uint8_t { as_stored, f16, int8, int4 };
 

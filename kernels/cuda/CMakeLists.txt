@@ -11,8 +11,7 @@ endforeach()
 configure_file(device_headers.cpp.in device_headers.cpp @ONLY)
 
 troupe_sources(sources .)
-add_library(troupe_cuda_kernels OBJECT ${sources} conditions.cu ops/segments.cu
-  "${CMAKE_CURRENT_BINARY_DIR}/device_headers.cpp")
+add_library(troupe_cuda_kernels OBJECT ${sources} "${CMAKE_CURRENT_BINARY_DIR}/device_headers.cpp")
 troupe_target(troupe_cuda_kernels)
 set_target_properties(troupe_cuda_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # This code only describes work, and compiles in half the time like this.

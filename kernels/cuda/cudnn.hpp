@@ -10,21 +10,21 @@
 
 namespace troupe::kernels::cuda {
 
+/// What is known of one problem: its plan, or why it has none.
 class CudnnPlan;
 
-/// The plans that were used last on one GPU. Making one can take a second, so nodes share them.
+/// The problems that were met last on one GPU. Making a plan can take a second, so nodes share
+/// them.
 class CudnnPlans {
  public:
-  /// Null if cuDNN has no engine for the problem.
-  using Entry = std::shared_ptr<CudnnPlan>;
-
-  Entry find_or_make(const std::string& problem, FunctionRef<Entry()> make);
+  /// It is not made yet if the problem is new. Only those who need it wait while it is.
+  std::shared_ptr<CudnnPlan> find(const std::string& problem);
 
  private:
   static constexpr std::size_t most = 512;
 
   std::mutex mutex_;
-  LruCache<std::string, Entry> plans_{most};
+  LruCache<std::string, std::shared_ptr<CudnnPlan>> plans_{most};
 };
 
 struct Convolution {
@@ -36,13 +36,17 @@ struct Convolution {
   Tensor y;
 };
 
-/// Each is [batch, head, position, feature] with the features innermost. The mask may be null.
+/// Each is [batch, head, position, feature] with the features innermost. The mask may be null,
+/// and may have a dimension of 1 on any axis but the last.
 struct Attention {
   float scale;
   Tensor query;
   Tensor key;
   Tensor value;
   Tensor mask;
+  /// Null, or int32 [batch, 1, 1, 1]: how many of the positions are not padding.
+  Tensor query_lengths;
+  Tensor key_lengths;
   Tensor y;
 };
 
@@ -50,7 +54,7 @@ struct Attention {
 /// a recording may need it. Each call returns false, and does nothing, if cuDNN declines.
 class CudnnOperation {
  public:
-  /// Of the activations, it takes Relu, and Clip from 0.
+  /// Of the activations it takes Relu. It declines an epilogue that would cost the tensor cores.
   bool run(const Context& context, const Convolution& convolution, const Epilogue& epilogue);
   /// Writes the gradient of the weights, given that of `y` in its place. It is not transposed.
   bool find_weights(const Context& context, const Convolution& convolution);
@@ -61,7 +65,7 @@ class CudnnOperation {
 
   bool solve(const Context& context, const Problem& problem);
 
-  std::optional<CudnnPlans::Entry> plan_;
+  std::shared_ptr<CudnnPlan> plan_;
 };
 
 }  // namespace troupe::kernels::cuda

@@ -14,7 +14,6 @@
 namespace troupe::kernels::cuda {
 namespace {
 
-using Kind = ops::Activation::Kind;
 using Names = std::span<const std::string>;
 using Writer = std::function<std::string(const ir::Op&, Names)>;
 
@@ -35,12 +34,6 @@ std::string fold(std::string_view pattern, Names operands) {
   return result;
 }
 
-// What activations share with the epilogues of products.
-constexpr std::string_view relu = "{0} < 0 ? 0 : {0}";
-constexpr std::string_view leaky_relu = "{0} < 0 ? {a} * {0} : {0}";
-constexpr std::string_view hard_sigmoid = "unit_clamp({a} * {0} + {b})";
-constexpr std::string_view hard_swish = "{0} * unit_clamp(({0} + 3) / 6)";
-constexpr std::string_view swish = "{0} * sigmoid({a} * {0})";
 constexpr std::string_view sum = "wrapping({0}) + wrapping({1})";
 
 class Formulas {
@@ -100,12 +93,12 @@ class Formulas {
   void add_activations() {
     add("{0} > 0 ? {0} : {a} * expm1({0} / {a})", &ops::Celu::alpha);
     add("{0} > 0 ? {0} : {a} * expm1({0})", &ops::Elu::alpha);
-    add(hard_sigmoid, &ops::HardSigmoid::alpha, &ops::HardSigmoid::beta);
-    add<ops::HardSwish>(hard_swish);
-    add(leaky_relu, &ops::LeakyRelu::alpha);
+    add("unit_clamp({a} * {0} + {b})", &ops::HardSigmoid::alpha, &ops::HardSigmoid::beta);
+    add<ops::HardSwish>("{0} * unit_clamp(({0} + 3) / 6)");
+    add("{0} < 0 ? {a} * {0} : {0}", &ops::LeakyRelu::alpha);
     add<ops::Mish>("{0} * tanh(softplus({0}))");
     add<ops::PRelu>("real({0}) < 0 ? wrapping({0}) * wrapping({1}) : wrapping({0})");
-    add<ops::Relu>(relu);
+    add<ops::Relu>("{0} < 0 ? 0 : {0}");
     add("{b} * ({0} > 0 ? {0} : {a} * expm1({0}))", &ops::Selu::alpha, &ops::Selu::gamma);
     add("{0} < -{b} ? {0} + {a} : {0} > {b} ? {0} - {a} : 0", &ops::Shrink::bias,
         &ops::Shrink::lambd);
@@ -115,7 +108,7 @@ class Formulas {
     add<ops::TanhGradient>("{0} * (1 - {1} * {1})");
     add<ops::Softplus>("softplus({0})");
     add<ops::Softsign>("{0} / (1 + fabs({0}))");
-    add(swish, &ops::Swish::alpha);
+    add("{0} * sigmoid({a} * {0})", &ops::Swish::alpha);
     add("{0} > {a} ? {0} : 0", &ops::ThresholdedRelu::alpha);
     add_written<ops::Gelu>([](const ops::Gelu& op, Names x) {
       return fill(op.approximate == ops::Gelu::Approximate::tanh ? "gelu_tanh({0})" : "gelu({0})",
@@ -182,23 +175,6 @@ const std::unordered_map<std::type_index, Writer>& writers() {
   return all.writers;
 }
 
-std::string_view pattern_of(ops::Activation::Kind kind) {
-  switch (kind) {
-    case Kind::relu: return relu;
-    case Kind::clip: return "minimum(maximum({0}, {a}), {b})";
-    case Kind::leaky_relu: return leaky_relu;
-    case Kind::hard_sigmoid: return hard_sigmoid;
-    case Kind::hard_swish: return hard_swish;
-    case Kind::sigmoid: return "sigmoid({0})";
-    case Kind::swish: return swish;
-    case Kind::tanh: return "tanh({0})";
-    case Kind::gelu: return "gelu({0})";
-    case Kind::gelu_tanh: return "gelu_tanh({0})";
-    case Kind::none: break;
-  }
-  return "{0}";
-}
-
 }  // namespace
 
 std::vector<std::type_index> operators_with_formulas() {
@@ -213,11 +189,6 @@ std::string formula_of(const ir::Op& op, std::span<const std::string> operands, 
   return fmt::format("widen(narrow<{}>({}))",
                      type_name(op.is<ops::Cast>() ? result : widened(result)),
                      writers().at(op.def().defaults.type())(op, operands));
-}
-
-std::string formula_of(const ops::Activation& activation) {
-  return fill(pattern_of(activation.kind), std::array<std::string, 1>{"x"}, activation.alpha,
-              activation.beta);
 }
 
 }  // namespace troupe::kernels::cuda

@@ -19,7 +19,4 @@ bool has_formula(const ir::Op& op);
 /// float32 for a half.
 std::string formula_of(const ir::Op& op, std::span<const std::string> operands, DType result);
 
-/// Of the variable `x`.
-std::string formula_of(const ops::Activation& activation);
-
 }  // namespace troupe::kernels::cuda

@@ -119,9 +119,15 @@ cudnnHandle_t Gpu::Lease::cudnn() {
   return handle;
 }
 
-cudaKernel_t Gpu::kernel_for(const Program& program) {
+cudaKernel_t Gpu::Lease::kernel_for(const Program& program) {
+  cudaKernel_t& known = held_.front().kernels[program.key()];
+  if (known == nullptr) known = gpu_.load(program);
+  return known;
+}
+
+cudaKernel_t Gpu::load(const Program& program) {
   std::unique_lock all(mutex_);
-  Loaded& loaded = kernels_[program.call];
+  Loaded& loaded = kernels_[program.key()];
   all.unlock();
 
   const std::scoped_lock one(loaded.mutex);

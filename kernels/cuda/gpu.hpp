@@ -44,14 +44,22 @@ class Gpu {
 
     cudaStream_t stream() const override { return held_.front().stream; }
     cublasLtHandle_t blas() const override { return gpu_.blas_; }
+    BlasAlgorithms& blas_algorithms() override { return held_.front().algorithms; }
     cudnnHandle_t cudnn() override;
     CudnnPlans& cudnn_plans() const override { return gpu_.cudnn_plans_; }
+    /// Compiles and loads it on first use.
+    cudaKernel_t kernel_for(const Program& program);
 
    private:
     friend class Gpu;
+    /// Its caches need no lock, since one thread at a time uses a stream.
     struct Handles {
+      static constexpr std::size_t most_algorithms = 1024;
+
       cudaStream_t stream = nullptr;
       cudnnHandle_t cudnn = nullptr;
+      BlasAlgorithms algorithms{most_algorithms};
+      std::unordered_map<std::string, cudaKernel_t> kernels{};
     };
 
     Gpu& gpu_;
@@ -61,8 +69,6 @@ class Gpu {
 
   int index() const { return index_; }
   std::size_t capacity() const { return capacity_; }
-  /// Compiles and loads it on first use.
-  cudaKernel_t kernel_for(const Program& program);
 
  private:
   struct Loaded {
@@ -73,6 +79,8 @@ class Gpu {
 
   Gpu(int index, const cudaDeviceProp& properties);
 
+  cudaKernel_t load(const Program& program);
+
   const int index_;
   const std::size_t capacity_;
   const Compiler compiler_;
@@ -82,7 +90,7 @@ class Gpu {
 
   std::mutex mutex_;
   std::list<Lease::Handles> idle_;
-  /// By their calls. They depend on formulas and dtypes, but not on sizes, so they are few.
+  /// By their keys. They depend on formulas and dtypes, but not on sizes, so they are few.
   std::unordered_map<std::string, Loaded> kernels_;
 };
 

@@ -93,7 +93,7 @@ void GpuStream::lend(FunctionRef<void(void*)> body) {
 }
 
 void GpuStream::run(const Program& program, Grid grid, const void* arguments) {
-  const std::int64_t blocks = (grid.threads + grid.threads_per_block - 1) / grid.threads_per_block;
+  const std::int64_t blocks = blocks_for(grid.threads, grid.threads_per_block);
   if (blocks == 0) return;
   if (blocks > std::numeric_limits<int>::max()) {
     fail(ErrorCode::unsupported, "it needs {} threads, which is more than a GPU can launch",
@@ -101,7 +101,7 @@ void GpuStream::run(const Program& program, Grid grid, const void* arguments) {
   }
   const Gpu::Current current(gpu_);
   void* only_parameter = const_cast<void*>(arguments);
-  check(cudaLaunchKernel(static_cast<const void*>(gpu_.kernel_for(program)), dim3(blocks),
+  check(cudaLaunchKernel(static_cast<const void*>(lease_.kernel_for(program)), dim3(blocks),
                          dim3(grid.threads_per_block), &only_parameter, 0, handle()));
 }
 

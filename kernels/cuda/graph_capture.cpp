@@ -1,10 +1,12 @@
 #include "kernels/cuda/graph_capture.hpp"
 
-#include "kernels/cuda/conditions.hpp"
 #include "kernels/cuda/gpu_stream.hpp"
 
 namespace troupe::kernels::cuda {
 namespace {
+
+using device::LoopCounters;
+using Decision = device::DecisionArguments;
 
 static_assert(sizeof(LoopCounters) == Capture::counter_count * sizeof(std::int64_t));
 
@@ -38,10 +40,10 @@ class OpenGraph {
 
   /// Adds a conditional node, after a kernel that sets its condition. Returns its bodies' graphs.
   cudaGraph_t* add_conditional(cudaGraphConditionalNodeType type, unsigned bodies,
-                               Decision& decision) const {
+                               Decision& decision) {
     const Gpu::Current current(gpu_);
     check(cudaGraphConditionalHandleCreate(&decision.handle, progress().graph));
-    check(decide_first(stream.handle(), decision));
+    decide("decide_first", decision);
 
     const Progress now = progress();
     cudaGraphNodeParams parameters{};
@@ -52,6 +54,10 @@ class OpenGraph {
     check(cudaStreamUpdateCaptureDependencies(stream.handle(), &node, nullptr, 1,
                                               cudaStreamSetCaptureDependencies));
     return parameters.conditional.phGraph_out;
+  }
+
+  void decide(std::string_view function, const Decision& decision) {
+    stream.run({"conditions.cuh", "DecisionArguments", function}, {1, 1}, &decision);
   }
 
   GpuStream stream;
@@ -96,7 +102,7 @@ class GraphCapture final : public Capture {
     Decision decision{{}, data_of<bool>(condition), data_of<LoopCounters>(counters)};
     record_into(*innermost_->add_conditional(cudaGraphCondTypeWhile, 1, decision), [&] {
       body();
-      innermost_->stream.call([&](Libraries& on) { check(decide_again(on.stream(), decision)); });
+      innermost_->decide("decide_again", decision);
     });
   }
 
@@ -122,10 +128,12 @@ class GraphCapture final : public Capture {
   }
 
   void move(bool into_table, const Tensor& table, const Tensor& row, const Tensor& counters) const {
-    innermost_->stream.call([&](Libraries& on) {
-      check(move_row(on.stream(), into_table, data_of(table), data_of(row),
-                     byte_size(row.dtype(), row.size()), data_of<LoopCounters>(counters)));
-    });
+    const device::TableArguments arguments{
+        data_of<std::uint8_t>(table), data_of<std::uint8_t>(row),
+        static_cast<std::int64_t>(byte_size(row.dtype(), row.size())),
+        data_of<LoopCounters>(counters)};
+    innermost_->stream.run({"copies.cuh", "TableArguments", "move_row", {into_table}},
+                           {blocks_for(arguments.bytes, device::CopyArguments::piece)}, &arguments);
   }
 
   Gpu& gpu_;

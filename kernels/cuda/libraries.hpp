@@ -4,9 +4,17 @@
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
+#include <optional>
+#include <string>
+
+#include "support/lru_cache.hpp"
+
 namespace troupe::kernels::cuda {
 
 class CudnnPlans;
+
+/// What cuBLASLt has advised for each product, which may be nothing.
+using BlasAlgorithms = LruCache<std::string, std::optional<cublasLtMatmulHeuristicResult_t>>;
 
 /// The handles for one stream.
 class Libraries {
@@ -15,6 +23,7 @@ class Libraries {
 
   virtual cudaStream_t stream() const = 0;
   virtual cublasLtHandle_t blas() const = 0;
+  virtual BlasAlgorithms& blas_algorithms() = 0;
   virtual cudnnHandle_t cudnn() = 0;
   virtual CudnnPlans& cudnn_plans() const = 0;
 };

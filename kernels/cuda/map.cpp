@@ -32,21 +32,14 @@ class MapLaunch {
   }
 
   void run(Stream& stream, std::string_view formula, device::Fault* fault) {
-    std::string types =
-        fmt::format("{}, {}, {}, {}", rank_, width_, fits_int32() ? "int32" : "int64",
-                    type_name(operands_[0].dtype));
-    std::string parameters;
-    for (std::size_t index = 0; index + 1 < operands_.size(); ++index) {
-      const Operand& input = operands_[index + 1];
-      types += fmt::format(", Input<{}, {}, Access({})>", index, type_name(input.dtype),
-                           static_cast<int>(input.access));
-      parameters += fmt::format("{}auto x{}", index > 0 ? ", " : "", index);
-    }
+    Program program{"map.cuh", "MapArguments", "map", {}, formula, operands_.size() - 1};
+    program.settings.reserve(4 + program.formula_inputs);
+    program.settings.assign({operands_[0].dtype, static_cast<int>(rank_), static_cast<int>(width_),
+                             fits_int32() ? DType::int32 : DType::int64});
+    for (const Operand& input : std::span(operands_).subspan(1))
+      program.settings.emplace_back(input.dtype, input.access);
     arguments_.fault = fault;
-    stream.run(
-        {"map.cuh", "MapArguments",
-         fmt::format("map<{}>(arguments, [&]({}) {{ return {}; }})", types, parameters, formula)},
-        {arguments_.threads}, &arguments_);
+    stream.run(program, {arguments_.threads}, &arguments_);
   }
 
  private:

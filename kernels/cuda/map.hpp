@@ -27,7 +27,8 @@ using MapInputs = std::vector<MapInput>;
 
 /// Sets `target` to `formula`, which is a C++ expression of the inputs `x0`, `x1`, ... and may use
 /// `device/formulas.cuh`. Halves come as floats, and the result is converted as Cast would.
-/// `target` may be one of the inputs. The formula knows `fault` as `arguments.fault`.
+/// `target` may be one of the inputs. The formula knows `fault` as `arguments.fault`, and the
+/// target's type as `T`.
 void map(Stream& stream, const Tensor& target, std::string_view formula,
          std::span<const MapInput> inputs, device::Fault* fault = nullptr);
 

@@ -18,6 +18,7 @@ inline Tensor optional_input(const Call& call, std::size_t index) {
 
 // One for each family.
 void add_attention_kernels(KernelRegistry& registry);
+void add_cached_attention_kernel(KernelRegistry& registry);
 void add_convolution_kernels(KernelRegistry& registry);
 void add_elementwise_kernels(KernelRegistry& registry);
 void add_indexing_kernels(KernelRegistry& registry);
@@ -27,6 +28,7 @@ void add_pooling_kernels(KernelRegistry& registry);
 void add_recurrent_kernels(KernelRegistry& registry);
 void add_reduction_kernels(KernelRegistry& registry);
 void add_resize_kernel(KernelRegistry& registry);
+void add_selection_kernels(KernelRegistry& registry);
 void add_training_kernels(KernelRegistry& registry);
 
 }  // namespace troupe::kernels::cuda

@@ -3,19 +3,9 @@
 #include <bit>
 
 #include "kernels/cuda/map.hpp"
-#include "support/fail.hpp"
+#include "messaging/tensor/strides.hpp"
 
 namespace troupe::kernels::cuda {
-
-std::string Program::source() const {
-  return fmt::format(R"(#include "kernels/cuda/device/{}"
-namespace troupe::kernels::cuda::device {{
-extern "C" __global__ void __launch_bounds__({})
-{}(const __grid_constant__ {} arguments) {{ {}; }}
-}}
-)",
-                     header, most_threads_per_block, entry, arguments_type, call);
-}
 
 void Stream::copy(const Tensor& source, const Tensor& target) {
   const Tensor given = is_on_host(source) ? source.cast(target.dtype()) : source;
@@ -23,8 +13,29 @@ void Stream::copy(const Tensor& source, const Tensor& target) {
   map(*this, as_bits(target), "x0", std::array{MapInput(as_bits(given))});
 }
 
-std::string_view type_name(DType dtype) {
-  return dtype == DType::boolean ? "boolean" : to_string(dtype);
+void Stream::copy_all(std::span<const Copy> copies) {
+  using Arguments = device::CopyArguments;
+  Arguments arguments{};
+  std::int64_t threads = 0;
+  const auto launch_all = [&] {
+    if (threads > 0) run({"copies.cuh", "CopyArguments", "copy_spans"}, {threads}, &arguments);
+    threads = arguments.count = 0;
+  };
+  for (const auto& [source, target] : copies) {
+    const Shape& shape = target.shape();
+    if (source.dtype() != target.dtype() || source.shape() != shape ||
+        !same_layout(shape, source.strides(), target.strides()) ||
+        !is_dense(shape, target.strides())) {
+      copy(source, target);
+      continue;
+    }
+    const auto bytes = static_cast<std::int64_t>(byte_size(target.dtype(), target.size()));
+    threads += blocks_for(bytes, Arguments::piece);
+    arguments.spans[arguments.count++] = {data_of<std::uint8_t>(source),
+                                          data_of<std::uint8_t>(target), bytes, threads};
+    if (arguments.count == Arguments::most) launch_all();
+  }
+  launch_all();
 }
 
 std::int64_t common_power_of_two(std::int64_t most, std::initializer_list<std::int64_t> amounts) {
@@ -33,7 +44,7 @@ std::int64_t common_power_of_two(std::int64_t most, std::initializer_list<std::i
 }
 
 std::int64_t address_of(const Tensor& tensor) {
-  return tensor ? reinterpret_cast<std::intptr_t>(data_of(tensor)) : 0;
+  return reinterpret_cast<std::intptr_t>(data_or_null(tensor));
 }
 
 int pack_width(std::int64_t length, std::initializer_list<Tensor> tensors) {

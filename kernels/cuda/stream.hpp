@@ -2,30 +2,13 @@
 
 // What the CUDA kernels need of a queue.
 
-#include <string>
-
 #include "kernels/accelerator.hpp"
-#include "kernels/cuda/device/arguments.hpp"
+#include "kernels/cuda/program.hpp"
 #include "kernels/offload.hpp"
 
 namespace troupe::kernels::cuda {
 
 class Libraries;
-
-/// A kernel for NVRTC to compile: one call of a function of `kernels/cuda/device/`. Sizes go in its
-/// arguments, never in its text, so new shapes need no new kernel.
-struct Program {
-  static constexpr const char* entry = "generated";
-
-  std::string_view header;
-  std::string_view arguments_type;
-  /// It may use `arguments`.
-  std::string call;
-  /// The compiler leaves enough registers for a block of this size. The call must decide it.
-  int most_threads_per_block = 256;
-
-  std::string source() const;
-};
 
 /// At least `threads`, in whole blocks.
 struct Grid {
@@ -44,18 +27,22 @@ class Stream : public Queue {
   virtual void call(FunctionRef<void(Libraries&)> body) = 0;
 
   void copy(const Tensor& source, const Tensor& target) final;
+  void copy_all(std::span<const Copy> copies) final;
 };
 
-/// What generated code calls a dtype.
-std::string_view type_name(DType dtype);
 /// The dtype that generated code computes in.
 inline DType widened(DType dtype) {
   return dtypes::halves.contains(dtype) ? accumulator_of(dtype) : dtype;
 }
 
+/// How many blocks of `size` it takes to cover `count`.
+inline std::int64_t blocks_for(std::int64_t count, std::int64_t size) {
+  return (count + size - 1) / size;
+}
 /// The largest power of two, up to `most`, that divides all of `amounts`.
 std::int64_t common_power_of_two(std::int64_t most, std::initializer_list<std::int64_t> amounts);
-/// 0 for a null tensor.
+/// These two give 0 for a null tensor.
+inline void* data_or_null(const Tensor& tensor) { return tensor ? data_of(tensor) : nullptr; }
 std::int64_t address_of(const Tensor& tensor);
 /// How many neighbours one load can take from each of some dense tensors of one dtype, whose
 /// innermost axis has this length. All but the first may be null.

@@ -82,6 +82,10 @@ TEST_CASE("DLPack shares elements both ways, in any order, and gives them back",
   DLManagedTensorVersioned* const again = to_dlpack(from_dlpack(&lent));
   CHECK(again->dl_tensor.data == &elements[1]);
   CHECK(deleted == 0);
+  DLManagedTensorVersioned managed = lent;
+  managed.deleter = nullptr;
+  managed.dl_tensor.device = {kDLCUDAManaged, 0};
+  CHECK(from_dlpack(&managed).device() == cuda);
   CHECK(from_dlpack(again) == floats({3, 2}, {1, 4, 2, 5, 3, 6}));
   CHECK(deleted == 1);
 

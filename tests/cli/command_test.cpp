@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/programming.hpp"
+#include "tests/support/sources.hpp"
 
 namespace troupe::test {
 namespace {
@@ -218,7 +219,7 @@ TEST_CASE("troupe ops lists operators, describes one, and suggests the nearest",
 TEST_CASE("The reference page is what troupe ops --markdown writes", "[cli]") {
   const std::string written = troupe_command({"ops", "--markdown"}).out;
   if (written.find(", cuda") == std::string::npos) SKIP("the CUDA plugin cannot be loaded");
-  std::ifstream page(TROUPE_SOURCE_DIR "/docs/reference/operator-reference.md");
+  std::ifstream page(source_file("docs/reference/operator-reference.md"));
   const bool is_current = written == std::string(std::istreambuf_iterator(page), {});
   CHECK(is_current);
 }

@@ -5,6 +5,7 @@
 #include "tests/cluster/workers.hpp"
 #include "tests/support/loops.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/sources.hpp"
 
 namespace troupe::test {
 namespace {
@@ -309,8 +310,7 @@ TEST_CASE("Workers get small weights as they are, and shrink the others if asked
             .run(inputs)["y"] ==
         runtime().compile(floats, {.weights = WeightFormat::int4}).run(inputs)["y"]);
 
-  const std::filesystem::path stored =
-      std::filesystem::path(TROUPE_SOURCE_DIR) / "tests/decoders/stored";
+  const std::filesystem::path stored = source_file("tests/decoders/stored");
   const Model decoder =
       runtime().load(stored / "genai_int4.onnx", {.workers = workers.addresses()});
   CHECK(decoder.placement().front().weight_bytes < file_size(stored / "genai_int4.onnx"));

@@ -5,6 +5,7 @@
 
 #include "graph/ir/gradient_ops.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/sources.hpp"
 
 namespace troupe::test {
 namespace {
@@ -124,6 +125,13 @@ class FloatCases {
     }
     const Tensor ties = between(-4, 4, {6, 300}, DType::int8).cast(dtype_);
     append(all, {{ReduceSum{}, {between(0, 1, {2, 20000}, dtype_), integers({1})}},
+                 {ReduceMean{}, {any({300, 3, 5}), integers({0})}},
+                 {ReduceL2{}, {any({4, 50, 2, 90}), integers({1, 3})}},
+                 {ReduceMax{}, {any({1}), integers({0})}},
+                 {TopK{}, {any({2, 5000}), integers({50})}, 2},
+                 {TopK{}, {any({700}), integers({1})}, 2},
+                 {TopK{-1, false}, {any({600}), integers({600})}, 2},
+                 {CumSum{}, {any({20000}), Tensor::scalar<std::int64_t>(0)}},
                  {ArgMax{1}, {any({2, 20000})}},
                  {ArgMax{1, false, true}, {ties}},
                  {ArgMin{0}, {ties}},
@@ -177,18 +185,20 @@ class FloatCases {
               any({directions, 10 * gates})};
     };
     using Direction = ops::Recurrence::Direction;
-    return {{ops::MatMul{}, {any({2, 33, 64}), any({64, 40})}},
-            {ops::MatMul{}, {any({2, 1, 3, 5}), any({4, 5, 7})}},
-            {ops::MatMul{}, {any({5}), any({2, 5, 3})}},
-            {ops::MatMul{}, {any({3, 5}), any({5})}},
-            {ops::MatMul{}, {any({3, 0}), any({0, 2})}},
-            {ops::Gemm{.trans_b = true}, {any({3, 16}), any({8, 16}), any({8})}},
-            {ops::Gemm{2, 0.5, true}, {any({5, 3}), any({5, 4}), any({3, 4})}},
-            {ops::Gemm{1, 3}, {any({3, 5}), any({5, 4}), any({3, 1})}},
-            {ops::RNN{{.direction = Direction::reverse}}, layer(1, 1), 2},
-            {ops::GRU{}, layer(1, 3), 2},
-            {ops::GRU{{.layout = true}, true}, layer(1, 3), 2},
-            {ops::LSTM{{.direction = Direction::bidirectional}}, layer(2, 4), 3}};
+    return {
+        {ops::MatMul{}, {any({2, 33, 64}), any({64, 40})}},
+        {ops::MatMul{}, {any({2, 1, 3, 5}), any({4, 5, 7})}},
+        {ops::MatMul{}, {any({5}), any({2, 5, 3})}},
+        {ops::MatMul{}, {any({3, 5}), any({5})}},
+        {ops::MatMul{}, {any({3, 0}), any({0, 2})}},
+        {ops::Gemm{.trans_b = true}, {any({3, 16}), any({8, 16}), any({8})}},
+        {ops::Gemm{2, 0.5, true}, {any({5, 3}), any({5, 4}), any({3, 4})}},
+        {ops::Gemm{1, 3}, {any({3, 5}), any({5, 4}), any({3, 1})}},
+        {ops::RNN{{.direction = Direction::reverse}}, layer(1, 1), 2},
+        {ops::LSTM{}, {any({2, 600, 3}), any({1, 256, 3}), any({1, 256, 64}), any({1, 512})}, 3},
+        {ops::GRU{}, layer(1, 3), 2},
+        {ops::GRU{{.layout = true}, true}, layer(1, 3), 2},
+        {ops::LSTM{{.direction = Direction::bidirectional}}, layer(2, 4), 3}};
   }
 
   Cases training() const {
@@ -316,6 +326,29 @@ std::vector<std::pair<Graph, Inputs>> fused_cases() {
                               chain.constant(random({8}))));
   all.emplace_back(std::move(chain), Inputs{{"x", random({4, 8})}});
   return all;
+}
+
+Graph small_weights_graph() {
+  Graph graph;
+  const Symbol table = graph.constant(random({200, 64}));
+  const Symbol rows = graph.add(ops::Gather{}, table, graph.input("ids", DType::int64, {dynamic}));
+  const Symbol sums = graph.add(ops::MatMul{}, rows, graph.constant(random({64, 64})));
+  const Symbol hidden = graph.add(ops::Tanh{}, sums + graph.constant(random({64})) + rows);
+  graph.output("logits", graph.add(ops::Gemm{.trans_b = true}, hidden, table));
+  return graph;
+}
+
+StoredDecoder::StoredDecoder(const std::string& name)
+    : path(source_file("tests/decoders/stored") / (name + ".onnx")), graph(Graph::load(path)) {}
+
+Inputs StoredDecoder::first_step(std::int64_t count) const {
+  Inputs inputs;
+  for (const Port& port : graph.inputs()) {
+    inputs.add(port.name, port.name.starts_with("past")
+                              ? Tensor::zeros(port.type.dtype, {1, 2, 0, 16})
+                              : between(1, 2, {1, count}, port.type.dtype));
+  }
+  return inputs;
 }
 
 }  // namespace troupe::test

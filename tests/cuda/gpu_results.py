@@ -1,124 +1,104 @@
-"""Checks all of Troupe's CUDA code on a GPU. It needs no network."""
+"""Checks and times all of Troupe's CUDA code on a GPU, and writes a report. It needs no network."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-import traceback
+import time
 from pathlib import Path
+from typing import TextIO
 
-import numpy as np
-import onnx
+from comparisons import on_stand_in
 
-from harness.running import (
-    PROGRAMS,
-    TOLERANCE,
-    Command,
-    Runner,
-    cosine_similarity,
-    difference,
-    output_of,
-    print_heading,
-    print_row,
-)
-from workloads import networks
-from workloads.catalog import Model, cached
-from workloads.gpu_models import LOOP_FEEDS, NETWORKS, ON_GPU, tanh_loop
+from harness.running import PROGRAMS, ROOT, Command, script
 
-LEAST_SIMILARITY = 0.99
-
-
-def succeeds(command: Command) -> bool:
-    return subprocess.run(command, check=False).returncode == 0
+CHECKS, TIMINGS = "tests/cuda/gpu_parts.py", "bench/gpu.py"
+# Each part's script, in order of value.
+PARTS = {
+    "kernels": CHECKS,
+    "models": CHECKS,
+    "loops": TIMINGS,
+    "batch-1": TIMINGS,
+    "node-cases": CHECKS,
+    "memory": CHECKS,
+    "batch-32": TIMINGS,
+    "races": CHECKS,
+    "tests": CHECKS,
+}
+# The status with which `timeout` says that the time is up.
+TIMED_OUT = 124
 
 
-def tests(runner: Runner) -> bool:
-    """Where there is a GPU, the tests of operators and of loops run on it too."""
-    return succeeds([runner.troupe.with_name("troupe_tests")])
+def run_part(command: Command, seconds: int, report: TextIO) -> str:
+    """Shows what it prints and adds that to the report, line by line. Says how it ended."""
+    start = time.monotonic()
+    limited: Command = [
+        "timeout",
+        "--kill-after=10",
+        str(seconds),
+        "env",
+        "PYTHONUNBUFFERED=1",
+        *command,
+    ]
+    with subprocess.Popen(
+        limited, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as part:
+        for line in part.stdout or ():
+            say(line.rstrip(), report)
+    ending = {0: "passed", TIMED_OUT: "ran out of time"}.get(part.returncode, "failed")
+    return f"{ending} in {time.monotonic() - start:.0f} s"
 
 
-def sanitizer(runner: Runner) -> bool:
-    # Some tests ask for too much memory on purpose.
-    flags = ["--error-exitcode=1", "--report-api-errors=no"]
-    return all(
-        succeeds(
-            ["compute-sanitizer", *flags, *tool, runner.troupe.with_name("troupe_tests"), names]
-        )
-        for tool, names in (
-            (["--track-stream-ordered-races=all"], "[cuda],[gpu]"),
-            (["--tool=racecheck"], "Every CUDA kernel agrees with the CPU"),
-        )
-    )
+def say(text: str, report: TextIO) -> None:
+    for file in (sys.stdout, report):
+        print(text, file=file, flush=True)
 
 
-def conformance(runner: Runner) -> bool:
-    """Each of ONNX's cases must end as it does on the CPU."""
-    cases = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
-
-    def verdicts(*flags: str) -> list[str]:
-        command: Command = [runner.troupe, "verify", *cases, *flags]
-        return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
-
-    on_cpu, on_gpu = verdicts(), verdicts(ON_GPU)
-    worse = [gpu for cpu, gpu in zip(on_cpu, on_gpu, strict=True) if cpu[:5] == "PASS " != gpu[:5]]
-    print(*worse, f"ONNX's cases on the CPU: {on_cpu[-1]}; on the GPU: {on_gpu[-1]}", sep="\n")
-    return not worse
-
-
-def check_network(runner: Runner, model: Model) -> bool:
-    gaps, similarities = [], []
-    for size in model.checked_sizes:
-        feeds = model.feeds(*size)
-        expected = runner.run(model.path(), feeds)[0]
-        exact, *rounded = (
-            runner.run(model.path(), feeds, ON_GPU, f"--precision={precision}")[0]
-            for precision in ("f32", "tf32", "f16", "bf16")
-        )
-        gaps.append(difference(exact, expected))
-        similarities.append([cosine_similarity(actual, expected) for actual in rounded])
-    least = np.min(similarities, axis=0)
-    print_row(model.name, f"{max(gaps):.1e}", *(f"{similarity:.4f}" for similarity in least))
-    return max(gaps) <= TOLERANCE and bool(all(least >= LEAST_SIMILARITY))
-
-
-def models(runner: Runner) -> bool:
-    print_heading("Against the CPU", "Difference in f32", "Cosine in tf32", "f16", "bf16")
-    verdicts = [check_network(runner, model) for model, _ in NETWORKS]
-
-    actual, expected = (runner.run(tanh_loop(), LOOP_FEEDS, *flags) for flags in ([ON_GPU], []))
-    gap = max(map(difference, actual, expected))
-    print(f"| tanh-loop | {gap:.1e} | | | |")
-
-    folder = cached("seeded-gpt2", networks.save_gpt2)
-    command: Command = [runner.troupe.with_name("text_generation"), "--ids", "--model", folder]
-    same = output_of([*command, ON_GPU]) == output_of(command)
-    print(f"\nText generation gives {'the same' if same else 'other'} tokens on the GPU.")
-    return all(verdicts) and gap <= TOLERANCE and same
+def prepare_rehearsal(folder: Path, built: Path) -> Path:
+    """Programs on the stand-in for a GPU, and a sanitizer that only runs what it is given."""
+    programs = on_stand_in(folder / "programs", built)
+    sanitizer = programs / "compute-sanitizer"
+    sanitizer.write_text('#!/bin/sh\nwhile [ "${1#--}" != "$1" ]; do shift; done\nexec "$@"\n')
+    sanitizer.chmod(0o755)
+    os.environ["PATH"] = f"{programs}:{os.environ['PATH']}"
+    return programs
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (tests, conformance, models, sanitizer)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--programs", type=Path, default=PROGRAMS, help="where they were built")
+    parser.add_argument("--report", type=Path, default=ROOT / "build/gpu-report.md")
+    parser.add_argument("--seconds", type=int, default=570, help="the limit for each part")
+    parser.add_argument(
+        "--rehearse", action="store_true", help="briefly, on the stand-in for a GPU"
+    )
     arguments = parser.parse_args()
 
-    failed = []
-    with tempfile.TemporaryDirectory() as folder:
-        runner = Runner(arguments.programs / "troupe", Path(folder))
+    arguments.report.parent.mkdir(parents=True, exist_ok=True)
+    endings = {}
+    with tempfile.TemporaryDirectory() as folder, arguments.report.open("w") as report:
+        programs = arguments.programs
+        flags: Command = []
+        if arguments.rehearse:
+            programs, flags = prepare_rehearsal(Path(folder), programs), ["--brief"]
         # Without a GPU this says what is missing, where the tests would only be skipped.
-        if not succeeds([runner.troupe, "inspect", tanh_loop(), ON_GPU]):
+        probe = ROOT / "tests/decoders/stored/genai_f32.onnx"
+        if subprocess.run(
+            [programs / "troupe", "inspect", probe, "--device=cuda"], stdout=subprocess.DEVNULL
+        ).returncode:
             return 1
         for name in arguments.only:
-            print(f"\n## {name}", flush=True)
-            try:
-                if not parts[name](runner):
-                    failed.append(name)
-            except Exception:  # The other parts still have much to tell.
-                traceback.print_exc()
-                failed.append(name)
-    print(f"\nFailed: {', '.join(failed)}" if failed else "\nEvery part passed.")
-    return 1 if failed else 0
+            say(f"\n## {name}\n", report)
+            command = [*script(PARTS[name]), "--only", name, "--programs", programs, *flags]
+            endings[name] = run_part(command, arguments.seconds, report)
+        say(
+            "\n## Summary\n\n"
+            + "\n".join(f"- {name} {ending}" for name, ending in endings.items()),
+            report,
+        )
+    return 0 if all(ending.startswith("passed") for ending in endings.values()) else 1
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-// The CUDA kernels against the CPU's. These need a GPU.
+// The CUDA kernels against the CPU's. These need a GPU, or the stand-in for one.
 
 #include "tests/cuda/cases.hpp"
+#include "tests/decoders/support.hpp"
 #include "tests/support/gpus.hpp"
 
 namespace troupe::test {
@@ -17,11 +18,15 @@ void check_cases(const std::vector<KernelCase>& cases, double tolerance) {
 
 }  // namespace
 
-TEST_CASE("Every CUDA kernel agrees with the CPU", "[cuda]") {
+TEST_CASE("Every CUDA kernel agrees with the CPU in float32", "[cuda][quick]") {
+  if (!why_no_gpu().empty()) SKIP(why_no_gpu());
+  check_cases(kernel_cases(DType::float32), 1e-4);
+}
+
+TEST_CASE("Every CUDA kernel agrees with the CPU in the other dtypes", "[cuda]") {
   if (!why_no_gpu().empty()) SKIP(why_no_gpu());
   check_cases(integer_cases(), 0);
   check_cases(kernel_cases(DType::float64), 1e-9);
-  check_cases(kernel_cases(DType::float32), 1e-4);
   // The CPU rounds only its outputs. These allow for a few roundings on the way.
   check_cases(kernel_cases(DType::float16), 0x1p-8);
   check_cases(kernel_cases(DType::bfloat16), 0x1p-5);
@@ -55,7 +60,27 @@ TEST_CASE("float32 on a GPU keeps the digits that tf32 would drop", "[cuda]") {
              Near(filled({4, 64, 16, 16}, 64 * fine)));
 }
 
-TEST_CASE("Each CUDA kernel that can fail says why", "[cuda]") {
+TEST_CASE("In 16 bits, a query that may see no key still gives the zeros that the model asks for",
+          "[cuda][quick]") {
+  if (!why_no_gpu().empty()) SKIP(why_no_gpu());
+  const DType dtype = GENERATE(DType::float32, DType::float16);
+  Graph graph;
+  const Symbol x = graph.input("x", dtype, {1, 1, 16, 8});
+  const Symbol scores = graph.add(ops::MatMul{}, x, graph.add(ops::Transpose{{0, 1, 3, 2}}, x));
+  const Symbol shares = graph.add(ops::Softmax{}, scores + graph.input("mask", dtype, {16, 16}));
+  const Symbol zero = graph.constant(Tensor::zeros(dtype, {}));
+  graph.output(
+      "y", graph.add(ops::MatMul{},
+                     graph.add(ops::Where{}, graph.add(ops::IsNaN{}, shares), zero, shares), x));
+  Tensor mask = random({16, 16});
+  std::ranges::fill(mask.edit<float>().first(16), -std::numeric_limits<float>::infinity());
+  const Inputs inputs{{"x", random({1, 1, 16, 8}).cast(dtype)}, {"mask", mask.cast(dtype)}};
+  const Model model = runtime().compile(graph, {cuda, Precision::f16});
+  CHECK(std::ranges::count(all_ops(model.actors()), "FusedAttention") == 1);
+  check_like_cpu(model, {inputs}, 0x1p-8);
+}
+
+TEST_CASE("Each CUDA kernel that can fail says why", "[cuda][quick]") {
   if (!why_no_gpu().empty()) SKIP(why_no_gpu());
   const auto run = [](const std::any& op, const std::vector<Tensor>& inputs) {
     const OneNode node(op, inputs);

@@ -16,10 +16,10 @@ namespace {
 namespace gpu = kernels::cuda;
 
 struct Launch {
-  gpu::Program program;
+  std::string source;
   gpu::Grid grid;
 };
-/// The first launch of each program, by its call.
+/// The first launch of each program, by its key.
 using Programs = std::map<std::string, Launch>;
 
 std::byte* zeroed(std::size_t bytes) {
@@ -36,7 +36,7 @@ class NotingStream final : public gpu::Stream {
   explicit NotingStream(Programs& programs) : programs_(programs) {}
 
   void run(const gpu::Program& program, gpu::Grid grid, const void* /*arguments*/) override {
-    programs_.emplace(program.call, Launch{program, grid});
+    programs_.emplace(program.key(), Launch{program.source(), grid});
   }
   void call(FunctionRef<void(gpu::Libraries&)> /*body*/) override {}
   void wait_for(const kernels::Marker& /*marker*/) override {}
@@ -106,14 +106,14 @@ class Notebook {
 };
 
 const gpu::Program& small_program() {
-  static const gpu::Program program{"slices.cuh", "SliceArguments",
-                                    "move_slices<int32, 4, false>(arguments)"};
+  static const gpu::Program program{
+      "slices.cuh", "SliceArguments", "move_slices", {DType::int32, 4, false}};
   return program;
 }
 
 }  // namespace
 
-TEST_CASE("NVRTC compiles the generated kernels of every operator", "[cuda]") {
+TEST_CASE("NVRTC compiles the generated kernels of every operator", "[cuda][nvrtc]") {
   Notebook notebook;
   notebook.run(integer_cases());
   for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
@@ -122,6 +122,21 @@ TEST_CASE("NVRTC compiles the generated kernels of every operator", "[cuda]") {
   for (const auto& [graph, inputs] : fused_cases()) {
     for (const Precision precision : {Precision::f32, Precision::f16})
       notebook.run(graph, inputs, {cuda, precision});
+  }
+
+  for (const char* const name : {"genai_f16", "genai_int4"}) {
+    const StoredDecoder decoder(name);
+    for (const std::int64_t count : {1, 3, 8, 20})
+      notebook.run(decoder.graph, decoder.first_step(count), {cuda});
+  }
+  notebook.run(small_weights_graph(), {{"ids", integers({1})}},
+               {.device = cuda, .weights = WeightFormat::f16});
+  // These serve recordings, which this device cannot make.
+  for (const gpu::Program& program : {gpu::Program{"copies.cuh", "CopyArguments", "copy_spans"},
+                                      {"copies.cuh", "TableArguments", "move_row", {true}},
+                                      {"conditions.cuh", "DecisionArguments", "decide_first"},
+                                      {"conditions.cuh", "DecisionArguments", "decide_again"}}) {
+    notebook.programs[program.key()].source = program.source();
   }
 
   const kernels::KernelRegistry only_copies(
@@ -136,7 +151,7 @@ TEST_CASE("NVRTC compiles the generated kernels of every operator", "[cuda]") {
   std::string source;
   for (const auto& [call, launch] : notebook.programs) {
     source += "#undef generated\n#define generated at_" + std::to_string(source.size()) + '\n' +
-              launch.program.source();
+              launch.source;
   }
   CHECK(gpu::Compiler(90, {}).compile(source).starts_with("\177ELF"));
 }
@@ -164,7 +179,7 @@ TEST_CASE("A growing tensor needs no new kernels", "[cuda]") {
   CHECK(notebook.programs.size() == early);
 }
 
-TEST_CASE("Compiled kernels are kept on disk, and a spoilt file is replaced", "[cuda]") {
+TEST_CASE("Compiled kernels are kept on disk, and a spoilt file is replaced", "[cuda][nvrtc]") {
   namespace fs = std::filesystem;
   const Scratch scratch;
   const std::string source = small_program().source();

@@ -2,6 +2,7 @@
 // operator's formula in float64.
 
 #include "tests/decoders/support.hpp"
+#include "tests/support/gpus.hpp"
 #include "tests/support/instruction_sets.hpp"
 
 namespace troupe::test {
@@ -87,7 +88,7 @@ TEST_CASE("Causal attention needs memory for neither a mask nor the scores", "[d
 }
 
 TEST_CASE("GroupQueryAttention rotates, caches and attends for rows of unequal length",
-          "[decoders]") {
+          "[decoders][gpu][quick]") {
   const std::string attributes = GENERATE("do_rotary=1,qk_output=0,causal=1,k_quant_type=\"NONE\"",
                                           "do_rotary=1,rotary_interleaved=1,softcap=0.7",
                                           "local_window_size=40,scale=0.3", "causal=0");
@@ -102,11 +103,14 @@ TEST_CASE("GroupQueryAttention rotates, caches and attends for rows of unequal l
     const Outputs expected = exact.run(in_float64(inputs));
     for (const auto& [name, value] : model.run(inputs))
       CHECK_THAT(value.tensor(), Near(expected[name].cast(DType::float32)));
+    if (why_no_gpu().empty()) check_like_cpu(runtime().compile(model.graph(), {cuda}), {inputs});
   }
 }
 
-TEST_CASE("Lengths past the end of a cache fail by the node's name", "[decoders]") {
-  const Model grouped = runtime().compile(grouped_graph("do_rotary=1"));
+TEST_CASE("Lengths past the end of a cache fail by the node's name", "[decoders][gpu][quick]") {
+  const Device device = GENERATE(Device(), cuda);
+  if (device == cuda && !why_no_gpu().empty()) return;
+  const Model grouped = runtime().compile(grouped_graph("do_rotary=1"), {device});
   CHECK_FAILS(grouped.run(grouped_inputs(1, 4, {5}, 5)), invalid_argument, "\"layer\"");
   CHECK_FAILS(grouped.run(grouped_inputs(1, 4, {5}, 5)), invalid_argument,
               "seqlens_k has 5, but must be from 0 to 4");

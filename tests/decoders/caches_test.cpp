@@ -3,6 +3,7 @@
 
 #include "kernels/cache.hpp"
 #include "tests/decoders/support.hpp"
+#include "tests/support/gpus.hpp"
 #include "tests/support/loops.hpp"
 
 namespace troupe::test {
@@ -82,6 +83,21 @@ TEST_CASE("A loop that appends takes time and memory for what it appends", "[dec
   CHECK(std::ranges::all_of(
       all.values<std::int64_t>(),
       [next = std::int64_t{0}](std::int64_t each) mutable { return each == next++ % count; }));
+}
+
+TEST_CASE("A loop on a GPU appends in place, and others still read what it had",
+          "[decoders][gpu]") {
+  const AnyGpu gpu(GENERATE(from_range(AnyGpu::kinds())));
+  Graph graph;
+  const auto step = [&](Symbol /*index*/, const Symbols& now) {
+    const Symbol sums = graph.add(ops::ReduceSum{}, now[0], graph.constant(integers({1})));
+    return LoopValues{.states = {graph.add(ops::Concat{1}, now[0], graph.add(ops::Sin{}, sums))}};
+  };
+  const Symbol first = graph.input("first", DType::float32, {2, dynamic});
+  graph.output("rows",
+               count_up(graph, number_input(graph, "count"), {first}, {endless}, step).states[0]);
+  const Inputs inputs{{"first", random({2, 1})}, {"count", number(150)}};
+  check_like_cpu(gpu.compile(graph), {inputs}, 1e-3);
 }
 
 TEST_CASE("A stream's TensorScatter keeps its state through a failed step", "[decoders]") {

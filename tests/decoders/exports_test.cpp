@@ -5,6 +5,7 @@
 #include "tests/decoders/support.hpp"
 #include "tests/support/gpus.hpp"
 #include "tests/support/loops.hpp"
+#include "tests/support/sources.hpp"
 
 namespace troupe::test {
 namespace {
@@ -20,7 +21,7 @@ struct Export {
   Export()
       : name(GENERATE("genai_f32", "genai_sliding", "genai_f16", "genai_int4", "optimum_merged",
                       "torch_opset18", "torch_opset23")),
-        path(std::filesystem::path(TROUPE_SOURCE_DIR) / "tests/decoders/stored" / (name + ".onnx")),
+        path(source_file("tests/decoders/stored") / (name + ".onnx")),
         graph(Graph::load(path)),
         stored(read_tensors(std::filesystem::path(path).replace_extension(".npz"))) {
     UNSCOPED_INFO(name);
@@ -152,10 +153,17 @@ TEST_CASE("Exported decoders give ONNX Runtime's logits for prompts of unequal l
   }
 }
 
-TEST_CASE("Exported decoders give the same logits on a GPU", "[decoders]") {
+TEST_CASE("Exported decoders give the same logits on a GPU", "[decoders][gpu]") {
   const Export decoder;
   CAPTURE(decoder.name);
-  decoder.check_steps(AnyGpu(1).compile(decoder.graph));
+  const AnyGpu gpu(why_no_gpu().empty() ? AnyGpu::real : 1);
+  const Model model = gpu.compile(decoder.graph);
+  for (int time = 0; time < 3; ++time) decoder.check_steps(model);
+
+  const Inputs inputs{{"tokens", some_tokens(20)}};
+  const Outputs expected = runtime().compile(decoder.in_a_loop()).run(inputs);
+  for (const auto& [name, value] : gpu.compile(decoder.in_a_loop()).run(inputs))
+    CHECK(cosine_similarity(value.tensor(), expected[name]) > 0.999);
 }
 
 TEST_CASE("A saved decoder is as small as its export, and as right", "[decoders]") {

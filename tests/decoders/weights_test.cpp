@@ -102,6 +102,10 @@ TEST_CASE("MatMulNBits multiplies by its codes, with the same bits for any numbe
     const Tensor x = random({151, depth});
     const Tensor expected = exact_product(x, weights.dense);
     check_product(weights.graph(0), x, expected, 1e-5);
+    if (why_no_gpu().empty()) {
+      check_like_cpu(runtime().compile(weights.graph(0), {cuda}),
+                     {{{"x", x}}, {{"x", part_of(x, 0, 0, 1)}}, {{"x", part_of(x, 0, 0, 11)}}});
+    }
     // Rounding to int8 moves an activation by up to 1 / 254.
     check_product(weights.graph(4), x, expected, 1e-2);
     // It leaves whole numbers alone, if each block reaches 127.

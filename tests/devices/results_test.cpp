@@ -82,13 +82,13 @@ TEST_CASE("Requests in flight together on a GPU get their own results", "[gpu]")
   }
 }
 
-TEST_CASE("A loop whose end depends on the data gives the CPU's results on a GPU", "[gpu]") {
+TEST_CASE("A loop whose end depends on the data gives the CPU's results on a GPU", "[gpu][quick]") {
   const AnyGpu gpu(GENERATE(from_range(AnyGpu::kinds())));
   const std::int64_t most = GENERATE(5, 1500);
   check_like_cpu(gpu.compile(settling_loop(most)), {up_to(-1), up_to(9), up_to(300), up_to(1e9)});
 }
 
-TEST_CASE("A foreach with a branch inside gives the CPU's results on a GPU", "[gpu]") {
+TEST_CASE("A foreach with a branch inside gives the CPU's results on a GPU", "[gpu][quick]") {
   const AnyGpu gpu(GENERATE(from_range(AnyGpu::kinds())));
   Graph graph;
   const Symbol zero = graph.constant(Tensor::scalar(0.0F));

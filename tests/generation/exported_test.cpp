@@ -4,25 +4,18 @@
 #include "tests/decoders/support.hpp"
 #include "tests/generation/toy_model.hpp"
 #include "tests/support/gpus.hpp"
+#include "tests/support/sources.hpp"
 
 namespace troupe::test {
 namespace {
 
 std::filesystem::path stored_file(const std::string& name) {
-  return std::filesystem::path(TROUPE_SOURCE_DIR) / "tests/decoders/stored" / name;
+  return source_file("tests/decoders/stored") / name;
 }
 
 TokenIds first_row(const Tensor& rows) {
   const Tensor row = part_of(rows, 0, 0, 1);
   return {row.values<std::int64_t>().begin(), row.values<std::int64_t>().end()};
-}
-
-/// Replaces the toy's decoder by a stored one.
-void use_export(const ToyModel& toy, const std::string& name) {
-  copy_file(stored_file(name + ".onnx"), toy.folder() / "model.onnx",
-            std::filesystem::copy_options::overwrite_existing);
-  toy.write("genai_config.json", R"({"model": {"context_length": 32, "decoder": {"head_size": 16,
-    "num_key_value_heads": 2, "sliding_window": {"window_size": 4, "cache_slack": 2}}}})");
 }
 
 }  // namespace
@@ -33,7 +26,7 @@ TEST_CASE("A generator gives each exporter's decoder the inputs that it needs",
                                     "optimum_merged", "torch_opset18", "torch_opset23");
   CAPTURE(name);
   const ToyModel toy;
-  use_export(toy, name);
+  toy.use_export(name);
   const NamedValues stored = read_tensors(stored_file(name + ".npz"));
   const Generator generator(runtime(), toy.folder(), {.prompt_piece = 3});
   // The second time, it starts from what the first has left.
@@ -67,7 +60,7 @@ TEST_CASE("A generator gives each exporter's decoder the inputs that it needs",
 
 TEST_CASE("Users who decode together get the bits that each gets alone", "[generation][decoders]") {
   const ToyModel toy;
-  use_export(toy, "genai_int4");
+  toy.use_export("genai_int4");
   const Generator generator(runtime(), toy.folder(), {.prompt_piece = 4});
   const auto ask = [&](std::int64_t user) {
     return generator.generate(

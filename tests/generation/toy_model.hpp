@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "tests/support/sources.hpp"
 #include "tests/support/support.hpp"
 #include "troupe/generator.hpp"
 
@@ -77,6 +78,14 @@ class ToyModel {
   std::filesystem::path folder() const { return scratch_ / "model"; }
   void write(const std::string& file, std::string_view contents) const {
     scratch_.write("model/" + file, contents);
+  }
+
+  /// Replaces its decoder by one of those in tests/decoders/stored.
+  void use_export(const std::string& name) const {
+    copy_file(source_file("tests/decoders/stored") / (name + ".onnx"), folder() / "model.onnx",
+              std::filesystem::copy_options::overwrite_existing);
+    write("genai_config.json", R"({"model": {"context_length": 32, "decoder": {"head_size": 16,
+      "num_key_value_heads": 2, "sliding_window": {"window_size": 4, "cache_slack": 2}}}})");
   }
 
  private:

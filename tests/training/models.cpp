@@ -1,4 +1,5 @@
 #include "tests/training/models.hpp"
+#include "tests/support/sources.hpp"
 
 #include <numeric>
 #include <random>
@@ -78,7 +79,7 @@ void check_same_weights(const NamedValues& actual, const NamedValues& expected, 
 }
 
 std::filesystem::path stored_file(const std::string& name) {
-  return std::filesystem::path(TROUPE_SOURCE_DIR) / "tests/training/stored" / name;
+  return source_file("tests/training/stored") / name;
 }
 
 }  // namespace troupe::test

@@ -2,8 +2,10 @@
 
 #include "actors/nodes/control_actor.hpp"
 #include "actors/nodes/frame.hpp"
+#include "graph/ir/attention_ops.hpp"
 #include "graph/ir/control.hpp"
 #include "graph/ir/internal_ops.hpp"
+#include "kernels/cache_positions.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
 
@@ -82,7 +84,7 @@ std::vector<Tensor> RecordedBody::record(const Plan& body, std::vector<Tensor> a
   const ir::Graph& outline = *body.outline;
   std::vector<Tensor> values(outline.edges.size());
   std::vector<std::size_t> reads(outline.edges.size());
-  const auto read = [&](const ir::Edge* edge, const Tensor& constant) {
+  const auto take = [&](const ir::Edge* edge, const Tensor& constant) {
     submission_.read(constant);
     if (constant || edge == nullptr) return constant;
     Tensor& value = values[edge->id];
@@ -96,9 +98,9 @@ std::vector<Tensor> RecordedBody::record(const Plan& body, std::vector<Tensor> a
   for (const ir::Node& node : outline.nodes) {
     std::vector<Tensor> inputs;
     for (const ir::Edge* const input : node.inputs) {
-      inputs.push_back(read(input, planned->intake.constants[inputs.size()]));
+      inputs.push_back(take(input, planned->intake.constants[inputs.size()]));
     }
-    std::vector<Tensor> outputs = record_node(*planned++, inputs);
+    std::vector<Tensor> outputs = record_node(*planned++, std::move(inputs));
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       values[node.outputs[index]->id] = std::move(outputs[index]);
     }
@@ -113,12 +115,17 @@ std::vector<Tensor> RecordedBody::record(const Plan& body, std::vector<Tensor> a
   return results;
 }
 
-std::vector<Tensor> RecordedBody::record_node(const PlanNode& node,
-                                              const std::vector<Tensor>& inputs) {
+std::vector<Tensor> RecordedBody::record_node(const PlanNode& node, std::vector<Tensor> inputs) {
   if (node.op.is<ops::If>()) return record_if(node, inputs);
   if (node.op.is<ops::Transfer>()) {
     const bool uploads = !node.op.as<ops::Transfer>().to_host && is_on_host(inputs[0]);
     return {uploads ? upload(inputs[0]) : inputs[0]};
+  }
+  if (std::ranges::count(passing_, &node) > 0) {
+    const Shape& query = inputs[ops::CachedAttention::query].shape();
+    require(query.rank() == 3, "its query is {}", query);
+    const Tensor place = reserve(DType::int64, {kernels::GrownCaches::layout_size(query[0])}, {1});
+    layouts_.push_back({inputs[ops::CachedAttention::layout] = place, query[1]});
   }
   kernels::Call& call = calls_.emplace_back(
       node.op, node.kernel, node.placement == ir::Placement::accelerator ? context_ : host_,

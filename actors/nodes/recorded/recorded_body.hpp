@@ -17,6 +17,12 @@ class RecordedBody final : private kernels::Offload {
   RecordedBody(Submission& submission, const Frame& frame);
   ~RecordedBody() override;
 
+  /// Where a CachedAttention reads how its caches lie, and how many positions it adds to them.
+  struct CacheLayout {
+    Tensor place;
+    std::int64_t steps;
+  };
+
   // While it records. Each throws if what is asked cannot be recorded.
 
   kernels::Capture& capture() const { return *capture_; }
@@ -26,10 +32,14 @@ class RecordedBody final : private kernels::Offload {
   Tensor reserve(DType dtype, const Shape& shape, const Strides& strides);
   /// Where launches will find `value`: reserved memory, or a copy of one that is on the host.
   Tensor place_for(const Tensor& value);
+  /// Leaves it to the owner to grow the caches of these nodes, and to fill in their `layouts`.
+  void leave_caches_of(std::vector<const PlanNode*> nodes) { passing_ = std::move(nodes); }
   /// Records the nodes of a body, and returns where its results will be.
   std::vector<Tensor> record(const Plan& body, std::vector<Tensor> arguments);
   void finish();
 
+  /// In the order in which the nodes were recorded.
+  const std::vector<CacheLayout>& layouts() const { return layouts_; }
   void launch() const;
 
  private:
@@ -41,11 +51,14 @@ class RecordedBody final : private kernels::Offload {
   BufferRef allocate(std::size_t bytes) override;
   void copy(const Tensor& source, const Tensor& target) override;
   kernels::Fault* watch(Explain explain) override;
+  Tensor upload(const Tensor& tensor) override;
+  void read(const Value& value) override { submission_.read(value); }
+  void write(const Tensor& /*target*/) override {}
+  void share(FunctionRef<void()> body) override { body(); }
+  void note_slow_path(std::string_view reason) override { submission_.note_slow_path(reason); }
 
   BufferRef add_block(std::size_t bytes);
-  /// Into reserved memory, once. It is not recorded.
-  Tensor upload(const Tensor& tensor);
-  std::vector<Tensor> record_node(const PlanNode& node, const std::vector<Tensor>& inputs);
+  std::vector<Tensor> record_node(const PlanNode& node, std::vector<Tensor> inputs);
   std::vector<Tensor> record_if(const PlanNode& node, const std::vector<Tensor>& inputs);
 
   Submission& submission_;
@@ -59,6 +72,8 @@ class RecordedBody final : private kernels::Offload {
   Blocks free_blocks_;
   /// Their steps hold what the commands need.
   std::deque<kernels::Call> calls_;
+  std::vector<const PlanNode*> passing_;
+  std::vector<CacheLayout> layouts_;
   const Frame& frame_;
   /// The way from the frame to the branch that is being recorded, and whom to blame in it.
   std::string path_;

@@ -82,13 +82,14 @@ void RecordedLoopActor::begin(ExecutionUnit& unit) {
                     [&](Replay& fresh) { record(fresh, arguments); });
   if (replay == nullptr) return;
 
-  const kernels::Context& device = submission_.context();
+  std::vector<kernels::Copy> copies;
   for (std::size_t input = Loop::first_carried_input; input < replay->inputs.size(); ++input) {
     const Tensor& argument = arguments[input - Loop::first_carried_input];
     if (!loop_.is_scanned(input) && !is_on_host(argument))
-      kernels::copy(device, argument, replay->inputs[input]);
+      copies.push_back({argument, replay->inputs[input]});
   }
-  kernels::copy(device, Tensor::scalar(true), replay->inputs[condition_input]);
+  submission_.copy_all(std::move(copies));
+  kernels::copy(submission_.context(), Tensor::scalar(true), replay->inputs[condition_input]);
   replay_ = replay;
   iterations_ = 0;
   launch_stint();
@@ -167,12 +168,9 @@ void RecordedLoopActor::follow_stint() {
   iterations_ += rows;
   if (goes_on_.take(memory).item<bool>() && iterations_ < most_iterations()) return launch_stint();
 
-  std::vector<Tensor> states;
-  for (const Tensor& state :
-       std::span(replay_->inputs).subspan(Loop::first_carried_input, loop_.carried)) {
-    states.push_back(kernels::duplicate_in_layout(submission_.context(), state));
-  }
-  conclude(iterations_, states);
+  conclude(iterations_,
+           submission_.duplicate_all(
+               std::span(replay_->inputs).subspan(Loop::first_carried_input, loop_.carried)));
 }
 
 RecordedLoopActor::Progress RecordedLoopActor::advance(ExecutionUnit& unit) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/nodes/branch_actor.hpp"
+#include "actors/nodes/recorded/passing_caches.hpp"
 #include "actors/nodes/recorded/replay_cache.hpp"
 
 namespace troupe::actors {
@@ -16,11 +17,14 @@ class RegionActor final : public BranchActor {
 
  private:
   void begin(ExecutionUnit& unit) override;
+  /// Whether its products would gain more from meeting those of other requests.
+  bool has_company() const;
   /// Returns false if there is no recording for the inputs.
   bool replay();
 
   const Submitter device_;
   Submission& submission_ = device_.on_gpu();
+  const PassingCaches caches_;
   ReplayCache replays_;
 };
 

@@ -14,7 +14,8 @@ Replay* ReplayCache::find(std::span<const Tensor> inputs, int sightings,
   };
   if (!std::ranges::all_of(inputs, is_comparable)) return nullptr;
   Kind& kind = note(inputs);
-  if (kind.replay || kind.declined || ++kind.sightings < sightings) return kind.replay.get();
+  if (kind.replay || kind.attempts_left == 0 || ++kind.sightings < sightings)
+    return kind.replay.get();
 
   try {
     auto replay = std::make_unique<Replay>(submission_, frame_);
@@ -22,12 +23,25 @@ Replay* ReplayCache::find(std::span<const Tensor> inputs, int sightings,
     replay->recorded.finish();
     kind.replay = std::move(replay);
   } catch (...) {
-    // If it is a real error, the frame will meet it too, and say where. If it is only that older
-    // recordings take the memory, it is tried again without them.
-    kind.declined = current_error().code() != ErrorCode::out_of_memory || !drop_replays();
     submission_.finish();
+    note_failure(kind, current_error());
   }
   return kind.replay.get();
+}
+
+void ReplayCache::note_failure(Kind& kind, const Error& error) {
+  const bool lacked_memory = error.code() == ErrorCode::out_of_memory;
+  if (lacked_memory && drop_replays()) return;
+  if (!lacked_memory && error.code() != ErrorCode::internal) {
+    // These inputs can never be recorded. If that is an error, the frame will meet it and say
+    // where.
+    kind.attempts_left = 0;
+    write_log(LogLevel::info, fmt::format("some nodes are not recorded: {}", error.what()));
+    return;
+  }
+  // After 8 more sightings, then 64, then 512.
+  kind.sightings -= 1 << 3 * (most_attempts - --kind.attempts_left);
+  submission_.note_slow_path(fmt::format("some nodes could not be recorded: {}", error.what()));
 }
 
 ReplayCache::Kind& ReplayCache::note(std::span<const Tensor> inputs) {

@@ -29,11 +29,13 @@ class ReplayCache {
       : submission_(submission), frame_(frame) {}
 
   /// The replay for these inputs, or null to run them in a frame. `record` is called when they are
-  /// seen for the `sightings`th time, and if it throws they are not tried again. No earlier launch
-  /// may be in flight.
+  /// seen for the `sightings`th time. If the device fails it, they are tried again a few times, at
+  /// growing intervals. No earlier launch may be in flight.
   Replay* find(std::span<const Tensor> inputs, int sightings, FunctionRef<void(Replay&)> record);
 
  private:
+  static constexpr int most_attempts = 4;
+
   struct Trait {
     DType dtype;
     Shape shape;
@@ -43,13 +45,16 @@ class ReplayCache {
   };
   struct Kind {
     std::vector<Trait> traits{};
+    /// It is negative while a failure is waited out.
     int sightings = 0;
-    bool declined = false;
+    int attempts_left = most_attempts;
     std::unique_ptr<Replay> replay{};
   };
 
   /// Moves it to the front, or adds it there.
   Kind& note(std::span<const Tensor> inputs);
+  /// Decides whether and when to try again.
+  void note_failure(Kind& kind, const Error& error);
   /// Says whether there were any.
   bool drop_replays();
 

@@ -1,5 +1,5 @@
-// The CPU has a kernel for each of these operators. Their definitions serve other devices, float64,
-// gradients and export.
+// The CPU has a kernel for each operator here that has a definition. The definitions serve other
+// devices, float64, gradients and export.
 
 #include <cmath>
 #include <limits>
@@ -240,46 +240,48 @@ DType cache_dtype(const Inference& node) {
   return node.dtype(node.has(Gqa::past_key) ? Gqa::past_key : Gqa::query);
 }
 
-void grouped_attention_shapes(Inference& node) {
-  const auto& op = node.op<Gqa>();
+/// `Input` numbers the inputs.
+template <class Input>
+void grouped_attention_shapes(Inference& node, const Gqa& op) {
   const auto require_shape = [&](std::size_t input, std::string_view name, const Shape& wanted) {
     require(!node.has(input) || can_agree(node.shape(input), wanted), "{} is {}, but must be {}",
             name, node.has(input) ? node.shape(input) : Shape(), wanted);
   };
-  node.require_rank(Gqa::query, 3, 3);
-  const Shape& query = node.shape(Gqa::query);
-  const std::int64_t depth = divide_dim(
-      query[2], op.num_heads + (node.has(Gqa::key) ? 0 : 2 * op.kv_num_heads), "the query's width");
+  node.require_rank(Input::query, 3, 3);
+  const Shape& query = node.shape(Input::query);
+  const std::int64_t depth =
+      divide_dim(query[2], op.num_heads + (node.has(Input::key) ? 0 : 2 * op.kv_num_heads),
+                 "the query's width");
   const Shape fresh{query[0], query[1], multiply_dims(depth, op.kv_num_heads)};
   const Shape cache{query[0], op.kv_num_heads, dynamic, depth};
-  require_shape(Gqa::key, "key", fresh);
-  require_shape(Gqa::value, "value", fresh);
-  require_shape(Gqa::past_key, "past_key", cache);
-  if (node.has(Gqa::past_key))
-    require_shape(Gqa::past_value, "past_value", node.shape(Gqa::past_key));
-  unify(node.shape(Gqa::last_positions).element_count(), query[0], "seqlens_k and the batch");
-  node.require_scalar(Gqa::total_length);
+  require_shape(Input::key, "key", fresh);
+  require_shape(Input::value, "value", fresh);
+  require_shape(Input::past_key, "past_key", cache);
+  if (node.has(Input::past_key))
+    require_shape(Input::past_value, "past_value", node.shape(Input::past_key));
+  unify(node.shape(Input::last_positions).element_count(), query[0], "seqlens_k and the batch");
+  node.require_scalar(Input::total_length);
   if (op.sliding_window_cache) {
-    const std::int64_t capacity = node.shape(Gqa::past_key)[2];
+    const std::int64_t capacity = node.shape(Input::past_key)[2];
     require(
         capacity == dynamic || capacity >= op.local_window_size,
         "a sliding cache must have room for its window of {} positions from the start, but has {}",
         op.local_window_size, capacity);
   }
   if (op.do_rotary) {
-    node.require_rank(Gqa::cosines, 2, 2);
-    require_shape(Gqa::sines, "sin_cache", node.shape(Gqa::cosines));
-    require(depth == dynamic || node.shape(Gqa::cosines)[1] <= depth / 2,
-            "cos_cache has {} columns, but a head has {} features", node.shape(Gqa::cosines)[1],
+    node.require_rank(Input::cosines, 2, 2);
+    require_shape(Input::sines, "sin_cache", node.shape(Input::cosines));
+    require(depth == dynamic || node.shape(Input::cosines)[1] <= depth / 2,
+            "cos_cache has {} columns, but a head has {} features", node.shape(Input::cosines)[1],
             depth);
-    if (node.has(Gqa::positions))
-      require_broadcasts_to(node.shape(Gqa::positions), query.slice(0, 2));
+    if (node.has(Input::positions))
+      require_broadcasts_to(node.shape(Input::positions), query.slice(0, 2));
   }
-  if (node.has(Gqa::bias)) {
-    node.require_rank(Gqa::bias, 4, 4);
-    require_broadcasts_to(node.shape(Gqa::bias).slice(0, 3), {query[0], op.num_heads, query[1]});
+  if (node.has(Input::bias)) {
+    node.require_rank(Input::bias, 4, 4);
+    require_broadcasts_to(node.shape(Input::bias).slice(0, 3), {query[0], op.num_heads, query[1]});
   }
-  require_shape(Gqa::sinks, "head_sink", {op.num_heads});
+  require_shape(Input::sinks, "head_sink", {op.num_heads});
   node.set_shape(0, {query[0], query[1], multiply_dims(depth, op.num_heads)});
   node.set_shape(1, cache);
   node.set_shape(2, cache);
@@ -380,7 +382,7 @@ void define_attention(OpRegistry& registry) {
       .output("output")
       .output("present_key", DTypeRule(cache_dtype))
       .output("present_value", DTypeRule(cache_dtype))
-      .shapes(grouped_attention_shapes)
+      .shapes([](Inference& node) { grouped_attention_shapes<Gqa::Input>(node, node.op<Gqa>()); })
       .gradient(gradient_of_definition)
       .traits({.strided = true,
                .sized_by_data = true,
@@ -388,6 +390,30 @@ void define_attention(OpRegistry& registry) {
                .composite = true,
                .internal = true})
       .definition(attend_in_groups);
+
+  using Cached = ops::CachedAttention;
+  registry.define<Cached>("CachedAttention", "GroupQueryAttention on an accelerator.")
+      .input("query", dtypes::floats)
+      .optional_input("key", like(0))
+      .optional_input("value", like(0))
+      .optional_input("cos_cache", like(0))
+      .optional_input("sin_cache", like(0))
+      .optional_input("position_ids", dtypes::indices)
+      .optional_input("attention_bias", like(0))
+      .optional_input("head_sink", like(0))
+      .optional_input("layout", dtypes::int64)
+      .input("past_key", dtypes::floats)
+      .input("past_value", like(Cached::past_key))
+      .settings()
+      .input("seqlens_k", dtypes::indices)
+      .input("total_sequence_length", dtypes::indices)
+      .output("output")
+      .output("present_key", like(Cached::past_key))
+      .output("present_value", like(Cached::past_key))
+      .shapes([](Inference& node) {
+        grouped_attention_shapes<Cached::Input>(node, node.op<Cached>().of);
+      })
+      .traits({.strided = true, .sized_by_data = true, .internal = true, .is_local = true});
 
   registry.define<ops::Rotary>("Rotary", "Rotary position embedding.")
       .input("X", dtypes::floats)

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "kernels/cache.hpp"
+#include "kernels/cache_positions.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/attention/attend.hpp"
 #include "kernels/cpu/attention/rotary.hpp"
@@ -25,24 +26,8 @@ class GroupedAttention {
         items_(call.output_shape()[0]),
         steps_(call.output_shape()[1]),
         depth_(call.output_shape()[2] / op_.num_heads),
-        total_(to_integers(call.input(Gqa::total_length)).front()),
-        lengths_(to_integers(call.input(Gqa::last_positions))) {
-    const std::int64_t cached = call.has(Gqa::past_key) ? call.input(Gqa::past_key).shape()[2] : 0;
-    require(!call.has(Gqa::past_value) || call.input(Gqa::past_value).shape()[2] == cached,
-            "past_value is not as long as past_key, which has {} positions", cached);
-    require(total_ >= steps_ && (op_.sliding_window_cache || total_ - steps_ <= cached),
-            "total_sequence_length is {}, but there are {} new positions and the cache has {}",
-            total_, steps_, cached);
-    // A first prompt is padded on the right, and so starts at 0 whatever its length.
-    const bool is_first = total_ == steps_;
-    const std::int64_t least = is_first ? -1 : steps_ - 1;
-    for (std::int64_t& length : lengths_) {
-      require(length >= least && length < total_, "seqlens_k has {}, but must be from {} to {}",
-              length, least, total_ - 1);
-      ++length;
-      starts_.push_back(is_first ? 0 : length - steps_);
-    }
-  }
+        positions_(call.input(Gqa::last_positions), call.input(Gqa::total_length), steps_,
+                   cached_positions()) {}
 
   void run() const {
     const Tensor given = floats(Gqa::query);
@@ -58,9 +43,9 @@ class GroupedAttention {
 
     Tensor bias = floats(Gqa::bias);
     if (bias && bias.shape()[3] != 1) {
-      require(bias.shape()[3] >= total_, "attention_bias has {} columns for {} keys",
-              bias.shape()[3], total_);
-      bias = narrow(bias, 3, 0, total_);
+      require(bias.shape()[3] >= positions_.total, "attention_bias has {} columns for {} keys",
+              bias.shape()[3], positions_.total);
+      bias = narrow(bias, 3, 0, positions_.total);
     }
     const Tensor sinks = floats(Gqa::sinks);
     const Tensor y = context_.allocate(DType::float32, call_.output_shape());
@@ -70,8 +55,8 @@ class GroupedAttention {
                                 bias,
                                 heads_of(y, 0, op_.num_heads),
                                 op_.num_heads / groups,
-                                starts_,
-                                lengths_,
+                                positions_.starts,
+                                positions_.lengths,
                                 sinks ? data_of<float>(sinks) : nullptr};
     if (op_.sliding_window_cache) {
       for (std::int64_t item = 0; item < items_; ++item)
@@ -83,6 +68,13 @@ class GroupedAttention {
   }
 
  private:
+  std::optional<std::int64_t> cached_positions() const {
+    if (!call_.has(Gqa::past_key)) return 0;
+    const std::int64_t cached =
+        cached_length(call_.input(Gqa::past_key), call_.input(Gqa::past_value));
+    return op_.sliding_window_cache ? std::nullopt : std::optional(cached);
+  }
+
   /// With contiguous rows, or null.
   Tensor floats(Gqa::Input input) const {
     if (!call_.has(input)) return {};
@@ -107,7 +99,8 @@ class GroupedAttention {
     Tensor y = context_.allocate(DType::float32, x.shape());
     context_.for_each(items_ * steps_, 2 * heads * depth_, [&](std::int64_t token) {
       const auto [item, step] = std::div(token, steps_);
-      const std::int64_t position = positions.empty() ? starts_[item] + step : positions[token];
+      const std::int64_t position =
+          positions.empty() ? positions_.starts[item] + step : positions[token];
       require(position >= 0 && position < cosines.shape()[0],
               "position {} is outside cos_cache, which has {}", position, cosines.shape()[0]);
       const Rotation rotation{data_of<float>(cosines) + position * cosines.strides()[0],
@@ -141,12 +134,14 @@ class GroupedAttention {
     const Tensor& past = call_.input(input);
     const std::int64_t capacity = past.shape()[2];
     std::vector<CacheWrite> writes;
-    std::int64_t length = op_.sliding_window_cache ? capacity : std::max(total_, capacity);
+    std::int64_t length =
+        op_.sliding_window_cache ? capacity : std::max(positions_.total, capacity);
     for (std::int64_t item = 0; item < items_; ++item) {
-      writes.push_back({item, starts_[item] - dropped_after(starts_[item]), steps_});
+      writes.push_back(
+          {item, positions_.starts[item] - dropped_after(positions_.starts[item]), steps_});
       length = std::max(length, writes.back().start + steps_);
     }
-    if (items_ > 0 && std::ranges::count(starts_, starts_[0]) == items_)
+    if (items_ > 0 && std::ranges::count(positions_.starts, positions_.starts[0]) == items_)
       writes = {{CacheWrite::all_items, writes[0].start, steps_}};
     Tensor all =
         write_to_cache(context_, past, 2, length, converted(context_, fresh, past.dtype()), writes);
@@ -159,11 +154,12 @@ class GroupedAttention {
   Tensor slid(const Tensor& all, std::int64_t capacity) const {
     Tensor kept = context_.allocate(all.dtype(), {items_, op_.kv_num_heads, capacity, depth_});
     for (std::int64_t item = 0; item < items_; ++item) {
-      const std::int64_t dropped = dropped_after(lengths_[item]);
+      const std::int64_t dropped = dropped_after(positions_.lengths[item]);
       const Tensor rows = narrow(kept, 0, item, 1);
-      const std::int64_t count = lengths_[item] - dropped;
+      const std::int64_t count = positions_.lengths[item] - dropped;
       copy(context_,
-           narrow(narrow(all, 0, item, 1), 2, dropped - dropped_after(starts_[item]), count),
+           narrow(narrow(all, 0, item, 1), 2, dropped - dropped_after(positions_.starts[item]),
+                  count),
            narrow(rows, 2, 0, count));
       clear(context_, narrow(rows, 2, count, capacity - count));
     }
@@ -174,7 +170,7 @@ class GroupedAttention {
   /// it.
   AttentionOperands from_position(AttentionOperands operands, std::int64_t first) const {
     for (Tensor* const cache : {&operands.key, &operands.value})
-      *cache = narrow(*cache, 2, -first, total_);
+      *cache = narrow(*cache, 2, -first, positions_.total);
     return operands;
   }
 
@@ -184,7 +180,7 @@ class GroupedAttention {
     }
     all.starts = all.starts.subspan(item, 1);
     all.lengths = all.lengths.subspan(item, 1);
-    return from_position(all, dropped_after(starts_[item]));
+    return from_position(all, dropped_after(positions_.starts[item]));
   }
 
   Call& call_;
@@ -193,10 +189,7 @@ class GroupedAttention {
   std::int64_t items_;
   std::int64_t steps_;
   std::int64_t depth_;
-  std::int64_t total_;
-  /// For each item, how many keys it has after this call, and where the new ones go.
-  std::vector<std::int64_t> lengths_;
-  std::vector<std::int64_t> starts_;
+  const CachePositions positions_;
 };
 
 /// A decoder's caches and its mask are longer at every step, which needs no new preparation.

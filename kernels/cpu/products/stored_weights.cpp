@@ -1,7 +1,5 @@
 #include "kernels/cpu/products/stored_weights.hpp"
 
-#include <fmt/format.h>
-
 #include "graph/ir/dims.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "kernels/cpu/registry.hpp"
@@ -43,12 +41,9 @@ std::shared_ptr<const PanelMatrix> pack_as_stored(Blueprint& blueprint, std::siz
           return std::make_shared<PanelMatrix>(context, weights, form, &blueprint.arena());
         });
   }
-  // A table and a product that are tied in a file are two constants with the same parts.
   const ir::QuantizedRows& rows = *matrix.quantized();
   const Shape& shape = matrix.constant->shape();
-  const std::string form =
-      fmt::format("panels of {} x {}, {} bits, blocks of {}, {}, {}", shape[0], shape[1], rows.bits,
-                  rows.block_size, fmt::ptr(rows.scales.get()), fmt::ptr(rows.zeros.get()));
+  const std::string form = "panels of " + ir::identity_of(rows, shape);
   return blueprint.absorb_through<PanelMatrix>(input, rows.codes, form, [&](const Tensor& codes) {
     return std::make_shared<PanelMatrix>(context, rows, shape, codes, &blueprint.arena());
   });

@@ -18,6 +18,21 @@ struct Fault {
   Int axis;
 };
 
+/// Numbered like `ops::Activation::Kind`.
+enum class Activation : unsigned char {
+  none,
+  relu,
+  clip,
+  leaky_relu,
+  hard_sigmoid,
+  hard_swish,
+  sigmoid,
+  swish,
+  tanh,
+  gelu,
+  gelu_tanh,
+};
+
 /// How a map reads an input.
 enum class Access : unsigned char {
   /// Neighbours along the innermost axis, in one load.
@@ -45,6 +60,221 @@ struct MapArguments {
   MapOperand target;
   MapOperand inputs[most_map_inputs];
   Fault* fault;
+};
+
+/// Copies of dense memory that do not overlap. A thread takes up to 16 bytes.
+struct CopyArguments {
+  static constexpr int most = 64;
+  static constexpr Int piece = 16;
+
+  struct Span {
+    const unsigned char* source;
+    unsigned char* target;
+    Int bytes;
+    /// How many threads it takes together with those before it.
+    Int end;
+  };
+
+  Span spans[most];
+  int count;
+};
+
+/// Laid out as `Capture::Counter` says.
+struct LoopCounters {
+  Int index;
+  Int done;
+  Int allowed;
+  unsigned long long began;
+};
+
+/// Passes a boolean on to a conditional node.
+struct DecisionArguments {
+  unsigned long long handle;
+  const bool* condition;
+  /// Null for a branch.
+  LoopCounters* counters;
+};
+
+/// Copies `bytes` between `row` and the row of `table` that `counters->done` names.
+struct TableArguments {
+  unsigned char* table;
+  unsigned char* row;
+  Int bytes;
+  const LoopCounters* counters;
+};
+
+/// Some axes of a tensor, from the innermost in its memory outwards.
+struct Walk {
+  int rank;
+  Int lengths[most_axes];
+  Int strides[most_axes];
+};
+
+/// NaN wins a `max` or a `min`, and integers wrap around.
+enum class Combine : unsigned char { add, mul, max, min };
+
+/// Each row of `x` has `length` elements, which are combined in pieces.
+struct ReduceArguments {
+  const void* x;
+  /// Contiguous: a value for each row, which its terms may use, or null.
+  const void* given;
+  /// Contiguous: the pieces of each row.
+  void* y;
+  Int rows;
+  Int length;
+  Int piece;
+  Int pieces;
+  /// What each result is divided by, if it is a real.
+  Int divisor;
+  /// From row to row in `x`, from row to row in `given`, and along a row of `x`.
+  Walk across;
+  Walk numbering;
+  Walk along;
+};
+
+/// Contiguous rows, of which a thread takes a piece.
+struct ScanArguments {
+  const void* x;
+  void* y;
+  /// The sum of each piece. If `y` is null it is written. Otherwise it is null, or has been
+  /// scanned.
+  void* totals;
+  Int threads;
+  Int length;
+  Int piece;
+  Int pieces;
+};
+
+/// A **run** lists the places of the `kept` best of `span` neighbours in a row of `x`, best first.
+struct MergeArguments {
+  const void* x;
+  /// Null if each element is a run.
+  const Int* runs;
+  Int* merged;
+  Int threads;
+  Int length;
+  Int span;
+  Int kept;
+  /// So many runs become one, which keeps `merged_kept`.
+  Int fan_in;
+  Int merged_kept;
+};
+
+/// A matrix with a row for each column of a product, as `ir::QuantizedRows` has it or in 16 bits.
+struct StoredRows {
+  const void* data;
+  const float* scales;
+  const float* zeros;
+  Int count;
+  Int length;
+  Int block_size;
+  Int stored_block_size;
+  Int blocks;
+};
+
+struct ReadRowsArguments {
+  StoredRows matrix;
+  /// Null for all rows.
+  const void* indices;
+  void* y;
+  Int threads;
+  Fault* fault;
+};
+
+/// Each of a few rows has its own addresses, since they may be of several requests.
+struct StoredProductArguments {
+  static constexpr int most_rows = 32;
+  /// A thread reads so many weights at once.
+  static constexpr int chunk = 8;
+
+  struct Row {
+    const void* x;
+    const void* residual;
+    void* y;
+  };
+
+  StoredRows matrix;
+  const void* bias;
+  Activation activation;
+  float alpha;
+  float beta;
+  int count;
+  Row rows[most_rows];
+};
+
+/// An operand [item, position, hidden] whose last axis is contiguous.
+struct Projected {
+  const void* data;
+  Int item_stride;
+  Int position_stride;
+};
+
+/// For a CachedAttention. Its optional operands are null or contiguous, but for the bias.
+struct AttentionArguments {
+  /// As `kernels::GrownCaches` writes it.
+  struct Layout {
+    struct Cache {
+      void* data;
+      Int item_stride;
+      Int head_stride;
+    };
+    struct Extent {
+      Int start;
+      Int length;
+    };
+
+    Cache keys;
+    Cache values;
+  };
+
+  /// An `Extent` for each item follows it.
+  const Layout* layout;
+  Projected query;
+  Projected key;
+  Projected value;
+  void* y;
+  Int items;
+  Int steps;
+  Int heads;
+  Int key_heads;
+  Int depth;
+
+  /// Each table has `angles` rows of `pairs`.
+  const void* cosines;
+  const void* sines;
+  const Int* positions;
+  Int angles;
+  Int pairs;
+  bool interleaved;
+
+  const void* bias;
+  Int bias_strides[4];
+  const void* sinks;
+  float scale;
+  float softcap;
+  /// How many keys a query sees up to its own. It is negative for all.
+  Int window;
+  bool is_causal;
+  Fault* fault;
+};
+
+/// One step of an LSTM. The features of each tensor are contiguous.
+struct LstmArguments {
+  /// [item, gate, unit]
+  const void* fed;
+  /// [gate, unit, feature] and [gate, unit], or null.
+  const void* weights;
+  const void* bias;
+  const void* h;
+  void* c;
+  void* next;
+  /// From item to item.
+  Int fed_stride;
+  Int h_stride;
+  Int c_stride;
+  Int next_stride;
+  Int items;
+  Int hidden;
 };
 
 /// Tuples of indices pick slices of `whole`, which lie one after another in `slices`.

@@ -77,6 +77,24 @@ T gelu_tanh(T x) {
   return x * sigmoid(T(1.59576912160573071) * (x + T(0.044715) * x * x * x));
 }
 
+template <class T>
+T activate(Activation kind, T x, T alpha, T beta) {
+  switch (kind) {
+    case Activation::relu: return x < 0 ? 0 : x;
+    case Activation::clip: return minimum(maximum(x, alpha), beta);
+    case Activation::leaky_relu: return x < 0 ? alpha * x : x;
+    case Activation::hard_sigmoid: return unit_clamp(alpha * x + beta);
+    case Activation::hard_swish: return x * unit_clamp((x + 3) / 6);
+    case Activation::sigmoid: return sigmoid(x);
+    case Activation::swish: return x * sigmoid(alpha * x);
+    case Activation::tanh: return tanh(x);
+    case Activation::gelu: return gelu(x);
+    case Activation::gelu_tanh: return gelu_tanh(x);
+    case Activation::none: break;
+  }
+  return x;
+}
+
 /// False, after raising the fault, for 0. False for -1 too, by which the least integer overflows.
 template <class T>
 bool is_safe_divisor(T b, Fault* fault) {
@@ -126,6 +144,16 @@ T power(T base, Exponent exponent) {
   }
 }
 
+// What a row's peak is taken out as, by subtraction and by division, so that it leaves no NaN.
+template <class T>
+T shift_for(T peak) {
+  return fabs(peak) == infinity<T>() ? 0 : peak;
+}
+template <class T>
+T unit_for(T peak) {
+  return shift_for(peak) == 0 ? 1 : peak;
+}
+
 /// An int64 that orders as `x` does, with NaN above all else.
 template <class T>
 int64 sort_key(T x) {
@@ -152,7 +180,7 @@ T element_at(uint64 data, Int offset, Int index, Int step, Int length, Fault* fa
 }
 
 /// Writes or adds to that element instead. Its result is only there for `map` to store.
-template <class T, bool adds>
+template <bool adds, class T>
 bool update_element(uint64 data, Int offset, Int index, Int step, Int length, T value,
                     Fault* fault) {
   if (!resolve(index, length, 0, fault)) return false;

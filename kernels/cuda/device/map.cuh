@@ -49,7 +49,7 @@ Pack<Target, width> evaluate(const Formula& formula, const Packs&... packs) {
 }
 
 /// `Index` holds every offset, and is 32 bits where it can be, since division is slow.
-template <int rank, int width, class Index, class Target, class... Inputs, class Formula>
+template <class Target, int rank, int width, class Index, class... Inputs, class Formula>
 void map(const MapArguments& arguments, const Formula& formula) {
   Index rest = thread_number<Index>();
   if (rest >= arguments.threads) return;

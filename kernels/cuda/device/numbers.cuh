@@ -3,6 +3,7 @@
 // The files of this folder are compiled by NVRTC, where every function is one of the device.
 
 #include "kernels/cuda/device/arguments.hpp"
+#include "kernels/cuda/device/instructions.cuh"
 
 namespace troupe::kernels::cuda::device {
 
@@ -45,11 +46,7 @@ T widen(T x) {
   return x;
 }
 inline float widen(bfloat16 x) { return __uint_as_float(uint32{x.bits} << 16); }
-inline float widen(float16 x) {
-  float wide;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
-  return wide;
-}
+inline float widen(float16 x) { return from_half(x.bits); }
 
 template <class T>
 using Wide = decltype(widen(T()));
@@ -58,9 +55,7 @@ using Wide = decltype(widen(T()));
 template <class To, class From>
 To narrow(From x) {
   if constexpr (is_same<To, float16>) {
-    uint16 bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(static_cast<float>(x)));
-    return {bits};
+    return {to_half(static_cast<float>(x))};
   } else if constexpr (is_same<To, bfloat16>) {
     const uint32 bits = __float_as_uint(static_cast<float>(x));
     const uint32 to_even = 0x7FFF + ((bits >> 16) & 1);

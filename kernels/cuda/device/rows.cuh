@@ -2,27 +2,9 @@
 
 // Softmax and normalisation. A team of threads takes a row: one warp, or a block of 32 warps.
 
-#include "kernels/cuda/device/formulas.cuh"
+#include "kernels/cuda/device/teams.cuh"
 
 namespace troupe::kernels::cuda::device {
-
-/// Gives every thread of the team the combination of all their values.
-template <int team, class T, class Combine>
-T combine_across(T value, const Combine& combine) {
-#pragma unroll
-  for (int distance = warp_size / 2; distance > 0; distance /= 2) {
-    value = combine(value, __shfl_xor_sync(~0U, value, distance));
-  }
-  if constexpr (team > warp_size) {
-    static_assert(team == warp_size * warp_size);
-    __shared__ T of_warps[warp_size];
-    __syncthreads();  // An earlier call may still be reading them.
-    if (threadIdx.x % warp_size == 0) of_warps[threadIdx.x / warp_size] = value;
-    __syncthreads();
-    value = combine_across<warp_size>(of_warps[threadIdx.x % warp_size], combine);
-  }
-  return value;
-}
 
 /// One thread's share of a row. Each pass reads it again, from the cache.
 template <class T, int width, int team>
@@ -37,8 +19,8 @@ class Row {
         x_(static_cast<const Elements*>(arguments.x) + number * packs_),
         y_(static_cast<Elements*>(arguments.y) + number * packs_) {}
 
-  template <class Term, class Combine>
-  Real fold(Real value, const Term& term, const Combine& combine) const {
+  template <class Term, class Combination>
+  Real fold(Real value, const Term& term, const Combination& combine) const {
     for (Int at = threadIdx.x % team; at < packs_; at += team) {
       const Elements pack = x_[at];
 #pragma unroll

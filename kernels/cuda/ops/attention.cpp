@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
@@ -15,11 +16,19 @@ namespace {
 /// cuDNN loads this many halves at once.
 constexpr std::int64_t granule = 8;
 
-/// Each new length costs cuDNN a compilation, so a decoder's few queries, whose keys grow with
-/// every token, go to plain products.
+/// A decoder's few queries would be padded to many, so they go to plain products.
 constexpr std::int64_t least_queries = 16;
 
-bool suits_cudnn(const Call& call) {
+/// Each new length costs cuDNN a compilation. So lengths that may change are padded to one of 64,
+/// 128, 192, 256, 384, 512, 768 and so on.
+std::int64_t bucket_for(std::int64_t length) {
+  const auto step =
+      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(length))) / 2;
+  const std::int64_t unit = std::max<std::int64_t>(step, 64);
+  return blocks_for(length, unit) * unit;
+}
+
+bool suits_flash(const Call& call) {
   const Shape& shape = call.output_shape();
   if (!dtypes::halves.contains(call.output_dtype()) || shape.rank() != 4 ||
       shape[2] < least_queries || call.op<ops::FusedAttention>().mask_fills) {
@@ -27,45 +36,87 @@ bool suits_cudnn(const Call& call) {
   }
   const Shape& key = call.input(1).shape();
   const auto fits = [](std::int64_t length) { return length > 0 && length % granule == 0; };
-  return fits(key[key.rank() - 2]) && fits(shape[3]) &&
-         (call.has(3) ? fits(key.back()) : key.back() > 0);
+  return fits(key[key.rank() - 2]) && fits(shape[3]) && key.back() > 0;
 }
 
-/// `matrices` with one for each head, in strides that cuDNN takes.
-Tensor by_head(const Context& context, const Tensor& matrices, const Shape& heads) {
-  const Tensor all =
-      broadcast_to(matrices, heads.concat(matrices.shape().slice(matrices.rank() - 2)));
-  Strides strides = all.strides();
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (all.shape()[axis] == 1) strides[axis] = all.size();
-  }
-  const auto fits = [](std::int64_t stride) { return stride > 0 && stride % granule == 0; };
-  return strides[3] == 1 && std::ranges::all_of(strides.slice(0, 3), fits)
-             ? view(all, all.shape(), strides)
-             : duplicate(context, all);
+/// `x`, broadcast to `shape`, and then filled up with zeros to the shape of `target`. Only the last
+/// two axes may differ. It takes one launch.
+Tensor padded(const Context& context, const Tensor& x, const Shape& shape, const Tensor& target) {
+  map(context, as_bits(target), "x2 < x3 && x4 < x5 ? reinterpret_cast<const T*>(x0)[x1] : 0",
+      {address_of(x), MapInput::position(broadcast_to(x, shape).strides()),
+       MapInput::place_along(2, 4), shape[2], MapInput::place_along(3, 4), shape[3]});
+  return target;
 }
 
-Attention for_cudnn(Call& call) {
-  const Context& context = call.context();
-  const Shape& shape = call.output_shape();
-  const Shape heads = shape.slice(0, 2);
-  Tensor mask;
-  if (call.has(3)) {
-    const Shape& given = call.input(3).shape();
-    const Shape full = Shape::filled(4 - given.rank(), 1)
-                           .concat(given)
-                           .slice(0, 2)
-                           .concat({shape[2], call.input(1).shape().back()});
-    mask = in_layout(context, broadcast_to(call.input(3), full), row_major(full));
+/// Lays out the operands of a call as cuDNN takes them.
+class FlashOperands {
+ public:
+  FlashOperands(const Call& call, bool pads)
+      : call_(call),
+        context_(call.context()),
+        heads_(call.output_shape().slice(0, 2)),
+        queries_(call.output_shape()[2]),
+        keys_(call.input(1).shape().back()),
+        query_room_(pads ? bucket_for(queries_) : queries_),
+        key_room_(pads ? bucket_for(keys_) : keys_) {}
+
+  Attention prepare() const {
+    const bool is_padded = query_room_ != queries_ || key_room_ != keys_;
+    return {call_.op<ops::FusedAttention>().scale,
+            by_head(call_.input(0), queries_, query_room_),
+            by_head(flipped(call_.input(1)), keys_, key_room_),
+            by_head(call_.input(2), keys_, key_room_),
+            call_.has(3) ? mask() : Tensor(),
+            is_padded ? for_each_item(queries_) : Tensor(),
+            is_padded ? for_each_item(keys_) : Tensor(),
+            room_for(query_room_, call_.output_shape()[3])};
   }
-  // The heads go inside the queries, so that merging them again is only a view.
-  return {call.op<ops::FusedAttention>().scale,
-          by_head(context, call.input(0), heads),
-          by_head(context, flipped(call.input(1)), heads),
-          by_head(context, call.input(2), heads),
-          mask,
-          call.output(0, strides_in_order(shape, {0, 2, 1, 3}))};
-}
+
+ private:
+  /// The heads go inside the positions, so that merging them again is only a view.
+  Tensor room_for(std::int64_t positions, std::int64_t features) const {
+    const Shape shape = heads_.concat({positions, features});
+    return context_.allocate(call_.output_dtype(), shape, strides_in_order(shape, {0, 2, 1, 3}));
+  }
+
+  /// `matrices` with one for each head, and with `room` for positions.
+  Tensor by_head(const Tensor& matrices, std::int64_t positions, std::int64_t room) const {
+    const Tensor all = broadcast_to(matrices, heads_.concat({positions, matrices.shape().back()}));
+    Strides strides = all.strides();
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (all.shape()[axis] == 1) strides[axis] = all.size();
+    }
+    const auto fits = [](std::int64_t stride) { return stride > 0 && stride % granule == 0; };
+    if (room == positions && strides[3] == 1 && std::ranges::all_of(strides.slice(0, 3), fits))
+      return view(all, all.shape(), strides);
+    return padded(context_, all, all.shape(), room_for(room, all.shape()[3]));
+  }
+
+  /// It is not repeated along the axes where it has a dimension of 1 or a stride of 0.
+  Tensor mask() const {
+    Tensor given = broadcast_to(call_.input(3), heads_.concat({queries_, keys_}));
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (given.strides()[axis] == 0) given = narrow(given, axis, 0, 1);
+    }
+    const Shape& shape = given.shape();
+    const Shape room{shape[0], shape[1], shape[2] == 1 ? 1 : query_room_, key_room_};
+    return room == shape ? in_layout(context_, given, row_major(shape))
+                         : padded(context_, given, shape, context_.allocate(given.dtype(), room));
+  }
+
+  Tensor for_each_item(std::int64_t length) const {
+    const std::vector all(heads_[0], static_cast<std::int32_t>(length));
+    return context_.offload->upload(Tensor::of<std::int32_t>({heads_[0], 1, 1, 1}, all));
+  }
+
+  const Call& call_;
+  const Context& context_;
+  const Shape heads_;
+  const std::int64_t queries_;
+  const std::int64_t keys_;
+  const std::int64_t query_room_;
+  const std::int64_t key_room_;
+};
 
 Tensor masked_scores(const Call& call) {
   const Context& context = call.context();
@@ -78,21 +129,37 @@ Tensor masked_scores(const Call& call) {
              "x1 == 0 ? x0 : x1", {scores, mask});
 }
 
-Step prepare_attention(Call& /*call*/) {
-  return [flash = CudnnOperation()](Call& call) mutable {
+Step attending(bool pads) {
+  return [pads, flash = CudnnOperation()](Call& call) mutable {
     const Context& context = call.context();
-    if (suits_cudnn(call) && flash.run(context, for_cudnn(call))) return;
     const auto& op = call.op<ops::FusedAttention>();
+    if (suits_flash(call)) {
+      const Attention attention = FlashOperands(call, pads).prepare();
+      if (flash.run(context, attention)) {
+        const Tensor y = narrow(attention.y, 2, 0, call.output_shape()[2]);
+        // cuDNN does not say what a query gets whose mask hides every key.
+        if (op.nan_as_zero && attention.mask) map(context, y, "x0 != x0 ? 0 : x0", {y});
+        return call.set_output(0, y);
+      }
+    }
     const Tensor scores = masked_scores(call);
     call.set_output(0, multiply(context, softmax(context, scores, {.nan_as_zero = op.nan_as_zero}),
                                 call.input(2)));
   };
 }
 
+Kernel build_attention(Blueprint& blueprint) {
+  const auto is_fixed = [&](std::size_t input) {
+    const std::optional<Shape>& shape = blueprint.input(input)->type.shape;
+    return shape && shape->rank() >= 2 && (*shape)[shape->rank() - 2] != dynamic;
+  };
+  return [pads = !is_fixed(0) || !is_fixed(2)](Call& /*call*/) { return attending(pads); };
+}
+
 }  // namespace
 
 void add_attention_kernels(KernelRegistry& registry) {
-  registry.add_prepared<ops::FusedAttention>(prepare_attention).halves(ir::Halves::always);
+  registry.add_built<ops::FusedAttention>(build_attention).halves(ir::Halves::always);
 }
 
 }  // namespace troupe::kernels::cuda

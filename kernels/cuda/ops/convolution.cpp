@@ -27,10 +27,11 @@ bool suits_cudnn(const Convolution& convolution) {
   return convolution.x.size() > 0 && convolution.weights.size() > 0;
 }
 
-bool suits_cudnn(const Epilogue& epilogue, const Shape& product) {
-  const auto [kind, alpha, beta] = epilogue.activation;
-  return !epilogue.is_empty() && (!epilogue.residual || epilogue.residual.shape() == product) &&
-         (kind == Kind::none || kind == Kind::relu || (kind == Kind::clip && alpha == 0));
+/// Of cuDNN's fast engines, none clips, and none that takes groups has an epilogue.
+bool suits_cudnn(const Epilogue& epilogue, const Shape& product, std::int64_t groups) {
+  const Kind kind = epilogue.activation.kind;
+  return !epilogue.is_empty() && groups == 1 && (kind == Kind::none || kind == Kind::relu) &&
+         (!epilogue.residual || epilogue.residual.shape() == product);
 }
 
 void convolve_directly(const Context& context, const Convolution& convolution,
@@ -39,11 +40,11 @@ void convolve_directly(const Context& context, const Convolution& convolution,
       window_arguments(convolution.geometry, convolution.x, convolution.y);
   arguments.weights = data_of(convolution.weights);
   arguments.groups = groups;
-  Stream::of(context).run(
-      {"windows.cuh", "WindowArguments",
-       fmt::format("convolve<{}, {}>(arguments)", type_name(convolution.y.dtype()),
-                   convolution.is_transposed)},
-      {arguments.threads}, &arguments);
+  Stream::of(context).run({"windows.cuh",
+                           "WindowArguments",
+                           "convolve",
+                           {convolution.y.dtype(), convolution.is_transposed}},
+                          {arguments.threads}, &arguments);
 }
 
 /// Tries cuDNN with the epilogue, then without it, and then the definition.
@@ -69,7 +70,7 @@ Step convolving(const Call& call, const Op& op, const ops::Activation& activatio
       epilogue.bias = reshaped(context, contiguous(context, each.input(bias_input)), per_channel);
 
     const bool may_use_cudnn = suits_cudnn(convolution);
-    if (may_use_cudnn && !is_transposed && suits_cudnn(epilogue, product)) {
+    if (may_use_cudnn && !is_transposed && suits_cudnn(epilogue, product, groups)) {
       if (epilogue.residual) epilogue.residual = with_channels_last(context, epilogue.residual);
       if (fused.run(context, convolution, epilogue)) return each.set_output(0, convolution.y);
     }
@@ -111,8 +112,7 @@ Step prepare_weight_gradient(Call& call) {
       device::WindowArguments arguments = gradient_arguments(geometry, covered, stops, filters);
       arguments.groups = op.conv.group;
       Stream::of(context).run(
-          {"window_gradients.cuh", "WindowArguments",
-           fmt::format("filter_gradient<{}>(arguments)", type_name(dy.dtype()))},
+          {"window_gradients.cuh", "WindowArguments", "filter_gradient", {dy.dtype()}},
           {arguments.threads}, &arguments);
     }
     if (each.output_count() == 1) return;

@@ -3,6 +3,7 @@
 #include "graph/ir/dims.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cuda/map.hpp"
+#include "kernels/cuda/ops/stored_weights.hpp"
 #include "kernels/cuda/registry.hpp"
 #include "support/fail.hpp"
 #include "troupe/ops/indexing.hpp"
@@ -51,13 +52,12 @@ void move_slices(const Call& call, const Tensor& whole, const Tensor& slices,
                                                                    shape[fault.axis]);
                                    })};
   std::ranges::copy(shape.slice(picking.first_axis), arguments.lengths);
-  const std::string_view index = type_name(indices.dtype());
-  const std::string text =
-      picking.adds
-          ? fmt::format("add_slices<{}, {}>(arguments)", index, type_name(whole.dtype()))
-          : fmt::format("move_slices<{}, {}, {}>(arguments)", index, piece, picking.scatters);
-  Stream::of(call.context())
-      .run({"slices.cuh", "SliceArguments", text}, {arguments.threads}, &arguments);
+  Program program{"slices.cuh", "SliceArguments", "add_slices", {indices.dtype(), whole.dtype()}};
+  if (!picking.adds) {
+    program.function = "move_slices";
+    program.settings = {indices.dtype(), static_cast<int>(piece), picking.scatters};
+  }
+  Stream::of(call.context()).run(program, {arguments.threads}, &arguments);
 }
 
 void gather(Call& call) {
@@ -108,8 +108,8 @@ void scatter_elements(Call& call) {
       pointing_into(context, result, call.input(1), ir::checked_axis(op.axis, result.rank()));
   inputs.emplace_back(updates);
   map(context, context.allocate(DType::boolean, updates.shape()),
-      fmt::format("update_element<{}, {}>(x0, x1, x2, x3, x4, x5, arguments.fault)",
-                  type_name(updates.dtype()), adds),
+      adds ? "update_element<true>(x0, x1, x2, x3, x4, x5, arguments.fault)"
+           : "update_element<false>(x0, x1, x2, x3, x4, x5, arguments.fault)",
       inputs, fault);
 }
 
@@ -128,9 +128,7 @@ void embed(Call& call) {
   const std::int64_t length = table.size() / table.shape()[0];
   const Tensor rows = as_bits(reshaped(call.context(), call.output(), {ids.size(), length}));
   map(call.context(), rows,
-      fmt::format(
-          "reinterpret_cast<const {}*>(x0)[minimum(maximum(narrow<int64>(x1), 0LL), x2) * x3 + x4]",
-          type_name(rows.dtype())),
+      "reinterpret_cast<const T*>(x0)[minimum(maximum(narrow<int64>(x1), 0LL), x2) * x3 + x4]",
       {address_of(table), ids, table.shape()[0] - 1, length, MapInput::place_along(1, 2)});
 }
 
@@ -139,14 +137,15 @@ void embed(Call& call) {
 void gather_elements(const Context& context, const Tensor& data, const Tensor& indices,
                      std::size_t axis, const Tensor& target) {
   const auto [inputs, fault] = pointing_into(context, data, indices, axis);
-  const Tensor bits = as_bits(target);
-  map(context, bits,
-      fmt::format("element_at<{}>(x0, x1, x2, x3, x4, arguments.fault)", type_name(bits.dtype())),
-      inputs, fault);
+  map(context, as_bits(target), "element_at<T>(x0, x1, x2, x3, x4, arguments.fault)", inputs,
+      fault);
 }
 
 void add_indexing_kernels(KernelRegistry& registry) {
-  registry.add<ops::Gather>(gather);
+  registry.add_built<ops::Gather>([](Blueprint& blueprint) -> Kernel {
+    if (Kernel stored = build_stored_gather(blueprint)) return stored;
+    return [](Call& /*call*/) { return gather; };
+  });
   registry.add<ops::GatherND>(gather_nd);
   registry.add<ops::GatherElements>([](Call& call) {
     const Tensor& data = call.input(0);

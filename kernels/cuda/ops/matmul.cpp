@@ -1,4 +1,5 @@
 #include "kernels/cuda/ops/products.hpp"
+#include "kernels/cuda/ops/stored_weights.hpp"
 #include "kernels/cuda/registry.hpp"
 
 namespace troupe::kernels::cuda {
@@ -32,12 +33,22 @@ void gemm(Call& call) {
                               flipped_if(op.trans_b, call.input(1)), epilogue, op.alpha));
 }
 
+/// A product that falls back on `step` unless its weights are stored in fewer bits.
+KernelRegistry::Builder stored_or(void (*step)(Call&)) {
+  return [step](Blueprint& blueprint) -> Kernel {
+    if (Kernel stored = build_stored_product(blueprint)) return stored;
+    return [step](Call& /*call*/) { return step; };
+  };
+}
+
 }  // namespace
 
 void add_matmul_kernels(KernelRegistry& registry) {
-  registry.add<ops::MatMul>(matmul).only_if(gives_floats).halves(ir::Halves::always);
-  registry.add<ops::FusedMatMul>(fused_matmul).halves(ir::Halves::always);
-  registry.add<ops::Gemm>(gemm).only_if(gives_floats).halves(ir::Halves::always);
+  registry.add_built<ops::MatMul>(stored_or(matmul))
+      .only_if(gives_floats)
+      .halves(ir::Halves::always);
+  registry.add_built<ops::FusedMatMul>(stored_or(fused_matmul)).halves(ir::Halves::always);
+  registry.add_built<ops::Gemm>(stored_or(gemm)).only_if(gives_floats).halves(ir::Halves::always);
 }
 
 }  // namespace troupe::kernels::cuda

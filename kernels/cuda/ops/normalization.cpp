@@ -21,10 +21,11 @@ struct Rows {
   Tensor means{};
   Tensor inverse_deviations{};
 
-  Tensor run(const Context& context, std::string_view function, std::string_view settings) const {
+  Tensor run(const Context& context, std::string_view function,
+             std::initializer_list<TemplateArgument> settings) const {
     const Tensor y = context.allocate(x.dtype(), x.shape());
     if (y.size() == 0) return y;
-    const auto data = [](const Tensor& tensor) { return tensor ? data_of(tensor) : nullptr; };
+    const auto data = data_or_null;
     const device::RowArguments arguments{
         data(x),    data(y),     y.size() / length,        length, data(scale),
         data(bias), data(means), data(inverse_deviations), epsilon};
@@ -32,12 +33,13 @@ struct Rows {
     constexpr int warp = device::warp_size;
     const int team = length <= longest_for_a_warp ? warp : warp * warp;
     const int block = std::max(team, 2 * warp);
-    Stream::of(context).run(
-        {"rows.cuh", "RowArguments",
-         fmt::format("{}<{}, {}, {}, {}>(arguments)", function, type_name(x.dtype()),
-                     pack_width(length, {x, y, scale, bias}), team, settings),
-         block},
-        {arguments.rows * team, block}, &arguments);
+    Program program{.header = "rows.cuh",
+                    .arguments_type = "RowArguments",
+                    .function = function,
+                    .settings = {x.dtype(), pack_width(length, {x, y, scale, bias}), team},
+                    .most_threads_per_block = block};
+    program.settings.insert(program.settings.end(), settings);
+    Stream::of(context).run(program, {arguments.rows * team, block}, &arguments);
     return y;
   }
 };
@@ -70,8 +72,7 @@ void normalise_layer(Call& call) {
     call.set_output(
         2, rows.inverse_deviations = context.allocate(widened(x.dtype()), call.output_shape(1)));
   }
-  const Tensor y = rows.run(context, "normalise",
-                            std::is_same_v<Op, ops::LayerNormalization> ? "true" : "false");
+  const Tensor y = rows.run(context, "normalise", {std::is_same_v<Op, ops::LayerNormalization>});
   if (!fuses) map(context, y, "x0 * x1 + x2", {y, scale, bias ? MapInput(bias) : MapInput(0)});
   call.set_output(0, y);
 }
@@ -88,7 +89,7 @@ void normalise_groups(Call& call, std::int64_t groups, float epsilon) {
   const Tensor& x = call.input(0);
   const Rows rows{contiguous(context, x), x.shape().slice(1).element_count() / groups, epsilon};
   map(context, call.output(0, layout_like(x.shape(), x)), "x0 * x1 + x2",
-      {rows.run(context, "normalise", "true"), per_channel(call, 1), per_channel(call, 2)});
+      {rows.run(context, "normalise", {true}), per_channel(call, 1), per_channel(call, 2)});
 }
 
 /// For each channel, over the rest of a tensor like `x`, of a formula that is computed wide.
@@ -141,8 +142,8 @@ void batch_norm_gradient(Call& call) {
 }  // namespace
 
 Tensor softmax(const Context& context, const Tensor& x, SoftmaxForm form) {
-  return Rows{contiguous(context, x), x.shape().back()}.run(
-      context, "softmax", fmt::format("{}, {}", form.logarithmic, form.nan_as_zero));
+  return Rows{contiguous(context, x), x.shape().back()}.run(context, "softmax",
+                                                            {form.logarithmic, form.nan_as_zero});
 }
 
 void add_normalization_kernels(KernelRegistry& registry) {

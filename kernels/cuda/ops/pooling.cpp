@@ -27,9 +27,10 @@ void run_pool(Call& call, const Pool& pool) {
   const int width = pack_width(shape[1], {x, y});
   const device::WindowArguments arguments =
       window_arguments(ir::pool_geometry(pool.window, pool.ceil_mode, shape), x, y, width);
-  Stream::of(context).run({"windows.cuh", "WindowArguments",
-                           fmt::format("pool<{}, {}, {}, {}>(arguments)", type_name(x.dtype()),
-                                       width, pool.averages, pool.counts_padding)},
+  Stream::of(context).run({"windows.cuh",
+                           "WindowArguments",
+                           "pool",
+                           {x.dtype(), width, pool.averages, pool.counts_padding}},
                           {arguments.threads, 128}, &arguments);
 }
 
@@ -40,9 +41,10 @@ void run_pool_gradient(Call& call, const Pool& pool) {
   const Tensor dy = with_channels_last(context, call.input(0));
   const device::WindowArguments arguments =
       gradient_arguments(ir::pool_geometry(pool.window, pool.ceil_mode, dx.shape()), x, dy, dx);
-  Stream::of(context).run({"window_gradients.cuh", "WindowArguments",
-                           fmt::format("pool_gradient<{}, {}, {}>(arguments)",
-                                       type_name(dx.dtype()), pool.averages, pool.counts_padding)},
+  Stream::of(context).run({"window_gradients.cuh",
+                           "WindowArguments",
+                           "pool_gradient",
+                           {dx.dtype(), pool.averages, pool.counts_padding}},
                           {arguments.threads, 128}, &arguments);
 }
 

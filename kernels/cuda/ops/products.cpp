@@ -69,6 +69,7 @@ class Operand {
     }
     const auto element = static_cast<std::int64_t>(byte_width(stack.dtype()));
     alignment = common_power_of_two(256, {address_of(stack_), leading * element, step * element});
+    identity = {count, rows, columns, leading, step, operation, alignment};
   }
 
   void* data() const { return data_of(stack_); }
@@ -76,6 +77,8 @@ class Operand {
   cublasLtMatrixLayoutOpaque_t layout{};
   std::int32_t operation = CUBLAS_OP_N;
   std::uint32_t alignment = 0;
+  /// All that the choice of an algorithm depends on, but for the dtype.
+  std::array<std::int64_t, 7> identity{};
 
  private:
   template <class T>
@@ -117,6 +120,34 @@ struct Product {
     return part;
   }
 
+  std::optional<cublasLtMatmulHeuristicResult_t> advice(const Libraries& libraries,
+                                                        cublasLtMatmulDescOpaque_t& description,
+                                                        Operand& c, Operand& d) {
+    cublasLtMatmulPreferenceOpaque_t preference{};
+    check(cublasLtMatmulPreferenceInit(&preference));
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d.alignment);
+    if (dtypes::halves.contains(y.dtype())) {
+      // The other schemes round partial sums to the output's dtype.
+      prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+             std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    }
+
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(libraries.blas(), &description, &b.layout, &a.layout,
+                                       &c.layout, &d.layout, &preference, 1, &best, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
+    return found > 0 ? std::optional(best) : std::nullopt;
+  }
+
   /// Returns false, and does nothing, if there is no algorithm.
   bool try_with(Libraries& libraries, const Epilogue& epilogue) {
     const DType dtype = y.dtype();
@@ -138,40 +169,25 @@ struct Product {
 
     Operand d(context, y);
     Operand c(context, epilogue.residual ? reshaped(context, epilogue.residual, y.shape()) : y);
-    cublasLtMatmulPreferenceOpaque_t preference{};
-    check(cublasLtMatmulPreferenceInit(&preference));
-    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-      check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
-    };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace);
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b.alignment);
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a.alignment);
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c.alignment);
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d.alignment);
-    if (dtypes::halves.contains(dtype)) {
-      // The other schemes round partial sums to the output's dtype.
-      prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-             std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    }
-
-    // cuBLASLt remembers its answers.
-    cublasLtMatmulHeuristicResult_t best{};
-    int found = 0;
-    const cublasStatus_t status =
-        cublasLtMatmulAlgoGetHeuristic(libraries.blas(), &description, &b.layout, &a.layout,
-                                       &c.layout, &d.layout, &preference, 1, &best, &found);
-    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
-    if (found == 0) return false;
+    const std::array identities{a.identity, b.identity, c.identity, d.identity,
+                                decltype(a.identity){flags, static_cast<int>(dtype),
+                                                     compute_type(dtype, context.precision)}};
+    const std::string key(reinterpret_cast<const char*>(identities.data()), sizeof identities);
+    BlasAlgorithms& known = libraries.blas_algorithms();
+    if (known.find(key) == nullptr) known.add(key, advice(libraries, description, c, d));
+    const std::optional<cublasLtMatmulHeuristicResult_t> best = *known.find(key);
+    if (!best) return false;
 
     const BufferRef workspace =
-        context.offload->allocate(std::max<std::size_t>(best.workspaceSize, 1));
+        best->workspaceSize > 0 ? context.offload->allocate(best->workspaceSize) : BufferRef();
     const float residual_scale = epilogue.residual ? epilogue.residual_scale : 0;
     dispatch(FloatTypes{}, widened(dtype), [&]<class T>() {
       const T alpha = scale;
       const T beta = residual_scale;
       check(cublasLtMatmul(libraries.blas(), &description, &alpha, b.data(), &b.layout, a.data(),
-                           &a.layout, &beta, c.data(), &c.layout, d.data(), &d.layout, &best.algo,
-                           workspace->data(), best.workspaceSize, libraries.stream()));
+                           &a.layout, &beta, c.data(), &c.layout, d.data(), &d.layout, &best->algo,
+                           workspace ? workspace->data() : nullptr, best->workspaceSize,
+                           libraries.stream()));
     });
     return true;
   }

@@ -1,4 +1,4 @@
-// Recurrent layers with their usual activations, as a product and a formula or two for each step.
+// Recurrent layers with their usual activations, as a product and a kernel or a few for each step.
 
 #include "graph/ops/layers/recurrent.hpp"
 
@@ -41,12 +41,27 @@ struct Cell {
     map(context, next, "tanh(x0)", {recur(h, 0, 1, fed)});
   }
 
-  /// The gates are input, output, forget and cell.
   void step(const ops::LSTM& /*op*/, const Tensor& fed, const Tensor& next) const {
-    const Tensor all = recur(h, 0, 4, fed);
-    map(context, c, "sigmoid(x0) * tanh(x1) + sigmoid(x2) * x3",
-        {gates(all, 0), gates(all, 3), gates(all, 2), c});
-    map(context, next, "sigmoid(x0) * tanh(x1)", {gates(all, 1), c});
+    // Up to so many multiplications, a launch takes longer than the product does.
+    constexpr std::int64_t small_product = 1 << 23;
+    const std::int64_t items = next.shape()[0];
+    const bool multiplies = items * weights.size() <= small_product;
+    const Tensor sums = multiplies ? fed : recur(h, 0, 4, fed);
+    const device::LstmArguments arguments{data_of(sums),
+                                          data_of(weights),
+                                          multiplies ? data_or_null(bias) : nullptr,
+                                          data_of(h),
+                                          data_of(c),
+                                          data_of(next),
+                                          sums.strides()[0],
+                                          h.strides()[0],
+                                          c.strides()[0],
+                                          next.strides()[0],
+                                          items,
+                                          hidden};
+    const int team = multiplies ? device::warp_size : 1;
+    Stream::of(context).run({"lstm.cuh", "LstmArguments", "lstm_step", {next.dtype(), team}},
+                            {items * hidden * team}, &arguments);
   }
 
   /// The gates are update, reset and hidden.

@@ -1,4 +1,4 @@
-#include "graph/cpu/caches.hpp"
+#include "graph/decoders/caches.hpp"
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ std::size_t place_of(const Edge& output) {
   return std::ranges::find(all, &output) - all.begin();
 }
 
-/// The same for an output of a Loop or an If, and the inputs of that node.
+/// The same for an output of a Loop, an If or a Region, and the inputs of that node.
 std::optional<Cache> cache_through_bodies(const Edge& output) {
   const Op& op = output.producer->op;
   const std::size_t index = place_of(output);
@@ -25,6 +25,7 @@ std::optional<Cache> cache_through_bodies(const Edge& output) {
     if (!inner || inner->input != 1 + index) return std::nullopt;
     return Cache{ops::Loop::first_carried_input + index, inner->dtype};
   }
+  if (op.is<ops::Region>()) return cache_behind(*op.bodies()[0], index);
   for (std::size_t branch = 0; branch < 2; ++branch) {
     if (const auto inner = cache_behind(*op.bodies()[branch], index))
       return Cache{first_captured_input(op, branch) + inner->input, inner->dtype};
@@ -52,6 +53,8 @@ std::optional<std::size_t> past_of(const Edge& edge) {
     return 0;
   if (node->op.is<Gqa>() && node->input(Gqa::past_key) != nullptr && place_of(edge) > 0)
     return Gqa::past_key + place_of(edge) - 1;
+  if (node->op.is<ops::CachedAttention>() && place_of(edge) > 0)
+    return ops::CachedAttention::past_key + place_of(edge) - 1;
   return std::nullopt;
 }
 
@@ -67,7 +70,7 @@ std::optional<Cache> cache_behind(const Graph& graph, std::size_t output) {
       source = {*past, edge->type.dtype};
     } else if (node.op.is<ops::Cast, ops::Identity>()) {
       source = {0, dtype};
-    } else if (node.op.is<ops::Loop, ops::If>()) {
+    } else if (node.op.is<ops::Loop, ops::If, ops::Region>()) {
       source = cache_through_bodies(*edge);
     }
     if (!source || step == most_steps) return std::nullopt;

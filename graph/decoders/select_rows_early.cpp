@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph/cpu/passes.hpp"
+#include "graph/decoders/passes.hpp"
 #include "graph/ir/dims.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/passes/match.hpp"

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "graph/cpu/passes.hpp"
-#include "graph/cpu/weight_uses.hpp"
+#include "graph/decoders/passes.hpp"
+#include "graph/decoders/weight_uses.hpp"
 #include "graph/passes/rewriter.hpp"
 #include "messaging/tensor/tensor_body.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/cpu/weight_uses.hpp"
+#include "graph/decoders/weight_uses.hpp"
 
 #include "graph/ir/internal_ops.hpp"
 #include "troupe/ops.hpp"

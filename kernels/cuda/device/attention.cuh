@@ -1,0 +1,140 @@
+#pragma once
+
+// Attention over caches whose addresses and lengths are data on the device.
+
+#include "kernels/cuda/device/teams.cuh"
+
+namespace troupe::kernels::cuda::device {
+
+/// One head of one new position. The heads are numbered in the order [item, position, head].
+template <class T>
+struct Head {
+  using Layout = AttentionArguments::Layout;
+
+  Head(const AttentionArguments& of, Int number, Int heads)
+      : arguments(of),
+        head(number % heads),
+        step(number / heads % of.steps),
+        item(number / heads / of.steps),
+        extent(reinterpret_cast<const Layout::Extent*>(of.layout + 1)[item]) {}
+
+  float plain(const Projected& x, Int feature) const {
+    return widen(static_cast<const T*>(x.data)[item * x.item_stride + step * x.position_stride +
+                                               head * arguments.depth + feature]);
+  }
+
+  float rotated(const Projected& x, Int feature) const {
+    const Int pairs = arguments.pairs;
+    if (feature >= 2 * pairs) return plain(x, feature);
+    const Int position = arguments.positions != nullptr
+                             ? arguments.positions[item * arguments.steps + step]
+                             : extent.start + step;
+    if (position < 0 || position >= arguments.angles) return raise(arguments.fault, position), 0;
+    const Int angle = position * pairs + (arguments.interleaved ? feature / 2 : feature % pairs);
+    const bool is_first = arguments.interleaved ? feature % 2 == 0 : feature < pairs;
+    const Int distance = arguments.interleaved ? 1 : pairs;
+    const float partner = is_first ? -plain(x, feature + distance) : plain(x, feature - distance);
+    return plain(x, feature) * widen(static_cast<const T*>(arguments.cosines)[angle]) +
+           partner * widen(static_cast<const T*>(arguments.sines)[angle]);
+  }
+
+  /// The first position of one of the item's heads.
+  template <class Cached>
+  Cached* rows_of(const Layout::Cache& cache, Int key_head) const {
+    return static_cast<Cached*>(cache.data) + item * cache.item_stride +
+           key_head * cache.head_stride;
+  }
+
+  const AttentionArguments& arguments;
+  const Int head;
+  const Int step;
+  const Int item;
+  const Layout::Extent extent;
+};
+
+/// A thread writes a feature of a new key, and the same one of its value.
+template <class T, class Cached>
+void append_to_caches(const AttentionArguments& arguments) {
+  const Int number = thread_number() / arguments.depth;
+  if (number >= arguments.items * arguments.steps * arguments.key_heads) return;
+  const Head<T> own(arguments, number, arguments.key_heads);
+  const Int feature = thread_number() % arguments.depth;
+  const Int place = (own.extent.start + own.step) * arguments.depth + feature;
+  own.template rows_of<Cached>(arguments.layout->keys, own.head)[place] =
+      narrow<Cached>(own.rotated(arguments.key, feature));
+  own.template rows_of<Cached>(arguments.layout->values, own.head)[place] =
+      narrow<Cached>(own.plain(arguments.value, feature));
+}
+
+/// Of a query for one key, which is read in packs of `width`.
+template <int width, class T, class Cached>
+float score_of(const Head<T>& own, const float* query, const Cached* keys, Int key) {
+  const AttentionArguments& arguments = own.arguments;
+  const auto* const packs =
+      reinterpret_cast<const Pack<Cached, width>*>(keys + key * arguments.depth);
+  float score = 0;
+  for (int at = 0; at < arguments.depth / width; ++at) {
+    const Pack<Cached, width> pack = packs[at];
+#pragma unroll
+    for (int lane = 0; lane < width; ++lane)
+      score += query[at * width + lane] * widen(pack.lanes[lane]);
+  }
+  if (arguments.softcap > 0) score = arguments.softcap * tanh(score / arguments.softcap);
+  if (arguments.bias == nullptr) return score;
+  const Int* const strides = arguments.bias_strides;
+  return score +
+         widen(static_cast<const T*>(arguments.bias)[own.item * strides[0] + own.head * strides[1] +
+                                                     own.step * strides[2] + key * strides[3]]);
+}
+
+/// A block takes a query, and a tile of keys at a time, with a running softmax. Each of its threads
+/// scores one key, and then sums one feature over some of the tile's values.
+template <class T, class Cached, int width, int team>
+void attend(const AttentionArguments& arguments) {
+  const Head<T> own(arguments, blockIdx.x, arguments.heads);
+  const int thread = threadIdx.x;
+  const int depth = arguments.depth;
+  __shared__ float query[team];
+  __shared__ float shares[team];
+  if (thread < depth) query[thread] = own.rotated(arguments.query, thread) * arguments.scale;
+  __syncthreads();
+
+  const Int key_head = own.head / (arguments.heads / arguments.key_heads);
+  const Cached* const keys = own.template rows_of<Cached>(arguments.layout->keys, key_head);
+  const Cached* const values = own.template rows_of<Cached>(arguments.layout->values, key_head);
+  const Int after_own = own.extent.start + own.step + 1;
+  const Int end = arguments.is_causal ? minimum(after_own, own.extent.length) : own.extent.length;
+  const Int begin = arguments.window >= 0 ? maximum(after_own - arguments.window, 0LL) : 0;
+  const int slices = team / depth;
+  const float hidden = -infinity<float>();
+
+  const bool has_sink = arguments.sinks != nullptr;
+  float peak = has_sink ? widen(static_cast<const T*>(arguments.sinks)[own.head]) : hidden;
+  float total = has_sink ? 1 : 0;
+  float sum = 0;
+  for (Int first = begin; first < end; first += team) {
+    const int count = minimum<Int>(team, end - first);
+    const float score = thread < count ? score_of<width>(own, query, keys, first + thread) : hidden;
+    const float higher =
+        maximum(peak, combine_across<team>(score, [](float a, float b) { return maximum(a, b); }));
+    const float base = higher == hidden ? 0 : higher;
+    const float fading = exp(peak - base);
+    peak = higher;
+    shares[thread] = exp(score - base);
+    total = total * fading + sum_across<team>(shares[thread]);
+    sum *= fading;
+    for (int key = thread / depth; key < count && thread < slices * depth; key += slices)
+      sum += shares[key] * widen(values[(first + key) * depth + thread % depth]);
+  }
+
+  __syncthreads();
+  shares[thread] = sum;
+  __syncthreads();
+  if (thread >= depth) return;
+  for (int slice = 1; slice < slices; ++slice) sum += shares[slice * depth + thread];
+  const bool is_blind = total == 0 && arguments.window >= 0;
+  static_cast<T*>(arguments.y)[Int{blockIdx.x} * depth + thread] =
+      narrow<T>(is_blind ? 0 : sum / total);
+}
+
+}  // namespace troupe::kernels::cuda::device
