@@ -48,7 +48,7 @@ GrownCaches::GrownCaches(const Context& context, std::int64_t steps,
     const Tensor& cache = caches[index] =
         open_cache(context, inputs[index], 2, std::max(total, cached), writes);
     layout.insert(layout.end(), {reinterpret_cast<std::intptr_t>(data_of(cache)),
-                                 cache.strides()[0], cache.strides()[1]});
+                                 cache.strides()[0], cache.strides()[1], cache.strides()[2]});
   }
   for (std::size_t item = 0; item < positions.starts.size(); ++item)
     layout.insert(layout.end(), {positions.starts[item], positions.lengths[item]});

@@ -27,7 +27,13 @@ std::int64_t cached_length(const Tensor& past_key, const Tensor& past_value);
 /// The caches of a CachedAttention, with room for its new keys and values.
 struct GrownCaches {
   /// What `layout` has for each of the two caches. After those come each item's start and length.
-  enum Word : std::uint8_t { address, item_stride, head_stride, words_for_a_cache };
+  enum Word : std::uint8_t {
+    address,
+    item_stride,
+    head_stride,
+    position_stride,
+    words_for_a_cache
+  };
   static constexpr std::int64_t layout_size(std::int64_t items) {
     return 2 * (words_for_a_cache + items);
   }

@@ -147,7 +147,7 @@ class Planner {
     return plans;
   }
 
-  std::vector<bool> caches_of(const ir::Node& node) const {
+  static std::vector<bool> caches_of(const ir::Node& node) {
     if (!node.op.is<ops::Loop>()) return {};
     std::vector<bool> caches(node.op.as<ops::Loop>().carried);
     for (std::size_t index = 0; index < caches.size(); ++index) {

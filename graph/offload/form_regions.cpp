@@ -34,6 +34,15 @@ void join(std::optional<Party>& known, Party other) {
   if (known != other && known != general) known = apart;
 }
 
+/// Whom a node's input serves, if the node serves `party` and is the last of `loops` so far.
+Party served_by_input(const Node& node, std::size_t input, Party party, Party loops) {
+  // These change at every step. A region that computed them would never be seen twice.
+  if (node.op.is<ops::CachedAttention>() && input >= ops::CachedAttention::last_positions)
+    return apart;
+  return node.op.is<ops::Loop>() && input >= node.op.as<ops::Loop>().first_captured_input() ? loops
+                                                                                            : party;
+}
+
 std::unordered_map<const Node*, Party> parties_of(const Graph& graph) {
   std::vector<std::optional<Party>> readers(graph.edges.size());
   for (const Edge* const result : results_of(graph)) readers[result->id] = general;
@@ -47,25 +56,18 @@ std::unordered_map<const Node*, Party> parties_of(const Graph& graph) {
       if (const std::optional<Party>& reader = readers[output->id]) join(served, *reader);
     }
     const Party party = served.value_or(general);
-    // The host knows an input's shape from the start, and would split a region by asking it for
-    // that.
+    // The host knows an input's shape from the start. Asking a region for it would split that.
     const bool tells_host = node.op.traits().reads_only_shape &&
                             node.inputs[0]->producer == nullptr &&
                             is_read_apart[node.outputs[0]->id];
     parties[&node] = is_recordable(node) && !tells_host ? party : apart;
-    for (const Edge* const input : present(node.inputs))
-      is_read_apart[input->id] = is_read_apart[input->id] || parties[&node] == apart;
 
-    const bool is_loop = node.op.is<ops::Loop>();
-    loops += is_loop ? 1 : 0;
+    if (node.op.is<ops::Loop>()) ++loops;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
-      const bool is_captured = is_loop && index >= node.op.as<ops::Loop>().first_captured_input();
-      // These change at every step. A region that computed them would never be seen twice.
-      const bool is_length =
-          node.op.is<ops::CachedAttention>() && index >= ops::CachedAttention::last_positions;
-      if (const Edge* const input = node.inputs[index]) {
-        join(readers[input->id], is_length ? apart : is_captured ? loops : party);
-      }
+      const Edge* const input = node.inputs[index];
+      if (input == nullptr) continue;
+      join(readers[input->id], served_by_input(node, index, party, loops));
+      if (parties[&node] == apart) is_read_apart[input->id] = true;
     }
   }
   return parties;

@@ -8,6 +8,7 @@
 #include "graph/ir/derived_constants.hpp"
 #include "graph/ir/internal_ops.hpp"
 #include "graph/offload/offload.hpp"
+#include "graph/passes/match.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "troupe/ops/elementwise.hpp"
 
@@ -32,6 +33,22 @@ bool survives_rounding(const Constant& constant) {
     const double size = std::abs(value);
     return size == 0 || !std::isfinite(size) || (size >= smallest_half && size <= largest_half);
   });
+}
+
+/// Whether it is integers, less a zero point but not scaled. A sum of their products overflows 16
+/// bits.
+bool is_unscaled_codes(const Edge* edge) {
+  if (edge->constant) {
+    return std::ranges::all_of(to_doubles(edge->constant->load()),
+                               [](double value) { return value == std::trunc(value); });
+  }
+  if (const Node* const product = made_by<ops::Mul>(edge);
+      product != nullptr && scalar_of(product->inputs[1]) == 1) {
+    edge = product->inputs[0];
+  }
+  if (const Node* const difference = made_by<ops::Sub>(edge)) edge = difference->inputs[0];
+  const Node* const cast = made_by<ops::Cast>(edge);
+  return cast != nullptr && is_integer(cast->inputs[0]->type.dtype);
 }
 
 class Lowerer {
@@ -78,7 +95,9 @@ class Lowerer {
     // Its weights have fewer bits as they are.
     if (const auto use = WeightUse::of(node); use && use->matrix.keeps_codes()) return false;
     const Halves policy = lowering_.target.halves(node.op.def());
-    if (policy != Halves::follow) return policy == Halves::always;
+    if (policy == Halves::never) return false;
+    if (policy == Halves::always)
+      return !is_unscaled_codes(node.inputs[0]) || !is_unscaled_codes(node.inputs[1]);
     bool follows = false;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       if (!is_float_data(node, index)) continue;

@@ -2,6 +2,7 @@
 
 #include "graph/decoders/passes.hpp"
 #include "graph/ir/control.hpp"
+#include "graph/passes/passes.hpp"
 #include "graph/passes/rewriter.hpp"
 
 namespace troupe::ir {
@@ -17,6 +18,7 @@ void select_rows_everywhere(Graph& graph) {
 Graph offload(Graph graph, const Target& target, const OffloadOptions& options) {
   if (options.optimize) select_rows_everywhere(graph);
   if (options.weights != WeightFormat::as_stored) shrink_weights(graph, options.weights);
+  widen_halves(graph, &target);
   cache_attention(graph);
   Graph placed = options.halves == DType::undefined
                      ? place(graph, target, options)

@@ -8,6 +8,8 @@
 
 namespace troupe::ir {
 
+class Target;
+
 /// Runs one operator on known inputs, of which those left out are null. The layers above supply it.
 using Evaluator = std::function<std::vector<Tensor>(const Op& op, const std::vector<Tensor>& inputs,
                                                     std::size_t output_count)>;
@@ -19,7 +21,10 @@ enum class Hoisting : bool { off, on };
 /// Has float16 and bfloat16 tensors pass between nodes in float32. They are rounded at a Cast to 16
 /// bits, at an output, and on their way into a sequence, an optional or the application's code. It
 /// comes first for every graph on the CPU, whether or not that is optimised.
-void widen_halves(Graph& graph);
+///
+/// For an `accelerator` it widens only what would lose most, such as a softmax that is spelled out:
+/// the nodes that never run in 16 bits there, and the formulas and reductions that follow them.
+void widen_halves(Graph& graph, const Target* accelerator = nullptr);
 
 /// Makes sparse inputs dense for the nodes that have no kernel for them, and warns of that once for
 /// each operator. Every graph needs this, whether or not it is optimised.

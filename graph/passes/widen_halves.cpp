@@ -6,6 +6,7 @@
 #include "graph/ir/control.hpp"
 #include "graph/ir/copier.hpp"
 #include "graph/ir/derived_constants.hpp"
+#include "graph/ir/target.hpp"
 #include "graph/passes/pass_log.hpp"
 #include "graph/passes/passes.hpp"
 #include "troupe/ops/elementwise.hpp"
@@ -40,8 +41,12 @@ using WidenedConstants = std::unordered_map<ConstantPtr, ConstantPtr>;
 
 class Widener {
  public:
-  Widener(const Graph& source, WidenedConstants& constants)
-      : source_(source), constants_(constants), built_(source), converted_(source.edges.size()) {
+  Widener(const Graph& source, WidenedConstants& constants, const Target* target)
+      : source_(source),
+        constants_(constants),
+        target_(target),
+        built_(source),
+        converted_(source.edges.size()) {
     for (const Terminal& output : source.outputs) results_.insert(output.edge);
   }
 
@@ -66,7 +71,7 @@ class Widener {
       built_.copy(node);
     } else if (node.op.is<ops::Cast, ops::CastLike>()) {
       add_cast(node);
-    } else if (node.op.is<ops::GroupQueryAttention>()) {
+    } else if (node.op.is<ops::GroupQueryAttention>() && target_ == nullptr) {
       Edges inputs;
       for (const Edge* const input : node.inputs) {
         const bool is_cache = inputs.size() == ops::GroupQueryAttention::past_key ||
@@ -97,8 +102,10 @@ class Widener {
     const bool has_optional = node.any_value([](const Edge& edge) {
       return edge.type.optional && dtypes::halves.contains(edge.type.dtype);
     });
-    const Ports ports = has_optional ? Ports::as_written : Ports::widened;
-    const auto widen = [&](const Graph& body) { return Widener(body, constants_).run(ports); };
+    const Ports ports = has_optional || target_ != nullptr ? Ports::as_written : Ports::widened;
+    const auto widen = [&](const Graph& body) {
+      return Widener(body, constants_, target_).run(ports);
+    };
     built_.copy(node, node.op.map_bodies(widen), in_form(node.inputs, ports));
   }
 
@@ -108,6 +115,15 @@ class Widener {
            !node.inputs[0]->constant && results_.contains(node.outputs[0]);
   }
 
+  /// On an accelerator: a formula or a reduction that needs float32, or that reads one which did.
+  bool needs_range(const Node& node) {
+    const Traits& traits = node.op.traits();
+    const bool has_one_operand = node.op.def().first_setting == 1 && !traits.moves_elements;
+    if ((!traits.elementwise && !has_one_operand) || !target_->supports(node)) return false;
+    return target_->halves(node.op.def()) == Halves::never ||
+           std::ranges::any_of(node.inputs, [&](const Edge* input) { return is_widened(input); });
+  }
+
   Ports form_for(const Node& node) {
     // The application's code, BitCast and containers see the dtype itself.
     if (node.op.traits().opaque || node.op.is<ops::BitCast>() || !node.op.bodies().empty() ||
@@ -115,6 +131,7 @@ class Widener {
       return Ports::as_written;
     }
     if (extends_cache(node)) return Ports::as_written;
+    if (target_ != nullptr) return needs_range(node) ? Ports::widened : Ports::as_written;
     // Moving elements rounds nothing, so a table stays small and only what is picked is widened.
     const bool stays_narrow =
         node.op.traits().moves_elements &&
@@ -159,6 +176,7 @@ class Widener {
 
   const Graph& source_;
   WidenedConstants& constants_;
+  const Target* target_;
   Copier built_;
   /// By old edge: its value in the dtype that its producer does not give.
   Edges converted_;
@@ -167,10 +185,10 @@ class Widener {
 
 }  // namespace
 
-void widen_halves(Graph& graph) {
-  const auto widen = [](Graph& target) {
+void widen_halves(Graph& graph, const Target* accelerator) {
+  const auto widen = [&](Graph& target) {
     WidenedConstants constants;
-    target = Widener(target, constants).run(Ports::as_written);
+    target = Widener(target, constants, accelerator).run(Ports::as_written);
   };
   run_pass(graph, "widens 16-bit values", widen, any_node(graph, &has_halves_to_widen));
 }

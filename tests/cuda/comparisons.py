@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.running import PROGRAMS, Command, output_of
 
 ON_GPU = "--device=cuda"
+LEAST_SIMILARITY = 0.99
 # What was checked, and whether it passed.
 Verdicts = Iterator[tuple[str, bool]]
 

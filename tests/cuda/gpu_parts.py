@@ -7,10 +7,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import comparisons
 import numpy as np
-from comparisons import ON_GPU, Verdicts
 
+import comparisons
+from comparisons import LEAST_SIMILARITY, ON_GPU, Verdicts
 from harness.running import (
     ROOT,
     TOLERANCE,
@@ -25,8 +25,6 @@ from harness.running import (
 from workloads import networks
 from workloads.catalog import Model, cached
 from workloads.gpu_models import LOOP_FEEDS, NETWORKS, seeded_smollm2, tanh_loop
-
-LEAST_SIMILARITY = 0.99
 
 
 @dataclass(frozen=True)

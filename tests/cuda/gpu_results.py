@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TextIO
 
 from comparisons import on_stand_in
-
 from harness.running import PROGRAMS, ROOT, Command, script
 
 CHECKS, TIMINGS = "tests/cuda/gpu_parts.py", "bench/gpu.py"

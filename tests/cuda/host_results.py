@@ -8,26 +8,39 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import comparisons
 import numpy as np
 import onnx
-from comparisons import ON_GPU, Verdicts
 
+import comparisons
+from comparisons import ON_GPU, Verdicts
 from harness.running import (
     PROGRAMS,
     ROOT,
+    TOLERANCE,
     Command,
     Runner,
     cosine_similarity,
+    difference,
     print_heading,
     print_row,
+    script,
 )
 from suite.rows import IN_FLOAT16, ROWS, SUITE
 from workloads.decoders import Decoder
+from workloads.real_inputs import real_inputs
 
 SMOLLM2 = Decoder("HuggingFaceTB/SmolLM2-135M-Instruct")
 # These have nothing to do with a GPU, or test the real NVRTC.
 NOT_ON_A_GPU = ("cli", "cluster", "conformance", "examples", "footprint", "nvrtc", "pipelines")
+COMPARED = (
+    "resnet50",
+    "mobilenetv2",
+    "efficientnet-b0",
+    "minilm-128",
+    "minilm-128-float16",
+    "minilm-int8",
+    "resnet50-int8",
+)
 COUNTED = ("graph launches", "kernel launches", "copies", "host calls")
 
 
@@ -66,8 +79,40 @@ class Check:
         for folder in (*released, ROOT / ".deps/newest_onnx/node"):
             yield from comparisons.node_cases(self.running / "troupe", sorted(folder.iterdir()))
 
+    def random_graphs(self) -> Verdicts:
+        program = self.running / "replay_random_graphs"
+        command = [*script("tests/random/random_graphs.py"), ON_GPU, "--no-peer", "--count=500"]
+        finished = subprocess.run([*command, "--program", program], capture_output=True, text=True)
+        print(
+            *(line for line in finished.stdout.splitlines() if " agree" in line or "FAIL" in line),
+            sep="\n",
+        )
+        yield f"the random graphs {finished.stderr}", finished.returncode == 0
+
+    def models(self) -> Verdicts:
+        """Exporters' files, on real text and photographs."""
+        runner = Runner(self.running / "troupe", self.folder)
+        print_heading("Against the CPU", "Difference in f32", "Cosine in f32", "f16")
+        for row in (*SUITE, *IN_FLOAT16):
+            if row.name not in COMPARED:
+                continue
+            path, feeds = row.model.path(), next(iter(real_inputs(row.model)))
+            expected, exact, rounded = (
+                runner.run(path, feeds, *flags)[0]
+                for flags in ([], [ON_GPU], [ON_GPU, "--precision=f16"])
+            )
+            gap, similarities = (
+                difference(exact, expected),
+                [cosine_similarity(each, expected) for each in (exact, rounded)],
+            )
+            print_row(row.name, f"{gap:.1e}", *(f"{each:.4f}" for each in similarities))
+            is_near = gap <= TOLERANCE or row.model.int8 or row.model.float16
+            # Its quantisers follow the data, so any rounding costs it nearly the whole bound.
+            judged = similarities[:1] if row.name == "minilm-int8" else similarities
+            yield row.name, is_near and all(each >= comparisons.LEAST_SIMILARITY for each in judged)
+
     def plans(self) -> Verdicts:
-        """cuDNN must plan each layer, and take the tensor cores wherever it would without fusion."""
+        """cuDNN must plan each layer, with tensor cores wherever it would take them unfused."""
         print_heading("Model", "Convolution plans", "Attention plans", "With tensor cores")
         kinds = ("convolution plans", "attention plans", "plans with tensor cores")
         for row in (*SUITE, *IN_FLOAT16):
@@ -122,7 +167,7 @@ class Check:
         )
         similarity = cosine_similarity(actual, expected)
         print(f"The logits of a prompt have a cosine similarity of {similarity:.5f} to the CPU's.")
-        yield "SmolLM2's logits", similarity >= 0.99
+        yield "SmolLM2's logits", similarity >= comparisons.LEAST_SIMILARITY
         on_cpu, on_gpu = (
             comparisons.reply(troupe, folder, "Count from one to ten.", 16, *flags)
             for flags in ([], [ON_GPU])
@@ -131,7 +176,16 @@ class Check:
 
 
 def main() -> int:
-    parts = ("tests", "faults", "node-cases", "smollm2", "plans", "counts")
+    parts = (
+        "tests",
+        "faults",
+        "node-cases",
+        "random-graphs",
+        "models",
+        "smollm2",
+        "plans",
+        "counts",
+    )
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args().only

@@ -66,6 +66,19 @@ TEST_CASE("Networks stay close to float32 in each lower precision", "[gpu]") {
   check(encoder_network(), sentences(1, 3));
 }
 
+TEST_CASE("Sums of integer products do not overflow in float16", "[gpu]") {
+  const AnyGpu gpu(GENERATE(from_range(AnyGpu::kinds())));
+  Graph graph;
+  const Tensor weights = Tensor::of<std::int8_t>({8, 1}, std::vector<std::int8_t>(8, 100));
+  const Symbol sums = graph.add(ops::MatMulInteger{}, graph.input("x", DType::uint8, {1, 8}),
+                                graph.constant(weights), graph.input("zero", DType::uint8, {}));
+  graph.output("y", graph.add(ops::Cast{DType::float32}, sums));
+  const Inputs inputs{{"x", Tensor::of<std::uint8_t>({1, 8}, std::vector<std::uint8_t>(8, 255))},
+                      {"zero", Tensor::scalar(std::uint8_t{5})}};
+  CHECK(gpu.compile(graph, {.precision = Precision::f16}).run(inputs)[0] ==
+        floats({1, 1}, {8 * 250 * 100}));
+}
+
 TEST_CASE("Requests in flight together on a GPU get their own results", "[gpu]") {
   const AnyGpu gpu(GENERATE(from_range(AnyGpu::kinds())));
   const Model model = gpu.compile(encoder_network(), {.optimize = GENERATE(true, false)});

@@ -52,6 +52,7 @@ def ask_peer(
 @dataclass
 class Replayer:
     program: Path
+    device: str
     instruction_set: str
     # By pass, how many graphs it has changed.
     fired: Counter[str] = field(default_factory=Counter)
@@ -60,10 +61,10 @@ class Replayer:
         """What went wrong, by the names of the cases."""
         try:
             result = subprocess.run(
-                [self.program, *cases],
+                [self.program, self.device, *cases],
                 capture_output=True,
                 text=True,
-                timeout=120 + len(cases),
+                timeout=120 + len(cases) * (1 if self.device == "cpu" else 10),
                 env=os.environ | {"ONEDNN_MAX_CPU_ISA": self.instruction_set},
             )
         except subprocess.TimeoutExpired:
@@ -91,12 +92,17 @@ def check(
 ) -> int:
     """Returns how many of the graphs failed."""
     with tempfile.TemporaryDirectory() as scratch:
-        cases = [Path(scratch) / str(seed) for seed in seeds]
-        for seed, case in zip(seeds, cases, strict=True):
+        cases = []
+        for seed in seeds:
             drawn, requests = graph_cases.draw(seed, tally)
+            # The bounds are for the CPU, which does not round to 16 bits between nodes.
+            if drawn.has_halves and arguments.device != "cpu":
+                tally["graphs left out"] += 1
+                continue
+            cases.append(Path(scratch) / str(seed))
             if arguments.peer:
                 ask_peer(drawn, requests, tally)
-            graph_cases.save(case, drawn, requests)
+            graph_cases.save(cases[-1], drawn, requests)
         faults: dict[str, list[str]] = {}
         for replayer in replayers:
             for name, fault in replayer.faults_in(cases).items():
@@ -116,24 +122,28 @@ def main() -> int:
     add("--keep", type=Path, help="a folder for the cases that fail")
     add("--no-peer", dest="peer", action="store_false", help="leave out ONNX Runtime")
     add("--program", type=Path, default=PROGRAMS / "replay_random_graphs")
+    add("--device", default="cpu", help="such as cuda")
     arguments = parser.parse_args()
 
     sets = [name for name, flag in INSTRUCTION_SETS.items() if has_any(flag)] or ["DEFAULT"]
-    replayers = [Replayer(arguments.program, name) for name in sets]
+    on_cpu = arguments.device == "cpu"
+    sets = sets if on_cpu else sets[-1:]
+    replayers = [Replayer(arguments.program, arguments.device, name) for name in sets]
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     tally: Counter[str] = Counter()
     failed = sum(
         check(seeds[start : start + GRAPHS_PER_PROCESS], replayers, arguments, tally)
         for start in range(0, len(seeds), GRAPHS_PER_PROCESS)
     )
-    print(f"{len(seeds) - failed} of {len(seeds)} graphs agree, on {' '.join(sets)}.")
+    tried = len(seeds) - tally.get("graphs left out", 0)
+    print(f"{tried - failed} of {tried} graphs agree, on {' '.join(sets)}.")
     for what, count in tally.items():
         print(f"{count:8} {what}")
     fired = replayers[-1].fired
     for name, count in fired.items():
         print(f"{count:8} compilations changed by the pass that {name}")
     idle = {name for name, count in fired.items() if count == 0} - NEVER_FIRES
-    if idle and len(seeds) >= GRAPHS_PER_PROCESS:
+    if idle and on_cpu and len(seeds) >= GRAPHS_PER_PROCESS:
         print(f"error: no graph was changed by the pass that {' or '.join(idle)}", file=sys.stderr)
         return 1
     return 1 if failed else 0

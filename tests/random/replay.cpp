@@ -1,4 +1,5 @@
-// Runs the cases that random_graphs.py writes, optimised and not, on one thread and two.
+// Runs the cases that random_graphs.py writes, optimised and not, on one thread and two. Its
+// arguments are a device, and then the cases.
 //
 // A case is a folder with model.onnx, and for each request inputs_N.npz and answers_N.npz. For
 // output I, the answers hold the error that each element is "allowed I", the "float64 I" result and
@@ -56,10 +57,11 @@ void compare(const Tensor& actual, const Tensor& expected, const Tensor& allowed
   }
 }
 
-void replay(const Runtime& runtime, const fs::path& folder, std::span<const Request> requests) {
+void replay(const Runtime& runtime, Device device, const fs::path& folder,
+            std::span<const Request> requests) {
   const Graph graph = Graph::load(folder / "model.onnx");
-  const Model plain = runtime.compile(graph, {.optimize = false});
-  const Model optimised = runtime.compile(graph);
+  const Model plain = runtime.compile(graph, {.device = device, .optimize = false});
+  const Model optimised = runtime.compile(graph, {device});
   for (std::size_t number = 0; number < requests.size(); ++number) {
     const auto& [inputs, answers] = requests[number];
     const Outputs written = plain.run(inputs);
@@ -79,7 +81,7 @@ void replay(const Runtime& runtime, const fs::path& folder, std::span<const Requ
   }
 }
 
-void replay_all(std::span<char* const> folders) {
+void replay_all(Device device, std::span<char* const> folders) {
   const std::array runtimes{Runtime({.threads = 1}), Runtime({.threads = 2})};
   ir::PassLog::Changes fired;
   const ir::PassLog log(fired);
@@ -89,7 +91,7 @@ void replay_all(std::span<char* const> folders) {
       const std::vector<Request> requests = requests_in(folder);
       for (const Runtime& runtime : runtimes) {
         ++threads;
-        replay(runtime, folder, requests);
+        replay(runtime, device, folder, requests);
       }
       fmt::println("PASS {}", folder.filename().string());
     } catch (const std::exception& error) {
@@ -104,5 +106,6 @@ void replay_all(std::span<char* const> folders) {
 }  // namespace troupe::test
 
 int main(int count, char** arguments) {
-  troupe::test::replay_all(std::span(arguments, count).subspan(1));
+  troupe::test::replay_all(troupe::Device::parse(arguments[1]),
+                           std::span(arguments, count).subspan(2));
 }

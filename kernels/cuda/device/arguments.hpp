@@ -202,14 +202,16 @@ struct StoredProductArguments {
   Row rows[most_rows];
 };
 
-/// An operand [item, position, hidden] whose last axis is contiguous.
+/// An operand whose features are contiguous.
 struct Projected {
   const void* data;
   Int item_stride;
+  Int head_stride;
   Int position_stride;
 };
 
-/// For a CachedAttention. Its optional operands are null or contiguous, but for the bias.
+/// Its optional operands are null or contiguous, but for the bias. `y` is [item, position, head,
+/// feature].
 struct AttentionArguments {
   /// As `kernels::GrownCaches` writes it.
   struct Layout {
@@ -217,6 +219,7 @@ struct AttentionArguments {
       void* data;
       Int item_stride;
       Int head_stride;
+      Int position_stride;
     };
     struct Extent {
       Int start;
@@ -255,6 +258,9 @@ struct AttentionArguments {
   /// How many keys a query sees up to its own. It is negative for all.
   Int window;
   bool is_causal;
+  /// Whether a query's weights are zeros if it sees no key, and if any of them is NaN.
+  bool blind_as_zero;
+  bool nan_as_zero;
   Fault* fault;
 };
 

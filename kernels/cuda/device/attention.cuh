@@ -1,6 +1,6 @@
 #pragma once
 
-// Attention over caches whose addresses and lengths are data on the device.
+// Attention over keys and values whose addresses and lengths are data on the device.
 
 #include "kernels/cuda/device/teams.cuh"
 
@@ -19,8 +19,8 @@ struct Head {
         extent(reinterpret_cast<const Layout::Extent*>(of.layout + 1)[item]) {}
 
   float plain(const Projected& x, Int feature) const {
-    return widen(static_cast<const T*>(x.data)[item * x.item_stride + step * x.position_stride +
-                                               head * arguments.depth + feature]);
+    return widen(static_cast<const T*>(
+        x.data)[item * x.item_stride + step * x.position_stride + head * x.head_stride + feature]);
   }
 
   float rotated(const Projected& x, Int feature) const {
@@ -68,10 +68,9 @@ void append_to_caches(const AttentionArguments& arguments) {
 
 /// Of a query for one key, which is read in packs of `width`.
 template <int width, class T, class Cached>
-float score_of(const Head<T>& own, const float* query, const Cached* keys, Int key) {
+float score_of(const Head<T>& own, const float* query, const Cached* row, Int key) {
   const AttentionArguments& arguments = own.arguments;
-  const auto* const packs =
-      reinterpret_cast<const Pack<Cached, width>*>(keys + key * arguments.depth);
+  const auto* const packs = reinterpret_cast<const Pack<Cached, width>*>(row);
   float score = 0;
   for (int at = 0; at < arguments.depth / width; ++at) {
     const Pack<Cached, width> pack = packs[at];
@@ -99,9 +98,10 @@ void attend(const AttentionArguments& arguments) {
   if (thread < depth) query[thread] = own.rotated(arguments.query, thread) * arguments.scale;
   __syncthreads();
 
+  const AttentionArguments::Layout layout = *arguments.layout;
   const Int key_head = own.head / (arguments.heads / arguments.key_heads);
-  const Cached* const keys = own.template rows_of<Cached>(arguments.layout->keys, key_head);
-  const Cached* const values = own.template rows_of<Cached>(arguments.layout->values, key_head);
+  const Cached* const keys = own.template rows_of<Cached>(layout.keys, key_head);
+  const Cached* const values = own.template rows_of<Cached>(layout.values, key_head);
   const Int after_own = own.extent.start + own.step + 1;
   const Int end = arguments.is_causal ? minimum(after_own, own.extent.length) : own.extent.length;
   const Int begin = arguments.window >= 0 ? maximum(after_own - arguments.window, 0LL) : 0;
@@ -112,9 +112,15 @@ void attend(const AttentionArguments& arguments) {
   float peak = has_sink ? widen(static_cast<const T*>(arguments.sinks)[own.head]) : hidden;
   float total = has_sink ? 1 : 0;
   float sum = 0;
+  // What weights of zero would give, which is NaN unless every value is finite.
+  float weightless = 0;
   for (Int first = begin; first < end; first += team) {
     const int count = minimum<Int>(team, end - first);
-    const float score = thread < count ? score_of<width>(own, query, keys, first + thread) : hidden;
+    const float score =
+        thread < count
+            ? score_of<width>(own, query, keys + (first + thread) * layout.keys.position_stride,
+                              first + thread)
+            : hidden;
     const float higher =
         maximum(peak, combine_across<team>(score, [](float a, float b) { return maximum(a, b); }));
     const float base = higher == hidden ? 0 : higher;
@@ -123,18 +129,23 @@ void attend(const AttentionArguments& arguments) {
     shares[thread] = exp(score - base);
     total = total * fading + sum_across<team>(shares[thread]);
     sum *= fading;
-    for (int key = thread / depth; key < count && thread < slices * depth; key += slices)
-      sum += shares[key] * widen(values[(first + key) * depth + thread % depth]);
+    for (int key = thread / depth; key < count && thread < slices * depth; key += slices) {
+      const float value =
+          widen(values[(first + key) * layout.values.position_stride + thread % depth]);
+      sum += shares[key] * value;
+      weightless += 0 * value;
+    }
   }
 
+  const bool has_no_weights =
+      total == 0 ? arguments.blind_as_zero : total != total && arguments.nan_as_zero;
+  float result = has_no_weights ? weightless : sum / total;
   __syncthreads();
-  shares[thread] = sum;
+  shares[thread] = result;
   __syncthreads();
   if (thread >= depth) return;
-  for (int slice = 1; slice < slices; ++slice) sum += shares[slice * depth + thread];
-  const bool is_blind = total == 0 && arguments.window >= 0;
-  static_cast<T*>(arguments.y)[Int{blockIdx.x} * depth + thread] =
-      narrow<T>(is_blind ? 0 : sum / total);
+  for (int slice = 1; slice < slices; ++slice) result += shares[slice * depth + thread];
+  static_cast<T*>(arguments.y)[Int{blockIdx.x} * depth + thread] = narrow<T>(result);
 }
 
 }  // namespace troupe::kernels::cuda::device

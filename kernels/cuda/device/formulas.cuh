@@ -193,6 +193,15 @@ bool update_element(uint64 data, Int offset, Int index, Int step, Int length, T 
   return true;
 }
 
+/// Whether a row of a mask hides every key.
+template <class T>
+bool hides_all(const T* row, Int length) {
+  for (Int at = 0; at < length; ++at) {
+    if (widen(row[at]) != -infinity<float>()) return false;
+  }
+  return true;
+}
+
 /// The last step of SplitMix64, as on the CPU.
 inline uint64 scrambled(uint64 bits) {
   bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;

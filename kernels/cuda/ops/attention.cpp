@@ -5,6 +5,7 @@
 #include "kernels/copy.hpp"
 #include "kernels/cuda/cudnn.hpp"
 #include "kernels/cuda/map.hpp"
+#include "kernels/cuda/ops/attend.hpp"
 #include "kernels/cuda/ops/normalization.hpp"
 #include "kernels/cuda/ops/products.hpp"
 #include "kernels/cuda/registry.hpp"
@@ -16,7 +17,7 @@ namespace {
 /// cuDNN loads this many halves at once.
 constexpr std::int64_t granule = 8;
 
-/// A decoder's few queries would be padded to many, so they go to plain products.
+/// A decoder's few queries would be padded to many, so a kernel of our own takes them.
 constexpr std::int64_t least_queries = 16;
 
 /// Each new length costs cuDNN a compilation. So lengths that may change are padded to one of 64,
@@ -118,15 +119,86 @@ class FlashOperands {
   const std::int64_t key_room_;
 };
 
-Tensor masked_scores(const Call& call) {
+/// cuDNN does not say what a query gets whose mask hides every key.
+void clear_blind_rows(const Call& call, const Tensor& y) {
+  const std::int64_t keys = call.input(1).shape().back();
+  const Tensor& given = call.input(3);
+  const Tensor rows =
+      given.rank() > 0 && given.strides().back() == 1 ? given : duplicate(call.context(), given);
+  Strides starts = broadcast_to(rows, y.shape().slice(0, 3).concat({keys})).strides();
+  const std::int64_t length = std::exchange(starts[3], 0) == 0 ? 1 : keys;
+  map(call.context(), y, "x0 != x0 && hides_all(reinterpret_cast<const T*>(x1) + x2, x3) ? 0 : x0",
+      {y, address_of(rows), MapInput::position(starts), length});
+}
+
+bool has_few_queries(const Call& call) {
+  const Shape& shape = call.output_shape();
+  const Shape& key = call.input(1).shape();
+  return shape.rank() == 4 && shape[2] < least_queries && call.output_dtype() != DType::float64 &&
+         !call.op<ops::FusedAttention>().mask_fills && shape[3] <= most_attended_features &&
+         key[key.rank() - 2] == shape[3] && key.back() > 0 &&
+         key.back() == call.input(2).shape()[call.input(2).rank() - 2];
+}
+
+/// In one launch, which reads the keys and the values where they lie.
+void attend_to_few(Call& call) {
+  const Context& context = call.context();
+  const Shape& shape = call.output_shape();
+  const std::int64_t keys = call.input(1).shape().back();
+  const auto by_head = [&](const Tensor& matrices, std::int64_t positions) {
+    const Tensor rows = matrices.strides().back() == 1 ? matrices : duplicate(context, matrices);
+    return broadcast_to(rows, {shape[0], shape[1], positions, shape[3]});
+  };
+  const Tensor query = by_head(call.input(0), shape[2]);
+  const std::array cached{by_head(flipped(call.input(1)), keys), by_head(call.input(2), keys)};
+  std::vector<std::int64_t> words;
+  for (const Tensor& each : cached)
+    words.insert(words.end(),
+                 {address_of(each), each.strides()[0], each.strides()[1], each.strides()[2]});
+  for (std::int64_t item = 0; item < shape[0]; ++item) words.insert(words.end(), {0, keys});
+  const Tensor layout = context.offload->upload(ir::list_of(words));
+
+  const auto& op = call.op<ops::FusedAttention>();
+  device::AttentionArguments arguments{};
+  arguments.layout = data_of<device::AttentionArguments::Layout>(layout);
+  arguments.query = {data_of(query), query.strides()[0], query.strides()[1], query.strides()[2]};
+  arguments.y = data_of(call.output(0, strides_in_order(shape, {0, 2, 1, 3})));
+  arguments.items = shape[0];
+  arguments.heads = arguments.key_heads = shape[1];
+  arguments.steps = shape[2];
+  arguments.depth = shape[3];
+  arguments.scale = op.scale;
+  arguments.window = -1;
+  arguments.blind_as_zero = arguments.nan_as_zero = op.nan_as_zero;
+  if (call.has(3)) {
+    const Tensor mask = broadcast_to(call.input(3), shape.slice(0, 3).concat({keys}));
+    arguments.bias = data_of(mask);
+    std::ranges::copy(mask.strides(), arguments.bias_strides);
+  }
+  const auto element = static_cast<std::int64_t>(byte_width(query.dtype()));
+  attend(context, arguments, query.dtype(), query.dtype(),
+         common_power_of_two(
+             16, {words[0], words[1] * element, words[2] * element, words[3] * element}));
+}
+
+/// By its definition. Scores in 16 bits would be too coarse for their exponentials.
+void attend_by_products(Call& call) {
   const Context& context = call.context();
   const auto& op = call.op<ops::FusedAttention>();
-  const Tensor mask = optional_input(call, 3);
-  Tensor scores = multiply(context, call.input(0), call.input(1),
-                           {.residual = op.mask_fills ? Tensor() : mask}, op.scale);
-  if (!op.mask_fills) return scores;
-  return map(context, context.allocate(scores.dtype(), ir::broadcast(scores.shape(), mask.shape())),
-             "x1 == 0 ? x0 : x1", {scores, mask});
+  const auto wide = [&](std::size_t input) {
+    return call.has(input) ? converted(context, call.input(input), widened(call.output_dtype()))
+                           : Tensor();
+  };
+  const Tensor mask = wide(3);
+  Tensor scores =
+      multiply(context, wide(0), wide(1), {.residual = op.mask_fills ? Tensor() : mask}, op.scale);
+  if (op.mask_fills) {
+    scores =
+        map(context, context.allocate(scores.dtype(), ir::broadcast(scores.shape(), mask.shape())),
+            "x1 == 0 ? x0 : x1", {scores, mask});
+  }
+  call.set_output(
+      0, multiply(context, softmax(context, scores, {.nan_as_zero = op.nan_as_zero}), wide(2)));
 }
 
 Step attending(bool pads) {
@@ -137,14 +209,11 @@ Step attending(bool pads) {
       const Attention attention = FlashOperands(call, pads).prepare();
       if (flash.run(context, attention)) {
         const Tensor y = narrow(attention.y, 2, 0, call.output_shape()[2]);
-        // cuDNN does not say what a query gets whose mask hides every key.
-        if (op.nan_as_zero && attention.mask) map(context, y, "x0 != x0 ? 0 : x0", {y});
+        if (op.nan_as_zero && attention.mask) clear_blind_rows(call, y);
         return call.set_output(0, y);
       }
     }
-    const Tensor scores = masked_scores(call);
-    call.set_output(0, multiply(context, softmax(context, scores, {.nan_as_zero = op.nan_as_zero}),
-                                call.input(2)));
+    has_few_queries(call) ? attend_to_few(call) : attend_by_products(call);
   };
 }
 

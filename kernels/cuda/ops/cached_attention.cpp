@@ -1,11 +1,10 @@
-#include <bit>
 #include <cmath>
 
 #include "graph/ir/attention_ops.hpp"
 #include "kernels/cache_positions.hpp"
 #include "kernels/copy.hpp"
+#include "kernels/cuda/ops/attend.hpp"
 #include "kernels/cuda/registry.hpp"
-#include "kernels/cuda/stream.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::kernels::cuda {
@@ -17,9 +16,6 @@ using device::AttentionArguments;
 static_assert(sizeof(AttentionArguments::Layout) ==
               GrownCaches::layout_size(0) * sizeof(std::int64_t));
 
-/// A block has a thread for each feature, at least.
-constexpr std::int64_t most_features = 1024;
-
 class CachedCall {
  public:
   explicit CachedCall(Call& call)
@@ -30,9 +26,9 @@ class CachedCall {
     arguments_.heads = op_.num_heads;
     arguments_.key_heads = op_.kv_num_heads;
     arguments_.depth = shape[2] / op_.num_heads;
-    if (arguments_.depth > most_features) {
+    if (arguments_.depth > most_attended_features) {
       fail(ErrorCode::unsupported, "a head has {} features, but on a GPU it may have {}",
-           arguments_.depth, most_features);
+           arguments_.depth, most_attended_features);
     }
     set_projections();
     set_scoring(set_caches());
@@ -44,22 +40,11 @@ class CachedCall {
     if (call_.output_shape().element_count() == 0) return;
     const DType dtype = call_.output_dtype();
     const DType cached = call_.output_dtype(1);
-    const std::int64_t depth = arguments_.depth;
-    const std::int64_t tokens = arguments_.items * arguments_.steps;
-    Stream& stream = Stream::of(context_);
-    stream.run({"attention.cuh", "AttentionArguments", "append_to_caches", {dtype, cached}},
-               {tokens * op_.kv_num_heads * depth}, &arguments_);
-
-    // A lone query has few blocks to fill the GPU with, so they are large.
-    const int team = std::max(arguments_.steps == 1 ? 512 : 128,
-                              static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(depth))));
-    const auto width = static_cast<int>(16 / byte_width(cached));
-    stream.run({.header = "attention.cuh",
-                .arguments_type = "AttentionArguments",
-                .function = "attend",
-                .settings = {dtype, cached, depth % width == 0 ? width : 1, team},
-                .most_threads_per_block = team},
-               {tokens * op_.num_heads * team, team}, &arguments_);
+    Stream::of(context_).run(
+        {"attention.cuh", "AttentionArguments", "append_to_caches", {dtype, cached}},
+        {arguments_.items * arguments_.steps * op_.kv_num_heads * arguments_.depth}, &arguments_);
+    attend(context_, arguments_, dtype, cached,
+           static_cast<std::int64_t>(byte_size(cached, arguments_.depth)));
   }
 
  private:
@@ -75,7 +60,7 @@ class CachedCall {
       const Tensor& x =
           held_.emplace_back(given.strides()[2] == 1 ? given : contiguous(context_, given));
       return {data_of(x) + byte_size(x.dtype(), is_packed ? first_head * arguments_.depth : 0),
-              x.strides()[0], x.strides()[1]};
+              x.strides()[0], arguments_.depth, x.strides()[1]};
     };
     arguments_.query = projected(Cached::query, 0);
     arguments_.key = projected(Cached::key, op_.num_heads);
@@ -105,6 +90,7 @@ class CachedCall {
         op_.scale != 0 ? op_.scale : 1 / std::sqrt(static_cast<float>(arguments_.depth));
     arguments_.softcap = op_.softcap;
     arguments_.window = op_.local_window_size;
+    arguments_.blind_as_zero = op_.attention().blind_as_zero;
     arguments_.is_causal = op_.causal;
     arguments_.sinks = dense(optional_input(call_, Cached::sinks));
     if (!call_.has(Cached::bias)) return;

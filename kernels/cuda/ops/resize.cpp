@@ -39,33 +39,47 @@ std::string sampling(const ops::Resize& op, const ir::SourcePosition& source) {
   return fmt::format("at(ceil({} - {}))", x, half);
 }
 
-Tensor resized_along(const Call& call, const Tensor& x, std::size_t axis,
-                     const ir::AxisResize& change) {
-  const auto& op = call.op<ops::Resize>();
-  Shape shape = x.shape();
-  const std::int64_t length = std::exchange(shape[axis], change.length);
-  Strides others = x.strides();
-  const std::int64_t step = std::exchange(others[axis], 0);
-  const ir::SourcePosition source(op.coordinate_transformation_mode, change, length);
-  return map(call.context(), call.context().allocate(x.dtype(), shape, layout_like(shape, x)),
-             fmt::format("Line<{0}>{{reinterpret_cast<const {0}*>(x0) + x1, x3, x4}}.{1}",
-                         type_name(x.dtype()), sampling(op, source)),
-             {address_of(x), MapInput::position(others), MapInput::place_along(axis, x.rank()),
-              step, length, Tensor::scalar(source.numerator), Tensor::scalar(source.denominator)});
-}
+/// The resizing of one axis.
+struct AxisStep {
+  Tensor operator()(const Context& context, const Tensor& x) const {
+    Shape shape = x.shape();
+    const std::int64_t before = std::exchange(shape[axis], length);
+    Strides others = x.strides();
+    const std::int64_t step = std::exchange(others[axis], 0);
+    return map(
+        context, context.allocate(x.dtype(), shape, layout_like(shape, x)), formula,
+        {address_of(x), MapInput::position(others), MapInput::place_along(axis, x.rank()), step,
+         before, Tensor::scalar(source.numerator), Tensor::scalar(source.denominator)});
+  }
 
-void resize_by_axes(Call& call) {
-  Tensor x = call.input(0);
-  const auto changes = ir::resizing(call.inference(), call.op<ops::Resize>(), x.shape())
-                           .value_or(std::vector<ir::AxisResize>{});
+  std::size_t axis;
+  std::int64_t length;
+  ir::SourcePosition source;
+  std::string formula;
+};
+
+Step prepare_resize(Call& call) {
+  const auto& op = call.op<ops::Resize>();
+  const Shape& shape = call.input(0).shape();
+  const auto changes =
+      ir::resizing(call.inference(), op, shape).value_or(std::vector<ir::AxisResize>{});
   std::vector<std::size_t> axes(changes.size());
   std::iota(axes.begin(), axes.end(), 0);
   // Shrinking comes first, so that no step is larger than both the input and the output.
   std::ranges::stable_sort(axes, {}, [&](std::size_t axis) { return changes[axis].scale(); });
+  std::vector<AxisStep> steps;
   for (const std::size_t axis : axes) {
-    if (!changes[axis].changes_nothing()) x = resized_along(call, x, axis, changes[axis]);
+    if (changes[axis].changes_nothing()) continue;
+    const ir::SourcePosition source(op.coordinate_transformation_mode, changes[axis], shape[axis]);
+    steps.push_back(
+        {axis, changes[axis].length, source,
+         "Line<T>{reinterpret_cast<const T*>(x0) + x1, x3, x4}." + sampling(op, source)});
   }
-  call.set_output(0, std::move(x));
+  return [steps](Call& each) {
+    Tensor x = each.input(0);
+    for (const AxisStep& step : steps) x = step(each.context(), x);
+    each.set_output(0, std::move(x));
+  };
 }
 
 bool has_plain_filter(const ir::Node& node) {
@@ -78,7 +92,7 @@ bool has_plain_filter(const ir::Node& node) {
 }  // namespace
 
 void add_resize_kernel(KernelRegistry& registry) {
-  registry.add<ops::Resize>(resize_by_axes).only_if(has_plain_filter);
+  registry.add_prepared<ops::Resize>(prepare_resize).only_if(has_plain_filter);
 }
 
 }  // namespace troupe::kernels::cuda
