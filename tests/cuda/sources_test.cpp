@@ -42,7 +42,10 @@ class NotingStream final : public gpu::Stream {
   void wait_for(const kernels::Marker& /*marker*/) override {}
   void free(std::byte* memory) noexcept override { std::free(memory); }
   std::byte* allocate(std::size_t bytes) override { return zeroed(bytes); }
-  void transfer(const std::byte* /*from*/, std::byte* /*to*/, std::size_t /*bytes*/) override {}
+  /// Every result reads as zeros, though the host's memory has been used before.
+  void transfer(const std::byte* /*from*/, std::byte* to, std::size_t bytes) override {
+    std::fill_n(to, bytes, std::byte{});
+  }
   void launch(const kernels::CommandGraph& /*recording*/) override {}
   std::unique_ptr<kernels::Marker> mark() override { return nullptr; }
   void lend(FunctionRef<void(void*)> /*body*/) override {}

@@ -188,15 +188,15 @@ bool is_plain_gemm(const ir::Node& node) {
 Kernel build_stored_product(Blueprint& blueprint) {
   const ir::Op& op = blueprint.node().op;
   if (op.is<ops::Gemm>() && !is_plain_gemm(blueprint.node())) return nullptr;
-  const StoredProduct product{DeviceRows::of(blueprint), op.is<ops::FusedMatMul>()
-                                                             ? op.as<ops::FusedMatMul>().activation
-                                                             : ops::Activation()};
+  StoredProduct product{DeviceRows::of(blueprint), op.is<ops::FusedMatMul>()
+                                                       ? op.as<ops::FusedMatMul>().activation
+                                                       : ops::Activation()};
   if (!product.matrix) return nullptr;
   if (const ir::Edge* const bias = blueprint.input(bias_input); bias == nullptr || bias->constant) {
     blueprint.joint = {product.matrix->bytes(), std::bind_front(&StoredProduct::few_rows, product),
                        std::bind_front(&StoredProduct::multiply_together, product)};
   }
-  return [product](Call& /*call*/) { return product; };
+  return [product = std::move(product)](Call& /*call*/) { return product; };
 }
 
 Kernel build_stored_gather(Blueprint& blueprint) {

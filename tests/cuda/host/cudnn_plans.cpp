@@ -107,7 +107,7 @@ Handle realize(const Descriptor& noted, std::vector<Owned>& all) {
 
 /// Reads an attribute that is a descriptor. Null if there is none.
 Owned first_of(Handle holder, Descriptor::Name name, cudnnBackendDescriptorType_t type) {
-  Owned result = make_real(type);
+  const Owned result = make_real(type);
   Handle handle = result.get();
   std::int64_t count = 0;
   Cudnn::get().read(holder, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,

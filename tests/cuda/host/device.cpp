@@ -56,7 +56,9 @@ bool is_to_fail(const std::string& name) {
   Ledger& ledger = Ledger::get();
   const std::scoped_lock lock(ledger.mutex);
   int& left = ledger.failures[name];
-  return left > 0 && left-- > 0;
+  if (left <= 0) return false;
+  --left;
+  return true;
 }
 
 void* real_function(const char* library, const char* name) {

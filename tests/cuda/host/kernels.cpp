@@ -56,9 +56,9 @@ struct Compilation {
     }
     // Most kernels are maps, which compile for longer than they run.
     const bool is_map = source.find("map.cuh") != std::string::npos;
-    const std::string command = fmt::format(
-        "cd {} && LD_PRELOAD= \"{}\" {} -O{} -I. -I\"{}\" kernel.cpp -o kernel.so 2>log", folder,
-        HOST_COMPILER, options, is_map ? "g" : "2", TROUPE_SOURCE_DIR);
+    const std::string command =
+        fmt::format(R"(cd {} && LD_PRELOAD= "{}" {} -O{} -I. -I"{}" kernel.cpp -o kernel.so 2>log)",
+                    folder, HOST_COMPILER, options, is_map ? "g" : "2", TROUPE_SOURCE_DIR);
     // NOLINTNEXTLINE(bugprone-command-processor): only the build and mkdtemp have a say in it.
     const bool has_compiled = std::system(command.c_str()) == 0;
     log = contents_of(folder / "log");

@@ -40,9 +40,9 @@ class Memory {
            "there are too many blocks of memory");
     const OnDevice device;
     if (!is_dry()) std::ranges::fill(pages, poison);
-    std::byte* const first = pages.last(rounded_up(bytes, block_alignment)).data();
-    blocks_[first] = {pages, bytes};
-    return first;
+    const std::span block = pages.last(rounded_up(bytes, block_alignment));
+    blocks_[block.data()] = {pages, bytes};
+    return block.data();
   }
 
   void release(void* memory) {
