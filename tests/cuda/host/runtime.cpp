@@ -141,7 +141,7 @@ cudaError_t cudaGraphAddNode(cudaGraphNode_t* /*node*/, cudaGraph_t graph,
   const bool loops = conditional.type == cudaGraphCondTypeWhile;
   demand(nodeParams->type == cudaGraphNodeTypeConditional && node &&
              conditional.handle == reinterpret_cast<cudaGraphConditionalHandle>(&node->value) &&
-             conditional.size == (loops ? 1 : 2),
+             conditional.size == (loops ? 1U : 2U),
          "a conditional node needs a handle of its own, and a graph for each of its bodies");
   conditional.phGraph_out = node->handles.data();
   graph_of(graph).emplace_back([=] {
