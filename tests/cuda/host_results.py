@@ -41,6 +41,10 @@ COMPARED = (
     "minilm-int8",
     "resnet50-int8",
 )
+# Dynamic quantisers follow the data, so any rounding draws the quantisation's noise anew. In f16
+# such a model is therefore judged by its distance from the float original, as a ratio to the CPU's.
+UNQUANTISED = {"minilm-int8": "minilm-128"}
+MOST_ERROR_RATIO = 1.25
 COUNTED = ("graph launches", "kernel launches", "copies", "host calls")
 
 
@@ -107,9 +111,14 @@ class Check:
             )
             print_row(row.name, f"{gap:.1e}", *(f"{each:.4f}" for each in similarities))
             is_near = gap <= TOLERANCE or row.model.int8 or row.model.float16
-            # Its quantisers follow the data, so any rounding costs it nearly the whole bound.
-            judged = similarities[:1] if row.name == "minilm-int8" else similarities
-            yield row.name, is_near and all(each >= comparisons.LEAST_SIMILARITY for each in judged)
+            yield f"{row.name} in f32", is_near and similarities[0] >= comparisons.LEAST_SIMILARITY
+            if row.name in UNQUANTISED:
+                original = runner.run(ROWS[UNQUANTISED[row.name]].model.path(), feeds)[0]
+                on_cpu, in_f16 = (cosine_similarity(each, original) for each in (expected, rounded))
+                print_row("against its float original", "", f"{on_cpu:.4f} (CPU)", f"{in_f16:.4f}")
+                yield f"{row.name} in f16", 1 - in_f16 <= MOST_ERROR_RATIO * (1 - on_cpu)
+            else:
+                yield f"{row.name} in f16", similarities[1] >= comparisons.LEAST_SIMILARITY
 
     def plans(self) -> Verdicts:
         """cuDNN must plan each layer, with tensor cores wherever it would take them unfused."""
