@@ -43,24 +43,36 @@ struct Multiply {
       tile.template expect<is_paired>(piece.finish, piece.top, column);
       const float* weights = piece.weights + column * piece.depth;
       const float* upcoming = weights + piece.ahead;
+      const std::int64_t top = piece.rows.offset;
+      const std::int64_t bottom = top + piece.rows.segment_length;
+      Subtotals<rows, vectors> subtotals;
       for (std::int64_t segment = 0; segment < piece.rows.segments; ++segment) {
-        add_segment(tile, piece, piece.rows.starts + segment * piece.rows.count, weights, upcoming);
+        const float* const* const starts = piece.rows.starts + segment * piece.rows.count;
+        const auto add = [&](std::int64_t from, std::int64_t to) HWY_ATTR {
+          add_terms(tile, piece, starts, from, to, weights, upcoming);
+        };
+        // The rounding of bfloat16 operands is far greater than that of their sum.
+        if constexpr (is_paired)
+          add(top, bottom);
+        else
+          subtotals.in_runs(tile, top, bottom, add);
       }
+      subtotals.add_to(tile);
       tile.template store<is_paired>(piece.finish, piece.top, column, end);
     }
   }
 
   template <int rows, int vectors>
-  static HWY_INLINE void add_segment(Tile<rows, vectors>& tile, const Piece& piece,
-                                     const float* const* starts, const float*& weights,
-                                     const float*& upcoming) {
-    const std::int64_t end = piece.rows.offset + piece.rows.segment_length;
+  static HWY_INLINE void add_terms(Tile<rows, vectors>& tile, const Piece& piece,
+                                   const float* const* starts, std::int64_t first, std::int64_t end,
+                                   const float*& weights, const float*& upcoming) {
     const std::int64_t step = vectors < panel_vectors ? piece.row_words : panel;
     // Rows usually lie one after another, and those of the band after the next are fetched
     // meanwhile.
-    const float* later = starts[0] + piece.rows.segment_length * rows * 2;
+    const float* later =
+        starts[0] + (piece.rows.segment_length * 2 + first - piece.rows.offset) * rows;
     HWY_UNROLL(2)
-    for (std::int64_t k = piece.rows.offset; k < end; ++k, weights += step, later += rows) {
+    for (std::int64_t k = first; k < end; ++k, weights += step, later += rows) {
       if constexpr (streams) __builtin_prefetch(later, 0, 2);
       if constexpr (vectors <= panel_vectors) {
         __builtin_prefetch(upcoming, 0, 2);

@@ -190,6 +190,52 @@ class Tile {
   Floats sums_[rows * vectors];
 };
 
+/// Rounding error grows with the length of a running sum, and some models magnify it a hundredfold.
+/// This sets a tile's sums aside after each run of terms, so that they start again from zero.
+template <int rows, int vectors>
+class Subtotals {
+ public:
+  /// Calls `add(from, to)` for each run from `first` to `end`. It must add those terms to `tile`.
+  /// Runs end at fixed places, so leaving out zeros at either end changes no bit of a sum.
+  template <class Add>
+  HWY_INLINE void in_runs(Tile<rows, vectors>& tile, std::int64_t first, std::int64_t end,
+                          const Add& add) {
+    if (terms_ >= run_length) set_aside(tile);
+    while (true) {
+      const std::int64_t last = std::min((first | (run_length - 1)) + 1, end);
+      add(first, last);
+      terms_ += last - first;
+      if (last == end) return;
+      set_aside(tile);
+      first = last;
+    }
+  }
+
+  HWY_INLINE void add_to(Tile<rows, vectors>& tile) {
+    if (is_empty_) return;
+    tile.each([&](Floats& sum, int row, int vector)
+                  HWY_ATTR { sum += hn::Load(floats, place(row, vector)); });
+  }
+
+ private:
+  static constexpr std::int64_t run_length = 128;
+
+  HWY_INLINE float* place(int row, int vector) { return &sums_[(row * vectors + vector) * lanes]; }
+
+  HWY_INLINE void set_aside(Tile<rows, vectors>& tile) {
+    add_to(tile);
+    tile.each([&](Floats& sum, int row, int vector)
+                  HWY_ATTR { hn::Store(sum, floats, place(row, vector)); });
+    tile.clear();
+    is_empty_ = false;
+    terms_ = 0;
+  }
+
+  HWY_ALIGN std::array<float, lanes * rows * vectors> sums_;
+  bool is_empty_ = true;
+  std::int64_t terms_ = 0;
+};
+
 /// Applies the function of `finish` to what has been stored.
 inline void apply_function(const Finish& finish, std::int64_t rows, std::int64_t columns) {
   if (finish.function == nullptr || finish.narrow_y != nullptr) return;

@@ -57,6 +57,21 @@ TEST_CASE("One packing of a matrix serves any number of rows", "[products]") {
   check_against_float64(ops::MatMul{}, {random({100, 75})}, {{100}, {3, 5, 100}, {1, 100}});
 }
 
+TEST_CASE("A deep product keeps the small terms that follow a large one", "[products]") {
+  const EveryInstructionSet each;
+  const std::int64_t rows = GENERATE(1, 7);
+  constexpr std::int64_t depth = 512;
+  constexpr std::int64_t columns = 64;
+  // Added to 1, each of these is rounded away. Only the 127 in the first run of terms may be.
+  constexpr float small = 0x1p-25F;
+  std::vector<float> weights(depth * columns, small);
+  std::fill_n(weights.begin(), columns, 1.0F);
+  const Tensor ones = Tensor::of<float>({rows, depth}, std::vector(rows * depth, 1.0F));
+  const Tensor y = evaluate(ops::MatMul{}, {ones, Tensor::of<float>({depth, columns}, weights)});
+  CHECK(std::ranges::min(y.values<float>()) >= 1 + (depth - 128) * small);
+  CHECK(std::ranges::max(y.values<float>()) <= 1 + depth * small);
+}
+
 TEST_CASE("Stacks of matrices broadcast", "[products]") {
   const EveryInstructionSet each;
   check_against_float64(ops::MatMul{}, {random({3, 9, 37})},

@@ -113,14 +113,18 @@ struct Decoding {
     tile.clear();
     std::array<const float*, rows> x;
     for (int row = 0; row < rows; ++row) x[row] = slab.starts[row] + slab.offset - top;
-    decode<wide>(panels, top, slab.segment_length,
-                 [&](std::int64_t k, int vector, Floats weights) HWY_ATTR {
-                   HWY_UNROLL(4)
-                   for (int row = 0; row < rows; ++row) {
-                     Floats& sum = tile.at(row, vector);
-                     sum = hn::MulAdd(hn::Set(floats, x[row][k]), weights, sum);
-                   }
-                 });
+    const auto add_term = [&](std::int64_t k, int vector, Floats weights) HWY_ATTR {
+      HWY_UNROLL(4)
+      for (int row = 0; row < rows; ++row) {
+        Floats& sum = tile.at(row, vector);
+        sum = hn::MulAdd(hn::Set(floats, x[row][k]), weights, sum);
+      }
+    };
+    Subtotals<rows, wide> subtotals;
+    subtotals.in_runs(tile, top, top + slab.segment_length,
+                      [&](std::int64_t from, std::int64_t to)
+                          HWY_ATTR { decode<wide>(panels, from, to - from, add_term); });
+    subtotals.add_to(tile);
     tile.store(finish, 0, 0, wide * lanes);
   }
 
