@@ -25,7 +25,7 @@ ActorFactory actor_for(const ir::Node& node) {
   if (op.is<ops::CustomNode>()) return spawn_node<CustomActor>;
   if (op.is<ops::Region>()) return spawn_node<RegionActor>;
   if (op.is<ops::Transfer>()) return spawn_node<TransferActor>;
-  if (op.is<ops::Remote>()) return spawn_node<RemoteActor>;
+  if (op.is<ops::Remote, ops::Fetch>()) return spawn_node<RemoteActor>;
   if (op.is<ops::AllReduce>()) return spawn_node<AllReduceActor>;
   return nullptr;
 }

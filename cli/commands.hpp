@@ -101,6 +101,8 @@ void tokenize(const std::filesystem::path& tokenizer);
 void list_operators(const OpsArguments& arguments);
 /// Returns after SIGTERM or SIGINT, once it has drained or has had another.
 void serve(const Settings& settings, const WorkerArguments& arguments);
+/// Says whether every worker answered.
+bool show_status(const Settings& settings);
 /// Returns whether every folder passed.
 bool verify(const Settings& settings, const std::vector<std::filesystem::path>& folders);
 

@@ -84,6 +84,17 @@ void add_cluster_flags(CLI::App& command, CompileOptions& options) {
       .add_flag("--replay-effects", options.replay_effects,
                 "Run nodes with effects again if their worker is lost")
       ->needs(workers);
+  command
+      .add_flag("--use-all-workers", options.use_all_workers,
+                "Give every worker a share, even where fewer would be faster")
+      ->needs(workers)
+      ->excludes(replicate);
+  command
+      .add_flag_callback(
+          "--no-rebalance", [&options] { options.rebalance = false; },
+          "Keep the split, whatever its timings show")
+      ->needs(workers)
+      ->excludes(replicate);
 }
 
 }  // namespace
@@ -103,22 +114,21 @@ void add_runtime_flags(CLI::App& command, RuntimeOptions& options) {
       ->check(up_to(1024));
   add_size(command, "--memory-limit", options.memory_limit,
            "The tensors that requests may hold, such as 8GiB (default: all of the memory)");
+  add_network_flags(command, options.network);
+}
 
+void add_network_flags(CLI::App& command, NetworkOptions& options) {
   const Heading networking(command, network_group);
-  CLI::Option* const tls = command
-                               .add_option("--tls", options.network.tls,
-                                           "Use mutual TLS, with a folder from `troupe certs`")
-                               ->type_name("DIR")
-                               ->check([](const std::string& folder) {
-                                 return folder.empty() ? "expected a folder" : "";
-                               });
+  CLI::Option* const tls =
+      command.add_option("--tls", options.tls, "Use mutual TLS, with a folder from `troupe certs`")
+          ->type_name("DIR")
+          ->check(
+              [](const std::string& folder) { return folder.empty() ? "expected a folder" : ""; });
   command
-      .add_flag("--insecure", options.network.insecure,
+      .add_flag("--insecure", options.insecure,
                 "Allow other users, and addresses other than loopback, without TLS")
       ->excludes(tls);
-  const auto set_patience = [&options](std::chrono::nanoseconds time) {
-    options.network.patience = time;
-  };
+  const auto set_patience = [&options](std::chrono::nanoseconds time) { options.patience = time; };
   add_seconds(command, "--patience", set_patience,
               "How long a silent connection lasts (default: 3)");
 }

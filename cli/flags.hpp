@@ -11,7 +11,8 @@ namespace troupe::cli {
 /// A heading in the help.
 inline constexpr const char* runtime_group = "HOW IT RUNS";
 
-/// For every command that makes a runtime.
+void add_network_flags(CLI::App& command, NetworkOptions& options);
+/// For every command that computes. It includes those.
 void add_runtime_flags(CLI::App& command, RuntimeOptions& options);
 /// For every command that loads a model. It includes those.
 void add_model_flags(CLI::App& command, Settings& settings);

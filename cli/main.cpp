@@ -17,7 +17,7 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
 
-constexpr std::array<std::pair<const char*, const char*>, 10> examples{{
+constexpr std::array<std::pair<const char*, const char*>, 11> examples{{
     {"run", "model.onnx --input images=cat.npy --output-dir out"},
     {"bench", "model.onnx --shape images=1x3x224x224 --threads 2"},
     {"generate", "smollm2 --prompt 'Why is the sky blue?'"},
@@ -27,6 +27,7 @@ constexpr std::array<std::pair<const char*, const char*>, 10> examples{{
     {"ops", "Conv"},
     {"tokenize", "tokenizer.json < text.txt"},
     {"worker", "--listen 0.0.0.0:7400 --tls certs"},
+    {"status", "--workers a:7400,b:7400 --tls certs"},
     {"certs", "certs"},
 }};
 
@@ -265,6 +266,14 @@ int execute(int argc, char** argv) {
   add_worker_flags(add_command("worker", "Run graphs for other machines",
                                [&] { serve(settings, worker_arguments); }),
                    settings, worker_arguments);
+  CLI::App& status_command =
+      *app.add_subcommand("status", "Show the load, memory, models and links of workers")
+           ->callback([&] { status = show_status(settings) ? 0 : exit_failure; });
+  status_command.add_option("--workers", settings.compile.workers, "The workers to ask")
+      ->type_name("HOST:PORT,...")
+      ->delimiter(',')
+      ->required();
+  add_network_flags(status_command, settings.runtime.network);
   CertsArguments certs_arguments;
   add_certs_command(app, certs_arguments);
 

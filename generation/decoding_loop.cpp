@@ -55,11 +55,19 @@ Cache cache_for(const Port& port, const Configuration& configuration) {
   return {port.name, Tensor::zeros(port.type.dtype, shape), positions};
 }
 
-std::vector<Cache> caches_of(const Graph& decoder, const Configuration& configuration) {
+std::vector<Cache> caches_of(const Graph& decoder, const Configuration& configuration,
+                             const CompileOptions& options) {
   std::vector<Cache> caches;
   for (const Port& port : decoder.inputs()) {
     if (is_past(port.name) && !is_of_encoder(port.name))
       caches.push_back(cache_for(port, configuration));
+  }
+  // On the CPU, a loop carries floats in 32 bits, and a Cast before or after it would have to fetch
+  // the caches from the workers. They still hold them in 16.
+  const bool widens = !options.workers.empty() && options.device.kind == Device::Kind::cpu;
+  for (Cache& cache : caches) {
+    if (widens && (cache.carried == DType::float16 || cache.carried == DType::bfloat16))
+      cache.carried = DType::float32;
   }
   if (caches.empty()) {
     refuse(ErrorCode::unsupported,
@@ -97,15 +105,56 @@ bool are_close(const Tensor& a, const Tensor& b) {
   return gap <= 1e-4 * size;
 }
 
-Tensor row_of(const Ids& ids) { return Tensor::of<std::int64_t>({1, std::ssize(ids)}, ids); }
+Tensor row_of(std::span<const std::int64_t> ids) {
+  return Tensor::of<std::int64_t>({1, std::ssize(ids)}, ids);
+}
+
+Tensor settings_of(const Step& step) {
+  return step.sampling ? step.sampling->to_tensor() : Tensor::zeros(DType::float64, {0});
+}
+
+/// The end of a slice.
+Tensor all_or_none(bool all) {
+  return Tensor::of<std::int64_t>({1}, {all ? std::numeric_limits<std::int64_t>::max() : 0});
+}
+
+/// From the outputs of `ops::Sample`.
+std::optional<TokenScores> choice_of(const Tensor& ids, const Tensor& log_probabilities) {
+  if (ids.size() != log_probabilities.size())
+    refuse(ErrorCode::internal, "a worker gave {} ids and {} scores", ids.size(),
+           log_probabilities.size());
+  std::optional<TokenScores> choice;
+  for (std::size_t index = 0; const std::int64_t id : ids.values<std::int64_t>()) {
+    const ScoredToken token{id, log_probabilities.values<float>()[index++]};
+    choice ? choice->likeliest.push_back(token) : void(choice.emplace(token));
+  }
+  return choice;
+}
+
+/// The callback of each step. Its inputs are the driver and the logits, and then any ids and
+/// values.
+std::vector<Tensor> ask_driver(const std::vector<Value>& inputs, bool is_on_workers) {
+  Logits given{inputs[1].tensor().values<float>()};
+  if (is_on_workers) {
+    given.choice = choice_of(inputs[2].tensor(), inputs[3].tensor());
+  } else if (given.values.empty() && inputs.size() > 2) {
+    given = {inputs[3].tensor().values<float>(), inputs[2].tensor().values<std::int64_t>()};
+  }
+  const Step next = std::any_cast<const Driver&>(inputs[0].object())(given);
+  std::vector results{Tensor::scalar(!next.tokens.empty()), row_of(next.tokens)};
+  if (is_on_workers) results.push_back(settings_of(next));
+  return results;
+}
 
 /// Writes the graph. Its own inputs have a slash in their names, which an encoder's do not.
 class LoopWriter {
  public:
-  LoopWriter(const std::vector<Cache>& caches, const Configuration& configuration, Device device)
+  LoopWriter(const std::vector<Cache>& caches, const Configuration& configuration,
+             const CompileOptions& options)
       : caches_(caches),
         configuration_(configuration),
-        is_on_cpu_(device.kind == Device::Kind::cpu) {}
+        is_on_cpu_(options.device.kind == Device::Kind::cpu),
+        is_on_workers_(!options.workers.empty()) {}
 
   Graph write(const Networks& networks) && {
     if (networks.encoder != nullptr) encode(*networks.encoder);
@@ -114,7 +163,11 @@ class LoopWriter {
     for (const Cache& cache : caches_) {
       Shape shape = cache.empty.shape();
       if (cache.axis) shape[*cache.axis] = dynamic;
-      states.push_back(graph_.input("loop/" + cache.name, cache.empty.dtype(), shape));
+      states.push_back(graph_.input("loop/" + cache.name, cache.carried, shape));
+    }
+    if (is_on_workers_) {
+      states.push_back(graph_.input("loop/history", tokens_type_));
+      states.push_back(graph_.input("loop/settings", settings_type_));
     }
     if (networks.first_decoder != nullptr) states = step(*networks.first_decoder, states, true);
     // Each step needs the token of the one before. With a window of one, they all use one frame.
@@ -128,18 +181,19 @@ class LoopWriter {
                      },
                      options)
                  .states;
-    // An output is a copy, so those that nobody wants are cut down to nothing.
+    // An output here is a copy, so those that nobody wants are cut down to nothing.
     const Symbol kept_rows = graph_.input("loop/kept_rows", DType::int64, {1});
     for (std::size_t index = 0; index < caches_.size(); ++index) {
+      const Symbol cache = states[first_cache + index];
       graph_.output(present_of(caches_[index].name),
-                    graph_.add(ops::Slice{}, states[first_cache + index], list({0}), kept_rows));
+                    is_on_workers_ ? cache : graph_.add(ops::Slice{}, cache, list({0}), kept_rows));
     }
     return std::move(graph_);
   }
 
  private:
   /// The loop's states: whether there is another step, its tokens, how many came before, and the
-  /// caches.
+  /// caches. On workers, the tokens before and the settings for the next choice follow.
   enum State : std::uint8_t { goes_on, tokens, length, first_cache };
 
   Symbol number(std::int64_t value) { return graph_.constant(Tensor::scalar(value)); }
@@ -211,7 +265,7 @@ class LoopWriter {
            to_string(port));
   }
 
-  /// The driver's inputs: all logits or none, and the values and ids of the likeliest if none. It
+  /// The driver's inputs: all logits or none, and the ids and values of the likeliest if none. It
   /// spares a GPU sending them all, and the host looking through them.
   Symbols scores_for_driver(Symbol logits, std::int64_t vocabulary) {
     if (is_on_cpu_ || vocabulary == dynamic) return {driver_, logits};
@@ -223,8 +277,16 @@ class LoopWriter {
     const Symbol numbers =
         graph_.add(ops::Where{}, graph_.add(ops::IsNaN{}, logits), ruled_out, logits);
     const Symbols best = graph_.add_node(ops::TopK{}, {numbers, count}, {.outputs = 2});
-    return {driver_, graph_.add(ops::Slice{}, logits, list({0}), kept, list({-1})), best[0],
-            best[1]};
+    return {driver_, graph_.add(ops::Slice{}, logits, list({0}), kept, list({-1})), best[1],
+            best[0]};
+  }
+
+  /// The same on workers: all logits or none, and the token that they have chosen.
+  Symbols choice_for_driver(Symbol logits, Symbol history, Symbol settings) {
+    const Symbols choice =
+        graph_.add_node(ops::Sample{}, {logits, history, settings}, {.outputs = 2});
+    return {driver_, graph_.add(ops::Slice{}, logits, list({0}), sent_logits_, list({-1})),
+            choice[0], choice[1]};
   }
 
   Symbols step(const Graph& decoder, const Symbols& states, bool is_first) {
@@ -244,28 +306,36 @@ class LoopWriter {
     Symbol logits = result("logits");
     if (const auto shape = graph_.type(logits).shape; !shape || shape->rank() == 3)
       logits = graph_.add(ops::Gather{.axis = 1}, logits, number(-1));
-    const auto ask_driver = [](const std::vector<Value>& inputs) {
-      Logits given{inputs[1].tensor().values<float>()};
-      if (given.values.empty() && inputs.size() > 2)
-        given = {inputs[2].tensor().values<float>(), inputs[3].tensor().values<std::int64_t>()};
-      const Ids next = std::any_cast<const Driver&>(inputs[0].object())(given);
-      return std::vector{Tensor::scalar(!next.empty()), row_of(next)};
-    };
-    Symbols next = graph_.callback(
-        ask_driver, scores_for_driver(as(DType::float32, logits), vocabulary_of(decoder)),
-        {{DType::boolean, Shape()}, tokens_type_}, "sample");
-    next.push_back(total);
-    for (const Cache& cache : caches_) next.push_back(result(present_of(cache.name)));
+    logits = as(DType::float32, logits);
+    std::vector<Type> answers{{DType::boolean, Shape()}, tokens_type_};
+    Symbol history;
+    if (is_on_workers_) {
+      answers.push_back(settings_type_);
+      history = graph_.add(ops::Concat{.axis = 1}, states.end()[-2], states[tokens]);
+    }
+    const Symbols answer =
+        graph_.callback([remote = is_on_workers_](
+                            const std::vector<Value>& all) { return ask_driver(all, remote); },
+                        is_on_workers_ ? choice_for_driver(logits, history, states.back())
+                                       : scores_for_driver(logits, vocabulary_of(decoder)),
+                        answers, "sample");
+    Symbols next{answer[goes_on], answer[tokens], total};
+    for (const Cache& cache : caches_)
+      next.push_back(as(cache.carried, result(present_of(cache.name))));
+    if (is_on_workers_) next.insert(next.end(), {history, answer.back()});
     return next;
   }
 
   const std::vector<Cache>& caches_;
   const Configuration& configuration_;
   const bool is_on_cpu_;
+  const bool is_on_workers_;
+  const Type settings_type_{DType::float64, Shape{dynamic}};
   const Type tokens_type_{DType::int64, Shape{1, dynamic}};
   Graph graph_{"generation"};
   const Symbol driver_ = graph_.input("loop/driver", {.kind = Value::Kind::object});
   const Symbol candidates_ = graph_.input("loop/candidates", DType::int64, {});
+  const Symbol sent_logits_ = graph_.input("loop/sent_logits", DType::int64, {1});
   /// What the decoder may read of the encoder's work.
   NamedSymbols encoded_;
 };
@@ -274,14 +344,24 @@ class LoopWriter {
 
 DecodingLoop::DecodingLoop(const Runtime& runtime, const Networks& networks,
                            const Configuration& configuration, const CompileOptions& options)
-    : caches_(caches_of(*networks.decoder, configuration)),
-      model_(runtime.compile(LoopWriter(caches_, configuration, options.device).write(networks),
-                             options)),
+    : caches_(caches_of(*networks.decoder, configuration, options)),
+      is_on_workers_(!options.workers.empty()),
+      model_(runtime.compile(LoopWriter(caches_, configuration, options).write(networks),
+                             is_on_workers_ ? for_workers(options) : options)),
       has_encoder_(networks.encoder != nullptr),
       takes_single_tokens_(networks.first_decoder == nullptr &&
                            takes_single_tokens(*networks.decoder)),
       resumes_(!has_encoder_ && networks.first_decoder == nullptr &&
                (takes_single_tokens_ || can_cut_prompts())) {}
+
+CompileOptions DecodingLoop::for_workers(CompileOptions options) const {
+  options.outputs_stay_on_device = true;
+  // Taking the tokens in again as a prompt is quicker than a replay, and needs no snapshots.
+  options.restore_residents = false;
+  for (auto& [name, value] : inputs_for({}, {.step = {{0}, Sampling()}}))
+    options.samples.set(name, std::move(value));
+  return options;
+}
 
 std::size_t DecodingLoop::piece_for(std::size_t wanted) const {
   return takes_single_tokens_ ? 1 : resumes_ ? wanted : std::numeric_limits<std::size_t>::max();
@@ -289,8 +369,8 @@ std::size_t DecodingLoop::piece_for(std::size_t wanted) const {
 
 bool DecodingLoop::can_cut_prompts() const try {
   const auto caches_after = [&](const Ids& first, Ids second) {
-    const Driver driver = [&](const Logits& /*logits*/) { return std::exchange(second, {}); };
-    return start(driver, 0, first, {}, {}, true, {}).wait();
+    const Driver driver = [&](const Logits& /*logits*/) { return Step{std::exchange(second, {})}; };
+    return start(driver, {.step = {first}, .keeps_caches = true}, {}).wait();
   };
   const Outputs whole = caches_after({1, 4, 2, 5, 3}, {});
   const Outputs cut = caches_after({1, 4}, {2, 5, 3});
@@ -301,32 +381,35 @@ bool DecodingLoop::can_cut_prompts() const try {
   return false;
 }
 
-Pending DecodingLoop::start(Driver driver, std::size_t candidates, const Ids& tokens,
-                            const DecoderState& state, Inputs encoder_inputs, bool keeps_caches,
-                            const RequestOptions& options) const {
-  Inputs inputs = std::move(encoder_inputs);
+Inputs DecodingLoop::inputs_for(Driver driver, Start start) const {
+  Inputs inputs = std::move(start.encoder_inputs);
   inputs.add("loop/driver", Value::object_of(std::move(driver)));
-  inputs.add("loop/candidates", Tensor::scalar(static_cast<std::int64_t>(candidates)));
-  inputs.add("loop/tokens", row_of(tokens));
-  inputs.add("loop/length", Tensor::scalar(static_cast<std::int64_t>(state.length)));
-  inputs.add(
-      "loop/kept_rows",
-      Tensor::of<std::int64_t>({1}, {keeps_caches ? std::numeric_limits<std::int64_t>::max() : 0}));
+  inputs.add("loop/candidates", Tensor::scalar(static_cast<std::int64_t>(start.candidates)));
+  inputs.add("loop/sent_logits", all_or_none(start.needs_logits));
+  inputs.add("loop/tokens", row_of(start.step.tokens));
+  inputs.add("loop/length", Tensor::scalar(static_cast<std::int64_t>(start.state.length)));
+  inputs.add("loop/kept_rows", all_or_none(start.keeps_caches));
   for (std::size_t index = 0; index < caches_.size(); ++index)
     inputs.add("loop/" + caches_[index].name,
-               state.caches.empty() ? caches_[index].empty : state.caches[index]);
-  return model_.submit(std::move(inputs), options);
+               start.state.caches.empty() ? caches_[index].empty.cast(caches_[index].carried)
+                                          : start.state.caches[index]);
+  if (is_on_workers_) {
+    inputs.add("loop/history", row_of(start.history));
+    inputs.add("loop/settings", settings_of(start.step));
+  }
+  return inputs;
+}
+
+Pending DecodingLoop::start(Driver driver, Start start, const RequestOptions& options) const {
+  return model_.submit(inputs_for(std::move(driver), std::move(start)), options);
 }
 
 DecoderState DecodingLoop::rewound(const DecoderState& state, std::size_t length) const {
-  DecoderState earlier{{}, length};
+  DecoderState earlier{state.caches, length};
   for (std::size_t index = 0; index < caches_.size(); ++index) {
-    const auto whole = std::make_shared<const Tensor>(state.caches[index]);
-    Shape shape = whole->shape();
+    Tensor& cache = earlier.caches[index];
     if (const std::optional<std::size_t> axis = caches_[index].axis)
-      shape[*axis] = static_cast<std::int64_t>(length);
-    earlier.caches.push_back(Tensor::wrap(whole->device(), whole->dtype(), shape, whole->strides(),
-                                          whole->address(), whole));
+      cache = cache.narrow(*axis, 0, static_cast<std::int64_t>(length));
   }
   return earlier;
 }

@@ -10,15 +10,6 @@ namespace troupe::generation {
 
 using Ids = std::vector<std::int64_t>;
 
-/// How the next token is chosen. See `GenerateOptions`.
-struct Sampling {
-  double temperature = 0;
-  std::size_t top_k = 0;
-  double top_p = 1;
-  double min_p = 0;
-  double repetition_penalty = 1;
-};
-
 /// From `generation_config.json`, `genai_config.json` and `config.json`, in that order.
 struct Configuration {
   explicit Configuration(const std::filesystem::path& folder);

@@ -5,6 +5,7 @@
 
 #include "generation/scheduler.hpp"
 #include "text/refuse.hpp"
+#include "troupe/worker.hpp"
 
 namespace troupe {
 namespace {
@@ -35,6 +36,19 @@ std::string named_scope(const GenerateOptions& options) {
   return options.scope.empty() ? "" : "named " + options.scope;
 }
 
+/// Of all the places where caches may lie.
+std::size_t memory_for_caches(const Runtime& runtime, const CompileOptions& options) {
+  if (options.workers.empty()) {
+    return runtime.counters(options.device.kind == Device::Kind::cpu ? options.device : Device())
+        .memory_limit;
+  }
+  const std::size_t most = std::numeric_limits<std::size_t>::max() / options.workers.size();
+  std::size_t total = 0;
+  for (const WorkerStatus& worker : survey_workers(runtime, options.workers))
+    total += std::min(worker.memory_limit, most);
+  return total;
+}
+
 void check_prompt(const Ids& ids, std::size_t context_length) {
   if (ids.size() > context_length) {
     refuse(ErrorCode::invalid_argument,
@@ -56,11 +70,7 @@ struct Generator::Parts {
         scheduler(std::make_shared<generation::Scheduler>(
             generation::DecodingLoop(runtime, generation::Networks(folder, *configuration, options),
                                      *configuration, options.compile),
-            options,
-            runtime
-                .counters(options.compile.device.kind == Device::Kind::cpu ? options.compile.device
-                                                                           : Device())
-                .memory_limit)),
+            options, memory_for_caches(runtime, options.compile))),
         prompt_piece(scheduler->loop.piece_for(options.prompt_piece)) {}
 
   std::shared_ptr<const Configuration> configuration;

@@ -15,6 +15,15 @@ Error cancellation() { return {ErrorCode::cancelled, "the request was cancelled"
 /// For a sequence that ends before it is complete. If its last run succeeded, it was cancelled.
 Error ending_of(const Result& result) { return result.ok() ? cancellation() : result.error(); }
 
+/// Counts a loss of its caches. The sequence itself may be what brings its workers down.
+bool survives_loss(Sequence& sequence) {
+  constexpr int most_losses = 8;
+  Sequence::Standing& standing = sequence.standing;
+  const std::size_t tokens = sequence.tokens().size();
+  if (std::exchange(standing.tokens_at_loss, tokens) != tokens) standing.losses = 0;
+  return ++standing.losses < most_losses;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(DecodingLoop decoding, const GeneratorOptions& options,
@@ -99,12 +108,18 @@ std::variant<Pending, Result> Scheduler::try_to_run(const std::shared_ptr<Sequen
         std::max<Clock::duration>(*deadline - Clock::now(), std::chrono::milliseconds(1));
   // The caller and then the run's callback keep both alive.
   const Driver driver = [this, own = sequence.get()](const Logits& logits) {
-    return step(*own, logits);
+    return step_of(*own, step(*own, logits));
   };
-  const bool keeps = prefixes.would_keep(scope, sequence->tokens().size());
   Pending pending =
-      loop.start(driver, sequence->enough_candidates(), sequence->resume(state.length), state,
-                 sequence->encoder_inputs(), keeps, options);
+      loop.start(driver,
+                 {.step = step_of(*sequence, sequence->resume(state.length)),
+                  .state = state,
+                  .history = std::span(sequence->tokens()).first(state.length),
+                  .encoder_inputs = sequence->encoder_inputs(),
+                  .candidates = sequence->enough_candidates(),
+                  .needs_logits = sequence->needs_logits(),
+                  .keeps_caches = prefixes.would_keep(scope, sequence->tokens().size())},
+                 options);
   std::unique_lock lock(mutex_);
   sequence->standing.run = pending;
   const bool is_cancelled = sequence->standing.is_cancelled;
@@ -126,9 +141,15 @@ Ids Scheduler::step(Sequence& sequence, const Logits& logits) {
   return reserve(sequence, running_ == 1) ? next : Ids();
 }
 
+Step Scheduler::step_of(const Sequence& sequence, Ids tokens) const {
+  return {std::move(tokens), loop.is_on_workers() ? sequence.sampling() : std::nullopt};
+}
+
 bool Scheduler::settle(const std::shared_ptr<Sequence>& sequence, const Result& result) {
   const bool lacked_memory = !result.ok() && result.error().code() == ErrorCode::out_of_memory;
   const bool freed_memory = lacked_memory && prefixes.clear();
+  const bool was_lost = !result.ok() && result.error().code() == ErrorCode::state_lost;
+  if (was_lost) prefixes.forget(sequence->scope());
   if (result.ok()) {
     DecoderState state{{}, sequence->length()};
     for (const NamedValue& output : result.outputs()) state.caches.push_back(output.value.tensor());
@@ -142,7 +163,8 @@ bool Scheduler::settle(const std::shared_ptr<Sequence>& sequence, const Result& 
   reserved_ -= bytes_of(*sequence, std::exchange(standing.reserved, 0));
   standing.run.reset();
   const bool may_fit_later = lacked_memory && (freed_memory || standing.alone_since != admissions_);
-  if (sequence->is_complete() || standing.is_cancelled || (!result.ok() && !may_fit_later)) {
+  const bool tries_again = may_fit_later || (was_lost && survives_loss(*sequence));
+  if (sequence->is_complete() || standing.is_cancelled || (!result.ok() && !tries_again)) {
     places_ = std::min(places_ + 1, max_running_);
     return true;
   }

@@ -14,7 +14,8 @@ namespace troupe::generation {
 ///
 /// A sequence reserves memory for some hundreds of tokens at a time, since most replies end long
 /// before their limit. One that can get no more gives its memory back and waits at the head of the
-/// queue. It later computes its tokens again, as a prompt.
+/// queue. It later computes its tokens again, as a prompt. So does one whose caches are lost
+/// with a worker.
 class Scheduler : public std::enable_shared_from_this<Scheduler> {
  public:
   Scheduler(DecodingLoop decoding, const GeneratorOptions& options, std::size_t runtime_memory);
@@ -33,6 +34,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Starts a run of the loop. It gives the result instead if that has ended already.
   std::variant<Pending, Result> try_to_run(const std::shared_ptr<Sequence>& sequence);
   Ids step(Sequence& sequence, const Logits& logits);
+  Step step_of(const Sequence& sequence, Ids tokens) const;
   /// After a run. Says whether the sequence is to end, or else has it wait again.
   bool settle(const std::shared_ptr<Sequence>& sequence, const Result& result);
 

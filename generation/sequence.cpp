@@ -35,12 +35,20 @@ Ids Sequence::next_piece() {
   constexpr std::size_t halving_length = 1024;
   constexpr std::size_t shortest = 16;
   const std::size_t usual = start_.prompt_piece;
-  const std::size_t size =
-      std::max(usual / (1 + length_ / halving_length), std::min(usual, shortest));
+  std::size_t size = std::max(usual / (1 + length_ / halving_length), std::min(usual, shortest));
+  // A decoder that cannot take a prompt in pieces gives other results for other steps. So if its
+  // reply is computed again, that is in the same steps as before.
+  const std::size_t prompt = tokens().size() - result_.token_ids.size();
+  if (usual == std::numeric_limits<std::size_t>::max()) size = length_ < prompt ? prompt : 1;
   const auto piece =
       std::span(tokens()).subspan(length_).first(std::min(size, tokens().size() - length_));
   step_end_ = length_ + piece.size();
   return {piece.begin(), piece.end()};
+}
+
+std::optional<Sampling> Sequence::sampling() const {
+  if (step_end_ < tokens().size() || needs_logits()) return std::nullopt;
+  return sampler_.next(tokens().size());
 }
 
 Ids Sequence::advance(const Logits& logits) {

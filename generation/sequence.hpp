@@ -34,6 +34,10 @@ class Sequence {
   /// Takes the logits after a step, and returns the tokens of the next, or none if it is complete.
   Ids advance(const Logits& logits);
   std::size_t enough_candidates() const { return sampler_.enough_candidates(); }
+  /// Whether only this process can choose its tokens.
+  bool needs_logits() const { return options_.logits_processor != nullptr; }
+  /// How a worker is to choose the token after the step under way. Nothing if none is to.
+  std::optional<Sampling> sampling() const;
   /// Whether it needs no more runs, and so can `end` without an error of the loop's.
   bool is_complete() const { return is_complete_; }
   const Ids& tokens() const { return start_.tokens; }
@@ -61,6 +65,9 @@ class Sequence {
     std::optional<std::uint64_t> alone_since{};
     std::optional<Pending> run{};
     bool is_cancelled = false;
+    /// How often workers have lost its caches since it had `tokens_at_loss` tokens.
+    int losses = 0;
+    std::size_t tokens_at_loss = 0;
   } standing;
 
  private:

@@ -12,6 +12,9 @@ set_source_files_properties(cpu/math/signal.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-vectorize;-fcx-limited-range>")
 
+# It defines public functions, so its helpers lie outside the kernels' namespace.
+set_source_files_properties(cpu/math/sampling.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Highway has each of these include itself once for each instruction set.
 troupe_sources(sources simd)
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

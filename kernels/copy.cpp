@@ -6,6 +6,7 @@
 #include "kernels/simd/simd.hpp"
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "messaging/tensor/value_access.hpp"
 
@@ -114,7 +115,8 @@ Value for_application(const Context& context, const Value& value) {
   const auto hand_over = [&](const Tensor& tensor) {
     return buffer_of(tensor)->is_owned() ? contiguous(context, tensor) : duplicate(context, tensor);
   };
-  if (value.is_tensor()) return hand_over(value.tensor());
+  if (value.is_tensor())
+    return resident_buffer(value.tensor()) != nullptr ? value : hand_over(value.tensor());
   if (value.is_map()) return Map{hand_over(value.map().keys), hand_over(value.map().values)};
   if (value.kind() == Value::Kind::tape) {
     std::vector<Value> kept = ValueAccess::tape(value);

@@ -16,7 +16,7 @@ Tensor Submitter::place(const Tensor& tensor) const {
 }
 
 Value Submitter::for_application(const Value& value) const {
-  if (!value.is_tensor() || is_on_host(value.tensor()))
+  if (!value.is_tensor() || value.tensor().device().kind != Device::Kind::cuda)
     return kernels::for_application(host_, value);
   const Submission::Piece piece(*submission_);
   return kernels::for_application(context(), value);

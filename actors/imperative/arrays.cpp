@@ -7,6 +7,7 @@
 #include "graph/builder/operator.hpp"
 #include "graph/ir/pen.hpp"
 #include "kernels/copy.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "messaging/tensor/sparse.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -61,7 +62,7 @@ Array actors::make_array(const std::shared_ptr<RuntimeCore>& runtime, const Tens
   return ArrayAccess::make(runtime, device, Type::of(held), make_version(Value(held)));
 }
 
-Array Runtime::array(const Tensor& value) const { return array(value, value.device()); }
+Array Runtime::array(const Tensor& value) const { return array(value, fetched(value).device()); }
 
 Array Runtime::array(const Tensor& value, Device device) const {
   return actors::make_array(RuntimeAccess::core(*this), value, device);

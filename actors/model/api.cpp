@@ -118,6 +118,13 @@ const std::vector<NodeInfo>& Model::actors() const {
 std::vector<ModelPart> Model::placement() const {
   return guarded([&] { return checked(loaded_)->placement(); });
 }
+void Model::add_worker(const std::string& address) const {
+  guarded([&] { checked(loaded_)->change_workers([&](auto& all) { all.add_worker(address); }); });
+}
+void Model::remove_worker(const std::string& address) const {
+  guarded(
+      [&] { checked(loaded_)->change_workers([&](auto& all) { all.remove_worker(address); }); });
+}
 const Graph& Model::graph() const { return unmoved(loaded_)->written; }
 Device Model::device() const { return unmoved(loaded_)->options.device; }
 NamedValues Model::states() const {

@@ -31,9 +31,15 @@ class Feature {
   Feature* older_ = nullptr;
 };
 
-/// Runs some of a model's nodes elsewhere. Both wait, and their caller holds a pass of the gate.
+/// Runs some of a model's nodes elsewhere.
 class Deployment {
  public:
+  /// Whether a tensor on workers can be this input of the model without being fetched.
+  virtual bool takes(std::size_t input, const Tensor& resident) const = 0;
+
+  // These wait, and their caller holds a pass of the gate.
+  virtual void add_worker(const std::string& address) = 0;
+  virtual void remove_worker(const std::string& address) = 0;
   virtual std::vector<ModelPart> placement() const = 0;
   virtual NamedValues states(Affinity& affinity) = 0;
 

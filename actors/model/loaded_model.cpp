@@ -6,6 +6,8 @@
 #include "graph/builder/builder.hpp"
 #include "graph/ir/control.hpp"
 #include "graph/serialization/stored_weights.hpp"
+#include "messaging/tensor/resident.hpp"
+#include "messaging/tensor/value_access.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 
@@ -90,6 +92,20 @@ std::vector<ModelPart> LoadedModel::placement() const {
   if (!deployment) return {};
   const Gate::Pass pass = runtime->enter();
   return deployment->placement();
+}
+
+void LoadedModel::change_workers(FunctionRef<void(Deployment&)> change) const {
+  require(deployment != nullptr, "the model was not loaded on workers");
+  const Gate::Pass pass = runtime->enter();
+  change(*deployment);
+}
+
+void LoadedModel::fetch_residents(std::span<Value> inputs) const {
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const Tensor& tensor = ValueAccess::tensor_or_null(inputs[index]);
+    if (resident_buffer(tensor) != nullptr && !(deployment && deployment->takes(index, tensor)))
+      inputs[index] = fetched(tensor);
+  }
 }
 
 const ir::Graph& LoadedModel::source() const {

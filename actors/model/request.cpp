@@ -22,9 +22,14 @@ Request::Request(std::shared_ptr<LoadedModel> model, std::shared_ptr<Sequencer> 
                           : model->entrance),
       is_remote_(model->deployment != nullptr),
       model_(std::move(model)),
-      program_(&model_->program) {}
+      program_(&model_->program),
+      remote_scope_(is_remote_ ? std::make_unique<RemoteScope>() : nullptr) {}
 
 Request::~Request() = default;
+
+void Request::feed_back(std::span<const ir::Carry> feedback) {
+  if (remote_scope_) remote_scope_->feedback.assign(feedback.begin(), feedback.end());
+}
 
 std::optional<TimePoint> Request::deadline_for(const LoadedModel& model,
                                                const RequestOptions& options) {
@@ -51,6 +56,7 @@ bool Request::admit(Inputs inputs, std::optional<TimePoint> deadline, bool calle
     if (!caller_waits || ExecutionUnit::current() == nullptr) account = model_->account;
     if (caller_waits && line_) line_->refuse_own_operator();
     inputs_ = program_->signature.arrange(std::move(inputs));
+    model_->fetch_residents(inputs_);
     if (deadline && *deadline <= runtime_->control.now()) {
       stop_reason_ = ErrorCode::deadline_exceeded;
       throw why_stopped();
@@ -157,6 +163,7 @@ void Request::conclude() noexcept {
   if (pass_) device_.note_activity();
   inspection_.reset();
   affinity_.reset();
+  remote_scope_.reset();
   model_.reset();
   concluded_.complete();
   if (sequencer_) {

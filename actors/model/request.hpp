@@ -34,6 +34,8 @@ class Request final : public Execution,
   void count_as_queued() { place_in_queue_ = ++model_->queued; }
   /// Leaves these outputs as they are if they are caches.
   void keep_caches(std::vector<bool> outputs) { kept_caches_ = std::move(outputs); }
+  /// Lets workers keep these outputs, which will be these inputs of a later request.
+  void feed_back(std::span<const ir::Carry> feedback);
   void join(std::shared_ptr<Collective> team) { collective_ = std::move(team); }
 
   /// Checks the inputs and queues the request. If anything is wrong, the request ends with it.
@@ -57,6 +59,7 @@ class Request final : public Execution,
   void wake(ExecutionUnit* /*unit*/) noexcept override { threads_.post(*this); }
   const Line* line() const override { return line_.get(); }
   Affinity* affinity() const override { return affinity_.get(); }
+  RemoteScope* remote_scope() const override { return remote_scope_.get(); }
   Collective* collective() const override { return collective_.get(); }
   bool keeps_cache(std::size_t output) const override {
     return output < kept_caches_.size() && kept_caches_[output];
@@ -90,6 +93,7 @@ class Request final : public Execution,
   std::shared_ptr<Observer> observer_;
   std::shared_ptr<Collective> collective_;
   std::vector<bool> kept_caches_;
+  std::unique_ptr<RemoteScope> remote_scope_;
 
   std::optional<TimePoint> deadline_;
   /// From 1, or 0 if it is not counted.

@@ -7,6 +7,7 @@
 #include "actors/nodes/observing/inspection.hpp"
 #include "kernels/cpu/onednn/statics.hpp"
 #include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -61,6 +62,7 @@ void RuntimeCore::for_each_device(FunctionRef<void(ComputeDevice&)> visit) const
 }
 
 Tensor RuntimeCore::transfer(const Tensor& tensor, Device target) {
+  if (resident_buffer(tensor) != nullptr) return transfer(fetched(tensor), target);
   if (tensor.device() == target) return tensor;
   if (target.kind != Device::Kind::cpu) require_accelerated(tensor.dtype(), target);
   const Gate::Pass pass = enter();

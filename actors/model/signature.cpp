@@ -80,7 +80,7 @@ std::vector<Value> Signature::arrange(Inputs given) const {
 void Signature::check_device(const Port& port, const Value& value) const {
   if (value.is_tensor()) {
     const Device found = value.tensor().device();
-    if (found == Device() || found == device_) return;
+    if (found == Device() || found == device_ || found.kind == Device::Kind::worker) return;
     fail(ErrorCode::invalid_argument, "input {} is on {}, but the model is on {}",
          in_quotes(port.name), to_string(found), to_string(device_));
   }

@@ -22,6 +22,8 @@ class Signature {
   void widen_foreign_caches(std::vector<Value>& values) const;
   /// The dtype in which a stream can keep this output as a cache for this input, if it can.
   std::optional<DType> cache_between(std::size_t output, std::size_t input) const;
+  /// The cache that an output is, if it can be kept as one.
+  const std::optional<ir::Cache>& cache_of(std::size_t output) const { return caches_[output]; }
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;

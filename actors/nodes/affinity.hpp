@@ -3,6 +3,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <vector>
+
+#include "graph/cluster/subgraph.hpp"
 
 namespace troupe::ir {
 class CustomStates;
@@ -26,6 +30,21 @@ struct Affinity {
   /// whose end tells the workers to drop it.
   std::shared_ptr<ir::CustomStates> state{};
   std::shared_ptr<const StreamId> id{};
+};
+
+/// What the Remote nodes of one request share.
+struct RemoteScope {
+  /// A tensor that a loop reads in every iteration, and what stands for it on the workers.
+  struct Capture {
+    Tensor original;
+    Tensor resident;
+  };
+
+  /// The model's outputs that a stream will feed back to it.
+  std::vector<ir::Carry> feedback;
+  std::mutex mutex;
+  /// By subgraph and input.
+  std::map<std::pair<std::size_t, std::size_t>, Capture> captures;
 };
 
 }  // namespace troupe::actors

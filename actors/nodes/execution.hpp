@@ -15,6 +15,7 @@ class Collective;
 class Envelope;
 class Inspection;
 class Line;
+struct RemoteScope;
 
 /// One pass through a plan: a request, or an imperative call. It is the job that starts the frame.
 class Execution : public Job {
@@ -48,6 +49,8 @@ class Execution : public Job {
   virtual const Line* line() const { return nullptr; }
   /// Null unless that state is on workers, or is a stream's own.
   virtual Affinity* affinity() const { return nullptr; }
+  /// Null unless its model is on workers.
+  virtual RemoteScope* remote_scope() const { return nullptr; }
   /// Null unless it is one worker's share of a training step.
   virtual Collective* collective() const { return nullptr; }
   /// Whether this output, if it is a cache, is to stay one, since a stream feeds it back.

@@ -89,6 +89,7 @@ void ModelStageActor::send() {
       model, nullptr,
       affinity_for(model, *members_[sent.first]->queue, binding_->options.shares_state));
   request->keep_caches(binding_->kept_caches());
+  request->feed_back(binding_->resident_states());
   {
     const Exchange::Lock lock(exchange_);
     request_ = request;

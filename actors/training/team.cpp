@@ -76,7 +76,7 @@ class Team final : public Stepper {
         output_count_(step.outputs.size()),
         change_count_(step.weight_count),
         update_(compile_on(runtime_, GraphAccess::wrap(std::move(step.update)), {})),
-        cluster_(lease_cluster(runtime_->feature<Network>(), options)) {
+        cluster_(Cluster::open(runtime_, options)) {
     refuse_auxiliary_states(step.whole);
     for (const ir::Terminal& output : step.whole.outputs)
       result_types_.push_back(output.edge->type);
@@ -84,14 +84,15 @@ class Team final : public Stepper {
       return node.op.is_effectful() && node.op.traits().opaque;
     };
     Cluster::Programme programme{
-        {{.width = splitter_->obstacle().empty() ? options.workers.size() : 1,
+        {{.share = splitter_->obstacle().empty() ? 1.0 : 0.0,
+          .takes_all = true,
           .has_effects = std::ranges::any_of(step.whole.nodes, is_effectful),
           .team = ir::Teamwork{output_count_, change_count_, step.variables.size()}}},
         {},
         false};
     programme.subgraphs.front().graph = std::make_shared<ir::Graph>(std::move(step.whole));
     add_digests(*programme.subgraphs.front().graph, programme.digests);
-    cluster_->connect();
+    cluster_->connect(false);
     cluster_->serve(std::move(programme));
     explain(splitter_->obstacle());
   }
@@ -163,7 +164,8 @@ class Team final : public Stepper {
   }
 
   void wait_for(StepCall& call, const RequestOptions& options) {
-    cluster_->submit(0, call);
+    call.subgraph = 0;
+    cluster_->submit(call);
     if (!call.ended.wait(after(TimePoint::clock::now(), options.deadline))) {
       call.has_expired = true;
       runtime_->note_stop();
@@ -195,6 +197,7 @@ class Team final : public Stepper {
 std::unique_ptr<Stepper> make_team(const std::shared_ptr<RuntimeCore>& runtime,
                                    ir::TrainingStep& step, const CompileOptions& options) {
   check_cluster_options(options);
+  require(!options.outputs_stay_on_device, "the outputs of a step on workers cannot stay there");
   require(
       options.pins.empty() && options.spread.empty(),
       "in training each worker runs the whole graph, so there can be no pins and no spread loops");

@@ -40,7 +40,7 @@ class Budget {
   /// Each returns the reason, or "".
   std::string refuse(const Tensor& tensor) {
     if (!tensor) return "";
-    if (tensor.device().kind != Device::Kind::cpu) {
+    if (tensor.device().kind == Device::Kind::cuda) {
       return "it is on " + to_string(tensor.device()) + "; transfer it to the CPU first";
     }
     std::uint64_t bytes = 0;

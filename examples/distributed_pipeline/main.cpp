@@ -82,7 +82,8 @@ void show_placement(const troupe::Model& model, std::string& shown) {
 
 bool stream_frames(std::size_t count) {
   std::deque<examples::LocalWorker> workers(3);
-  troupe::CompileOptions options;
+  // The three share this machine, so fewer might be just as fast.
+  troupe::CompileOptions options{.use_all_workers = true};
   for (const examples::LocalWorker& worker : workers) options.workers.push_back(worker.address());
 
   const troupe::Runtime runtime;

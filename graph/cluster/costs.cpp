@@ -80,6 +80,8 @@ double Costs::seconds(const Graph& graph) const {
 }
 
 double Costs::bytes(const Edge& edge) const {
+  if (const auto given = input_bytes_.find(&edge); given != input_bytes_.end())
+    return given->second;
   const auto found = measured_.find(edge.producer);
   const bool is_fixed =
       edge.type.kind == Value::Kind::tensor && edge.type.shape && edge.type.shape->is_static();

@@ -1,12 +1,14 @@
 #include "graph/cluster/distribute.hpp"
 
 #include <algorithm>
-#include <cmath>
 
+#include "graph/cluster/passages.hpp"
+#include "graph/cluster/residents.hpp"
 #include "graph/custom/binding.hpp"
 #include "graph/ir/copier.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
+#include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::ir {
@@ -69,21 +71,35 @@ struct Assigned {
 
 class Distributor {
  public:
-  Distributor(const Costs& costs, const CompileOptions& options, std::span<const std::size_t> rooms)
-      : costs_(costs),
-        options_(options),
-        worker_count_(static_cast<double>(rooms.size())),
-        room_(std::ranges::minmax(rooms)) {}
+  Distributor(const Costs& costs, const CompileOptions& options, const Capacities& workers)
+      : costs_(costs), options_(options), worker_count_(static_cast<double>(workers.size())) {
+    for (const auto& [number, worker] : workers) {
+      room_ = {std::min(room_.min, worker.room), std::max(room_.max, worker.room)};
+      link_ = slower_of(link_, worker.from_client);
+    }
+  }
 
-  /// `loop` is null unless the graph is the body of one.
-  Graph rebuild(const Graph& graph, const ops::Loop* loop) {
-    const double total = costs_.seconds(graph);
-    std::vector<Assigned> order;
-    for (const Node& node : graph.nodes) order.push_back({&node, role_of(node, total)});
-    keep_states_together(order);
-    if (loop != nullptr && !options_.replicate) replicate_iterations(order, graph, *loop);
-
+  Graph rebuild(const Graph& graph) {
     Copier fresh(graph);
+    add_nodes(fresh, Excerpt::whole(graph).nodes, graph, nullptr);
+    return std::move(fresh).finish();
+  }
+
+  std::vector<Subgraph> subgraphs;
+
+ private:
+  /// Some nodes of `graph`. `loop` is null unless that is its body.
+  void add_nodes(Copier& fresh, const Nodes& all, const Graph& graph, const Node* loop) {
+    const double total = seconds_of(all);
+    std::vector<Assigned> order;
+    for (const Node* const node : all) order.push_back({node, role_of(*node, total)});
+    keep_states_together(order);
+    if (loop != nullptr) {
+      order = with_casts_early(order);
+      if (!options_.replicate) replicate_iterations(order, graph, loop->op.as<ops::Loop>());
+      keep_light_ending(order);
+    }
+
     for (auto next = order.begin(); next != order.end();) {
       const Role role = next->role;
       Nodes nodes;
@@ -91,15 +107,20 @@ class Distributor {
       if (role.kind == Role::Kind::local) {
         for (const Node* const node : nodes) add_local(fresh, *node);
       } else {
-        add_remote(fresh, nodes, role.kind, total);
+        add_remote(fresh, nodes, role.kind, total).takes_all |=
+            loop != nullptr && is_named_to_spread(*loop);
       }
     }
-    return std::move(fresh).finish();
   }
 
-  std::vector<Subgraph> subgraphs;
+  bool is_named_to_spread(const Node& node) const {
+    return node.op.is<ops::Loop>() && std::ranges::count(options_.spread, node.name) > 0;
+  }
 
- private:
+  double seconds_to_send(double bytes) const {
+    return 2 * seconds_to_handle(bytes) + link_.seconds_for(bytes);
+  }
+
   Role role_of(const Node& node, double total) const {
     if (must_stay(node) || is_worth_spreading(node, total)) return {Role::Kind::local};
     if (options_.replicate) return {Role::Kind::replicated};
@@ -112,7 +133,7 @@ class Distributor {
     bool stays = false;
     for_each_within(node, [&](const Node& inner) {
       stays |= is_tied_to_client(inner) || (&inner != &node && inner.op.pin()) ||
-               (inner.op.is<ops::Loop>() && std::ranges::count(options_.spread, inner.name) > 0);
+               is_named_to_spread(inner);
     });
     return stays && !node.op.pin();
   }
@@ -124,8 +145,13 @@ class Distributor {
     if (worker_count_ > 1 && weight_bytes(Nodes{&node}) > room_.max) return true;
     if (costs_.seconds(node) < 1.5 * total / worker_count_) return false;
     return std::ranges::any_of(node.op.bodies(), [&](const auto& body) {
+      // A loop's captured values are sent only once.
+      const std::size_t sent = node.op.is<ops::Loop>()
+                                   ? node.op.as<ops::Loop>().first_captured_input() - 1
+                                   : body->inputs.size();
       double bytes = 0;
-      for (const Terminal& input : body->inputs) bytes += costs_.bytes(*input.edge);
+      for (const Terminal& input : std::span(body->inputs).first(sent))
+        bytes += costs_.bytes(*input.edge);
       for (const Terminal& output : body->outputs) bytes += costs_.bytes(*output.edge);
       constexpr double least_gain = 10;
       return costs_.seconds(*body) > least_gain * seconds_to_send(bytes);
@@ -188,6 +214,39 @@ class Distributor {
         order, [&](const Assigned& each) { return replicated.contains(each.node); });
   }
 
+  /// Puts each Cast right behind the node that it reads. One that followed a callback would take a
+  /// carried value to another subgraph, by way of the client.
+  static std::vector<Assigned> with_casts_early(const std::vector<Assigned>& order) {
+    std::unordered_map<const Node*, std::size_t> places;
+    std::unordered_map<const Node*, Role> roles;
+    for (std::size_t index = 0; const auto& [node, role] : order) {
+      const Node* const source = node->op.is<ops::Cast>() ? node->inputs[0]->producer : nullptr;
+      // Only text can fail to be cast.
+      const bool moves = roles.contains(source) && roles.at(source) == role &&
+                         node->inputs[0]->type.dtype != DType::string;
+      places[node] = moves ? places.at(source) : index++;
+      roles[node] = role;
+    }
+    std::vector<Assigned> sorted = order;
+    std::ranges::stable_sort(sorted, {},
+                             [&](const Assigned& each) { return places.at(each.node); });
+    return sorted;
+  }
+
+  /// What follows a body's last callback is often only its count and its condition, which are not
+  /// worth a second round trip.
+  static void keep_light_ending(std::vector<Assigned>& order) {
+    const auto is_light = [](const Assigned& each) {
+      const Node& node = *each.node;
+      return each.role.kind != Role::Kind::local && !node.is_fixed() && !node.op.is_effectful() &&
+             node.op.bodies().empty() &&
+             !node.any_value([](const Edge& edge) { return can_stay(edge.type); });
+    };
+    const auto last_local = std::find_if_not(order.rbegin(), order.rend(), is_light);
+    if (last_local == order.rend() || last_local->role.kind != Role::Kind::local) return;
+    for (auto each = order.rbegin(); each != last_local; ++each) each->role = {Role::Kind::local};
+  }
+
   double seconds_of(const Nodes& nodes) const {
     double total = 0;
     for (const Node* const node : nodes) total += costs_.seconds(*node);
@@ -195,17 +254,70 @@ class Distributor {
   }
 
   void add_local(Copier& fresh, const Node& node) {
-    const ops::Loop* const loop = node.op.is<ops::Loop>() ? &node.op.as<ops::Loop>() : nullptr;
-    const auto rebuilt = [&](const Graph& body) { return rebuild(body, loop); };
+    if (node.op.is<ops::Loop>()) return add_spread_loop(fresh, node);
+    const auto rebuilt = [&](const Graph& body) { return rebuild(body); };
     fresh.copy(node, node.op.map_bodies(rebuilt), fresh[node.inputs]);
   }
 
-  void add_remote(Copier& fresh, const Nodes& nodes, Role::Kind kind, double total) {
-    Subgraph subgraph{.is_replicated = kind == Role::Kind::replicated};
-    if (kind == Role::Kind::split) {
-      subgraph.width = static_cast<std::size_t>(
-          std::max(1.0, std::ceil(worker_count_ * seconds_of(nodes) / total)));
+  /// The work that is the same in every iteration becomes a subgraph before the loop. Only the loop
+  /// reads its results, so a failure of it fails no request in which the loop does not run.
+  void add_spread_loop(Copier& fresh, const Node& node) {
+    const auto& loop = node.op.as<ops::Loop>();
+    const Graph& written = *node.op.bodies().front();
+    const Edges inputs = fresh[node.inputs];
+    const Edges own(inputs.begin(),
+                    inputs.begin() + static_cast<std::ptrdiff_t>(loop.first_captured_input()));
+    Body body(fresh.graph(), loop, own);
+    Copier outside(Pen{fresh.graph()});
+    Copier inside(body, &outside);
+    for (std::size_t index = 0; index < written.inputs.size(); ++index) {
+      const Edge* const input = written.inputs[index].edge;
+      if (index >= body.parameters().size()) {
+        outside.bind(input, inputs[1 + index]);
+        continue;
+      }
+      // A subgraph keeps the types that its inputs have when it is cut out.
+      body.parameters()[index]->type = input->type;
+      inside.bind(input, body.parameters()[index]);
     }
+
+    const auto [invariant, varying] = sort_out_invariants(written, body.parameters().size());
+    if (!invariant.empty()) {
+      add_remote(outside, invariant,
+                 options_.replicate ? Role::Kind::replicated : Role::Kind::split,
+                 costs_.seconds(node));
+    }
+    add_nodes(inside, varying, written, &node);
+    body.add_outputs(inside[results_of(written)]);
+    const ControlNode rebuilt = std::move(body).to_loop(loop, own);
+    fresh.copy(node, Op(rebuilt.op).with_options_of(node.op), rebuilt.inputs);
+  }
+
+  /// The nodes of a body that are worth running once, before its loop, and the others.
+  std::pair<Nodes, Nodes> sort_out_invariants(const Graph& body, std::size_t parameters) const {
+    std::vector<bool> varies(body.edges.size());
+    for (std::size_t index = 0; index < parameters; ++index)
+      varies[body.inputs[index].edge->id] = true;
+    Nodes invariant;
+    Nodes varying;
+    for (const Node& node : body.nodes) {
+      const bool stays = node.is_fixed() || node.op.is_effectful() || !node.op.bodies().empty() ||
+                         is_tied_to_client(node) ||
+                         node.any_value([&](const Edge& edge) -> bool { return varies[edge.id]; });
+      for (const Edge* const output : node.outputs) varies[output->id] = stays;
+      (stays ? varying : invariant).push_back(&node);
+    }
+    const bool pays = seconds_of(invariant) > seconds_to_handle(0) + seconds_of(varying) / 100 ||
+                      weight_bytes(invariant) > 0;
+    if (!options_.optimize || !pays) return {{}, Excerpt::whole(body).nodes};
+    return {invariant, varying};
+  }
+
+  Subgraph& add_remote(Copier& fresh, const Nodes& nodes, Role::Kind kind, double total) {
+    Subgraph subgraph{.is_replicated = kind == Role::Kind::replicated,
+                      .share = kind == Role::Kind::split ? seconds_of(nodes) / total : 0,
+                      .takes_all = options_.use_all_workers,
+                      .is_guessed = costs_.is_guessed()};
     const std::size_t number = subgraphs.size();
     subgraph.graph =
         fresh.outline(nodes, ops::Remote{number}, name_of_subgraph(number)).op.bodies().front();
@@ -218,9 +330,13 @@ class Distributor {
       for (std::size_t index = 0; index < node->outputs.size(); ++index) {
         subgraph.bytes[twin->outputs[index]->id] = costs_.bytes(*node->outputs[index]);
       }
+      for (std::size_t index = 0; index < node->inputs.size(); ++index) {
+        if (const Edge* const input = node->inputs[index]; input != nullptr && !input->constant)
+          subgraph.bytes[twin->inputs[index]->id] = costs_.bytes(*input);
+      }
       ++twin;
     }
-    subgraphs.push_back(std::move(subgraph));
+    return subgraphs.emplace_back(std::move(subgraph));
   }
 
   void claim_states(const Node& node) {
@@ -238,7 +354,9 @@ class Distributor {
   const Costs& costs_;
   const CompileOptions& options_;
   const double worker_count_;
-  const std::ranges::minmax_result<std::size_t> room_;
+  std::ranges::minmax_result<std::size_t> room_{std::numeric_limits<std::size_t>::max(), 0};
+  /// The slowest to any worker.
+  LinkSpeed link_;
   /// The subgraph that has each state.
   std::unordered_map<const Constant*, std::size_t> keepers_;
 };
@@ -266,11 +384,17 @@ void apply_pins(Graph& graph, const CompileOptions& options) {
 }
 
 Distribution distribute(const Graph& graph, const Costs& costs, const CompileOptions& options,
-                        std::span<const std::size_t> rooms) {
-  Distributor distributor(costs, options, rooms);
-  Graph rebuilt = graph.nodes.empty() ? distributor.rebuild(with_identities(graph), nullptr)
-                                      : distributor.rebuild(graph, nullptr);
-  return {std::move(rebuilt), std::move(distributor.subgraphs)};
+                        const Capacities& workers) {
+  Distributor distributor(costs, options, workers);
+  Distribution distribution{graph.nodes.empty() ? distributor.rebuild(with_identities(graph))
+                                                : distributor.rebuild(graph),
+                            std::move(distributor.subgraphs)};
+  settle_residents(distribution, options.outputs_stay_on_device);
+  const bool narrows = options.precision == Precision::f16 || options.precision == Precision::bf16;
+  for (Subgraph& subgraph : distribution.subgraphs) {
+    if (!subgraph.is_replicated) choose_passages(subgraph, narrows);
+  }
+  return distribution;
 }
 
 }  // namespace troupe::ir

@@ -16,10 +16,11 @@ struct Distribution {
   /// What the client runs: Remote nodes, the loops and branches around them, and callbacks.
   Graph graph;
   std::vector<Subgraph> subgraphs;
+  /// For each input, whether only workers read it, so that it may be a tensor which they hold.
+  std::vector<bool> takes_residents{};
 };
 
-/// `rooms` has the bytes of weights that each of the workers can take.
 Distribution distribute(const Graph& graph, const Costs& costs, const CompileOptions& options,
-                        std::span<const std::size_t> rooms);
+                        const Capacities& workers);
 
 }  // namespace troupe::ir

@@ -23,12 +23,17 @@ class Cutter {
         input_names_.clear();
       }
       add(node);
+      for (const Edge* const output : node.outputs) origins_[output->id].shard = shards_.size() - 1;
+      shards_.back().own_nodes.push_back(&node);
       shards_.back().seconds += subgraph_.seconds[index++];
     }
     for (std::uint32_t index = 0; index < graph_.outputs.size(); ++index) {
       Edge& result = *graph_.outputs[index].edge;
       maker_of(result).results.push_back({offer(result), index});
+      if (std::ranges::count(subgraph_.carries, index, &Carry::output) == 0)
+        maker_of(result).result_bytes += subgraph_.bytes[result.id];
     }
+    for (const Carry& carry : subgraph_.carries) send_back(carry);
     return std::move(shards_);
   }
 
@@ -45,14 +50,17 @@ class Cutter {
 
   Shard& maker_of(const Edge& edge) { return shards_[origins_[edge.id].shard]; }
 
+  /// To the last shard, after whatever it needs that is repeated there.
   void add(const Node& node) {
     const std::size_t here = shards_.size() - 1;
     for (Edge* const input : node.inputs) {
       if (input == nullptr || input->constant) continue;
-      if (std::exchange(origins_[input->id].holder, here) != here) fetch(*input, here);
+      if (std::exchange(origins_[input->id].holder, here) == here) continue;
+      subgraph_.passage_of(*input) == Passage::repeated ? add(*input->producer)
+                                                        : fetch(*input, here);
     }
     shards_[here].excerpt.nodes.push_back(&node);
-    for (const Edge* const output : node.outputs) origins_[output->id] = {here, {}, here};
+    for (const Edge* const output : node.outputs) origins_[output->id].holder = here;
   }
 
   void fetch(Edge& edge, std::size_t here) {
@@ -62,12 +70,38 @@ class Cutter {
         edge.name.empty() && edge.producer != nullptr ? edge.producer->name : edge.name;
     while (!input_names_.insert(name).second) name += fmt::format("%{}", edge.id);
     shard.excerpt.inputs.push_back({{std::move(name), edge.type}, &edge});
-    if (edge.producer == nullptr) return shard.arguments.push_back(handover);
+    if (edge.producer == nullptr) {
+      shard.argument_bytes += subgraph_.bytes[edge.id];
+      return shard.arguments.push_back(handover);
+    }
 
-    Handovers& along = maker_of(edge).forwards[here];
+    Shard& maker = maker_of(edge);
+    Handovers& along = maker.forwards[here];
     if (along.empty()) shard.sources.push_back(origins_[edge.id].shard);
     along.push_back(handover);
-    shard.received_bytes += subgraph_.bytes[edge.id];
+    if (subgraph_.passage_of(edge) == Passage::narrowed) maker.narrowed.push_back(handover.from);
+    count_bytes(edge, here);
+  }
+
+  void count_bytes(const Edge& edge, std::size_t receiver) {
+    shards_[receiver].received_bytes += subgraph_.bytes[edge.id];
+    maker_of(edge).sent_bytes[receiver] += subgraph_.bytes[edge.id];
+  }
+
+  /// Has a carried value go to each other worker that will read it.
+  void send_back(const Carry& carry) {
+    Edge& next = *graph_.outputs[carry.output].edge;
+    std::unordered_set served{maker_of(next).seat.worker};
+    for (std::size_t reader = 0; reader < shards_.size(); ++reader) {
+      const Shard& shard = shards_[reader];
+      if (std::ranges::count(shard.arguments, carry.input, &Handover::from) == 0 ||
+          !served.insert(shard.seat.worker).second) {
+        continue;
+      }
+      maker_of(next).deposits[reader].push_back(
+          {offer(next), static_cast<std::uint32_t>(carry.output)});
+      count_bytes(next, reader);
+    }
   }
 
   /// Its number where it comes from.
@@ -102,6 +136,7 @@ std::vector<Shard> lay_out_team(const Subgraph& subgraph, const Teamwork& team,
   std::vector<Shard> shards;
   for (std::size_t rank = 0; rank < seats.size(); ++rank) {
     Shard& shard = shards.emplace_back(Shard{seats[rank], Excerpt::whole(*subgraph.graph)});
+    shard.own_nodes = shard.excerpt.nodes;
     for (std::size_t other = 0; other < seats.size(); ++other) {
       if (other != rank) shard.forwards[other];
     }

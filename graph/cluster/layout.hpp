@@ -36,12 +36,23 @@ struct Shard {
   Handovers results{};
   /// To later shards, by their numbers.
   std::map<std::size_t, Handovers> forwards{};
+  /// Carried values for shards on other workers to keep, under their numbers among the subgraph's
+  /// outputs.
+  std::map<std::size_t, Handovers> deposits{};
+  /// Those of its nodes that no earlier shard has.
+  std::vector<const Node*> own_nodes{};
   /// The earlier shards that it waits for.
   std::vector<std::size_t> sources{};
   /// On one thread.
   double seconds = 0;
-  /// What comes from the earlier shards.
+  /// What comes from other shards, and what goes to each, by its number.
   double received_bytes = 0;
+  std::map<std::size_t, double> sent_bytes{};
+  /// What comes from the client, and goes to it.
+  double argument_bytes = 0;
+  double result_bytes = 0;
+  /// The outputs that later shards get in 16 bits.
+  std::vector<std::uint32_t> narrowed{};
 };
 
 /// `seats` has one for each node.

@@ -4,8 +4,6 @@
 #include <limits>
 #include <numeric>
 
-#include "graph/cluster/costs.hpp"
-
 namespace troupe::ir {
 namespace {
 
@@ -72,11 +70,22 @@ class Partitioner {
       for (const Edge* const input : present(nodes_[node]->inputs)) last_readers[input->id] = node;
     }
     std::vector<double> changes(nodes_.size());
+    const auto spans = [&](const Edge& edge, std::size_t first, std::size_t last) {
+      if (last <= first || subgraph_.passage_of(edge) == Passage::repeated) return;
+      changes[first] += subgraph_.bytes[edge.id];
+      changes[last] -= subgraph_.bytes[edge.id];
+    };
+    std::vector<std::size_t> writers(last_readers.size());
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
       for (const Edge* const output : nodes_[node]->outputs) {
-        changes[node] += subgraph_.bytes[output->id];
-        changes[std::max(node, last_readers[output->id])] -= subgraph_.bytes[output->id];
+        spans(*output, node, last_readers[output->id]);
+        writers[output->id] = node;
       }
+    }
+    // A carried value goes back over any cut between its reader and its writer.
+    for (const auto [output, input] : subgraph_.carries) {
+      const Edge& next = *subgraph_.graph->outputs[output].edge;
+      spans(next, last_readers[subgraph_.graph->inputs[input].edge->id], writers[next.id]);
     }
     crossing_ = running_totals(changes);
   }
@@ -115,7 +124,8 @@ class Partitioner {
     for (std::size_t cut = 1; cut < nodes_.size(); ++cut) {
       if (nodes_.size() <= most_cuts || cut == 1 || stretch_of(cut) != stretch_of(cuts_.back())) {
         cuts_.push_back(cut);
-      } else if (crossing_[cut] < crossing_[cuts_.back()]) {
+      } else if (std::pair(cuts_cache(cut), crossing_[cut]) <
+                 std::pair(cuts_cache(cuts_.back()), crossing_[cuts_.back()])) {
         cuts_.back() = cut;
       }
     }
@@ -138,14 +148,19 @@ class Partitioner {
     return order;
   }
 
+  bool cuts_cache(std::size_t cut) const {
+    return cut < subgraph_.cuts_cache.size() && subgraph_.cuts_cache[cut];
+  }
+
+  /// For a thread on either side.
   double seconds_across(std::size_t cut) const {
-    return cut == 0 || cut == nodes_.size() ? 0 : seconds_to_send(crossing_[cut]);
+    return cut == 0 || cut == nodes_.size() ? 0 : seconds_to_handle(crossing_[cut]);
   }
 
   /// What each node adds to the time of `worker`, if it lies in its run.
   std::vector<double> seconds_on(std::size_t worker) const {
     std::vector<double> seconds = subgraph_.seconds;
-    for (double& each : seconds) each /= workers_[worker].threads;
+    for (double& each : seconds) each /= workers_[worker].speed;
     for (std::size_t owner = 0; owner < pinned_.size(); ++owner) {
       for (const std::size_t node : pinned_[owner]) {
         seconds[node] = owner == worker ? 0 : seconds_across(node) + seconds_across(node + 1);
@@ -157,17 +172,18 @@ class Partitioner {
   /// From the least cost of reaching each cut, the same with a run for one more worker.
   std::vector<double> extend(const std::vector<double>& before, std::size_t worker,
                              std::vector<std::size_t>& starts) const {
-    const auto [threads, room] = workers_[worker];
+    const Capacity& capacity = workers_[worker];
     const std::vector<double> elapsed = running_totals(seconds_on(worker));
     std::vector<const Node*> own;
     double own_seconds = 0;
     for (const std::size_t node : pinned_[worker]) {
       own.push_back(nodes_[node]);
-      own_seconds += subgraph_.seconds[node] / threads;
+      own_seconds += subgraph_.seconds[node] / capacity.speed;
     }
     const std::size_t own_bytes = weight_bytes(own);
-    // A worker that was named is left idle only if nothing else will do.
+    // A worker is left idle only if nothing else will do. A cache that travels is worse still.
     const double idleness = own.empty() ? 1e3 : 0;
+    constexpr double travelling_cache = 1e6;
 
     std::vector<double> after(cuts_.size(), impossible);
     starts.resize(cuts_.size());
@@ -180,10 +196,16 @@ class Partitioner {
         for (; reading != readings_.end() && reading->node < last; ++reading) {
           if (reading->is_first_from <= first) bytes += reading->bytes;
         }
-        if (bytes > room) break;
-        const double sending = start == end ? 0 : seconds_across(first) + seconds_across(last);
-        const double time = own_seconds + elapsed[last] - elapsed[first] + sending;
-        const double cost = before[start] + threads * time * time + (start == end ? idleness : 0);
+        if (bytes > capacity.room) break;
+        double cost = before[start] + idleness + capacity.speed * own_seconds * own_seconds;
+        if (start < end) {
+          // The link is a stage of its own, which works while the threads do.
+          const double link = crossing_[last] / capacity.onward.bytes_per_second;
+          const double time = own_seconds + elapsed[last] - elapsed[first] + seconds_across(first) +
+                              seconds_across(last);
+          cost = before[start] + capacity.speed * (time * time + link * link) +
+                 (cuts_cache(last) ? travelling_cache : 0);
+        }
         if (cost < after[end]) std::tie(after[end], starts[end]) = std::pair(cost, start);
       }
     }

@@ -9,7 +9,7 @@ Constant::Constant(const Tensor& value)
     : dtype_(value.dtype()),
       shape_(value.shape()),
       resident_(buffer_of(value)->is_owned() ? value.contiguous() : clone(value)) {
-  require_on_host(value);
+  require_on_host(resident_);
 }
 
 Constant::Constant(DType dtype, const Shape& shape, std::function<Tensor()> recipe, Origin origin)

@@ -75,6 +75,9 @@ struct Remote {
   std::size_t subgraph = 0;
 };
 
+/// Brings its input to the client, if workers hold that.
+struct Fetch {};
+
 /// Calls a function of the application's with its inputs.
 struct Callback {
   std::function<std::vector<Tensor>(const std::vector<Value>&)> function{};

@@ -135,6 +135,12 @@ void define_control(OpRegistry& registry) {
       .types(body_types)
       .traits({.strided = true, .internal = true, .is_local = true});
 
+  registry.define<ops::Fetch>("Fetch", "Brings a tensor from the workers that hold it.")
+      .remaining_inputs("value")
+      .remaining_outputs("results")
+      .types([](Inference& node) { node.set_type(0, node.type(0)); })
+      .traits({.strided = true, .internal = true, .is_local = true});
+
   registry.define<ops::Callback>("Callback", "Calls a function of the application's.")
       .remaining_inputs("value")
       .remaining_outputs("results")

@@ -33,6 +33,11 @@ bool has_halves_to_widen(const Node& node) {
   });
 }
 
+const Edge* before_cast(const Edge* edge) {
+  const Node* const producer = edge->producer;
+  return producer != nullptr && producer->op.is<ops::Cast>() ? producer->inputs[0] : edge;
+}
+
 /// In which dtype the 16-bit tensors enter and leave a graph.
 enum class Ports : bool { as_written, widened };
 
@@ -47,7 +52,7 @@ class Widener {
         target_(target),
         built_(source),
         converted_(source.edges.size()) {
-    for (const Terminal& output : source.outputs) results_.insert(output.edge);
+    for (const Terminal& output : source.outputs) results_.insert(before_cast(output.edge));
   }
 
   Graph run(Ports ports) && {
@@ -111,8 +116,9 @@ class Widener {
 
   /// A cache stays in 16 bits, so that a token reads the same keys in this step as in later ones.
   bool extends_cache(const Node& node) const {
-    return node.op.is<ops::Concat, ops::TensorScatter>() && node.inputs[0]->producer == nullptr &&
-           !node.inputs[0]->constant && results_.contains(node.outputs[0]);
+    if (!node.op.is<ops::Concat, ops::TensorScatter>()) return false;
+    const Edge* const past = before_cast(node.inputs[0]);
+    return past->producer == nullptr && !past->constant && results_.contains(node.outputs[0]);
   }
 
   /// On an accelerator: a formula or a reduction that needs float32, or that reads one which did.

@@ -9,7 +9,9 @@ namespace troupe {
 /// Where a tensor lives or a node runs. CPU devices share the host's memory, so a tensor that any
 /// of them makes is on "cpu".
 struct Device {
-  enum class Kind : std::uint8_t { cpu, cuda };
+  /// Only a tensor can be on `worker`. It is one that a model has left on its workers, and it is
+  /// fetched from there when it is first read.
+  enum class Kind : std::uint8_t { cpu, cuda, worker };
 
   Kind kind = Kind::cpu;
   int index = 0;

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "troupe/chat.hpp"
+#include "troupe/ops/sampling.hpp"
 #include "troupe/runtime.hpp"
 
 namespace troupe {
@@ -37,26 +38,15 @@ struct GeneratorOptions {
   std::size_t prompt_piece = 128;
   /// The most requests that run at once. Others wait, and past 65,536 of them are `overloaded`.
   std::size_t max_running = 256;
-  /// In bytes, for the keys and values of running requests. By default, half of the runtime's.
+  /// In bytes, for the keys and values of running requests. By default, half of the runtime's
+  /// limit, or of the workers'.
   std::optional<std::size_t> memory_limit{};
-  /// In bytes, for those that are kept for later requests. By default a quarter of the runtime's
-  /// limit, up to 1 GiB.
+  /// In bytes, for those that are kept for later requests. By default a quarter of that limit,
+  /// up to 1 GiB.
   std::optional<std::size_t> prefix_cache_limit{};
   /// To use in place of the folder's ONNX files. They need last only until the generator is made.
   const Graph* decoder = nullptr;
   const Graph* encoder = nullptr;
-};
-
-struct ScoredToken {
-  std::int64_t id = 0;
-  /// By the model's own logits, before any option changes them.
-  float log_probability = 0;
-};
-
-struct TokenScores {
-  ScoredToken chosen{};
-  /// The likeliest first.
-  std::vector<ScoredToken> likeliest{};
 };
 
 /// A request's functions are called on compute threads, one at a time. They may wait, but not for

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -36,6 +37,11 @@ class Model {
   const std::vector<NodeInfo>& actors() const;
   /// What its workers hold now. Empty for a model that has none.
   std::vector<ModelPart> placement() const;
+  /// For a model on workers. It waits until the model has taken the worker into account, and throws
+  /// if that cannot be reached. No request fails because of either call.
+  void add_worker(const std::string& address) const;
+  /// Waits until the model has left the worker. Throws if the others could not hold it.
+  void remove_worker(const std::string& address) const;
   /// The graph as it was written, which another graph may `call`.
   const Graph& graph() const;
 

@@ -10,6 +10,7 @@
 #include "troupe/ops/random.hpp"
 #include "troupe/ops/recurrent.hpp"
 #include "troupe/ops/reduction.hpp"
+#include "troupe/ops/sampling.hpp"
 #include "troupe/ops/sequence.hpp"
 #include "troupe/ops/shaping.hpp"
 #include "troupe/ops/signal.hpp"

@@ -104,8 +104,8 @@ struct CompileOptions {
   /// on a single thread, or else twice the threads, up to 16; on a GPU, 4. Results do not depend
   /// on it.
   int loop_window = 0;
-  /// Whether output tensors are left on a GPU, rather than brought to the CPU. Inputs may always be
-  /// on either.
+  /// Whether output tensors are left on a GPU or on the workers, rather than brought to the CPU.
+  /// Inputs may always be on either.
   bool outputs_stay_on_device = false;
 
   /// The HOST:PORT of each worker that is to run the model; at most 256. `device` is then theirs.
@@ -129,6 +129,14 @@ struct CompileOptions {
   /// For a local model with custom operators or callbacks, the most requests that may be under way.
   /// Each one that blocks takes a thread, whereas those that wait to start take none. With 0, any.
   std::size_t max_blocking = 0;
+
+  /// Whether a split gives every worker a share, even where fewer would be faster.
+  bool use_all_workers = false;
+  /// Whether a split is changed while it runs, when its timings show that another would be faster.
+  bool rebalance = true;
+  /// Whether tensors that stay on workers are computed again if they are lost. With false, what
+  /// needs one fails with `state_lost`, and no snapshots are sent.
+  bool restore_residents = true;
 };
 
 /// Owns the devices and their threads. There is no global state: a process may have several

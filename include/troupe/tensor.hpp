@@ -86,7 +86,7 @@ class Tensor {
   bool is_contiguous() const;
 
   /// Where the first element is, in the memory of its device. Everything below that reads or
-  /// writes elements throws for a tensor that is not on the CPU.
+  /// writes elements throws for a tensor on a GPU.
   const void* address() const;
 
   /// The elements of a contiguous tensor of `T`. They last as long as the handle, so keep no span
@@ -114,6 +114,8 @@ class Tensor {
   Tensor contiguous() const;
   /// The same elements under another shape; a copy only if the strides require it.
   Tensor reshape(const Shape& shape) const;
+  /// A view of `length` positions along `axis`, from `start`.
+  Tensor narrow(std::size_t axis, std::int64_t start, std::int64_t length) const;
   /// The elements converted as ONNX's Cast does.
   Tensor cast(DType dtype) const;
 

@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "troupe/runtime.hpp"
 
@@ -36,7 +38,56 @@ struct WorkerCounters {
   // Since it started.
   std::uint64_t requests = 0;
   std::uint64_t received_weight_bytes = 0;
+  /// Of the tensors that requests have given it and taken from it.
+  std::uint64_t received_bytes = 0;
+  std::uint64_t sent_bytes = 0;
+
+  /// Now: the tensors that it keeps for its clients between their calls.
+  std::size_t resident_bytes = 0;
 };
+
+/// The way to a worker, as it was measured.
+struct LinkStatus {
+  /// Another worker, or "" for this process.
+  std::string from;
+  double bytes_per_second = 0;
+  std::chrono::nanoseconds round_trip{};
+};
+
+/// A shard that a worker holds, for any client.
+struct ShardStatus {
+  std::string model;
+  Device device{};
+  std::size_t weight_bytes = 0;
+  std::size_t running = 0;
+};
+
+struct WorkerStatus {
+  std::string address;
+  /// Why it did not answer. The rest is then blank.
+  std::optional<Error> error{};
+
+  /// Its release of Troupe.
+  std::string version{};
+  int threads = 0;
+  /// What those reach in a product of float32 matrices, or 0 if it was too busy to try.
+  double gigaflops = 0;
+  /// The share of the last few seconds in which it had requests.
+  double load = 0;
+  bool is_draining = false;
+  /// For the tensors of requests, resident ones included.
+  std::size_t memory_in_use = 0;
+  std::size_t memory_limit = 0;
+  std::size_t weight_limit = 0;
+  WorkerCounters counters{};
+  std::vector<ShardStatus> shards{};
+  /// From this process, and from the worker that was named before it.
+  std::vector<LinkStatus> links{};
+};
+
+/// Asks each of these workers how it is, and times the links to it.
+std::vector<WorkerStatus> survey_workers(const Runtime& runtime,
+                                         const std::vector<std::string>& addresses);
 
 /// Runs graphs for other processes, on a runtime's devices and with this process's custom
 /// operators.

@@ -1,6 +1,7 @@
 #include "graph/ir/control.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/cpu/registry.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::kernels::cpu {
@@ -18,7 +19,7 @@ void add_callback_kernel(KernelRegistry& registry) {
            results.size(), callback.results.size());
     }
     for (std::size_t index = 0; index < results.size(); ++index) {
-      const Tensor& result = results[index];
+      const Tensor result = fetched(results[index]);
       if (!result || !is_on_host(result) ||
           !ir::is_of_type(Type::of(result), callback.results[index])) {
         fail(ErrorCode::custom_failed, "its result {} is {}, but must be {} on the cpu", index,

@@ -38,6 +38,7 @@ const KernelRegistry& registry() {
                                            add_quantized_product_kernels,
                                            add_quantizer_kernels,
                                            add_random_kernels,
+                                           add_sampling_kernel,
                                            add_selection_kernels,
                                            add_signal_kernels,
                                            add_text_kernels,

@@ -68,6 +68,7 @@ void add_reduction_kernels(KernelRegistry& registry);
 void add_regex_kernels(KernelRegistry& registry);
 void add_resize_kernels(KernelRegistry& registry);
 void add_rotary_kernel(KernelRegistry& registry);
+void add_sampling_kernel(KernelRegistry& registry);
 void add_selection_kernels(KernelRegistry& registry);
 void add_sequence_kernels(KernelRegistry& registry);
 void add_signal_kernels(KernelRegistry& registry);

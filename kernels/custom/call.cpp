@@ -7,6 +7,7 @@
 #include "kernels/cpu/map.hpp"
 #include "kernels/custom/firing.hpp"
 #include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "messaging/tensor/value_access.hpp"
 #include "support/fail.hpp"
 
@@ -91,7 +92,7 @@ void Destination::assign(Tensor source) {
     is_touched_ = true;
     return;
   }
-  assign_in_general(source);
+  assign_in_general(fetched(source));
 }
 
 void Destination::assign(const SparseTensor& source) {

@@ -19,6 +19,7 @@ Device Device::parse(std::string_view text) {
 
 std::string to_string(Device device) {
   if (device == Device()) return "cpu";
+  if (device.kind == Device::Kind::worker) return "a worker";
   return fmt::format("{}:{}", device.kind == Device::Kind::cpu ? "cpu" : "cuda", device.index);
 }
 

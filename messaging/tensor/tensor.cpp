@@ -2,6 +2,7 @@
 
 #include "messaging/tensor/convert.hpp"
 #include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "messaging/tensor/spare_tensors.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "messaging/tensor/tensor_body.hpp"
@@ -62,6 +63,7 @@ Tensor Tensor::wrap(DType dtype, const Shape& shape, const Strides& strides, con
 
 Tensor Tensor::wrap(Device device, DType dtype, const Shape& shape, const Strides& strides,
                     const void* data, std::shared_ptr<const void> owner) {
+  require(device.kind != Device::Kind::worker, "cannot wrap memory on a worker");
   device = memory_of(device);
   if (device != Device()) require_accelerated(dtype, device);
   require(dtypes::all.contains(dtype), "a tensor needs a dtype");
@@ -98,11 +100,17 @@ std::int64_t Tensor::size() const { return checked(body_).size; }
 bool Tensor::is_contiguous() const { return checked(body_).contiguous; }
 Device Tensor::device() const { return checked(body_).buffer ? body_->buffer->device() : Device{}; }
 
-const void* Tensor::address() const { return checked(body_).data; }
+const void* Tensor::address() const {
+  return resident_buffer(*this) != nullptr ? data_of(fetched(*this)) : checked(body_).data;
+}
 
 const void* Tensor::readable(DType dtype) const {
   require_dtype(*this, dtype);
-  if (!is_on_host(*this)) require_on_host(*this);
+  if (!is_on_host(*this)) {
+    const Tensor copy = fetched(*this);
+    require_on_host(copy);
+    return data_of(copy);
+  }
   if (body_->contiguous) return body_->data;
   const std::byte* const copy = body_->buffer->in_order(*this);
   require(copy != nullptr, "the tensor's elements are strided; read its contiguous() instead");
@@ -111,7 +119,7 @@ const void* Tensor::readable(DType dtype) const {
 
 void* Tensor::writable(DType dtype) {
   require_dtype(*this, dtype);
-  if (!is_on_host(*this)) require_on_host(*this);
+  if (!is_on_host(*this)) require_on_host(*this = fetched(*this));
   if (!body_->contiguous || !is_sole_owner(*this)) *this = clone(*this);
   return body_->data;
 }
@@ -125,20 +133,35 @@ std::span<std::byte> Tensor::edit_bytes() {
   return {static_cast<std::byte*>(writable(dtype())), count};
 }
 
-Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(*this); }
+Tensor Tensor::contiguous() const {
+  if (resident_buffer(*this) != nullptr) return fetched(*this);
+  return is_contiguous() ? *this : clone(*this);
+}
 
 Tensor Tensor::reshape(const Shape& shape) const {
   require(shape.is_static() && shape.element_count() == size(), "cannot reshape {} to {}",
           this->shape(), shape);
+  if (resident_buffer(*this) != nullptr) return fetched(*this).reshape(shape);
   if (const auto same_elements = reshaped_strides(this->shape(), strides(), shape)) {
     return view(*this, shape, *same_elements);
   }
   return view(clone(*this), shape, row_major(shape));
 }
 
+Tensor Tensor::narrow(std::size_t axis, std::int64_t start, std::int64_t length) const {
+  require(axis < rank() && start >= 0 && length >= 0 && length <= shape()[axis] - start,
+          "{} has no {} positions from {} along axis {}", shape(), length, start, axis);
+  require(!dtypes::packed.contains(dtype()), "a tensor of {} must be contiguous", dtype());
+  const ResidentBuffer* const resident = resident_buffer(*this);
+  if (resident == nullptr || start > 0) return troupe::narrow(fetched(*this), axis, start, length);
+  Shape corner = shape();
+  corner[axis] = length;
+  return resident->corner(corner);
+}
+
 Tensor Tensor::cast(DType dtype) const {
   if (dtype == this->dtype()) return *this;
-  require_on_host(*this);
+  require_on_host(fetched(*this));
   const Tensor source = contiguous();
   Tensor result = uninitialized(dtype, shape());
   convert(source, result, 0, size());

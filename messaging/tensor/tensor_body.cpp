@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "messaging/tensor/dtypes.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "messaging/tensor/spare_tensors.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "support/fail.hpp"
@@ -125,6 +126,7 @@ void require_on_host(const Tensor& tensor) {
 }
 
 Tensor clone(const Tensor& source, BufferPool& pool) {
+  if (resident_buffer(source) != nullptr) return clone(fetched(source), pool);
   require_on_host(source);
   Tensor copy = allocate(pool, source.dtype(), source.shape());
   if (dtypes::packed.contains(source.dtype())) {

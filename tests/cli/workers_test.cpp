@@ -38,10 +38,12 @@ TEST_CASE("troupe runs, times and places a model on workers", "[cli][cluster]") 
   }
   CHECK_THAT(here.command({"bench", "--json", "--in-flight=4"}).out,
              ContainsSubstring("per_second"));
-  CHECK_THAT(here.command({"inspect", "--pin", "a=" + here.second.address() + "/cpu"}).out,
-             ContainsSubstring("placement:\n  portion 0 on " + here.second.address() +
-                               " cpu: 1 nodes, from \"a\""));
-  CHECK_THAT(here.command({"inspect", "--dot"}).out,
+  CHECK_THAT(
+      here.command({"inspect", "--use-all-workers", "--pin", "a=" + here.second.address() + "/cpu"})
+          .out,
+      ContainsSubstring("placement:\n  portion 0 on " + here.second.address() +
+                        " cpu: 1 nodes, from \"a\""));
+  CHECK_THAT(here.command({"inspect", "--dot", "--use-all-workers", "--no-rebalance"}).out,
              ContainsSubstring("b\\n" + here.second.address()));
   here.command({"run", "--trace", here / "trace.json"});
   CHECK_THAT(here.read("trace.json"), ContainsSubstring("worker " + here.first.address()));
@@ -50,6 +52,27 @@ TEST_CASE("troupe runs, times and places a model on workers", "[cli][cluster]") 
   CHECK(here.command({"run", "--tls=x", "--insecure"}).status == 2);
   CHECK(troupe_command({"inspect", here.model, "--replicate"}).status == 2);
   CHECK_THAT(here.command({"run", "--check-finite"}).err, ContainsSubstring("cannot be monitored"));
+}
+
+TEST_CASE("troupe status shows each worker, and names one that does not answer", "[cli][cluster]") {
+  Deployment here;
+  const std::string first = here.first.address();
+  const std::string second = here.second.address();
+  const Model model = runtime().compile(adder(2), {.workers = {first}});
+  const Finished both = troupe_command({"status", "--workers", first + ',' + second});
+  CHECK(both.status == 0);
+  CHECK(both.out.starts_with(first + "\n  version  " + std::string(version()) +
+                             "\n  threads  1, at "));
+  CHECK_THAT(both.out, ContainsSubstring("\n  model    \"adder\" on cpu: 7.8 KiB of weights") &&
+                           ContainsSubstring("\n  models   none\n  link     from here: ") &&
+                           ContainsSubstring("\n  link     from " + first + ": "));
+
+  here.first.kill();
+  const Finished one = troupe_command({"status", "--workers", first + ',' + second});
+  CHECK(one.status == 1);
+  CHECK(one.out.starts_with(second));
+  CHECK(one.err == "error: worker " + first + ": Connection refused\n");
+  CHECK(troupe_command({"status"}).status == 2);
 }
 
 TEST_CASE("troupe worker leaves on SIGTERM, and keeps to loopback", "[cli][cluster]") {

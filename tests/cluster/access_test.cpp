@@ -127,7 +127,7 @@ TEST_CASE("A worker that cannot be used is named, with the cause", "[cluster]") 
   gone.kill();
   check_refusal(gone.address(), "Connection refused");
   check_refusal(Impostor(greeting(99)).address(),
-                "it speaks version 99 of the protocol, and we speak 3");
+                "it speaks version 99 of the protocol, and we speak 4");
   check_refusal(Impostor("HTTP/1.1 400 Bad Request\r\n\r\n").address(),
                 "it does not speak Troupe's protocol");
   check_refusal(Impostor("").address(), "it did not answer for 1 s");

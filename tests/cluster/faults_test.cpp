@@ -110,8 +110,7 @@ TEST_CASE("10,000 requests each give one right result while workers are killed, 
   if (!lan) WARN("no worker is cut off, since " << no_namespaces);
   Workers workers(lan.get(), 4, {"--patience=1"});
   const Runtime own = impatient_runtime(true);
-  const Model model =
-      own.compile(adder(8), {.workers = workers.addresses(), .replicate = replicate});
+  const Model model = own.compile(adder(8), workers.all(replicate));
 
   Saboteur saboteur(workers, model, lan != nullptr, seed);
   std::vector<int> right(request_count);
@@ -146,13 +145,13 @@ TEST_CASE("Workers that cannot reach each other are named, or worked around", "[
   if (!lan) SKIP(no_namespaces);
   const Workers workers(lan.get(), 2, {"--patience=1"});
   const Runtime own = impatient_runtime(true);
-  const Model model = own.compile(adder(4), {.workers = workers.addresses()});
+  const Model model = own.compile(adder(4), workers.all());
 
   for (const std::size_t machine : {0, 1}) Lan::isolate(machine, true);
   CHECK(y_for(model, floats({1})) == added(4, 1));
   CHECK(workers_in_use(model) == Strings{workers[0].address()});
   CHECK_FAILS(
-      own.compile(adder(4), {.workers = workers.addresses()}), no_worker,
+      own.compile(adder(4), workers.all()), no_worker,
       "worker " + workers[1].address() + ": worker " + workers[0].address() + " cannot reach it");
 
   Lan::isolate(1, false);
@@ -407,8 +406,9 @@ TEST_CASE("A request moves on when its worker's runtime is destroyed", "[cluster
   const Workers others(1);
   auto hosting = std::make_unique<Runtime>();
   const Worker worker(*hosting, ":0");
-  const Model model =
-      runtime().compile(endless_nap(), {.workers = {worker.address(), others[0].address()}});
+  // Workers that are not measured are taken in their order.
+  const Model model = runtime().compile(
+      endless_nap(), {.workers = {worker.address(), others[0].address()}, .sample_timeout = {}});
   const Pending request = model.submit({{"x", floats({1})}});
   wait_until([&] { return worker.counters().running == 1; });
   hosting.reset();

@@ -27,8 +27,12 @@ TEST_CASE("A split respects the room that each worker has", "[cluster]") {
   CHECK_FAILS(runtime().compile(adder(9), {.workers = both}), out_of_memory,
               "36000 bytes of weights cannot be shared out so that they fit\n  worker " +
                   small.address() + ": it has room for 4000 bytes");
+  CHECK_FAILS(runtime().compile(adder(9), {.workers = both}), out_of_memory,
+              ", and lacks 4000 for its share");
   CHECK_FAILS(runtime().compile(adder(2), {.workers = both, .replicate = true}), out_of_memory,
-              "worker " + small.address() + ": it has no room for the weights");
+              "worker " + small.address() +
+                  ": it has no room for the weights: it may hold 4000 bytes, and holds 0, so it "
+                  "lacks 4000");
   wait_until([&] { return large.counters().connections == 0; });
 
   const Model model = runtime().compile(adder(8), {.workers = both});
@@ -41,7 +45,7 @@ TEST_CASE("A split respects the room that each worker has", "[cluster]") {
 
 TEST_CASE("A model makes room on full workers when another comes back", "[cluster]") {
   Workers workers(2, {"--weight-limit=16000"});
-  const Model model = runtime().compile(adder(4), {.workers = workers.addresses()});
+  const Model model = runtime().compile(adder(4), workers.all());
   workers[1].kill();
   CHECK(y_for(model, floats({1})) == added(4, 1));
   CHECK(workers[0].counters().weight_bytes == 16'000);

@@ -23,6 +23,15 @@ void nap(ForwardCall& call, const Parameters& parameters) {
   call.output().assign(call.argument());
 }
 
+void spin(ForwardCall& call, const Parameters& parameters) {
+  using Clock = std::chrono::steady_clock;
+  int slow_process = 0;
+  std::ifstream(parameters.at("slow")) >> slow_process;
+  const auto end = Clock::now() + std::chrono::milliseconds(slow_process == getpid() ? 8 : 2);
+  while (Clock::now() < end) std::this_thread::yield();
+  call.output().assign(call.argument());
+}
+
 CustomProperties giving_a_number(std::function<std::int64_t(ForwardCall&)> number) {
   return {
       .infer_dtypes = [](InferredDTypes& types) { types.outputs.set(0, DType::int64); },
@@ -45,6 +54,9 @@ void register_all() {
   register_operator("test.Pid", giving_a_number([](ForwardCall& /*call*/) { return getpid(); }));
   register_operator("test.Nap", [](const Parameters& parameters) {
     return CustomProperties{.forward = [=](ForwardCall& call) { nap(call, parameters); }};
+  });
+  register_operator("test.Spin", [](const Parameters& parameters) {
+    return CustomProperties{.forward = [=](ForwardCall& call) { spin(call, parameters); }};
   });
   register_operator("test.Note", [](const Parameters& parameters) {
     const auto forward = [=](ForwardCall& call) {

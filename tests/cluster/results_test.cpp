@@ -53,7 +53,8 @@ TEST_CASE("Networks on workers give what they give locally", "[cluster]") {
   const Workers workers(GENERATE(1, 2, 8));
   const CompileOptions options{.optimize = GENERATE(true, false),
                                .workers = workers.addresses(),
-                               .replicate = GENERATE(false, true)};
+                               .replicate = GENERATE(false, true),
+                               .use_all_workers = true};
   CAPTURE(workers.size(), options.optimize, options.replicate);
 
   const Model convolutional = runtime().compile(convolutional_network(), options);

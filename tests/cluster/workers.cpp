@@ -146,7 +146,8 @@ WorkerCounters WorkerProcess::counters() const {
   signal(SIGUSR1);
   WorkerCounters now;
   if (!(std::istringstream(process_->read_line()) >> now.connections >> now.parts >> now.running >>
-        now.weight_bytes >> now.cached_bytes >> now.requests >> now.received_weight_bytes)) {
+        now.weight_bytes >> now.cached_bytes >> now.requests >> now.received_weight_bytes >>
+        now.received_bytes >> now.sent_bytes >> now.resident_bytes)) {
     FAIL("the worker has died");
   }
   return now;
@@ -167,6 +168,33 @@ Strings Workers::addresses() const {
   Strings all;
   for (const WorkerProcess& worker : *this) all.push_back(worker.address());
   return all;
+}
+
+CompileOptions Workers::all(bool replicate) const {
+  return {.workers = addresses(), .replicate = replicate, .use_all_workers = true};
+}
+
+std::uint64_t Workers::traffic() const {
+  std::uint64_t bytes = 0;
+  for (const WorkerProcess& worker : *this) {
+    const WorkerCounters counters = worker.counters();
+    bytes += counters.received_bytes + counters.sent_bytes;
+  }
+  return bytes;
+}
+
+std::size_t Workers::resident_bytes() const {
+  std::size_t bytes = 0;
+  for (const WorkerProcess& worker : *this)
+    bytes += worker.pid() != 0 ? worker.counters().resident_bytes : 0;
+  return bytes;
+}
+
+WorkerProcess& Workers::keeper() {
+  const auto resident_bytes = [](const WorkerProcess& worker) {
+    return worker.pid() != 0 ? worker.counters().resident_bytes : 0;
+  };
+  return *std::ranges::max_element(*this, {}, resident_bytes);
 }
 
 WorkerProcess& Workers::with_pid(std::int64_t pid) {

@@ -94,6 +94,13 @@ struct Workers : std::deque<WorkerProcess> {
   Workers(const Lan* lan, std::size_t count, Strings flags);
 
   Strings addresses() const;
+  /// Options that put a model on every one of them, however small it is.
+  CompileOptions all(bool replicate = false) const;
+  /// The bytes of tensors that they have received and sent.
+  std::uint64_t traffic() const;
+  std::size_t resident_bytes() const;
+  /// The one that has most of those.
+  WorkerProcess& keeper();
   WorkerProcess& with_pid(std::int64_t pid);
 };
 

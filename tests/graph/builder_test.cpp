@@ -194,8 +194,8 @@ TEST_CASE("A constant is safe from later changes to the memory it came from", "[
 
 TEST_CASE("Every declared operator has a shape rule and a CPU kernel or an actor", "[builder]") {
   const std::set<std::string_view> without_kernels{
-      "AllReduce", "CachedAttention", "FusedElementwise", "If",         "Loop",
-      "Region",    "Remote",          "Transfer",         "Unsupported"};
+      "AllReduce", "CachedAttention", "Fetch",  "FusedElementwise", "If",
+      "Loop",      "Region",          "Remote", "Transfer",         "Unsupported"};
   for (const ir::OpDef& def : ir::OpRegistry::builtin().all()) {
     CAPTURE(def.name);
     if (def.definition) continue;

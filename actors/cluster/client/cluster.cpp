@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/cluster/client/peer.hpp"
+#include "actors/cluster/client/resident_tensor.hpp"
 #include "actors/cluster/client/service.hpp"
 #include "support/fail.hpp"
 
@@ -23,49 +24,121 @@ std::vector<std::size_t> workers_of_pins(const CompileOptions& options) {
   return workers;
 }
 
-class StateReading final : public RemoteCall {
- public:
-  bool is_stopped() const override { return false; }
-};
+LinkStatus status_of(std::string from, const ir::LinkSpeed& link) {
+  const std::chrono::duration<double> round_trip(2 * link.delay);
+  return {std::move(from), link.bytes_per_second,
+          std::chrono::duration_cast<std::chrono::nanoseconds>(round_trip)};
+}
 
 }  // namespace
 
-Cluster::Cluster(Network& on, CompileOptions given)
-    : network(on), options(std::move(given)), pinned_workers(workers_of_pins(options)) {}
+std::shared_ptr<Cluster> Cluster::open(const std::shared_ptr<RuntimeCore>& runtime,
+                                       const CompileOptions& options) {
+  auto cluster = std::make_shared<Cluster>(*runtime, options);
+  // The cluster's weak copy keeps this function, so it has to let go by itself.
+  auto end = [cluster, core = runtime](Cluster* same) mutable {
+    same->network.dismiss(std::move(cluster));
+    core.reset();
+  };
+  std::shared_ptr<Cluster> lease(cluster.get(), std::move(end));
+  cluster->lease_ = lease;
+  return lease;
+}
+
+Cluster::Cluster(RuntimeCore& core, CompileOptions given)
+    : runtime(core),
+      network(core.feature<Network>()),
+      options(std::move(given)),
+      pinned_workers(workers_of_pins(options)) {}
 
 Cluster::~Cluster() = default;
 
-void Cluster::wait(FunctionRef<void()> begin, std::function<bool()> is_over) {
-  Wait own{std::move(is_over)};
+bool Cluster::takes(std::size_t input, const Tensor& resident) const {
+  return takes_residents_[input] && ResidentTensor::of(resident)->cluster.get() == this;
+}
+
+void Cluster::wait(FunctionRef<void()> begin, std::function<bool()> is_over, bool is_strict) {
+  Wait own{std::move(is_over), is_strict};
   network.run([&] {
     if (is_stopped_) throw shutting_down();
     begin();
-    wait_ = &own;
+    waits_.push_back(&own);
     review();
   });
   own.outcome.wait();
 }
 
-std::vector<ir::Capacity> Cluster::connect() {
-  const auto dial = [&] {
-    network.admit(shared_from_this());
-    for (const std::string& address : options.workers) {
-      peers.emplace_back(std::make_shared<Peer>(*this, address))->dial();
+void Cluster::end_waits(FunctionRef<bool(const Wait&)> is_over) {
+  std::erase_if(waits_, [&](Wait* each) {
+    try {
+      if (!is_over(*each)) return false;
+    } catch (...) {
+      each->outcome.failure = std::current_exception();
+      is_rehearsal_ |= each->is_strict;
     }
-  };
-  std::vector<ir::Capacity> capacities;
-  wait(dial, [&] {
-    if (!std::ranges::all_of(peers, &Peer::is_connected)) return false;
-    std::map<std::uint64_t, const Peer*> seen;
-    for (const auto& peer : peers) {
-      const Peer& first = *seen.emplace(peer->status().incarnation, peer.get()).first->second;
-      require(&first == peer.get(), "{} and {} are the same worker", first.address, peer->address);
-      if (!peer->is_usable()) throw Error(peer->trouble());
-      capacities.push_back({static_cast<double>(peer->status().threads), peer->status().room});
-    }
+    each->outcome.ended.complete();
     return true;
   });
+}
+
+void Cluster::dial() {
+  network.admit(shared_from_this());
+  for (const std::string& address : options.workers)
+    peers.emplace_back(std::make_shared<Peer>(*this, peers.size(), address))->dial();
+}
+
+void Cluster::require_distinct(const Peer& peer) const {
+  for (const auto& other : peers) {
+    require(other.get() == &peer || !other->is_connected() || other->is_leaving() ||
+                other->status().incarnation != peer.status().incarnation,
+            "{} and {} are the same worker", peer.address, other->address);
+  }
+}
+
+ir::Capacities Cluster::connect(bool measures) {
+  ir::Capacities capacities;
+  wait([&] { dial(); },
+       [&] {
+         if (!std::ranges::all_of(peers, &Peer::is_connected)) return false;
+         for (const auto& peer : peers) {
+           require_distinct(*peer);
+           if (!peer->is_usable()) throw Error(peer->trouble());
+         }
+         if (measures) survey.begin();
+         if (!survey.is_idle()) return false;
+         for (const auto& peer : peers) capacities[peer->number] = survey.capacity_of(peer->number);
+         return true;
+       });
   return capacities;
+}
+
+std::vector<WorkerStatus> Cluster::examine() {
+  std::vector<WorkerStatus> all;
+  const auto is_over = [&] {
+    const auto has_tried = [](const auto& peer) {
+      return peer->is_connected() || peer->session() > 1;
+    };
+    if (!std::ranges::all_of(peers, has_tried)) return false;
+    survey.begin();
+    if (!survey.is_idle()) return false;
+    for (const auto& peer : peers) {
+      auto [from_client, report, next] = survey.findings(peer->number);
+      WorkerStatus& status =
+          all.emplace_back(peer->is_connected() ? report.status : WorkerStatus());
+      status.address = peer->address;
+      if (!peer->is_connected()) status.error = peer->trouble();
+      if (status.error || !from_client) continue;
+      status.shards.assign(report.shards.begin(), report.shards.end());
+      status.links.push_back(status_of("", *from_client));
+    }
+    for (const auto& peer : peers) {
+      if (const auto own = survey.findings(peer->number); own.next && own.report.onward)
+        all[*own.next].links.push_back(status_of(peer->address, *own.report.onward));
+    }
+    return true;
+  };
+  wait([&] { dial(); }, is_over, false);
+  return all;
 }
 
 void Cluster::serve(Programme programme) {
@@ -74,7 +147,10 @@ void Cluster::serve(Programme programme) {
     for (const auto& peer : peers) peer->forgive();
     digests_ = std::move(programme.digests);
     is_rehearsal_ = programme.is_rehearsal;
+    takes_residents_ = std::move(programme.takes_residents);
+    captures_.clear();
     for (ir::Subgraph& subgraph : programme.subgraphs) {
+      captures_.push_back(subgraph.captures);
       services_.push_back(std::make_unique<Service>(*this, services_.size(), std::move(subgraph)));
     }
   };
@@ -87,10 +163,75 @@ void Cluster::serve(Programme programme) {
   });
 }
 
-void Cluster::submit(std::size_t subgraph, RemoteCall& call) {
-  network.post_or_run([this, subgraph, &call] {
-    is_stopped_ ? call.end_with(shutting_down()) : services_[subgraph]->submit(call);
-  });
+void Cluster::submit(RemoteCall& call) {
+  network.post_or_run([this, &call] { start(call); });
+}
+
+void Cluster::start(RemoteCall& call) {
+  if (is_stopped_) return call.end_with(shutting_down());
+  if (call.subgraph) return services_[*call.subgraph]->submit(call);
+  try {
+    if (residents.gather(call, nullptr)) call.ended.complete();
+  } catch (...) {
+    call.end_with(current_error());
+  }
+}
+
+Peer* Cluster::find(const std::string& address) const {
+  const auto found = std::ranges::find(peers, address, &Peer::address);
+  return found != peers.end() ? found->get() : nullptr;
+}
+
+bool Cluster::is_moving() const {
+  return std::ranges::any_of(services_, [](const auto& each) { return each->placer.is_moving(); });
+}
+
+void Cluster::add_worker(const std::string& address) {
+  Address::parse(address);
+  Peer* peer = nullptr;
+  std::uint64_t session = 0;
+  const auto is_named = [](const auto& each) {
+    return each->membership != Peer::Membership::leaving;
+  };
+  const auto begin = [&] {
+    peer = find(address);
+    require(peer == nullptr || !is_named(peer), "the model has the worker {} already", address);
+    require(std::cmp_less(std::ranges::count_if(peers, is_named), most_workers),
+            "a model may have at most {} workers", most_workers);
+    if (peer == nullptr)
+      peer = peers.emplace_back(std::make_shared<Peer>(*this, peers.size(), address)).get();
+    if (!options.replicate) survey.begin();
+    peer->join();
+    session = peer->session();
+  };
+  const auto has_joined = [&] {
+    try {
+      if (peer->session() != session || peer->is_leaving()) throw Error(peer->trouble());
+      if (!peer->is_connected()) return false;
+      require_distinct(*peer);
+    } catch (...) {
+      peer->leave();
+      throw;
+    }
+    if (survey.is_idle()) peer->membership = Peer::Membership::member;
+    return survey.is_idle();
+  };
+  wait(begin, has_joined, false);
+  wait([] {}, [&] { return !is_moving(); }, false);
+}
+
+void Cluster::remove_worker(const std::string& address) {
+  Peer* peer = nullptr;
+  const auto begin = [&] {
+    peer = find(address);
+    require(peer != nullptr && peer->membership != Peer::Membership::leaving,
+            "the model has no worker {}", address);
+    require(std::ranges::count(peers, Peer::Membership::member, &Peer::membership) > 1,
+            "{} is the model's only worker", address);
+    for (const auto& service : services_) service->placer.require_can_spare(*peer);
+    peer->leave();
+  };
+  wait(begin, [&] { return peer->shards.empty() && !is_moving(); }, false);
 }
 
 std::vector<ModelPart> Cluster::placement() const {
@@ -112,14 +253,14 @@ NamedValues Cluster::states(Affinity& affinity) {
       if (service->placer.subgraph.has_state) keepers.push_back(service->number);
     }
   });
-  StateReading call;
+  PlainCall call;
   call.affinity = &affinity;
   call.reads_states = true;
   for (const std::size_t subgraph : keepers) {
     call.ended.reset();
-    submit(subgraph, call);
-    call.ended.wait();
-    if (call.ending.failure) throw Error(*call.ending.failure);
+    call.subgraph = subgraph;
+    submit(call);
+    call.wait();
   }
   return call.states;
 }
@@ -130,21 +271,15 @@ void Cluster::review() {
       service->placer.review();
       service->dispatch();
     }
-    if (wait_ != nullptr && wait_->is_over())
-      std::exchange(wait_, nullptr)->outcome.ended.complete();
   } catch (...) {
     note_fault(current_error(), true);
   }
+  end_waits([](const Wait& each) { return each.is_over(); });
 }
 
 void Cluster::note_fault(const Error& fault, bool is_news) {
-  if (wait_ != nullptr) {
-    wait_->outcome.failure = std::make_exception_ptr(fault);
-    std::exchange(wait_, nullptr)->outcome.ended.complete();
-    is_rehearsal_ = true;
-  } else if (is_news && !is_rehearsal_) {
-    network.warn_later(fault.what());
-  }
+  end_waits([&](const Wait& each) { return each.is_strict || is_stopped_ ? throw fault : false; });
+  if (is_news && !is_rehearsal_) network.warn_later(fault.what());
 }
 
 void Cluster::note_crash(const Peer& worker) {
@@ -161,17 +296,21 @@ std::size_t Cluster::weight_bytes_on(std::size_t worker) const {
 }
 
 void Cluster::tick() {
+  residents.release_unclaimed();
+  residents.drop_stopped_calls();
   for (const auto& peer : peers) peer->tick();
   for (const auto& service : services_) service->tick();
   review();
 }
 
 void Cluster::look_for_stops() {
+  residents.drop_stopped_calls();
   for (const auto& service : services_) service->drop_stopped_calls();
 }
 
 void Cluster::close_services(const Error& why) {
   for (const auto& service : std::exchange(services_, {})) service->close(why);
+  residents.stop(why);
 }
 
 void Cluster::stop() {

@@ -1,6 +1,7 @@
 #include "actors/cluster/client/deploy.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "actors/cluster/client/replica.hpp"
 #include "actors/model/loaded_model.hpp"
@@ -13,24 +14,27 @@
 namespace troupe::actors {
 namespace {
 
+bool chooses_a_split(const CompileOptions& options) {
+  return options.workers.size() > 1 && !options.replicate && options.sample_timeout.count() > 0;
+}
+
 bool is_worth_measuring(const ir::Graph& graph, const CompileOptions& options) {
   const bool can_be_cut =
       graph.nodes.size() > 1 || (!graph.nodes.empty() && !graph.nodes.front().op.bodies().empty());
-  return can_be_cut && options.workers.size() > 1 && !options.replicate &&
-         options.sample_timeout.count() > 0;
+  return can_be_cut && chooses_a_split(options);
 }
 
 /// Tells a rehearsal how long each node would have taken on one thread.
 class Stopwatch final : public Observer {
  public:
-  Stopwatch(ir::Rehearsal& rehearsal, std::map<std::string, double, std::less<>> threads)
-      : rehearsal_(rehearsal), threads_(std::move(threads)) {}
+  Stopwatch(ir::Rehearsal& rehearsal, std::map<std::string, double, std::less<>> speeds)
+      : rehearsal_(rehearsal), speeds_(std::move(speeds)) {}
 
   void stop(const Activity& activity) override {
-    const auto found = threads_.find(activity.worker);
+    const auto found = speeds_.find(activity.worker);
     const std::chrono::duration<double> time = activity.stopped - activity.started;
     const std::scoped_lock lock(mutex_);
-    rehearsal_.note(activity.name, {time.count() * (found != threads_.end() ? found->second : 1),
+    rehearsal_.note(activity.name, {time.count() * (found != speeds_.end() ? found->second : 1),
                                     static_cast<double>(activity.output_bytes)});
   }
 
@@ -38,7 +42,7 @@ class Stopwatch final : public Observer {
   std::mutex mutex_;
   ir::Rehearsal& rehearsal_;
   /// By worker.
-  const std::map<std::string, double, std::less<>> threads_;
+  const std::map<std::string, double, std::less<>> speeds_;
 };
 
 class Deployer {
@@ -46,8 +50,8 @@ class Deployer {
   Deployer(const std::shared_ptr<RuntimeCore>& runtime, const CompileOptions& options)
       : runtime_(runtime),
         options_(options),
-        cluster_(lease_cluster(runtime->feature<Network>(), options)),
-        workers_(cluster_->connect()) {}
+        cluster_(Cluster::open(runtime, options)),
+        workers_(cluster_->connect(chooses_a_split(options))) {}
 
   ir::Costs measure(const ir::Graph& graph, Inputs samples) {
     using namespace std::chrono_literals;
@@ -56,13 +60,11 @@ class Deployer {
 
     ir::Rehearsal rehearsal;
     const Model model = launch(Graph(graph.name), rehearsal.stand_in_for(graph), {}, true);
-    std::map<std::string, double, std::less<>> threads;
-    for (std::size_t worker = 0; worker < workers_.size(); ++worker) {
-      threads[options_.workers[worker]] = workers_[worker].threads;
-    }
+    std::map<std::string, double, std::less<>> speeds;
+    for (const auto& [worker, capacity] : workers_)
+      speeds[options_.workers[worker]] = capacity.speed;
     RuntimeAccess::loaded(model)->watchers.attach(
-        {std::make_shared<Stopwatch>(rehearsal, std::move(threads)),
-         Attachment::Scope::everything});
+        {std::make_shared<Stopwatch>(rehearsal, std::move(speeds)), Attachment::Scope::everything});
     for (const Port& port : model.inputs()) {
       if (!samples.contains(port.name) && !port.has_default)
         samples.add(port.name, ir::typical_value(port.type));
@@ -72,19 +74,22 @@ class Deployer {
       model.run(samples, {options_.sample_timeout});
       rehearsal.end_pass();
     }
-    return rehearsal.costs();
+    ir::Costs costs = rehearsal.costs();
+    for (const ir::Terminal& input : graph.inputs) {
+      if (!samples.contains(input.port.name)) continue;
+      costs.set_bytes(*input.edge,
+                      static_cast<double>(protocol::bytes_in(samples.value(input.port.name))));
+    }
+    return costs;
   }
 
   Model launch(Graph written, const ir::Graph& lowered, const ir::Costs& costs, bool is_rehearsal) {
-    std::vector<std::size_t> rooms;
     std::size_t credits = 0;
-    for (const auto [threads, room] : workers_) {
-      rooms.push_back(room);
-      credits += Replica::credits_for(static_cast<std::size_t>(threads));
-    }
-    auto [graph, subgraphs] = ir::distribute(lowered, costs, options_, rooms);
+    for (const auto& [worker, capacity] : workers_)
+      credits += Replica::credits_for(static_cast<std::size_t>(std::ceil(capacity.speed)));
+    auto [graph, subgraphs, takes_residents] = ir::distribute(lowered, costs, options_, workers_);
     for (const ir::Subgraph& subgraph : subgraphs) add_digests(*subgraph.graph, digests_);
-    cluster_->serve({std::move(subgraphs), digests_, is_rehearsal});
+    cluster_->serve({std::move(subgraphs), digests_, is_rehearsal, std::move(takes_residents)});
     const int width =
         static_cast<int>(std::min<std::size_t>(credits, CompileOptions::max_loop_window));
     return RuntimeAccess::model(
@@ -96,30 +101,23 @@ class Deployer {
   const std::shared_ptr<RuntimeCore>& runtime_;
   const CompileOptions& options_;
   const std::shared_ptr<Cluster> cluster_;
-  const std::vector<ir::Capacity> workers_;
+  const ir::Capacities workers_;
   Cluster::Digests digests_;
 };
 
 }  // namespace
 
 void check_cluster_options(const CompileOptions& options) {
-  constexpr std::size_t most_workers = 256;
+  constexpr std::size_t most_workers = Cluster::most_workers;
   require(options.workers.size() <= most_workers, "there are {} workers, but may be at most {}",
           options.workers.size(), most_workers);
   for (const std::string& worker : options.workers) Address::parse(worker);
   require(options.pins.empty() || !options.replicate,
           "a model that is replicated cannot have pins");
-  require(!options.outputs_stay_on_device, "the outputs of a model on workers cannot stay there");
   for (const Pin& pin : options.pins) {
     require(std::ranges::count(options.pins, pin.node, &Pin::node) == 1, "node {} is pinned twice",
             in_quotes(pin.node));
   }
-}
-
-std::shared_ptr<Cluster> lease_cluster(Network& network, const CompileOptions& options) {
-  auto cluster = std::make_shared<Cluster>(network, options);
-  return {cluster.get(),
-          [cluster](Cluster* /*same*/) mutable { cluster->network.dismiss(std::move(cluster)); }};
 }
 
 void add_digests(const ir::Graph& graph, Cluster::Digests& digests) {
@@ -148,6 +146,11 @@ Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOp
   // Which kernels suit a quantised model depends on each worker's CPU.
   if (options.optimize && !ir::has_quantized_nodes(lowered)) {
     optimize_on(*runtime, lowered, ir::Hoisting::off);
+  } else if (options.optimize) {
+    // A branch that is never taken would keep the caches inside it from staying on the workers.
+    lowered.is_lenient = true;
+    ir::settle_storage(lowered);
+    ir::fold_constants(lowered, evaluator_on(*runtime), ir::Hoisting::off);
   }
   ir::Costs costs;
   std::string doubt;

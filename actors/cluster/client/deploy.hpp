@@ -10,8 +10,6 @@ namespace troupe::actors {
 Model deploy(const std::shared_ptr<RuntimeCore>& runtime, Graph graph, CompileOptions options);
 
 void check_cluster_options(const CompileOptions& options);
-/// The cluster leaves the network when the last copy of the result goes.
-std::shared_ptr<Cluster> lease_cluster(Network& network, const CompileOptions& options);
 /// Adds those of the graph's weights. Throws if it cannot be encoded.
 void add_digests(const ir::Graph& graph, Cluster::Digests& digests);
 

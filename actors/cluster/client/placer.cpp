@@ -5,29 +5,57 @@
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/cluster/client/peer.hpp"
 #include "actors/cluster/client/service.hpp"
-#include "graph/cluster/costs.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
+namespace {
 
 using Phase = Replica::Phase;
+
+constexpr std::chrono::seconds shortest_period{2};
+
+Error having_moved() { return {ErrorCode::no_worker, "the model has moved to other workers"}; }
+
+std::size_t workers_in(std::span<const ir::Shard> shards) {
+  std::unordered_set<std::size_t> workers;
+  for (const ir::Shard& shard : shards) workers.insert(shard.seat.worker);
+  return workers.size();
+}
+
+}  // namespace
+
+Placer::Placer(Service& service, ir::Subgraph placed)
+    : subgraph(std::move(placed)),
+      service_(service),
+      splitter_(subgraph, service.cluster.options, service.cluster.pinned_workers, service.number),
+      period_(shortest_period) {}
 
 Replica* Placer::find(Phase phase) const {
   const auto found = std::ranges::find(replicas_, phase, &Replica::phase);
   return found != replicas_.end() ? found->get() : nullptr;
 }
 
-bool Placer::has_replica() const {
-  return is_making_room_ || is_loading() || find(Phase::serving) != nullptr;
+Placer::Team Placer::usable_workers() const {
+  Team usable;
+  for (const auto& peer : service_.cluster.peers) {
+    if (peer->is_usable() && service_.quarantine.allows(*peer)) usable.push_back(peer->number);
+  }
+  return usable;
+}
+
+ir::Capacities Placer::capacities_of(const Team& workers) const {
+  ir::Capacities capacities;
+  for (const std::size_t worker : workers) {
+    std::size_t of_others = service_.cluster.weight_bytes_on(worker);
+    for (const auto& replica : replicas_) of_others -= replica->weight_bytes_on(worker);
+    ir::Capacity& capacity = capacities[worker] = service_.cluster.survey.capacity_of(worker);
+    capacity.room -= std::min(capacity.room, of_others);
+  }
+  return capacities;
 }
 
 void Placer::review() {
-  const auto& peers = service_.cluster.peers;
-  Team usable;
-  for (std::size_t worker = 0; worker < peers.size(); ++worker) {
-    if (peers[worker]->is_usable() && service_.quarantine.allows(*peers[worker]))
-      usable.push_back(worker);
-  }
+  const Team usable = usable_workers();
   for (const auto& replica : replicas_) replica->review();
   if (!service_.quarantine.is_paused()) {
     subgraph.is_replicated ? review_replicated(usable) : review_split(usable);
@@ -45,100 +73,90 @@ void Placer::review_replicated(const Team& usable) {
     if (is_loading() && !service_.quarantine.is_known_to_load()) return;
     const std::vector<ir::Seat> seats(subgraph.graph->nodes.size(),
                                       {worker, service_.cluster.options.device});
-    replicas_
-        .emplace_back(std::make_shared<Replica>(service_, lay_out(subgraph, seats), Team{worker}))
-        ->load();
+    replicas_.emplace_back(std::make_shared<Replica>(service_, lay_out(subgraph, seats)))->load();
   }
 }
 
 void Placer::review_split(const Team& usable) {
+  std::erase_if(considered_,
+                [&](std::size_t worker) { return !std::ranges::binary_search(usable, worker); });
   if (is_loading() || (is_making_room_ && find(Phase::retiring) != nullptr)) return;
   is_making_room_ = false;
-  const Error moved(ErrorCode::no_worker, "the model has moved to other workers");
   Replica* current = find(Phase::serving);
   if (current != nullptr && current != replicas_.back().get() &&
       replicas_.back()->phase() == Phase::serving) {
-    std::exchange(current, replicas_.back().get())->retire(moved);
+    std::exchange(current, replicas_.back().get())->retire(having_moved());
   }
-  const std::size_t width = std::min(subgraph.width, usable.size());
-  if (width == 0 || (current != nullptr && current->team().size() >= width)) return;
-  if (!std::ranges::includes(usable, pinned_workers())) return;
+  if (current != nullptr && (considered_ == usable || !can_move())) return;
+  if (usable.empty() || !std::ranges::includes(usable, splitter_.pinned())) return;
 
-  Offer offer{usable, {}};
-  for (const std::size_t worker : usable) offer.second.push_back(capacity_of(worker));
-  if (misfit_ == offer) return;
-  std::shared_ptr<Replica> next = lay_out_on(team_of(usable, width));
-  if (!next && !subgraph.has_effects && width < usable.size()) next = lay_out_on(usable);
-  misfit_ = next ? std::nullopt : std::optional(offer);
-  if (!next) return;
+  const ir::Capacities offer = pace_.corrected(capacities_of(usable));
+  if (misfit_ && misfit_->offer == offer) return;
+  std::optional<ir::Split> split = splitter_.choose(offer, pace_.demand());
+  misfit_.reset();
+  if (!split) {
+    misfit_.emplace(Misfit{offer, explain_misfit(offer)});
+    return;
+  }
+  considered_ = usable;
+  if (current == nullptr || is_worth_moving(*current, *split, offer))
+    move(current, *std::move(split));
+}
 
-  if (current != nullptr && !fits_beside_the_rest(*next)) current->retire(moved);
+void Placer::tick() {
+  for (const auto& replica : replicas_) replica->tick();
+  Replica* const current = find(Phase::serving);
+  if (current == nullptr || replicas_.size() > 1 || subgraph.is_replicated ||
+      subgraph.has_effects || subgraph.team || !service_.cluster.options.rebalance) {
+    return;
+  }
+  constexpr double fewest_calls = 4;
+  const TimePoint now = TimePoint::clock::now();
+  const std::chrono::duration<double> elapsed = now - current->timings.since;
+  if (elapsed < period_ || current->timings.ended < fewest_calls) return;
+  const Timings timings = std::exchange(current->timings, Timings(current->layout.size()));
+  restlessness_ *= 0.97;
+
+  // A model that is mostly idle has little to gain, and its caches are cold.
+  const Team usable = usable_workers();
+  if (timings.seconds < elapsed.count() / 4 || !std::ranges::includes(usable, current->team())) {
+    doubts_ = 0;
+    return;
+  }
+  const ir::Capacities surveyed = capacities_of(usable);
+  pace_.learn(timings, current->layout, surveyed);
+  const ir::Capacities offer = pace_.corrected(surveyed);
+  std::optional<ir::Split> split = splitter_.choose(offer, pace_.demand());
+  // With many workers that takes long, and the network's thread has other work.
+  period_ =
+      std::max<std::chrono::nanoseconds>(shortest_period, 100 * (TimePoint::clock::now() - now));
+
+  doubts_ = split && is_worth_moving(*current, *split, offer) ? doubts_ + 1 : 0;
+  if (!split || doubts_ < 3 + static_cast<int>(restlessness_ * restlessness_)) return;
+  doubts_ = 0;
+  ++restlessness_;
+  move(current, *std::move(split));
+}
+
+bool Placer::is_worth_moving(const Replica& current, const ir::Split& split,
+                             const ir::Capacities& workers) const {
+  // Timings vary by a few percent, and a move is not free.
+  constexpr double least_gain = 1.08;
+  const ir::Demand& demand = pace_.demand();
+  const bool takes_all = splitter_.takes_all(demand);
+  if (takes_all && workers_in(split.shards) > current.team().size()) return true;
+  const auto is_offered = [&](std::size_t worker) { return workers.contains(worker); };
+  if (subgraph.team || !std::ranges::all_of(current.team(), is_offered)) return false;
+  const double calls = takes_all || !demand.calls ? INFINITY : *demand.calls;
+  return least_gain * split.forecast.seconds_per_call(calls) <
+         forecast(current.layout, workers, demand.size).seconds_per_call(calls);
+}
+
+void Placer::move(Replica* current, ir::Split split) {
+  auto next = std::make_shared<Replica>(service_, std::move(split.shards));
+  if (current != nullptr && !fits_beside_the_rest(*next)) current->retire(having_moved());
   is_making_room_ = !fits_beside_the_rest(*next) && find(Phase::retiring) != nullptr;
   if (!is_making_room_) replicas_.emplace_back(std::move(next))->load();
-}
-
-Placer::Team Placer::pinned_workers() const {
-  Team team;
-  for (const ir::Node& node : subgraph.graph->nodes) {
-    if (const auto pin = node.op.pin()) team.push_back(service_.cluster.pinned_workers[*pin]);
-  }
-  std::ranges::sort(team);
-  team.erase(std::ranges::unique(team).begin(), team.end());
-  return team;
-}
-
-Placer::Team Placer::team_of(Team usable, std::size_t size) const {
-  // Narrow subgraphs start at different workers, and prefer those that could hold them whole.
-  std::ranges::rotate(
-      usable, usable.begin() + static_cast<std::ptrdiff_t>(service_.number % usable.size()));
-  const std::size_t bytes = ir::weight_bytes(ir::Excerpt::whole(*subgraph.graph).nodes);
-  std::ranges::stable_partition(
-      usable, [&](std::size_t worker) { return capacity_of(worker).room >= bytes; });
-  Team team = pinned_workers();
-  for (const std::size_t worker : usable) {
-    if (team.size() < size && std::ranges::count(team, worker) == 0) team.push_back(worker);
-  }
-  std::ranges::sort(team);
-  return team;
-}
-
-ir::Capacity Placer::capacity_of(std::size_t worker) const {
-  const protocol::Status status = service_.cluster.peers[worker]->status();
-  std::size_t of_others = service_.cluster.weight_bytes_on(worker);
-  for (const auto& replica : replicas_) of_others -= replica->weight_bytes_on(worker);
-  return {static_cast<double>(status.threads), status.room - std::min(status.room, of_others)};
-}
-
-std::shared_ptr<Replica> Placer::lay_out_on(const Team& team) const {
-  if (subgraph.team) {
-    std::vector<ir::Seat> seats;
-    for (const std::size_t worker : team)
-      seats.push_back({worker, service_.cluster.options.device});
-    return std::make_shared<Replica>(service_, lay_out_team(subgraph, *subgraph.team, seats), team);
-  }
-  std::vector<ir::Capacity> capacities;
-  for (const std::size_t worker : team) capacities.push_back(capacity_of(worker));
-  std::vector<std::size_t> pinned_members;
-  for (const std::size_t worker : service_.cluster.pinned_workers) {
-    pinned_members.push_back(std::ranges::find(team, worker) - team.begin());
-  }
-  const auto members = partition(subgraph, capacities, pinned_members);
-  if (!members) return nullptr;
-
-  const std::list<ir::Node>& nodes = subgraph.graph->nodes;
-  std::vector<ir::Seat> seats;
-  // What has effects is all in the seat of its first node, which has any pin that they have.
-  for (const ir::Node& node : nodes) {
-    seats.push_back(
-        seat_of(subgraph.has_effects ? nodes.front() : node, team[(*members)[seats.size()]]));
-  }
-  return std::make_shared<Replica>(service_, lay_out(subgraph, seats), team);
-}
-
-ir::Seat Placer::seat_of(const ir::Node& node, std::size_t worker) const {
-  const CompileOptions& options = service_.cluster.options;
-  const std::optional<std::size_t> pin = node.op.pin();
-  return {worker, pin ? options.pins[*pin].device.value_or(options.device) : options.device};
 }
 
 bool Placer::fits_beside_the_rest(const Replica& replica) const {
@@ -149,28 +167,59 @@ bool Placer::fits_beside_the_rest(const Replica& replica) const {
   });
 }
 
+Error Placer::explain_misfit(const ir::Capacities& offer) const {
+  std::map<std::size_t, std::size_t> shares;
+  if (const std::optional<ir::Split> closest = splitter_.closest_fit(offer)) {
+    for (const ir::Shard& shard : closest->shards)
+      shares[shard.seat.worker] += ir::weight_bytes(shard.excerpt.nodes);
+  }
+  std::string reasons;
+  for (const auto& [worker, capacity] : offer) {
+    reasons += fmt::format("\n  worker {}: it has room for {} bytes",
+                           service_.cluster.peers[worker]->address, capacity.room);
+    if (shares[worker] > capacity.room)
+      reasons += fmt::format(", and lacks {} for its share", shares[worker] - capacity.room);
+  }
+  return {ErrorCode::out_of_memory,
+          fmt::format("{} bytes of weights cannot be shared out so that they fit{}",
+                      ir::weight_bytes(ir::Excerpt::whole(*subgraph.graph).nodes), reasons)};
+}
+
+void Placer::require_can_spare(const Peer& worker) const {
+  require(!std::ranges::binary_search(splitter_.pinned(), worker.number), "a node is pinned to {}",
+          worker.address);
+  Team others = usable_workers();
+  if (std::erase(others, worker.number) == 0) return;
+  if (others.empty())
+    fail(ErrorCode::no_worker, "no other worker than {} can be used now", worker.address);
+  const auto would_end = [&](const auto& replica) {
+    return replica->phase() != Phase::serving ||
+           std::ranges::count(replica->team(), worker.number) > 0;
+  };
+  if (!std::ranges::all_of(replicas_, would_end)) return;
+  require(!subgraph.has_state, "{} holds the state of the model's custom operators",
+          worker.address);
+  if (const ir::Capacities offer = capacities_of(others); !splitter_.choose(offer, pace_.demand()))
+    throw explain_misfit(offer);
+}
+
 Error Placer::why_unserved() const {
   const auto& peers = service_.cluster.peers;
-  for (const std::size_t worker : pinned_workers()) {
+  for (const std::size_t worker : splitter_.pinned()) {
     if (peers[worker]->is_usable() || peers[worker]->trouble().code() == ErrorCode::io) continue;
     return {ErrorCode::no_worker,
             fmt::format("a node is pinned to {}", peers[worker]->trouble().what())};
   }
   std::string reasons;
-  bool has_any = false;
-  for (std::size_t worker = 0; worker < peers.size(); ++worker) {
-    const Peer& peer = *peers[worker];
+  for (const auto& peer : peers) {
+    if (peer->is_usable() || peer->membership != Peer::Membership::member) continue;
     // The model's own files are at fault, and not the worker that was waiting for its weights.
-    if (!peer.is_usable() && peer.trouble().code() == ErrorCode::io) return peer.trouble();
-    has_any |= peer.is_usable();
-    reasons += peer.is_usable() ? fmt::format("\n  worker {}: it has room for {} bytes",
-                                              peer.address, capacity_of(worker).room)
-                                : fmt::format("\n  {}", peer.trouble().what());
+    if (peer->trouble().code() == ErrorCode::io) return peer->trouble();
+    reasons += fmt::format("\n  {}", peer->trouble().what());
   }
-  if (!has_any) return {ErrorCode::no_worker, "no worker is left" + reasons};
-  return {ErrorCode::out_of_memory,
-          fmt::format("{} bytes of weights cannot be shared out so that they fit{}",
-                      ir::weight_bytes(ir::Excerpt::whole(*subgraph.graph).nodes), reasons)};
+  if (!misfit_ || std::ranges::none_of(peers, &Peer::is_usable))
+    return {ErrorCode::no_worker, "no worker is left" + reasons};
+  return {ErrorCode::out_of_memory, misfit_->error.what() + reasons};
 }
 
 }  // namespace troupe::actors

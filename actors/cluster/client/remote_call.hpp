@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/cluster/client/holding.hpp"
 #include "actors/cluster/transport/timelines.hpp"
 #include "actors/nodes/affinity.hpp"
 #include "actors/scheduler/completion.hpp"
@@ -27,8 +28,22 @@ class RemoteCall {
     ended.complete();
   }
 
+  /// Whether it goes on from what an earlier call has left on the workers.
+  bool continues() const {
+    return std::ranges::any_of(
+        residents, [](const Resident& each) { return each.holding && !each.holding->is_capture; });
+  }
+
+  /// Without one, the call only fetches its resident inputs, which become its outputs.
+  std::optional<std::size_t> subgraph;
   /// They are kept to the end, in case it has to be run again.
   std::vector<Value> inputs;
+  /// Empty, or one for each input. Whoever submits the call has a claim on each holding.
+  std::vector<Resident> residents;
+  /// The outputs of its model that a stream feeds back.
+  std::span<const ir::Carry> feedback;
+  /// In order. Its service adds those that the subgraph always leaves.
+  std::vector<Stay> stays;
   Affinity* affinity = nullptr;
   bool is_traced = false;
   /// In place of running the subgraph.
@@ -39,6 +54,8 @@ class RemoteCall {
   /// It comes when the outputs or the ending have been set.
   Completion ended;
   std::vector<Value> outputs;
+  /// Null unless some outputs have stayed, which are then the holding's entries.
+  std::shared_ptr<Claim> kept;
   Payload ending;
   NamedValues states;
   /// By shard, if it is traced.
@@ -46,6 +63,18 @@ class RemoteCall {
 
  protected:
   ~RemoteCall() = default;
+};
+
+/// One that belongs to no request, and that a thread waits for.
+class PlainCall final : public RemoteCall {
+ public:
+  bool is_stopped() const override { return false; }
+
+  /// Throws its failure.
+  void wait() {
+    ended.wait();
+    if (ending.failure) throw Error(*ending.failure);
+  }
 };
 
 }  // namespace troupe::actors

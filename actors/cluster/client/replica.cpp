@@ -11,17 +11,40 @@
 
 namespace troupe::actors {
 
-Replica::Replica(Service& service, std::vector<ir::Shard> layout, std::vector<std::size_t> team)
-    : service_(service), team_(std::move(team)) {
-  for (ir::Shard& shard : layout) {
+Replica::Replica(Service& service, std::vector<ir::Shard> shards)
+    : layout(std::move(shards)),
+      timings(layout.size()),
+      service_(service),
+      readers_(service.placer.subgraph.graph->inputs.size()) {
+  Keepers keepers(service.placer.subgraph.graph->outputs.size());
+  for (const ir::Shard& shard : layout) {
     Peer& peer = *service.cluster.peers[shard.seat.worker];
     auto [graph, weights] = ir::encode(shard.excerpt);
-    Placed& placed =
-        shards_.emplace_back(Placed{std::move(shard), random_id(), &peer, peer.status().threads,
-                                    std::move(graph), std::move(weights)});
+    Placed& placed = shards_.emplace_back(Placed{shard, random_id(), &peer, peer.status().threads,
+                                                 std::move(graph), std::move(weights)});
     for (const ir::ConstantPtr& weight : placed.weights) placed.weight_bytes += weight->byte_size();
     threads_ += placed.threads;
+
+    const std::size_t worker = shard.seat.worker;
+    if (std::ranges::count(team_, worker) == 0) team_.push_back(worker);
+    if (service.placer.subgraph.team) continue;
+    for (const auto [input, to] : shard.arguments) readers_[input].push_back(worker);
+    for (const auto [from, output] : shard.results) keepers[output].push_back(worker);
+    deposits_ += shard.deposits.size();
+    for (const auto& [reader, handovers] : shard.deposits) {
+      for (const auto [from, output] : handovers)
+        keepers[output].push_back(layout[reader].seat.worker);
+    }
   }
+  std::ranges::sort(team_);
+  keepers_ = std::make_shared<Keepers>(std::move(keepers));
+}
+
+bool Replica::has_credit(const RemoteCall& call) const {
+  // The steps of a loop or a stream share their products, so it pays to have many.
+  constexpr std::size_t steps_per_thread = 32;
+  const bool is_step = !call.stays.empty();
+  return flights_.size() < (is_step ? steps_per_thread * threads_ : credits_for(threads_));
 }
 
 std::size_t Replica::number_of(ShardId id) const {
@@ -50,7 +73,10 @@ void Replica::load_shard(Placed& shard) {
                       .weight_format = cluster.options.weights,
                       .graph = std::move(shard.graph),
                       .senders = static_cast<std::uint32_t>(1 + shard.layout.sources.size()),
-                      .results = shard.layout.results};
+                      .results = shard.layout.results,
+                      .narrowed = shard.layout.narrowed,
+                      .keeps_outputs = !service_.placer.subgraph.carries.empty() ||
+                                       cluster.options.outputs_stay_on_device};
   if (const std::optional<ir::Teamwork>& team = service_.placer.subgraph.team) {
     load.membership = {static_cast<std::uint32_t>(number_of(shard.id)),
                        static_cast<std::uint32_t>(team->variables)};
@@ -58,10 +84,13 @@ void Replica::load_shard(Placed& shard) {
   for (const ir::ConstantPtr& weight : shard.weights) {
     load.weights.push_back({cluster.digest_of(weight), weight->dtype(), weight->shape()});
   }
-  for (const auto& [number, handovers] : shard.layout.forwards) {
-    const Placed& next = shards_[number];
-    load.forwards.push_back(
-        {next.peer->address, next.peer->status().incarnation, next.id, handovers});
+  for (const bool is_deposit : {false, true}) {
+    for (const auto& [number, values] :
+         is_deposit ? shard.layout.deposits : shard.layout.forwards) {
+      const Placed& next = shards_[number];
+      load.forwards.push_back(
+          {next.peer->address, next.peer->status().incarnation, next.id, values, is_deposit});
+    }
   }
   shard.peer->shards[shard.id] = this;
   shard.peer->send(std::move(load));
@@ -141,7 +170,36 @@ void Replica::forget_ended_streams() {
   });
 }
 
+void Replica::tick() {
+  forget_ended_streams();
+  last_peak_ = std::exchange(peak_, flights_.size());
+}
+
+std::vector<std::uint32_t> Replica::staying_outputs(const RemoteCall& call) const {
+  std::vector<std::uint32_t> outputs;
+  for (const auto& [output, reader] : call.stays) {
+    const std::vector<std::size_t>& keepers = (*keepers_)[output];
+    const auto has_it = [&](std::size_t worker) { return std::ranges::count(keepers, worker) > 0; };
+    if (!reader || std::ranges::all_of(readers_[*reader], has_it)) outputs.push_back(output);
+  }
+  return outputs;
+}
+
+std::uint32_t Replica::most_running() {
+  // Steps that share their products on one worker leave it together, and would stay together for
+  // good, with one worker busy at a time. So each worker takes only its part of them.
+  peak_ = std::max(peak_, flights_.size() + 1);
+  return (std::max(peak_, last_peak_) + team_.size() - 1) / team_.size();
+}
+
 void Replica::start(RemoteCall& call) {
+  Residents& residents = service_.cluster.residents;
+  residents.release_unclaimed();
+  protocol::Keeping keeping{.results = staying_outputs(call)};
+  std::shared_ptr<Claim> kept =
+      keeping.results.empty() ? nullptr : residents.open(call, keepers_, keeping);
+  const std::uint32_t company = kept && team_.size() > 1 ? most_running() : 0;
+  std::ranges::fill(call.outputs, Value());
   const StreamId stream = note_stream(call);
   const CallId id = ++last_call_;
   call.timelines.assign(call.is_traced ? shards_.size() : 0, {});
@@ -152,10 +210,15 @@ void Replica::start(RemoteCall& call) {
       if (call.reads_states) {
         shard.peer->send(protocol::ReadStates{shard.id, id});
       } else if (!refusal) {
-        protocol::Feed feed{
-            .shard = shard.id, .call = id, .is_traced = call.is_traced, .stream = stream};
+        protocol::Feed feed{.shard = shard.id,
+                            .call = id,
+                            .is_traced = call.is_traced,
+                            .stream = stream,
+                            .keeping = keeping,
+                            .most_running = company};
         call.fill(feed, shard.layout, &shard - shards_.data(), shards_.size());
-        shard.peer->send(std::move(feed));
+        residents.supply(call, shard.layout, feed);
+        shard.peer->feed(std::move(feed));
       }
     } catch (...) {
       refusal = shard.peer->blamed_for(current_error());
@@ -163,7 +226,9 @@ void Replica::start(RemoteCall& call) {
     if (refusal)
       shard.peer->send(protocol::Feed{.shard = shard.id, .call = id, .is_skipped = true});
   }
-  Flight& flight = flights_[id] = {&call, shards_.size()};
+  const std::size_t replies = shards_.size() + (call.reads_states ? 0 : deposits_);
+  Flight& flight = flights_[id] = {&call, replies, std::move(kept)};
+  timings.note_start(flights_.size() + service_.waiting() - 1);
   if (refusal) cancel(id, flight).end_with(*refusal);
 }
 
@@ -185,19 +250,33 @@ void Replica::take(protocol::Reply& reply) {
   const auto found = flights_.find(reply.call);
   require(found != flights_.end(), "it answered a call that was not made");
   Flight& flight = found->second;
-  if (flight.call != nullptr) fill_in(*flight.call, number, reply);
+  if (flight.call != nullptr && !reply.is_receipt) fill_in(flight, number, reply);
+  timings.note_reply(number, reply);
   --flight.awaited;
   if (flight.call != nullptr && reply.error) {
     cancel(reply.call, flight).end_with(shards_[number].peer->blamed_for(*reply.error));
   }
   if (flight.awaited > 0) return;
-  if (RemoteCall* const call = flights_.extract(found).mapped().call) call->ended.complete();
+  if (const auto ended = flights_.extract(found); flight.call != nullptr)
+    land(*flight.call, flight);
   const bool was_on_trial = service_.quarantine.is_on_trial();
   service_.quarantine.note_answer(*this, was_on_trial && service_.has_replays());
   phase_ == Phase::retiring || was_on_trial ? service_.cluster.review() : service_.dispatch();
 }
 
-void Replica::fill_in(RemoteCall& call, std::size_t number, protocol::Reply& reply) const {
+void Replica::land(RemoteCall& call, Flight& flight) {
+  const std::chrono::duration<double> time = TimePoint::clock::now() - flight.started;
+  timings.note_end(time.count());
+  try {
+    if (flight.kept) service_.cluster.residents.close(call, std::move(flight.kept), time.count());
+  } catch (...) {
+    return call.end_with(current_error());
+  }
+  call.ended.complete();
+}
+
+void Replica::fill_in(const Flight& flight, std::size_t number, protocol::Reply& reply) const {
+  RemoteCall& call = *flight.call;
   const Placed& shard = shards_[number];
   if (call.is_traced) {
     call.timelines[number] = {shard.peer->address, shard.peer->clock_lead(), shard.layout.sources,
@@ -206,11 +285,18 @@ void Replica::fill_in(RemoteCall& call, std::size_t number, protocol::Reply& rep
   if (reply.error) return;
   for (auto& [name, value] : reply.states) call.states.add(std::move(name), std::move(value));
   put_into(call.outputs, reply.values);
+  for (const auto& [output, dtype, shape] : reply.kept) {
+    require(flight.kept && shape.is_static() && dtypes::all.contains(dtype),
+            "it kept what it was not asked to");
+    Holding& holding = *flight.kept->holding;
+    holding.entries[wire::Reader::checked(output, holding.entries.size())] = {dtype, shape};
+    holding.location.has_stayed[output] = true;
+  }
 }
 
 void Replica::review() {
   for (const Placed& shard : shards_) {
-    if (phase_ < Phase::retiring && shard.peer->status().is_draining) retire(shard.peer->trouble());
+    if (phase_ < Phase::retiring && shard.peer->is_leaving()) retire(shard.peer->trouble());
   }
   if (phase_ == Phase::retiring && flights_.empty())
     abandon({ErrorCode::no_worker, home->why_gone});
@@ -275,7 +361,7 @@ void Replica::describe(std::vector<ModelPart>& shards) const {
                   .cost = std::chrono::duration_cast<std::chrono::nanoseconds>(
                       std::chrono::duration<double>(shard.layout.seconds / shard.threads)),
                   .received_bytes = static_cast<std::size_t>(shard.layout.received_bytes)});
-    for (const ir::Node* const node : shard.layout.excerpt.nodes) shown.nodes.push_back(node->name);
+    for (const ir::Node* const node : shard.layout.own_nodes) shown.nodes.push_back(node->name);
   }
 }
 

@@ -18,8 +18,26 @@ constexpr int most_losses = 8;
 }  // namespace
 
 void Service::submit(RemoteCall& call) {
-  waiting_.push_back(&call);
+  if (call.stays.empty() && !call.reads_states) add_stays(call);
+  // What it continues from holds memory on the workers, so it goes before new work.
+  call.continues() ? waiting_.push_front(&call) : waiting_.push_back(&call);
   dispatch();
+}
+
+void Service::add_stays(RemoteCall& call) const {
+  const ir::Subgraph& subgraph = placer.subgraph;
+  for (const ir::Carry& carry : subgraph.carries) call.stays.push_back({carry.output});
+  if (cluster.options.outputs_stay_on_device) {
+    for (const auto& [port, output] : subgraph.model_outputs) call.stays.push_back({output});
+  } else {
+    for (const ir::Carry& state : call.feedback) {
+      const auto output = subgraph.model_outputs.find(state.output);
+      const auto input = subgraph.model_inputs.find(state.input);
+      if (output != subgraph.model_outputs.end() && input != subgraph.model_inputs.end())
+        call.stays.push_back({output->second, input->second});
+    }
+  }
+  std::ranges::sort(call.stays, {}, &Stay::output);
 }
 
 void Service::dispatch() {
@@ -33,7 +51,7 @@ void Service::dispatch() {
     try {
       Replica* const replica = replica_for(call);
       if (replica == nullptr) return;
-      replica->start(call);
+      if (cluster.residents.gather(call, replica)) replica->start(call);
     } catch (...) {
       call.end_with(current_error());
     }
@@ -51,10 +69,11 @@ Replica* Service::replica_for(RemoteCall& call) {
   const auto burden = [&](const Replica& replica) {
     return home != nullptr ? static_cast<double>(replica.home.use_count()) : replica.load_factor();
   };
+  const bool needs_credit = home == nullptr && !call.continues();
   Replica* best = nullptr;
   for (const auto& replica : placer.replicas()) {
     if (replica->phase() != Replica::Phase::serving ||
-        (home == nullptr && !replica->has_credit()) || !quarantine.allows(*replica))
+        (needs_credit && !replica->has_credit(call)) || !quarantine.allows(*replica))
       continue;
     if (best == nullptr || std::pair(burden(*replica), replica->last_turn) <
                                std::pair(burden(*best), best->last_turn)) {
@@ -62,6 +81,7 @@ Replica* Service::replica_for(RemoteCall& call) {
     }
   }
   if (best != nullptr) {
+    if (call.continues()) best = holder_or(call, best);
     best->last_turn = ++turns_;
     if (home != nullptr) *home = best->home;
     quarantine.note_call(*best);
@@ -71,6 +91,22 @@ Replica* Service::replica_for(RemoteCall& call) {
     throw placer.why_unserved();
   }
   return best;
+}
+
+Replica* Service::holder_or(const RemoteCall& call, Replica* idlest) const {
+  // Moving one closes a gap of two, and a smaller gap comes and goes by chance.
+  constexpr double least_gap = 3;
+  for (const auto& replica : placer.replicas()) {
+    if (replica.get() == idlest || replica->phase() != Replica::Phase::serving ||
+        !quarantine.allows(*replica) || !cluster.residents.are_on(call, *replica)) {
+      continue;
+    }
+    const double gap = (replica->load_factor() - idlest->load_factor()) * idlest->threads() -
+                       static_cast<double>(cluster.residents.waiting());
+    return gap < std::max(least_gap, idlest->load_factor() * idlest->threads() / 2) ? replica.get()
+                                                                                    : idlest;
+  }
+  return idlest;
 }
 
 Error Service::state_lost(RemoteCall& call, std::string_view why) const {
@@ -99,7 +135,8 @@ void Service::take_back(RemoteCall& call, const Error& why) {
 }
 
 bool Service::has_replays() const {
-  return (!waiting_.empty() && waiting_.front()->losses > 0) ||
+  return std::ranges::any_of(waiting_, [](const RemoteCall* call) { return call->losses > 0; }) ||
+         cluster.residents.has_replays() ||
          std::ranges::any_of(placer.replicas(), &Replica::has_replays);
 }
 
@@ -126,7 +163,7 @@ void Service::drop_stopped_calls() {
 
 void Service::tick() {
   unserved_ticks_ = placer.has_replica() ? 0 : std::min(unserved_ticks_, ticks_of_grace) + 1;
-  for (const auto& replica : placer.replicas()) replica->forget_ended_streams();
+  placer.tick();
   drop_stopped_calls();
 }
 

@@ -24,6 +24,7 @@ class Service {
   bool has_replays() const;
   void note_crash(const Peer& worker);
   void drop_stopped_calls();
+  std::size_t waiting() const { return waiting_.size(); }
 
   void tick();
   void close(const Error& why);
@@ -36,6 +37,10 @@ class Service {
  private:
   /// Null if the call must wait. Throws if its state is lost, or if no replica is in sight.
   Replica* replica_for(RemoteCall& call);
+  /// The replica that holds a call's resident inputs, unless `idlest` has so much less to do that
+  /// they are worth moving there.
+  Replica* holder_or(const RemoteCall& call, Replica* idlest) const;
+  void add_stays(RemoteCall& call) const;
   Error state_lost(RemoteCall& call, std::string_view why) const;
 
   std::deque<RemoteCall*> waiting_;

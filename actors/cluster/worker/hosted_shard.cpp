@@ -15,23 +15,15 @@ bool is_workers_fault(const Error& error) {
   return error.code() == ErrorCode::shut_down || error.code() == ErrorCode::device_lost;
 }
 
-/// With its first `count` outputs brought to the CPU.
-Result on_host(RuntimeCore& runtime, const Result& result, std::size_t count) try {
-  if (count == 0 || !result.ok()) return result;
-  Outputs outputs;
-  for (const auto& [name, value] : result.outputs()) {
-    const bool moves = outputs.size() < count && value.is_tensor();
-    outputs.add(name, moves ? runtime.transfer(value.tensor(), Device()) : value);
-  }
-  return Result(std::move(outputs));
-} catch (...) {
-  return Result(current_error());
-}
-
 }  // namespace
 
-HostedShard::HostedShard(Server& server, Link& owner, protocol::Load load, std::size_t bytes)
-    : client(owner), weight_bytes(bytes), server_(server), load_(std::move(load)) {}
+HostedShard::HostedShard(Server& server, Link& owner, Holdings& holdings, protocol::Load load,
+                         std::size_t bytes)
+    : client(owner),
+      weight_bytes(bytes),
+      server_(server),
+      holdings_(holdings),
+      load_(std::move(load)) {}
 
 HostedShard::~HostedShard() {
   warn_if_throws("unloading a shard", [&] {
@@ -47,6 +39,8 @@ void HostedShard::start() {
   loader_ = std::make_shared<ShardLoader>(load_, server_.cache);
   for (const protocol::Forward& next : load_.forwards) {
     auto& link = links_.emplace_back();
+    require(!next.is_deposit || next.incarnation != server_.incarnation,
+            "it asked for a deposit on the same worker");
     if (next.incarnation == server_.incarnation) continue;
     link = server_.network.dial(next.address, weak_from_this());
     unanswered_.push_back(link.get());
@@ -128,6 +122,12 @@ void HostedShard::compile() {
       if (!self) return;
       loader->add_to(server->cache);
       if (error) return self->give_up(*error);
+      try {
+        self->outlets_ =
+            std::make_shared<Outlets>(self->load_, model->program.signature, *server->runtime);
+      } catch (...) {
+        return self->give_up(current_error());
+      }
       self->model_ = model;
       self->client.send(protocol::Loaded{self->load_.shard});
     });
@@ -140,19 +140,57 @@ void HostedShard::take(protocol::Feed& feed, const std::optional<Error>& shortag
   require(calls_.size() < most_calls, "it has more than {} calls under way", most_calls);
   Call& call = calls_[feed.call];
   require(++call.feeds <= load_.senders, "it fed a call too often");
-  call.inputs.resize(model_->program.signature.inputs.size());
-  put_into(call.inputs, feed.values);
+  if (shortage) call.error = shortage;
+  bind_inputs(call, feed);
   call.is_skipped |= feed.is_skipped;
   call.accepted = feed.accepted;
   if (feed.stream != 0) call.stream = feed.stream;
-  if (shortage) call.error = shortage;
+  if (feed.keeping.holding != 0) call.keeping = std::move(feed.keeping);
+  if (feed.most_running != 0) most_running_ = feed.most_running;
   if (feed.is_traced) call.observer = std::make_shared<TimelineObserver>();
   if (call.feeds < load_.senders) return;
-  if (call.error) {
-    const Result refusal(*call.error);
-    return finish(feed.call, &refusal);
+  if (call.error || call.is_skipped) return finish(feed.call, {.error = call.error});
+  ready_.push_back(feed.call);
+  start_ready_calls();
+}
+
+void HostedShard::bind_inputs(Call& call, protocol::Feed& feed) {
+  const std::size_t bytes = protocol::bytes_in(feed.values);
+  call.received_bytes += bytes;
+  server_.counters.received_bytes += bytes;
+  call.inputs.resize(model_->program.signature.inputs.size());
+  try {
+    widen(*server_.runtime, feed.values);
+    for (const protocol::Recall& recall : feed.recalls) {
+      Tensor tensor = holdings_.recall(recall);
+      if (tensor.device() != load_.device) tensor = server_.runtime->transfer(tensor, Device());
+      feed.values.push_back({recall.input, std::move(tensor)});
+    }
+  } catch (const Error& error) {
+    if (!call.error) call.error = error;
   }
-  call.is_skipped ? finish(feed.call, nullptr) : run(feed.call, call);
+  put_into(call.inputs, feed.values);
+}
+
+void HostedShard::start_ready_calls() {
+  while (!ready_.empty() && (most_running_ == 0 || running_ < most_running_)) {
+    const CallId id = ready_.front();
+    ready_.pop_front();
+    run(id, calls_.at(id));
+  }
+}
+
+void HostedShard::take(protocol::Deposit& deposit, const std::optional<Error>& shortage) {
+  protocol::Reply receipt{
+      .shard = load_.shard, .call = deposit.call, .error = shortage, .is_receipt = true};
+  receipt.received_bytes = protocol::bytes_in(deposit.values);
+  server_.counters.received_bytes += receipt.received_bytes;
+  try {
+    if (deposit.holding != 0) holdings_.add(deposit.holding, deposit.values, shortage);
+  } catch (const Error& error) {
+    receipt.error = error;
+  }
+  answer(std::move(receipt));
 }
 
 void HostedShard::take(protocol::Share& share, const std::optional<Error>& shortage) {
@@ -166,6 +204,7 @@ void HostedShard::take(const protocol::Cancel& cancel) {
   const Error& why = found->second.error.emplace(ErrorCode::cancelled, "the request was cancelled");
   if (found->second.request) found->second.request->cancel();
   if (training_) training_->give_up(cancel.call, why);
+  if (std::erase(ready_, cancel.call) > 0) finish(cancel.call, {.error = why});
 }
 
 void HostedShard::take(const protocol::ReadStates& read) {
@@ -215,46 +254,70 @@ void HostedShard::run(CallId id, Call& call) {
   call.request = std::make_shared<Request>(model_, nullptr, state_of(call.stream));
   call.request->watch_with(call.observer);
   if (training_) call.request->join(training_->collective_of(id));
-  // The variables of a shard that trains stay on its device, and so at first do all of its outputs.
-  const std::size_t fetched =
-      load_.membership ? model_->program.signature.outputs.size() - load_.membership->variables : 0;
-  call.request->then([weak = weak_from_this(), id, &runtime = *server_.runtime,
-                      &network = server_.network, fetched](const Result& ended) {
-    network.post_or_run([weak, id, result = on_host(runtime, ended, fetched)] {
-      if (const auto self = weak.lock()) self->finish(id, &result);
+  call.request->keep_caches(outlets_->caches_for(call.keeping));
+  call.request->then([weak = weak_from_this(), id, outlets = outlets_, keeping = call.keeping,
+                      &network = server_.network](const Result& result) {
+    network.post_or_run([weak, id, yield = outlets->sort(result, keeping)]() mutable {
+      const auto self = weak.lock();
+      if (!self) return;
+      self->note_busy(TimePoint::clock::now());
+      --self->running_;
+      self->finish(id, std::move(yield));
+      self->start_ready_calls();
     });
   });
+  note_busy(TimePoint::clock::now());
+  ++running_;
   call.request->submit(std::move(inputs), std::nullopt);
 }
 
-void HostedShard::finish(CallId id, const Result* result) {
-  const auto call = calls_.extract(id);
-  if (result != nullptr && !result->ok() && is_workers_fault(result->error()))
-    return give_up(result->error());
-  protocol::Reply reply{load_.shard, id};
-  if (call.mapped().observer) reply.timeline = call.mapped().observer->take();
+void HostedShard::note_busy(TimePoint now) {
+  const std::chrono::nanoseconds elapsed = now - std::exchange(counted_until_, now);
+  if (running_ == 0) return;
+  busy_ += elapsed;
+  server_.busy += elapsed;
+}
+
+ShardStatus HostedShard::status() const {
+  return {model_ ? model_->written.name() : "", load_.device, weight_bytes, calls_.size()};
+}
+
+void HostedShard::finish(CallId id, Yield yield) {
+  const auto node = calls_.extract(id);
+  const Call& call = node.mapped();
+  if (yield.error && is_workers_fault(*yield.error)) return give_up(*yield.error);
+  protocol::Reply reply{.shard = load_.shard,
+                        .call = id,
+                        .error = yield.error,
+                        .values = std::move(yield.results),
+                        .timeline = call.observer ? call.observer->take() : protocol::Timeline(),
+                        .busy_nanoseconds = static_cast<std::uint64_t>(busy_.count()),
+                        .received_bytes = call.received_bytes};
+  busy_ = {};
   // The links of a team carry only its shares.
   std::size_t fed = training_ ? links_.size() : 0;
-  std::vector<Value> outputs;
   try {
-    if (result != nullptr) {
-      for (const NamedValue& output : result->outputs()) outputs.push_back(output.value);
-      reply.values = protocol::pick(outputs, load_.results);
-      for (; fed < links_.size(); ++fed) {
-        forward(fed,
-                {.call = id, .values = protocol::pick(outputs, load_.forwards[fed].handovers)});
-      }
-    }
+    for (const auto& [number, tensor, dtype] : yield.kept)
+      reply.kept.push_back({number, dtype, tensor.shape()});
+    if (!yield.kept.empty()) holdings_.add(call.keeping.holding, std::move(yield.kept));
+    for (; fed < yield.forwarded.size(); ++fed)
+      forward(fed, id, call.keeping.holding, &yield.forwarded[fed]);
   } catch (...) {
     reply.error = current_error();
   }
-  for (; fed < links_.size(); ++fed) forward(fed, {.call = id, .is_skipped = true});
-  if (training_) training_->finish(id, outputs);
+  for (; fed < links_.size(); ++fed) forward(fed, id, 0, nullptr);
+  if (training_) training_->finish(id, yield.outputs);
   answer(std::move(reply));
 }
 
-void HostedShard::forward(std::size_t number, protocol::Feed feed) {
-  feed.shard = load_.forwards[number].shard;
+void HostedShard::forward(std::size_t number, CallId id, HoldingId holding,
+                          std::vector<protocol::Slot>* values) {
+  const protocol::Forward& next = load_.forwards[number];
+  protocol::Feed feed{.shard = next.shard, .call = id, .is_skipped = values == nullptr};
+  if (values != nullptr) feed.values = std::move(*values);
+  server_.counters.sent_bytes += protocol::bytes_in(feed.values);
+  if (next.is_deposit)
+    return links_[number]->send(protocol::Deposit{next.shard, id, holding, std::move(feed.values)});
   if (links_[number]) return links_[number]->send(std::move(feed));
   server_.network.post([server = server_.shared_from_this(), feed = std::move(feed)]() mutable {
     server->feed(feed, std::nullopt);
@@ -263,6 +326,7 @@ void HostedShard::forward(std::size_t number, protocol::Feed feed) {
 
 void HostedShard::answer(protocol::Reply reply) {
   const CallId id = reply.call;
+  server_.counters.sent_bytes += protocol::bytes_in(reply.values);
   try {
     client.send(std::move(reply));
   } catch (...) {

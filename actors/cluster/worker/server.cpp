@@ -2,8 +2,10 @@
 
 #include "actors/cluster/transport/same_user.hpp"
 #include "actors/cluster/transport/socket.hpp"
+#include "actors/cluster/worker/examination.hpp"
 #include "actors/cluster/worker/hosted_shard.hpp"
 #include "support/fail.hpp"
+#include "troupe/version.hpp"
 
 namespace troupe::actors {
 
@@ -39,6 +41,12 @@ Completion& Server::drain() {
 
 void Server::tick() {
   if (door_) door_->add_to_loop();
+  constexpr std::chrono::duration<double> memory{2};
+  const TimePoint now = TimePoint::clock::now();
+  const std::chrono::duration<double> elapsed = now - std::exchange(last_tick_, now);
+  for (const auto& [id, shard] : shards_) shard->note_busy(now);
+  const double lately = std::min(std::exchange(busy, {}) / elapsed, 1.0);
+  load_ += (lately - load_) * std::min(elapsed / memory, 1.0);
 }
 
 void Server::stop() {
@@ -55,7 +63,23 @@ WorkerCounters Server::count() const {
   now.parts = shards_.size();
   now.cached_bytes = cache.size();
   for (const auto& [id, shard] : shards_) now.running += shard->call_count();
+  for (const auto& [link, session] : sessions_) now.resident_bytes += session.holdings.bytes();
   return now;
+}
+
+protocol::Report Server::report() const {
+  protocol::Report report{{.address = {},
+                           .version = std::string(version()),
+                           .threads = runtime->cpu().threads.count(),
+                           .gigaflops = gigaflops,
+                           .load = load_,
+                           .is_draining = !door_,
+                           .memory_in_use = network.memory.bytes_in_use(),
+                           .memory_limit = network.memory.limit(),
+                           .weight_limit = weight_limit_,
+                           .counters = count()}};
+  for (const auto& [id, shard] : shards_) report.shards.push_back({shard->status()});
+  return report;
 }
 
 void Server::inform(Session& session) const {
@@ -67,17 +91,33 @@ void Server::inform(Session& session) const {
 
 void Server::inform_all() {
   for (auto& [link, session] : sessions_) inform(session);
-  if (!door_ && shards_.empty()) drained_.complete();
+  const auto holds_nothing = [](const auto& each) { return each.second.holdings.empty(); };
+  if (!door_ && shards_.empty() && std::ranges::all_of(sessions_, holds_nothing))
+    drained_.complete();
 }
 
 void Server::receive(Link& link, protocol::Message& message, const std::optional<Error>& shortage) {
+  Session& session = sessions_.at(&link);
   const auto handle = [&]<class Kind>(Kind& content) {
     using namespace protocol;  // NOLINT(google-build-using-namespace)
     if constexpr (std::is_same_v<Kind, Load>) {
       load(link, content, shortage);
     } else if constexpr (std::is_same_v<Kind, Feed>) {
+      session.holdings.release(content.released);
       feed(content, shortage);
-    } else if constexpr (std::is_same_v<Kind, Share>) {
+    } else if constexpr (std::is_same_v<Kind, Hold>) {
+      counters.received_bytes += bytes_in(content.values);
+      session.holdings.add(content.holding, content.values, shortage);
+    } else if constexpr (std::is_same_v<Kind, Release>) {
+      session.holdings.release(content.holdings);
+      if (!door_) inform_all();
+    } else if constexpr (std::is_same_v<Kind, Read>) {
+      read(session, content);
+    } else if constexpr (std::is_same_v<Kind, protocol::Probe>) {
+      link.send(Echo());
+    } else if constexpr (std::is_same_v<Kind, Inquiry>) {
+      examine(session, content);
+    } else if constexpr (std::is_same_v<Kind, Share> || std::is_same_v<Kind, Deposit>) {
       const auto found = shards_.find(content.shard);
       if (found != shards_.end()) found->second->take(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Weight>) {
@@ -113,22 +153,59 @@ void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& 
     if (shortage) throw Error(*shortage);
     if (!door_) fail(ErrorCode::no_worker, "it is shutting down");
     require_places_for(load);
-    for (const protocol::WeightLabel& label : load.weights) {
-      bytes += bytes_of(label);
-      if (bytes <= weight_limit_ - counters.weight_bytes) continue;
+    for (const protocol::WeightLabel& label : load.weights)
+      bytes += std::min(bytes_of(label), std::numeric_limits<std::size_t>::max() - bytes);
+    if (const std::size_t room = weight_limit_ - counters.weight_bytes; bytes > room) {
       fail(ErrorCode::out_of_memory,
-           "it has no room for the weights: it may hold {} bytes, and holds {}", weight_limit_,
-           counters.weight_bytes);
+           "it has no room for the weights: it may hold {} bytes, and holds {}, so it lacks {}",
+           weight_limit_, counters.weight_bytes, bytes - room);
     }
   } catch (const Error& error) {
     return link.send(protocol::Broken{id, error});
   }
-  const auto shard = shards_[id] =
-      std::make_shared<HostedShard>(*this, link, std::move(load), bytes);
+  const auto shard = shards_[id] = std::make_shared<HostedShard>(
+      *this, link, sessions_.at(&link).holdings, std::move(load), bytes);
   counters.weight_bytes += bytes;
   sessions_.at(&link).weight_bytes += bytes;
   inform_all();
   shard->start();
+}
+
+void Server::read(Session& session, const protocol::Read& read) {
+  std::vector<Held> wanted;
+  try {
+    require(std::ranges::adjacent_find(read.numbers, std::greater_equal()) == read.numbers.end(),
+            "the tensors to read are not in order");
+    for (const std::uint32_t number : read.numbers)
+      wanted.push_back(session.holdings.find(read.holding, number));
+  } catch (const Error& error) {
+    return session.link->send(protocol::Contents{read.errand, error});
+  }
+  network.chores.add([self = shared_from_this(), weak = std::weak_ptr(session.link),
+                      errand = read.errand, wanted = std::move(wanted)] {
+    protocol::Contents contents{errand};
+    try {
+      for (const auto& [number, tensor, dtype] : wanted)
+        contents.values.push_back({number, for_sending(*self->runtime, tensor, dtype)});
+    } catch (...) {
+      contents = {errand, current_error()};
+    }
+    self->network.post([self, weak, contents] {
+      const std::shared_ptr<Link> link = weak.lock();
+      try {
+        if (link) link->send(contents);
+        self->counters.sent_bytes += protocol::bytes_in(contents.values);
+      } catch (...) {
+        link->send(protocol::Contents{contents.errand, current_error()});
+      }
+    });
+  });
+}
+
+void Server::examine(Session& session, const protocol::Inquiry& inquiry) {
+  require(!session.examination || session.examination->is_over(), "it asked again too soon");
+  session.examination = std::make_shared<Examination>(*this, *session.link);
+  session.examination->start(inquiry);
 }
 
 void Server::require_places_for(const protocol::Load& load) const {

@@ -3,11 +3,13 @@
 #include <unordered_map>
 
 #include "actors/cluster/transport/network.hpp"
+#include "actors/cluster/worker/holdings.hpp"
 #include "actors/cluster/worker/shard_loader.hpp"
 #include "troupe/worker.hpp"
 
 namespace troupe::actors {
 
+class Examination;
 class HostedShard;
 
 /// What a `Worker` is a handle to: its connections, and the shards that they have loaded. All but
@@ -21,11 +23,12 @@ class Server final : public ProcessBound,
   ~Server();
 
   void open(Descriptor& listening);
-  /// What it returns is ready once no shard is left.
+  /// What it returns is ready once no shard and no holding is left.
   Completion& drain();
   void tick() override;
   void stop() override;
   WorkerCounters count() const;
+  protocol::Report report() const;
 
   /// One for a shard that is not here is stale, and is dropped.
   void feed(protocol::Feed& feed, const std::optional<Error>& shortage);
@@ -36,12 +39,18 @@ class Server final : public ProcessBound,
   const std::uint64_t incarnation = random_id();
   WeightCache cache;
   WorkerCounters counters;
+  /// The most that it has been seen to reach, or 0.
+  double gigaflops = 0;
+  /// How long its shards have had calls running since the last tick.
+  std::chrono::nanoseconds busy{};
 
  private:
   struct Session {
     std::shared_ptr<Link> link;
     std::size_t weight_bytes = 0;
     protocol::Status told{};
+    Holdings holdings{};
+    std::shared_ptr<Examination> examination{};
   };
 
   void receive(Link& link, protocol::Message& message,
@@ -50,6 +59,8 @@ class Server final : public ProcessBound,
 
   void welcome(Descriptor& connection);
   void load(Link& link, protocol::Load& load, const std::optional<Error>& shortage);
+  void read(Session& session, const protocol::Read& read);
+  void examine(Session& session, const protocol::Inquiry& inquiry);
   void require_places_for(const protocol::Load& load) const;
   /// Null unless `link` loaded it.
   HostedShard* shard_of(const Link& link, ShardId id) const;
@@ -63,6 +74,8 @@ class Server final : public ProcessBound,
   /// Null once it drains.
   caf::intrusive_ptr<Door> door_;
   Completion drained_;
+  double load_ = 0;
+  TimePoint last_tick_ = TimePoint::clock::now();
   std::unordered_map<const Link*, Session> sessions_;
   std::unordered_map<ShardId, std::shared_ptr<HostedShard>> shards_;
 };

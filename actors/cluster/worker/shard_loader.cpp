@@ -15,7 +15,7 @@ ShardLoader::ShardLoader(protocol::Load& load, WeightCache& cache)
     : graph_(std::move(load.graph)),
       labels_(std::move(load.weights)),
       options_{load.device, load.precision, load.optimize, load.loop_window,
-               load.membership.has_value()} {
+               load.membership.has_value() || load.keeps_outputs} {
   options_.weights = load.weight_format;
   for (std::uint32_t number = 0; number < labels_.size(); ++number) {
     const Digest& digest = labels_[number].digest;

@@ -4,6 +4,7 @@
 
 #include "actors/model/loaded_model.hpp"
 #include "kernels/cache.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 
@@ -114,6 +115,7 @@ void ModelBinding::add_feedback(const Feedback& feedback) {
   if (!batcher_) {
     loop.cache =
         RuntimeAccess::loaded(model)->program.signature.cache_between(loop.output, loop.input);
+    resident_states_.push_back({loop.output, loop.input});
   }
   sources_.push_back({.input = loop.input, .state = loops_.size()});
   loops_.push_back(loop);
@@ -184,8 +186,10 @@ Arguments ModelBinding::arguments_for(const Item& item, const FeedbackState& sta
   for (const Source& source : sources_) {
     const Value* const value = value_of(source, item, state);
     if (value == nullptr) continue;
-    if (batcher_) batcher_->check(source.input, *value);
-    arguments[source.input] = *value;
+    Value& argument = arguments[source.input] = *value;
+    if (!batcher_) continue;
+    if (argument.is_tensor()) argument = fetched(argument.tensor());
+    batcher_->check(source.input, argument);
   }
   return arguments;
 }

@@ -2,6 +2,7 @@
 
 #include "actors/pipeline/batching/batch_guard.hpp"
 #include "actors/pipeline/batching/fields.hpp"
+#include "graph/cluster/subgraph.hpp"
 
 namespace troupe::actors {
 
@@ -47,6 +48,8 @@ class ModelBinding {
                                         const kernels::Context& context) const;
   /// For each output, whether it is a cache that a request must leave as it is.
   std::vector<bool> kept_caches() const;
+  /// The states that workers may keep. A batch needs them here, to stack them.
+  std::span<const ir::Carry> resident_states() const { return resident_states_; }
   Outcome outcome_of(const Item& item, std::vector<Value> outputs) const;
 
   const Model model;
@@ -76,6 +79,7 @@ class ModelBinding {
   std::unique_ptr<const Batcher> batcher_;
   std::unique_ptr<BatchGuard> guard_;
   std::vector<Loop> loops_;
+  std::vector<ir::Carry> resident_states_;
   FeedbackState initial_state_;
   std::vector<Source> sources_;
   std::vector<Port> takes_;

@@ -188,6 +188,7 @@ void bind_generator(nb::module_& module) {
              });
            })
       .def_prop_ro("tokenizer", &Generator::tokenizer, nb::rv_policy::copy)
+      .def_prop_ro("model", &Generator::model, nb::rv_policy::copy)
       .def_prop_ro("context_length", &Generator::context_length);
 
   nb::class_<Conversation>(module, "Conversation")

@@ -134,6 +134,14 @@ void bind_model(nb::module_& module) {
       .def("monitor", monitor_with, "function"_a.none(), "options"_a)
       .def("placement",
            [](const Model& self) { return without_gil([&] { return self.placement(); }); })
+      .def("add_worker",
+           [](const Model& self, const std::string& address) {
+             without_gil([&] { self.add_worker(address); });
+           })
+      .def("remove_worker",
+           [](const Model& self, const std::string& address) {
+             without_gil([&] { self.remove_worker(address); });
+           })
       .def("to_dot", [](const Model& self) { return without_gil([&] { return to_dot(self); }); })
       .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)

@@ -119,7 +119,10 @@ CompileOptions read_compile_options(Options& options) {
       .read("spread", compile.spread)
       .read("replay_effects", compile.replay_effects)
       .read("samples", compile.samples)
-      .read("sample_timeout", compile.sample_timeout);
+      .read("sample_timeout", compile.sample_timeout)
+      .read("use_all_workers", compile.use_all_workers)
+      .read("rebalance", compile.rebalance)
+      .read("restore_residents", compile.restore_residents);
   return compile;
 }
 

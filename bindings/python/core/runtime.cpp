@@ -62,7 +62,10 @@ void bind_worker(nb::module_& module) {
       .def_ro("weight_bytes", &WorkerCounters::weight_bytes)
       .def_ro("cached_bytes", &WorkerCounters::cached_bytes)
       .def_ro("requests", &WorkerCounters::requests)
-      .def_ro("received_weight_bytes", &WorkerCounters::received_weight_bytes);
+      .def_ro("received_weight_bytes", &WorkerCounters::received_weight_bytes)
+      .def_ro("received_bytes", &WorkerCounters::received_bytes)
+      .def_ro("sent_bytes", &WorkerCounters::sent_bytes)
+      .def_ro("resident_bytes", &WorkerCounters::resident_bytes);
   nb::class_<WorkerHandle>(module, "Worker")
       .def_static("listen", make_worker)
       .def("address",

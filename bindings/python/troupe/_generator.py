@@ -10,6 +10,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from troupe import _core
+from troupe._model import Model
 from troupe._options import GenerateOptions, GeneratorOptions, Path
 from troupe._requests import Work, signal_from
 from troupe._runtime import Runtime, default_runtime
@@ -97,6 +98,8 @@ class Generator:
         self._handle = _core.Generator.create(self.runtime._handle, folder, dict(options))
         self.tokenizer = self._handle.tokenizer
         self.context_length = self._handle.context_length
+        #: The compiled loop, which also says where it runs, and takes more workers or fewer.
+        self.model = Model(self._handle.model, self.runtime)
 
     def chat(self, messages: str | Messages, **options: Unpack[GenerateOptions]) -> Reply:
         """The assistant's answer. A string is one message of the user's."""

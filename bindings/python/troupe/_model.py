@@ -93,6 +93,14 @@ class Model(Described):
         """What its workers hold now."""
         return self._handle.placement()
 
+    def add_worker(self, address: str) -> None:
+        """Gives a model on workers one more, while it runs."""
+        self._handle.add_worker(address)
+
+    def remove_worker(self, address: str) -> None:
+        """Waits until the model has moved off one of its workers. No request fails for that."""
+        self._handle.remove_worker(address)
+
     def _title(self) -> str:
         return f"Model {self._handle.graph.name!r}: {len(self.actors)} actors on {self.device}"
 

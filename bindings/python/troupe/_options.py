@@ -47,6 +47,9 @@ class CompileOptions(TypedDict, total=False):
     replay_effects: bool
     samples: Mapping[str, Any]
     sample_timeout: float
+    use_all_workers: bool
+    rebalance: bool
+    restore_residents: bool
 
 
 class FileOptions(TypedDict, total=False):

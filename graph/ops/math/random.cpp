@@ -84,6 +84,18 @@ void define_random(OpRegistry& registry) {
       .output(
           "output", +[](const Inference& node) { return node.op<ops::Multinomial>().dtype; })
       .definition(draw_classes);
+  registry.define<ops::Sample>("Sample", "Chooses a language model's next token.")
+      .input("logits", DTypeSet{DType::float32}, "One for each token of the vocabulary.")
+      .input("tokens", dtypes::int64, "The tokens so far, for the penalties.")
+      .input("settings", DTypeSet{DType::float64},
+             "From `Sampling::to_tensor`. If it is empty, nothing is chosen.")
+      .output("ids", DType::int64)
+      .output("log_probabilities", DType::float32)
+      .shapes([](Inference& node) {
+        for (std::size_t output = 0; output < 2; ++output) node.set_shape(output, {dynamic});
+      })
+      .flat()
+      .traits({.sized_by_data = true, .is_not_onnx = true});
 }
 
 }  // namespace troupe::ir

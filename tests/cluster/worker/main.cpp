@@ -36,7 +36,8 @@ int main(int argc, char** argv) {
       const troupe::WorkerCounters now = worker.counters();
       std::cout << now.connections << ' ' << now.parts << ' ' << now.running << ' '
                 << now.weight_bytes << ' ' << now.cached_bytes << ' ' << now.requests << ' '
-                << now.received_weight_bytes << '\n';
+                << now.received_weight_bytes << ' ' << now.received_bytes << ' ' << now.sent_bytes
+                << ' ' << now.resident_bytes << '\n';
     }
     return worker.drain(60s);
   });
