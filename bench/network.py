@@ -84,7 +84,7 @@ def traffic(folder: Path) -> bool:
 
 
 def decoding(users: int, *flags: str) -> Command:
-    sizes = [f"--users={users}", "--prompt-tokens=16", "--new-tokens=128", "--runs=2"]
+    sizes = [f"--users={users}", "--prompt-tokens=16", "--new-tokens=128", "--runs=1"]
     return [TROUPE, "bench", "--json", DECODER.exported("int4"), "--threads=1", *sizes, *flags]
 
 

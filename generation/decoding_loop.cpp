@@ -92,6 +92,12 @@ std::int64_t vocabulary_of(const Graph& decoder) {
   return dynamic;
 }
 
+/// How many tokens a step is timed after. Without any, attention would seem to cost nothing.
+std::size_t typical_context(const Networks& networks, const Configuration& configuration) {
+  constexpr std::size_t usual = 128;
+  return networks.first_decoder != nullptr ? 0 : std::min(usual, configuration.context_length / 2);
+}
+
 /// Within what rounding to 16 bits can explain.
 bool are_close(const Tensor& a, const Tensor& b) {
   if (a.shape() != b.shape()) return false;
@@ -347,18 +353,24 @@ DecodingLoop::DecodingLoop(const Runtime& runtime, const Networks& networks,
     : caches_(caches_of(*networks.decoder, configuration, options)),
       is_on_workers_(!options.workers.empty()),
       model_(runtime.compile(LoopWriter(caches_, configuration, options).write(networks),
-                             is_on_workers_ ? for_workers(options) : options)),
+                             is_on_workers_ ? for_workers(options, typical_context(networks, configuration)) : options)),
       has_encoder_(networks.encoder != nullptr),
       takes_single_tokens_(networks.first_decoder == nullptr &&
                            takes_single_tokens(*networks.decoder)),
       resumes_(!has_encoder_ && networks.first_decoder == nullptr &&
                (takes_single_tokens_ || can_cut_prompts())) {}
 
-CompileOptions DecodingLoop::for_workers(CompileOptions options) const {
+CompileOptions DecodingLoop::for_workers(CompileOptions options, std::size_t context) const {
   options.outputs_stay_on_device = true;
   // Taking the tokens in again as a prompt is quicker than a replay, and needs no snapshots.
   options.restore_residents = false;
-  for (auto& [name, value] : inputs_for({}, {.step = {{0}, Sampling()}}))
+  DecoderState state{{}, context};
+  for (const Cache& cache : caches_) {
+    Shape shape = cache.empty.shape();
+    if (cache.axis) shape[*cache.axis] = static_cast<std::int64_t>(context);
+    state.caches.push_back(Tensor::zeros(cache.carried, shape));
+  }
+  for (auto& [name, value] : inputs_for({}, {.step = {{0}, Sampling()}, .state = state}))
     options.samples.set(name, std::move(value));
   return options;
 }

@@ -77,8 +77,8 @@ class DecodingLoop {
   /// tokens together. This tries whether cutting a short prompt changes the caches.
   bool can_cut_prompts() const;
   Inputs inputs_for(Driver driver, Start start) const;
-  /// Has workers keep the caches, and time the nodes on a step of one token.
-  CompileOptions for_workers(CompileOptions options) const;
+  /// Has workers keep the caches, and time the nodes on one token after `context` others.
+  CompileOptions for_workers(CompileOptions options, std::size_t context) const;
 
   std::vector<Cache> caches_;
   bool is_on_workers_;

@@ -33,6 +33,7 @@ class ExecutionUnit final : public caf::execution_unit {
   /// Takes on jobs of the same account but of other requests. It runs them in order after its own,
   /// and hands the last ones to threads that fall idle.
   void adopt(JobList& jobs);
+  bool has_adopted() const { return !adopted_.empty(); }
   /// Has the jobs that the running one wakes from now on count in its `cost_after`.
   void charge_wakes_to(Job& running) { (charged_ = &running)->cost_after = {}; }
   /// Counts a job's work against the account that it runs for.

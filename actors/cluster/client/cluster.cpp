@@ -164,7 +164,9 @@ void Cluster::serve(Programme programme) {
 }
 
 void Cluster::submit(RemoteCall& call) {
-  network.post_or_run([this, &call] { start(call); });
+  const auto task = [this, &call] { start(call); };
+  call.continues() ? network.courier.take(task, Courier::Company::in_queue)
+                   : network.post_or_run(task);
 }
 
 void Cluster::start(RemoteCall& call) {

@@ -38,6 +38,13 @@ Replica::Replica(Service& service, std::vector<ir::Shard> shards)
   }
   std::ranges::sort(team_);
   keepers_ = std::make_shared<Keepers>(std::move(keepers));
+
+  // Each group reads all the weights, so one more pays only if the journeys would leave gaps.
+  const auto hops = static_cast<double>(team_.size() + 1);
+  const double travel = hops * service.cluster.survey.slowest_link().delay;
+  double work = 0;
+  for (const Placed& shard : shards_) work += shard.layout.seconds / shard.threads;
+  groups_ = team_.size() + (20 * travel > work ? 1 : 0);
 }
 
 bool Replica::has_credit(const RemoteCall& call) const {
@@ -189,7 +196,7 @@ std::uint32_t Replica::most_running() {
   // Steps that share their products on one worker leave it together, and would stay together for
   // good, with one worker busy at a time. So each worker takes only its part of them.
   peak_ = std::max(peak_, flights_.size() + 1);
-  return (std::max(peak_, last_peak_) + team_.size() - 1) / team_.size();
+  return (std::max(peak_, last_peak_) + groups_ - 1) / groups_;
 }
 
 void Replica::start(RemoteCall& call) {

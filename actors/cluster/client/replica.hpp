@@ -118,6 +118,8 @@ class Replica : public std::enable_shared_from_this<Replica> {
   std::shared_ptr<const Keepers> keepers_;
   /// How many deposits its shards make for each call.
   std::size_t deposits_ = 0;
+  /// Into how many it divides the steps that are under way.
+  std::size_t groups_ = 1;
   /// The most calls that it has had at once, in this tick and in the one before.
   std::size_t peak_ = 0;
   std::size_t last_peak_ = 0;

@@ -152,6 +152,7 @@ Network::Network(RuntimeCore& runtime) : Network(runtime, runtime.enter()) {}
 Network::Network(RuntimeCore& runtime, const Gate::Pass& /*pass*/)
     : options(checked_options(runtime.options.network)),
       memory(*runtime.cpu().memory),
+      courier(*this, runtime.gate()),
       system_(Drive::threads,
               [&](caf::actor_system_config& config) { configure(config, options); }),
       postbox_(std::make_shared<Postbox>()) {
@@ -179,6 +180,20 @@ void Network::post_or_run(Task task) {
   if (is_own_thread() || !turn.try_lock()) return post(std::move(task));
   const std::scoped_lock lock(std::adopt_lock, turn);
   run_guarded(task);
+}
+
+void Network::run_with_one_write(std::span<const Task> tasks) {
+  std::vector<caf::intrusive_ptr<Socket>> written;
+  unflushed_ = &written;
+  for (const Task& task : tasks) run_guarded(task);
+  unflushed_ = nullptr;
+  for (const auto& socket : written) socket->flush();
+}
+
+bool Network::defers_flush(Socket& socket) {
+  if (unflushed_ != nullptr && std::ranges::count(*unflushed_, &socket, &caf::intrusive_ptr<Socket>::get) == 0)
+    unflushed_->emplace_back(&socket);
+  return unflushed_ != nullptr;
 }
 
 bool Network::is_own_thread() const { return std::this_thread::get_id() == thread_; }

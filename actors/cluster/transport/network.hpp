@@ -7,6 +7,7 @@
 
 #include "actors/cluster/transport/address.hpp"
 #include "actors/cluster/transport/chores.hpp"
+#include "actors/cluster/transport/courier.hpp"
 #include "actors/cluster/transport/link.hpp"
 #include "actors/model/runtime_core.hpp"
 #include "actors/scheduler/private_system.hpp"
@@ -78,6 +79,10 @@ class Network final : public Feature, private ProcessBound {
 
   /// False inside a task that `post_or_run` runs in its place.
   bool is_own_thread() const;
+  /// Runs the tasks, and only then flushes the sockets that they have written to.
+  void run_with_one_write(std::span<const Task> tasks);
+  /// Says whether it will flush the socket later, for that reason.
+  bool defers_flush(Socket& socket);
   /// Like `post`, after a while. Only for the broker's own thread.
   void post_after(std::chrono::nanoseconds delay, Task task);
   /// Throws `shut_down` after `evict`.
@@ -94,6 +99,7 @@ class Network final : public Feature, private ProcessBound {
   /// For the tensors that come.
   BufferPool& memory;
   Chores chores;
+  Courier courier;
   /// Whoever holds it is the broker.
   BriefMutex turn;
 
@@ -117,6 +123,8 @@ class Network final : public Feature, private ProcessBound {
 
   std::vector<std::shared_ptr<Tenant>> tenants_;
   std::vector<std::weak_ptr<Link>> links_;
+  /// Null unless it defers.
+  std::vector<caf::intrusive_ptr<Socket>>* unflushed_ = nullptr;
   bool is_ticking_ = false;
   bool has_evicted_ = false;
 };

@@ -100,6 +100,7 @@ void Socket::configure_read(caf::io::receive_policy::config config) {
 void Socket::flush() {
   std::vector<char>& waiting = wr_buf();
   if (detached() || waiting.empty() || stream_.is_writing() || !stream_.is_established()) return;
+  if (network_.defers_flush(*this)) return;
   // Left to itself, CAF would first ask epoll whether it may write, which takes three more calls. A
   // TLS write that is held up must be repeated from the same buffer, so CAF has to take over at
   // once.

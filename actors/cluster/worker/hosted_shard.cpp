@@ -257,14 +257,16 @@ void HostedShard::run(CallId id, Call& call) {
   call.request->keep_caches(outlets_->caches_for(call.keeping));
   call.request->then([weak = weak_from_this(), id, outlets = outlets_, keeping = call.keeping,
                       &network = server_.network](const Result& result) {
-    network.post_or_run([weak, id, yield = outlets->sort(result, keeping)]() mutable {
+    auto task = [weak, id, yield = outlets->sort(result, keeping)]() mutable {
       const auto self = weak.lock();
       if (!self) return;
       self->note_busy(TimePoint::clock::now());
       --self->running_;
       self->finish(id, std::move(yield));
       self->start_ready_calls();
-    });
+    };
+    keeping.holding != 0 ? network.courier.take(std::move(task), Courier::Company::on_this_thread)
+                         : network.post_or_run(std::move(task));
   });
   note_busy(TimePoint::clock::now());
   ++running_;
