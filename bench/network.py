@@ -290,7 +290,7 @@ def slow_link(folder: Path) -> bool:
         teams = (lan.flags(1, 2), lan.flags(1))
         for model in (MODELS["resnet50"], MODELS["minilm"]):
             timing = Runner(TROUPE, folder).timing(model.path(), model.feeds(*model.timed_size))
-            for at_once, seconds in ((1, 4), (6, 60)):
+            for at_once, seconds in ((1, 3), (6, 40)):
                 commands = [[*timing, *flags, f"--in-flight={at_once}"] for flags in teams]
                 turns = take_turns(commands, turns=3, seconds=seconds)
                 print_row(model.name, at_once, compared(*(column(t, "per_second") for t in turns)))

@@ -353,7 +353,9 @@ DecodingLoop::DecodingLoop(const Runtime& runtime, const Networks& networks,
     : caches_(caches_of(*networks.decoder, configuration, options)),
       is_on_workers_(!options.workers.empty()),
       model_(runtime.compile(LoopWriter(caches_, configuration, options).write(networks),
-                             is_on_workers_ ? for_workers(options, typical_context(networks, configuration)) : options)),
+                             is_on_workers_
+                                 ? for_workers(options, typical_context(networks, configuration))
+                                 : options)),
       has_encoder_(networks.encoder != nullptr),
       takes_single_tokens_(networks.first_decoder == nullptr &&
                            takes_single_tokens(*networks.decoder)),

@@ -149,14 +149,12 @@ class Settler {
 }  // namespace
 
 bool can_stay(const Type& type) {
-  // A message has room for a smaller one at no cost worth naming.
-  constexpr std::size_t least_bytes = 2048;
   if (type.kind != Value::Kind::tensor || type.optional || !dtypes::all.contains(type.dtype) ||
       type.dtype == DType::string || dtypes::packed.contains(type.dtype)) {
     return false;
   }
   return !type.shape || !type.shape->is_static() ||
-         byte_size(type.dtype, type.shape->element_count()) >= least_bytes;
+         byte_size(type.dtype, type.shape->element_count()) >= least_resident_bytes;
 }
 
 void settle_residents(Distribution& distribution, bool outputs_stay) {

@@ -6,6 +6,9 @@
 
 namespace troupe::ir {
 
+/// A smaller tensor takes less time to send again than to keep.
+inline constexpr std::size_t least_resident_bytes = 2048;
+
 /// Whether a value of this type can stay on a worker, and is worth it.
 bool can_stay(const Type& type);
 

@@ -15,8 +15,8 @@ LinkSpeed link_between(const Capacities& workers, std::size_t from, std::size_t 
 
 /// The index of the best of some splits, which come in the order of their sizes.
 std::size_t best_of(const std::vector<Split>& splits, const Demand& demand) {
-  // Nothing says yet that requests will overlap, so a lone one must not lose much.
-  constexpr double most_slowing = 1.15;
+  // Nothing says yet that requests will overlap, so a lone one must lose next to nothing.
+  constexpr double most_slowing = 1.04;
   constexpr double least_gain = 1.05;
   double least_latency = splits.front().forecast.latency;
   for (const Split& each : splits) least_latency = std::min(least_latency, each.forecast.latency);

@@ -311,9 +311,15 @@ TEST_CASE("A worker outlives messages that are damaged at random", "[cluster]") 
       {{0, floats({1, 2})}, {1, Value::sequence_of({Tensor::of<std::string>({2}, {"a", "bc"})})}}});
   const std::string load = bytes_of(
       actors::protocol::Load{.shard = 1, .weights = {{{}, DType::float32, {100}}}, .senders = 1});
+  const std::string holding =
+      bytes_of(actors::protocol::Hold{1, {{0, floats({1, 2})}, {1, floats({3})}}}) +
+      bytes_of(actors::protocol::Read{1, 1, {0, 1}}) +
+      bytes_of(actors::protocol::Deposit{1, 2, 1, {{2, floats({4})}}}) +
+      bytes_of(actors::protocol::Release{{2}}) + bytes_of(actors::protocol::Probe{floats({0})});
+  const std::array kinds{message, load, holding};
   std::mt19937 random(Catch::getSeed());
-  for (int round = 0; round < 400; ++round) {
-    std::string bytes = round % 2 == 0 ? message : load;
+  for (std::size_t round = 0; round < 600; ++round) {
+    std::string bytes = kinds[round % kinds.size()];
     bytes[random() % bytes.size()] = static_cast<char>(random());
     const Connection connection = connect_raw(worker);
     send_all(connection, greeting() + chunk(bytes));
@@ -322,6 +328,7 @@ TEST_CASE("A worker outlives messages that are damaged at random", "[cluster]") 
   }
   wait_until([&] { return worker.counters().connections == 0; });
   CHECK(worker.counters().weight_bytes == 0);
+  CHECK(worker.counters().resident_bytes == 0);
   CHECK(y_for(adder_on(runtime(), worker.address()), floats({1})) == added(1, 1));
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/cluster/workers.hpp"
+#include "tests/support/gpus.hpp"
 #include "tests/support/loops.hpp"
 
 namespace troupe::test {
@@ -106,6 +107,16 @@ TEST_CASE("A loop's carried value stays on its worker, and a captured one is sen
   CHECK(held <= 3 * state_bytes);
   CHECK(model.run(sums_of(0))["sum"] == state_of(0));
   wait_until([&] { return workers.resident_bytes() == 0; });
+}
+
+TEST_CASE("A loop's carried value stays on its worker's GPU", "[cluster]") {
+  const Simulated gpu;
+  const Worker worker(gpu.runtime, ":0");
+  const Model model = runtime().compile(
+      summing_loop([](float) {}), {.device = Device::parse("cuda"), .workers = {worker.address()}});
+  CHECK(model.run(sums_of(20))["sum"] == state_of(sum_after(20)));
+  CHECK(worker.counters().sent_bytes / state_bytes == 1);
+  wait_until([&] { return worker.counters().resident_bytes == 0; });
 }
 
 TEST_CASE("A carried value that crosses a cut goes back without passing the client", "[cluster]") {
@@ -227,6 +238,17 @@ TEST_CASE("Feedback outlives its worker, and ends with its stream", "[cluster]")
   appending.stream.wait();
   appending.last = Result(Outputs());
   wait_until([&] { return workers.resident_bytes() == 0; });
+}
+
+TEST_CASE("Feedback outlives all of its workers, for a model that takes their place", "[cluster]") {
+  Workers workers(1);
+  const Warnings warnings;
+  Appending appending({.workers = workers.addresses()});
+  for (int item = 1; item <= 20; ++item) appending.push(static_cast<float>(item));
+  workers[0].kill();
+  CHECK_FAILS(appending.push(1), no_worker, "no worker is left");
+  appending.pipeline.swap_model("append", appender());
+  CHECK(appending.push(100) == 210 + 100);
 }
 
 TEST_CASE("Resident values count against their worker's memory", "[cluster]") {

@@ -94,11 +94,12 @@ TEST_CASE("A partition arranges itself around its pins", "[partition]") {
 }
 
 TEST_CASE("A split is made only if it is faster, for as many calls as there are", "[partition]") {
-  // 60 ms of work. Any cut takes 4 ms at 1 Gbit/s, 40 at 100 Mbit/s and 400 at 10.
+  // 60 ms of work. Any cut takes 4 ms at 1 Gbit/s, and the rates here are in bytes.
   ir::Subgraph chain = chain_of(std::vector<Step>(6, {10, 5e5}));
-  CHECK(chosen_for(chain, pair_at(125e6)) == Assignment{3, 3});
+  CHECK(chosen_for(chain, pair_at(1250e6)) == Assignment{3, 3});
+  CHECK(chosen_for(chain, pair_at(125e6)) == Assignment{6});
+  CHECK(chosen_for(chain, pair_at(125e6), {.calls = 2}) == Assignment{3, 3});
   CHECK(chosen_for(chain, pair_at(125e6), {.calls = 1}) == Assignment{6});
-  CHECK(chosen_for(chain, pair_at(12.5e6)) == Assignment{6});
   CHECK(chosen_for(chain, pair_at(12.5e6), {.calls = 4}) == Assignment{3, 3});
   CHECK(chosen_for(chain, pair_at(12.5e6), {.calls = 4, .size = 2}) == Assignment{6});
   CHECK(chosen_for(chain, pair_at(1.25e6), {.calls = 4}) == Assignment{6});

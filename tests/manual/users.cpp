@@ -186,4 +186,8 @@ void workers_2() {
 #include "manual/workers-2.inc"
 }
 
+void workers_3() {
+#include "manual/workers-3.inc"
+}
+
 }  // namespace manual

@@ -34,20 +34,20 @@ LinkStatus status_of(std::string from, const ir::LinkSpeed& link) {
 
 std::shared_ptr<Cluster> Cluster::open(const std::shared_ptr<RuntimeCore>& runtime,
                                        const CompileOptions& options) {
-  auto cluster = std::make_shared<Cluster>(*runtime, options);
+  auto cluster = std::make_shared<Cluster>(runtime, options);
   // The cluster's weak copy keeps this function, so it has to let go by itself.
-  auto end = [cluster, core = runtime](Cluster* same) mutable {
+  auto end = [cluster, held = runtime](Cluster* same) mutable {
     same->network.dismiss(std::move(cluster));
-    core.reset();
+    held.reset();
   };
   std::shared_ptr<Cluster> lease(cluster.get(), std::move(end));
   cluster->lease_ = lease;
   return lease;
 }
 
-Cluster::Cluster(RuntimeCore& core, CompileOptions given)
-    : runtime(core),
-      network(core.feature<Network>()),
+Cluster::Cluster(const std::shared_ptr<RuntimeCore>& runtime, CompileOptions given)
+    : core(runtime),
+      network(runtime->feature<Network>()),
       options(std::move(given)),
       pinned_workers(workers_of_pins(options)) {}
 
@@ -286,6 +286,11 @@ void Cluster::note_fault(const Error& fault, bool is_news) {
 
 void Cluster::note_crash(const Peer& worker) {
   for (const auto& service : services_) service->note_crash(worker);
+}
+
+const ir::Subgraph& Cluster::subgraph(std::size_t number) const {
+  if (is_stopped_) throw shutting_down();
+  return services_[number]->placer.subgraph;
 }
 
 std::size_t Cluster::weight_bytes_on(std::size_t worker) const {

@@ -31,7 +31,7 @@ class Cluster final : public Tenant,
   /// The result is a lease. When the last copy of it goes, the cluster leaves the network.
   static std::shared_ptr<Cluster> open(const std::shared_ptr<RuntimeCore>& runtime,
                                        const CompileOptions& options);
-  Cluster(RuntimeCore& core, CompileOptions given);
+  Cluster(const std::shared_ptr<RuntimeCore>& runtime, CompileOptions given);
   ~Cluster();
 
   // For any thread, while there is a lease.
@@ -67,6 +67,7 @@ class Cluster final : public Tenant,
   /// It fails the loading that is under way, if there is one.
   void note_fault(const Error& fault, bool is_news);
   void note_crash(const Peer& worker);
+  const ir::Subgraph& subgraph(std::size_t number) const;
   std::size_t weight_bytes_on(std::size_t worker) const;
   const Digest& digest_of(const ir::ConstantPtr& weight) const { return digests_.at(weight); }
   bool workers_optimize() const { return options.optimize && !is_rehearsal_; }
@@ -75,7 +76,8 @@ class Cluster final : public Tenant,
   void look_for_stops() override;
   void stop() override;
 
-  RuntimeCore& runtime;
+  /// Each lease keeps it.
+  const std::weak_ptr<RuntimeCore> core;
   Network& network;
   const CompileOptions options;
   /// For each pin, the number of its worker.

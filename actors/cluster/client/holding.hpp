@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "actors/cluster/transport/protocol.hpp"
-#include "support/fail.hpp"
 
 namespace troupe::actors {
 
@@ -22,6 +21,9 @@ struct Stay {
 
 /// One tensor of a holding, or its first positions.
 struct Resident {
+  /// Its positions of a copy of that tensor.
+  Tensor part_of(const Tensor& whole) const;
+
   /// Null for an input that is not resident.
   std::shared_ptr<Holding> holding{};
   std::uint32_t number = 0;
@@ -66,6 +68,9 @@ struct Holding {
     Debt debt;
   };
 
+  /// Throws unless the value is of the entry's type.
+  void take_copy(std::size_t number, const Value& value);
+
   std::vector<Entry> entries;
   bool is_capture = false;
   Location location{};
@@ -98,9 +103,7 @@ class Claim {
       : holding(std::move(claimed)), unclaimed_(std::move(unclaimed)) {}
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
-  ~Claim() {
-    warn_if_throws("releasing tensors on a worker", [&] { unclaimed_->add(holding); });
-  }
+  ~Claim();
 
   const std::shared_ptr<Holding> holding;
 

@@ -23,13 +23,14 @@ void Peer::hang_up_if_done() {
   if (!shards.empty()) return;
   if (holdings_ > 0 ? leaving_ticks_ > Network::ticks_of_patience
                     : membership == Membership::leaving) {
-    link_->close({ErrorCode::no_worker, "it is shutting down"});
+    closed(*std::shared_ptr(link_), {ErrorCode::no_worker, "it is shutting down"});
   }
 }
 
 void Peer::join() {
   membership = Membership::joining;
   was_lost_ = false;
+  leaving_ticks_ = 0;
   if (!link_) dial();
 }
 

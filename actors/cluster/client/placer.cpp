@@ -1,6 +1,7 @@
 #include "actors/cluster/client/placer.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/cluster/client/peer.hpp"
@@ -13,6 +14,8 @@ namespace {
 using Phase = Replica::Phase;
 
 constexpr std::chrono::seconds shortest_period{2};
+/// So many periods of doubt make a split move.
+constexpr double conclusive = 3;
 
 Error having_moved() { return {ErrorCode::no_worker, "the model has moved to other workers"}; }
 
@@ -99,8 +102,7 @@ void Placer::review_split(const Team& usable) {
     return;
   }
   considered_ = usable;
-  if (current == nullptr || is_worth_moving(*current, *split, offer))
-    move(current, *std::move(split));
+  if (current == nullptr || case_for(*current, *split, offer) > 0) move(current, *std::move(split));
 }
 
 void Placer::tick() {
@@ -131,25 +133,29 @@ void Placer::tick() {
   period_ =
       std::max<std::chrono::nanoseconds>(shortest_period, 100 * (TimePoint::clock::now() - now));
 
-  doubts_ = split && is_worth_moving(*current, *split, offer) ? doubts_ + 1 : 0;
-  if (!split || doubts_ < 3 + static_cast<int>(restlessness_ * restlessness_)) return;
+  const double doubt = split ? case_for(*current, *split, offer) : 0;
+  doubts_ = doubt > 0 ? doubts_ + doubt : 0;
+  if (!split || doubts_ < conclusive + std::floor(restlessness_ * restlessness_)) return;
   doubts_ = 0;
   ++restlessness_;
   move(current, *std::move(split));
 }
 
-bool Placer::is_worth_moving(const Replica& current, const ir::Split& split,
-                             const ir::Capacities& workers) const {
-  // Timings vary by a few percent, and a move is not free.
-  constexpr double least_gain = 1.08;
+double Placer::case_for(const Replica& current, const ir::Split& split,
+                        const ir::Capacities& workers) const {
   const ir::Demand& demand = pace_.demand();
   const bool takes_all = splitter_.takes_all(demand);
-  if (takes_all && workers_in(split.shards) > current.team().size()) return true;
+  const std::size_t before = current.team().size();
+  const std::size_t after = workers_in(split.shards);
+  if (takes_all && after > before) return conclusive;
   const auto is_offered = [&](std::size_t worker) { return workers.contains(worker); };
-  if (subgraph.team || !std::ranges::all_of(current.team(), is_offered)) return false;
+  if (subgraph.team || !std::ranges::all_of(current.team(), is_offered)) return 0;
   const double calls = takes_all || !demand.calls ? INFINITY : *demand.calls;
-  return least_gain * split.forecast.seconds_per_call(calls) <
-         forecast(current.layout, workers, demand.size).seconds_per_call(calls);
+  const double gain = forecast(current.layout, workers, demand.size).seconds_per_call(calls) /
+                      split.forecast.seconds_per_call(calls);
+  // A queue for idle workers is no accident, whereas the workers' timings vary by a few percent.
+  if (after > before && gain > 1.2) return conclusive;
+  return gain > (after < before ? 1.05 : 1.08) ? 1 : 0;
 }
 
 void Placer::move(Replica* current, ir::Split split) {
@@ -196,9 +202,12 @@ void Placer::require_can_spare(const Peer& worker) const {
     return replica->phase() != Phase::serving ||
            std::ranges::count(replica->team(), worker.number) > 0;
   };
+  for (const auto& replica : replicas_) {
+    require(
+        std::ranges::count(replica->team(), worker.number) == 0 || replica->home.use_count() == 1,
+        "{} holds the state of the model's custom operators", worker.address);
+  }
   if (!std::ranges::all_of(replicas_, would_end)) return;
-  require(!subgraph.has_state, "{} holds the state of the model's custom operators",
-          worker.address);
   if (const ir::Capacities offer = capacities_of(others); !splitter_.choose(offer, pace_.demand()))
     throw explain_misfit(offer);
 }

@@ -52,8 +52,9 @@ class Placer {
   void review_split(const Team& usable);
   /// Effects and states cannot move, unless they are those of a team that trains.
   bool can_move() const { return !subgraph.has_effects || subgraph.team; }
-  bool is_worth_moving(const Replica& current, const ir::Split& split,
-                       const ir::Capacities& workers) const;
+  /// For how many periods of doubt it counts that this split is forecast as it is, or 0.
+  double case_for(const Replica& current, const ir::Split& split,
+                  const ir::Capacities& workers) const;
   void move(Replica* current, ir::Split split);
   bool fits_beside_the_rest(const Replica& replica) const;
   Error explain_misfit(const ir::Capacities& offer) const;
@@ -71,7 +72,7 @@ class Placer {
   /// How long timings are collected before they are looked at.
   std::chrono::nanoseconds period_;
   /// In how many periods in a row another split looked better.
-  int doubts_ = 0;
+  double doubts_ = 0;
   /// It grows with each move and fades, so that a load which keeps changing costs few moves.
   double restlessness_ = 0;
 };

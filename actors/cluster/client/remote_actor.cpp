@@ -5,6 +5,7 @@
 #include "actors/nodes/execution.hpp"
 #include "actors/nodes/probe.hpp"
 #include "actors/scheduler/execution_unit.hpp"
+#include "graph/cluster/residents.hpp"
 #include "graph/ir/control.hpp"
 #include "kernels/copy.hpp"
 #include "support/fail.hpp"
@@ -62,11 +63,9 @@ bool RemoteActor::submit() noexcept try {
 }
 
 Value RemoteActor::captured(std::size_t input) const {
-  // The workers would take longer to keep a smaller one than to get it again.
-  constexpr std::size_t least_bytes = 2048;
   const Value& value = inputs[input];
   if (!value.is_tensor() || ResidentTensor::of(value) != nullptr ||
-      protocol::bytes_in(value) < least_bytes) {
+      protocol::bytes_in(value) < ir::least_resident_bytes) {
     return value;
   }
   const Tensor& tensor = value.tensor();

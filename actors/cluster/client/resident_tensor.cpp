@@ -1,6 +1,7 @@
 #include "actors/cluster/client/resident_tensor.hpp"
 
 #include "actors/cluster/client/cluster.hpp"
+#include "actors/cluster/client/local_replay.hpp"
 #include "messaging/tensor/strides.hpp"
 #include "messaging/tensor/value_access.hpp"
 
@@ -22,14 +23,24 @@ const ResidentTensor* ResidentTensor::of(const Value& value) {
 const Tensor& ResidentTensor::fetch() const {
   const auto lock = wait_for_lock(mutex_);
   if (copy_) return copy_;
-  const Gate::Pass pass = cluster->runtime.enter();
+  const Gate::Pass pass = cluster->core.lock()->enter();
+  try {
+    return copy_ = read();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::no_worker) throw;
+  }
+  replay_locally(*cluster, resident.holding);
+  return copy_ = read();
+}
+
+Tensor ResidentTensor::read() const {
   PlainCall call;
   call.inputs.resize(1);
   call.outputs.resize(1);
   call.residents = {resident};
   cluster->submit(call);
   call.wait();
-  return copy_ = call.outputs.front().tensor().contiguous();
+  return call.outputs.front().tensor().contiguous();
 }
 
 Tensor ResidentTensor::corner(const Shape& shape) const {

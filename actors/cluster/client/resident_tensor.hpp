@@ -28,6 +28,8 @@ class ResidentTensor final : public ResidentBuffer {
   ResidentTensor(std::shared_ptr<Cluster> owner, std::shared_ptr<Claim> own, Resident place)
       : cluster(std::move(owner)), claim(std::move(own)), resident(std::move(place)) {}
 
+  Tensor read() const;
+
   mutable std::mutex mutex_;
   mutable Tensor copy_;
 };

@@ -6,7 +6,7 @@
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/cluster/client/peer.hpp"
 #include "actors/cluster/client/replica.hpp"
-#include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -15,20 +15,7 @@ const Holding::Entry& entry_of(const Resident& resident) {
   return resident.holding->entries[resident.number];
 }
 
-Tensor copy_of(const Resident& resident) {
-  const Tensor& whole = entry_of(resident).copy;
-  return resident.shape == whole.shape() ? whole : view(whole, resident.shape, whole.strides());
-}
-
-void take_copy(Holding& holding, std::size_t number, const Value& value) {
-  Holding::Entry& entry = holding.entries[number];
-  check_answer(value, {entry.dtype, entry.shape});
-  entry.copy = value.tensor();
-  const auto is_safe = [](const Holding::Entry& each) {
-    return each.dtype == DType::undefined || each.copy;
-  };
-  if (std::ranges::all_of(holding.entries, is_safe)) holding.recipe.reset();
-}
+Tensor copy_of(const Resident& resident) { return resident.part_of(entry_of(resident).copy); }
 
 /// That of its inputs.
 Holding::Debt debt_of(const RemoteCall& call) {
@@ -180,7 +167,7 @@ void Residents::take(std::size_t worker, protocol::Contents& contents) {
   require(std::ranges::equal(contents.values, found->second.numbers, {}, &protocol::Slot::number),
           "it sent other tensors than were asked for");
   for (const protocol::Slot& slot : contents.values)
-    take_copy(*found->second.claim->holding, slot.number, slot.value);
+    found->second.claim->holding->take_copy(slot.number, slot.value);
   finish(found, nullptr);
 }
 
@@ -195,7 +182,7 @@ void Residents::conclude_replay(std::uint64_t errand) {
       const Holding::Entry& known = holding.entries[output];
       if (known.dtype == DType::undefined) continue;
       if (replay.outputs[output].is_tensor() || !replay.kept) {
-        take_copy(holding, output, replay.outputs[output]);
+        holding.take_copy(output, replay.outputs[output]);
       } else if (const Holding::Entry& fresh = replay.kept->holding->entries[output];
                  fresh.dtype != known.dtype || fresh.shape != known.shape) {
         fail(ErrorCode::state_lost, "a lost tensor of {} came out as {} when it was computed again",
@@ -293,7 +280,7 @@ void Residents::close(RemoteCall& call, std::shared_ptr<Claim> claim, double sec
   }
   for (std::size_t output = 0; output < holding.entries.size(); ++output) {
     if (holding.location.has_stayed[output] && call.outputs[output].is_tensor())
-      take_copy(holding, output, call.outputs[output]);
+      holding.take_copy(output, call.outputs[output]);
   }
   call.kept = std::move(claim);
 }

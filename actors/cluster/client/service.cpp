@@ -4,6 +4,7 @@
 
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/cluster/client/peer.hpp"
+#include "graph/cluster/residents.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -29,11 +30,14 @@ void Service::add_stays(RemoteCall& call) const {
   for (const ir::Carry& carry : subgraph.carries) call.stays.push_back({carry.output});
   if (cluster.options.outputs_stay_on_device) {
     for (const auto& [port, output] : subgraph.model_outputs) call.stays.push_back({output});
-  } else {
+  } else if (cluster.options.restore_residents) {
     for (const ir::Carry& state : call.feedback) {
       const auto output = subgraph.model_outputs.find(state.output);
       const auto input = subgraph.model_inputs.find(state.input);
-      if (output != subgraph.model_outputs.end() && input != subgraph.model_inputs.end())
+      if (output == subgraph.model_outputs.end() || input == subgraph.model_inputs.end()) continue;
+      // One that has no bytes here is resident already, or is a cache that will grow.
+      const std::size_t bytes = protocol::bytes_in(call.inputs[input->second]);
+      if (bytes == 0 || bytes >= ir::least_resident_bytes)
         call.stays.push_back({output->second, input->second});
     }
   }

@@ -191,7 +191,8 @@ void Network::run_with_one_write(std::span<const Task> tasks) {
 }
 
 bool Network::defers_flush(Socket& socket) {
-  if (unflushed_ != nullptr && std::ranges::count(*unflushed_, &socket, &caf::intrusive_ptr<Socket>::get) == 0)
+  if (unflushed_ != nullptr &&
+      std::ranges::count(*unflushed_, &socket, &caf::intrusive_ptr<Socket>::get) == 0)
     unflushed_->emplace_back(&socket);
   return unflushed_ != nullptr;
 }

@@ -190,7 +190,7 @@ struct Feed {
   Keeping keeping{};
   /// As in a `Release`, which this saves.
   std::vector<HoldingId> released{};
-  /// The most calls that the shard should run at once, or 0 for any number.
+  /// Unless it is 0, the call waits while the shard is running so many.
   std::uint32_t most_running = 0;
 
   static auto fields(auto& self) {

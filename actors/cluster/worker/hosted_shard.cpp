@@ -146,7 +146,7 @@ void HostedShard::take(protocol::Feed& feed, const std::optional<Error>& shortag
   call.accepted = feed.accepted;
   if (feed.stream != 0) call.stream = feed.stream;
   if (feed.keeping.holding != 0) call.keeping = std::move(feed.keeping);
-  if (feed.most_running != 0) most_running_ = feed.most_running;
+  if (feed.most_running != 0) call.most_running = feed.most_running;
   if (feed.is_traced) call.observer = std::make_shared<TimelineObserver>();
   if (call.feeds < load_.senders) return;
   if (call.error || call.is_skipped) return finish(feed.call, {.error = call.error});
@@ -173,10 +173,12 @@ void HostedShard::bind_inputs(Call& call, protocol::Feed& feed) {
 }
 
 void HostedShard::start_ready_calls() {
-  while (!ready_.empty() && (most_running_ == 0 || running_ < most_running_)) {
+  while (!ready_.empty()) {
     const CallId id = ready_.front();
+    Call& call = calls_.at(id);
+    if (call.most_running != 0 && running_ >= call.most_running) return;
     ready_.pop_front();
-    run(id, calls_.at(id));
+    run(id, call);
   }
 }
 

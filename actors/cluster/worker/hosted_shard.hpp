@@ -53,6 +53,7 @@ class HostedShard final : public Link::Owner, public std::enable_shared_from_thi
     CallId accepted = 0;
     StreamId stream = 0;
     protocol::Keeping keeping;
+    std::uint32_t most_running = 0;
     std::size_t received_bytes = 0;
     /// Why it will not start.
     std::optional<Error> error;
@@ -102,7 +103,6 @@ class HostedShard final : public Link::Owner, public std::enable_shared_from_thi
   std::unordered_map<CallId, Call> calls_;
   std::deque<CallId> ready_;
   std::uint32_t running_ = 0;
-  std::uint32_t most_running_ = 0;
   TimePoint counted_until_;
   /// Since its last reply.
   std::chrono::nanoseconds busy_{};

@@ -1,3 +1,5 @@
+// Generators whose decoders run on workers.
+
 #include <csignal>
 
 #include "tests/cluster/workers.hpp"
