@@ -66,7 +66,11 @@ def results(runner: Runner) -> bool:
     print_heading("Difference from a local run", "2 split", "2 replicas", "8 split", "8 replicas")
     worst = 0.0
     with started(8) as workers:
-        ways = [(on(workers[:n]), *mode) for n in (2, 8) for mode in ((), ("--replicate",))]
+        ways = [
+            (on(workers[:n]), *mode)
+            for n in (2, 8)
+            for mode in (("--use-all-workers",), ("--replicate",))
+        ]
         for model in (*NETWORKS, NESTED_LOOP):
             gaps = [0.0] * len(ways)
             for size in (model.timed_size, model.checked_sizes[-1]):

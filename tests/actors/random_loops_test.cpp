@@ -19,17 +19,22 @@ void check_programs(const Runtime& runtime, Device device, unsigned first_seed, 
     const Statement::Block program = random_block(random, 3, 3);
     Graph graph;
     Numbers log;
+    // A value that is known to be small would not stay on a worker.
+    const bool hides_shapes = !workers.empty() && seed % 2 == 1;
     const auto input = [&](const char* name) {
-      return graph.add(ops::Cast{DType::int64}, graph.input(name, given_as, {}));
+      return graph.add(ops::Cast{DType::int64}, hides_shapes ? graph.input(name, Type{given_as})
+                                                             : graph.input(name, given_as, {}));
     };
     write_program(graph, program, {input("a"), input("b"), number(graph, 5)},
                   {[&](Symbol value) { note_in_log(graph, value, log); }});
 
     for (const int window : {1, 2, 7}) {
       const bool optimize = random() % 3 != 0;
-      const Model model = runtime.compile(
-          graph,
-          {.device = device, .optimize = optimize, .loop_window = window, .workers = workers});
+      const Model model = runtime.compile(graph, {.device = device,
+                                                  .optimize = optimize,
+                                                  .loop_window = window,
+                                                  .workers = workers,
+                                                  .use_all_workers = window > 1});
       for (int request = 0; request < 4; ++request) {
         const Numbers given{static_cast<int>(random() % 99), static_cast<int>(random() % 99), 5};
         CAPTURE(seed, window, optimize, given);

@@ -69,12 +69,10 @@ Graph appender() {
 class Appending {
  public:
   explicit Appending(const CompileOptions& options)
-      : pipeline(
-            runtime(),
-            {{"append",
-              stages::Infer{.model = {appender(), options},
-                            .feedback = {{"present", "past",
-                                          Tensor::zeros(DType::float32, {0, state_width})}}}}}),
+      : pipeline(own, {{"append", stages::Infer{.model = {appender(), options},
+                                                .feedback = {{"present", "past",
+                                                              Tensor::zeros(DType::float32,
+                                                                            {0, state_width})}}}}}),
         stream(pipeline.open(
             "one", {.on_result = [this](const Delivery& item) { last = item.result; }})) {}
 
@@ -85,6 +83,7 @@ class Appending {
     return last.outputs()["sum"].item<float>();
   }
 
+  const Runtime own = impatient_runtime();
   Result last{Outputs()};
   Pipeline pipeline;
   PipelineStream stream;

@@ -222,3 +222,17 @@ def test_a_model_runs_on_workers_over_tls_with_their_python_operators(tmp_path):
     assert threading.get_ident() not in threads
     with pytest.raises(ConnectionError):
         model.run(row(4))
+
+
+def test_a_model_changes_its_workers_and_leaves_outputs_there():
+    graph = troupe.Graph()
+    graph.output("y", -graph.input("x", "float32", [None]))
+    runtime = troupe.Runtime()
+    with troupe.Worker("127.0.0.1:0") as first, troupe.Worker("127.0.0.1:0") as second:
+        model = runtime.load(graph, workers=[first.address], outputs_stay_on_device=True)
+        kept = model.run({"x": np.array([1, 2], np.float32)})["y"]
+        assert first.counters().resident_bytes == 8
+        model.add_worker(second.address)
+        model.remove_worker(first.address)
+        assert [shard.worker for shard in model.placement()] == [second.address]
+        assert runtime.transfer(model.run({"x": kept})["y"], "cpu").tolist() == [1, 2]
