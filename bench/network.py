@@ -7,11 +7,11 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict, Unpack
 
 import troupe
 from harness.lan import TROUPE, Lan, connected, core_of
@@ -35,11 +35,20 @@ TOO_SMALL = "--weight-limit=70MB"
 TURNS = 5
 
 
+class Placement(TypedDict, total=False):
+    precision: Literal["f32", "f16"]
+    replicate: bool
+    use_all_workers: bool
+    rebalance: bool
+
+
 def client_of(lan: Lan) -> troupe.Runtime:
     return troupe.Runtime(threads=1, tls=lan.certificates)
 
 
-def generator_on(lan: Lan, runtime: troupe.Runtime, **options: Any) -> troupe.Generator:
+def generator_on(
+    lan: Lan, runtime: troupe.Runtime, **options: Unpack[Placement]
+) -> troupe.Generator:
     workers = [lan.address(machine) for machine in sorted(lan.workers)]
     return troupe.Generator(DECODER.exported("int4"), runtime=runtime, workers=workers, **options)
 
@@ -62,7 +71,8 @@ def traffic(folder: Path) -> bool:
     contexts = (16, 256, 1024, 4096)
     prompts = [prompts_of(1, context)[0] for context in contexts]
     columns = []
-    for precision in ("f32", "f16"):
+    precisions: tuple[Literal["f32", "f16"], ...] = ("f32", "f16")
+    for precision in precisions:
         with connected(folder) as lan, client_of(lan) as runtime:
             generator = generator_on(
                 lan, runtime, precision=precision, use_all_workers=True, rebalance=False
@@ -94,6 +104,10 @@ def decoding_rate(*commands: Command) -> float:
     return sum(float(json.loads(each.communicate()[0])["decode_per_second"]) for each in running)
 
 
+def rates_compared(turns: Sequence[Sequence[float]]) -> str:
+    return compared([turn[0] for turn in turns], [turn[1] for turn in turns], ".0f")
+
+
 def rates(folder: Path) -> bool:
     prompts = prompts_of(16, 40)
 
@@ -120,7 +134,7 @@ def rates(folder: Path) -> bool:
                 (decoding_rate(decoding(users, *lan.flags(1, 2))), decoding_rate(*local))
                 for _ in range(TURNS)
             ]
-            print_row(f"{users} at once", compared(*zip(*turns, strict=True), digits=".0f"))
+            print_row(f"{users} at once", rates_compared(turns))
     return are_same
 
 
@@ -186,8 +200,8 @@ def faults(folder: Path) -> bool:
     results: dict[tuple[str, str], list[tuple[int, float, float]]] = {}
     for placement, rounds in (("split", range(16)), ("replicas", range(16, 25))):
         with connected(folder) as lan, client_of(lan) as runtime:
-            way = {"replicate": True} if placement == "replicas" else {"use_all_workers": True}
-            generator = generator_on(lan, runtime, **way)
+            replicate = placement == "replicas"
+            generator = generator_on(lan, runtime, replicate=replicate, use_all_workers=True)
             for number in rounds:
                 while len({shard.worker for shard in generator.model.placement()}) < 2:
                     time.sleep(0.05)
@@ -208,8 +222,8 @@ def faults(folder: Path) -> bool:
 
     print_heading("Placement", "A worker is", "Exact", "Longest pause (s)", "Without the intake")
     for (placement, name), each in results.items():
-        right, pauses, delays = zip(*each, strict=True)
-        exact = f"{sum(right)} of {users * len(each)}"
+        counts, pauses, delays = zip(*each, strict=True)
+        exact = f"{sum(counts)} of {users * len(each)}"
         print_row(placement, name, exact, f"{max(pauses):.1f}", f"{max(delays):.1f}")
     return all(right == users for each in results.values() for right, _, _ in each)
 
@@ -217,7 +231,9 @@ def faults(folder: Path) -> bool:
 class Load:
     """Keeps a model busy, and counts its requests or tokens."""
 
-    def __init__(self, name: str, lan: Lan, runtime: troupe.Runtime, **options: Any) -> None:
+    def __init__(
+        self, name: str, lan: Lan, runtime: troupe.Runtime, **options: Unpack[Placement]
+    ) -> None:
         self.start: Callable[[], troupe.Request | troupe.Reply]
         if name in MODELS:
             feeds = MODELS[name].feeds(*MODELS[name].timed_size)
@@ -292,11 +308,12 @@ def slow_link(folder: Path) -> bool:
             timing = Runner(TROUPE, folder).timing(model.path(), model.feeds(*model.timed_size))
             for at_once, seconds in ((1, 3), (6, 40)):
                 commands = [[*timing, *flags, f"--in-flight={at_once}"] for flags in teams]
-                turns = take_turns(commands, turns=3, seconds=seconds)
-                print_row(model.name, at_once, compared(*(column(t, "per_second") for t in turns)))
+                two, one = take_turns(commands, turns=3, seconds=seconds)
+                cells = compared(column(two, "per_second"), column(one, "per_second"))
+                print_row(model.name, at_once, cells)
         for users in (1, 16):
             both = [[decoding_rate(decoding(users, *flags)) for flags in teams] for _ in range(3)]
-            print_row(DECODER.name, users, compared(*zip(*both, strict=True)))
+            print_row(DECODER.name, users, rates_compared(both))
     return True
 
 

@@ -27,7 +27,7 @@ def core_of(machine: int) -> int:
 
 @dataclass
 class Lan:
-    """Machine 0 is the client. Each of the others may have a worker with one thread and one core."""
+    """Machine 0 is the client. Each other has a worker with one thread and one core."""
 
     switch: subprocess.Popen[str]
     namespaces: list[str]

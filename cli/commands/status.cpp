@@ -8,7 +8,8 @@ std::string in_units(std::size_t bytes) {
   auto size = static_cast<double>(bytes);
   if (bytes < 1024) return fmt::format("{} B", bytes);
   for (const char* const unit : {"KiB", "MiB"}) {
-    if ((size /= 1024) < 1024) return fmt::format("{:.1f} {}", size, unit);
+    size /= 1024;
+    if (size < 1024) return fmt::format("{:.1f} {}", size, unit);
   }
   return fmt::format("{:.1f} GiB", size / 1024);
 }

@@ -144,7 +144,8 @@ class Partitioner {
     };
     std::vector<std::size_t> order(workers_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, place_of);
+    std::ranges::sort(order, {},
+                      [&](std::size_t worker) { return std::pair(place_of(worker), worker); });
     return order;
   }
 
@@ -169,6 +170,17 @@ class Partitioner {
     return seconds;
   }
 
+  /// Of the nodes between two cuts, which take so many seconds on that worker.
+  double cost_of_run(std::size_t first, std::size_t last, double seconds,
+                     const Capacity& capacity) const {
+    // A cache that travels is worse than a worker that is idle.
+    constexpr double travelling_cache = 1e6;
+    const double time = seconds + seconds_across(first) + seconds_across(last);
+    // The link is a stage of its own, which works while the threads do.
+    const double link = crossing_[last] / capacity.onward.bytes_per_second;
+    return capacity.speed * (time * time + link * link) + (cuts_cache(last) ? travelling_cache : 0);
+  }
+
   /// From the least cost of reaching each cut, the same with a run for one more worker.
   std::vector<double> extend(const std::vector<double>& before, std::size_t worker,
                              std::vector<std::size_t>& starts) const {
@@ -181,9 +193,8 @@ class Partitioner {
       own_seconds += subgraph_.seconds[node] / capacity.speed;
     }
     const std::size_t own_bytes = weight_bytes(own);
-    // A worker is left idle only if nothing else will do. A cache that travels is worse still.
+    // A worker is left idle only if nothing else will do.
     const double idleness = own.empty() ? 1e3 : 0;
-    constexpr double travelling_cache = 1e6;
 
     std::vector<double> after(cuts_.size(), impossible);
     starts.resize(cuts_.size());
@@ -197,15 +208,11 @@ class Partitioner {
           if (reading->is_first_from <= first) bytes += reading->bytes;
         }
         if (bytes > capacity.room) break;
-        double cost = before[start] + idleness + capacity.speed * own_seconds * own_seconds;
-        if (start < end) {
-          // The link is a stage of its own, which works while the threads do.
-          const double link = crossing_[last] / capacity.onward.bytes_per_second;
-          const double time = own_seconds + elapsed[last] - elapsed[first] + seconds_across(first) +
-                              seconds_across(last);
-          cost = before[start] + capacity.speed * (time * time + link * link) +
-                 (cuts_cache(last) ? travelling_cache : 0);
-        }
+        const double cost =
+            before[start] +
+            (start == end ? idleness + capacity.speed * own_seconds * own_seconds
+                          : cost_of_run(first, last, own_seconds + elapsed[last] - elapsed[first],
+                                        capacity));
         if (cost < after[end]) std::tie(after[end], starts[end]) = std::pair(cost, start);
       }
     }

@@ -14,8 +14,9 @@ bool has_fixed_shape(const Edge& edge) { return edge.type.shape && edge.type.sha
 /// Whether it holds a few numbers, such as sizes, however large the request is.
 bool is_few_numbers(const Edge& edge) {
   if (edge.producer != nullptr && edge.producer->op.traits().reads_only_shape) return true;
-  return edge.type.kind == Value::Kind::tensor && has_fixed_shape(edge) &&
-         edge.type.shape->element_count() <= Constant::most_eager_elements;
+  const std::optional<Shape>& shape = edge.type.shape;
+  return edge.type.kind == Value::Kind::tensor && shape && shape->is_static() &&
+         shape->element_count() <= Constant::most_eager_elements;
 }
 
 bool has_weights(const Node& node) {

@@ -51,18 +51,20 @@ void keep_states_together(std::vector<Assigned>& order) {
 /// Puts each Cast right behind the node that it reads. One that followed a callback would take a
 /// carried value to another subgraph, by way of the client.
 std::vector<Assigned> with_casts_early(const std::vector<Assigned>& order) {
-  std::unordered_map<const Node*, std::size_t> places;
+  // The place of the node that it follows, and then its own.
+  std::unordered_map<const Node*, std::pair<std::size_t, std::size_t>> places;
   std::unordered_map<const Node*, Role> roles;
   for (std::size_t index = 0; const auto& [node, role] : order) {
     const Node* const source = node->op.is<ops::Cast>() ? node->inputs[0]->producer : nullptr;
     // Only text can fail to be cast.
     const bool moves = roles.contains(source) && roles.at(source) == role &&
                        node->inputs[0]->type.dtype != DType::string;
-    places[node] = moves ? places.at(source) : index++;
+    places[node] = {moves ? places.at(source).first : index, index};
+    ++index;
     roles[node] = role;
   }
   std::vector<Assigned> sorted = order;
-  std::ranges::stable_sort(sorted, {}, [&](const Assigned& each) { return places.at(each.node); });
+  std::ranges::sort(sorted, {}, [&](const Assigned& each) { return places.at(each.node); });
   return sorted;
 }
 
@@ -74,9 +76,10 @@ void keep_light_ending(std::vector<Assigned>& order) {
     return each.role.kind != Role::Kind::local && can_run_here(node) &&
            !node.any_value([](const Edge& edge) { return can_stay(edge.type); });
   };
-  const auto last_local = std::find_if_not(order.rbegin(), order.rend(), is_light);
-  if (last_local == order.rend() || last_local->role.kind != Role::Kind::local) return;
-  for (auto each = order.rbegin(); each != last_local; ++each) each->role = {Role::Kind::local};
+  const auto backwards = std::views::reverse(order);
+  const auto last_local = std::ranges::find_if_not(backwards, is_light);
+  if (last_local == backwards.end() || last_local->role.kind != Role::Kind::local) return;
+  for (auto each = backwards.begin(); each != last_local; ++each) each->role = {Role::Kind::local};
 }
 
 }  // namespace

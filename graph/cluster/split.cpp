@@ -129,7 +129,6 @@ std::optional<Split> Splitter::closest_fit(Capacities workers) const {
 Splitter::Team Splitter::team_of(const Capacities& workers, std::size_t size, bool by_room) const {
   Team order;
   for (const auto& [worker, capacity] : workers) order.push_back(worker);
-  std::ranges::rotate(order, order.begin() + static_cast<std::ptrdiff_t>(turn_ % order.size()));
 
   const auto mean = [](const std::vector<double>& values, std::size_t count) {
     return std::reduce(values.begin(), values.end()) / static_cast<double>(std::max(count, 1UL));
@@ -146,7 +145,10 @@ Splitter::Team Splitter::team_of(const Capacities& workers, std::size_t size, bo
     return by_room ? -static_cast<double>(workers.at(worker).room)
                    : std::floor((time_on(worker) - best) / std::max(best / 4, 1e-3));
   };
-  std::ranges::stable_sort(order, {}, rank);
+  const std::size_t first = order[turn_ % order.size()];
+  std::ranges::sort(order, {}, [&](std::size_t worker) {
+    return std::tuple(rank(worker), worker < first, worker);
+  });
 
   Team team = pinned_;
   for (const std::size_t worker : order) {

@@ -82,8 +82,8 @@ TEST_CASE("Logits leave the last worker only for a function that changes them",
     return workers[0].counters().sent_bytes - before;
   };
   // The length, and then an id with its score, or eight logits.
-  CHECK(bytes_sent_for({}, ToyModel::continuation({1, 2}, 3)) == 3 * (8 + 8 + 4));
-  CHECK(bytes_sent_for(ToyModel::saying({3, 0, 2}), {3, 0, 2}) == 3 * (8 + 8 * 4));
+  CHECK(bytes_sent_for({}, ToyModel::continuation({1, 2}, 3)) == 3UL * (8 + 8 + 4));
+  CHECK(bytes_sent_for(ToyModel::saying({3, 0, 2}), {3, 0, 2}) == 3UL * (8 + 32));
 }
 
 TEST_CASE("A reply goes on to the bit when its workers are killed or frozen",

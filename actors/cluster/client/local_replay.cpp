@@ -27,7 +27,7 @@ class LocalReplay {
     if (!programs_.contains(turn.recipe.subgraph)) {
       const ir::Subgraph& subgraph = cluster_.subgraph(turn.recipe.subgraph);
       const std::vector<ir::Seat> seats(subgraph.graph->nodes.size());
-      ir::Shard whole = lay_out(subgraph, seats).front();
+      const ir::Shard whole = lay_out(subgraph, seats).front();
       programs_.emplace(turn.recipe.subgraph,
                         Program{whole.arguments, whole.results, ir::encode(whole.excerpt)});
     }

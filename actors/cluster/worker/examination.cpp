@@ -46,11 +46,11 @@ void Examination::receive(Link& link, protocol::Message& message,
     if (!gauge_) link.send(gauge_.emplace().next_probe());
     return;
   }
-  require(gauge_ && std::holds_alternative<protocol::Echo>(message),
-          "it sent what only a client may get");
-  onward_ = gauge_->take_echo();
-  onward_ ? link.close({ErrorCode::cancelled, "it has been timed"})
-          : link.send(gauge_->next_probe());
+  if (!gauge_ || !std::holds_alternative<protocol::Echo>(message))
+    fail(ErrorCode::invalid_argument, "it sent what only a client may get");
+  Gauge& gauge = *gauge_;
+  onward_ = gauge.take_echo();
+  onward_ ? link.close({ErrorCode::cancelled, "it has been timed"}) : link.send(gauge.next_probe());
 }
 
 void Examination::closed(Link& /*link*/, const Error& /*why*/) {

@@ -100,39 +100,46 @@ void Server::receive(Link& link, protocol::Message& message, const std::optional
   Session& session = sessions_.at(&link);
   const auto handle = [&]<class Kind>(Kind& content) {
     using namespace protocol;  // NOLINT(google-build-using-namespace)
-    if constexpr (std::is_same_v<Kind, Load>) {
-      load(link, content, shortage);
-    } else if constexpr (std::is_same_v<Kind, Feed>) {
-      session.holdings.release(content.released);
-      feed(content, shortage);
-    } else if constexpr (std::is_same_v<Kind, Hold>) {
-      counters.received_bytes += bytes_in(content.values);
-      session.holdings.add(content.holding, content.values, shortage);
-    } else if constexpr (std::is_same_v<Kind, Release>) {
-      session.holdings.release(content.holdings);
-      if (!door_) inform_all();
-    } else if constexpr (std::is_same_v<Kind, Read>) {
-      read(session, content);
-    } else if constexpr (std::is_same_v<Kind, protocol::Probe>) {
-      link.send(Echo());
-    } else if constexpr (std::is_same_v<Kind, Inquiry>) {
-      examine(session, content);
+    if constexpr (requires { take(session, content, shortage); }) {
+      take(session, content, shortage);
+    } else if constexpr (requires { take(session, content); }) {
+      take(session, content);
     } else if constexpr (std::is_same_v<Kind, Share> || std::is_same_v<Kind, Deposit>) {
       const auto found = shards_.find(content.shard);
       if (found != shards_.end()) found->second->take(content, shortage);
     } else if constexpr (std::is_same_v<Kind, Weight>) {
       if (HostedShard* const shard = shard_of(link, content.shard)) shard->take(content, shortage);
-    } else if constexpr (std::is_same_v<Kind, Cancel> || std::is_same_v<Kind, ReadStates> ||
-                         std::is_same_v<Kind, Forget>) {
+    } else if constexpr (requires(HostedShard& shard) { shard.take(content); }) {
       if (HostedShard* const shard = shard_of(link, content.shard)) shard->take(content);
-    } else if constexpr (std::is_same_v<Kind, Unload>) {
-      if (shard_of(link, content.shard) != nullptr) unload(content.shard);
-      inform_all();
     } else {
       fail(ErrorCode::invalid_argument, "it sent what only a client may get");
     }
   };
   std::visit(handle, message);
+}
+
+void Server::take(Session& session, protocol::Feed& given, const std::optional<Error>& shortage) {
+  session.holdings.release(given.released);
+  feed(given, shortage);
+}
+
+void Server::take(Session& session, protocol::Hold& hold, const std::optional<Error>& shortage) {
+  counters.received_bytes += protocol::bytes_in(hold.values);
+  session.holdings.add(hold.holding, hold.values, shortage);
+}
+
+void Server::take(Session& session, const protocol::Release& release) {
+  session.holdings.release(release.holdings);
+  if (!door_) inform_all();
+}
+
+void Server::take(Session& session, const protocol::Unload& order) {
+  if (shard_of(*session.link, order.shard) != nullptr) unload(order.shard);
+  inform_all();
+}
+
+void Server::take(Session& session, const protocol::Probe& /*probe*/) {
+  session.link->send(protocol::Echo());
 }
 
 void Server::closed(Link& link, const Error& /*why*/) {
@@ -145,7 +152,8 @@ void Server::closed(Link& link, const Error& /*why*/) {
   inform_all();
 }
 
-void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& shortage) {
+void Server::take(Session& session, protocol::Load& load, const std::optional<Error>& shortage) {
+  Link& link = *session.link;
   const ShardId id = load.shard;
   require(!shards_.contains(id), "it loaded a shard twice");
   std::size_t bytes = 0;
@@ -163,15 +171,15 @@ void Server::load(Link& link, protocol::Load& load, const std::optional<Error>& 
   } catch (const Error& error) {
     return link.send(protocol::Broken{id, error});
   }
-  const auto shard = shards_[id] = std::make_shared<HostedShard>(
-      *this, link, sessions_.at(&link).holdings, std::move(load), bytes);
+  const auto shard = shards_[id] =
+      std::make_shared<HostedShard>(*this, link, session.holdings, std::move(load), bytes);
   counters.weight_bytes += bytes;
-  sessions_.at(&link).weight_bytes += bytes;
+  session.weight_bytes += bytes;
   inform_all();
   shard->start();
 }
 
-void Server::read(Session& session, const protocol::Read& read) {
+void Server::take(Session& session, const protocol::Read& read) {
   std::vector<Held> wanted;
   try {
     require(std::ranges::adjacent_find(read.numbers, std::greater_equal()) == read.numbers.end(),
@@ -202,7 +210,7 @@ void Server::read(Session& session, const protocol::Read& read) {
   });
 }
 
-void Server::examine(Session& session, const protocol::Inquiry& inquiry) {
+void Server::take(Session& session, const protocol::Inquiry& inquiry) {
   require(!session.examination || session.examination->is_over(), "it asked again too soon");
   session.examination = std::make_shared<Examination>(*this, *session.link);
   session.examination->start(inquiry);

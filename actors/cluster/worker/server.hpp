@@ -58,9 +58,14 @@ class Server final : public ProcessBound,
   void closed(Link& link, const Error& why) override;
 
   void welcome(Descriptor& connection);
-  void load(Link& link, protocol::Load& load, const std::optional<Error>& shortage);
-  void read(Session& session, const protocol::Read& read);
-  void examine(Session& session, const protocol::Inquiry& inquiry);
+  void take(Session& session, protocol::Load& load, const std::optional<Error>& shortage);
+  void take(Session& session, protocol::Feed& given, const std::optional<Error>& shortage);
+  void take(Session& session, protocol::Hold& hold, const std::optional<Error>& shortage);
+  void take(Session& session, const protocol::Unload& order);
+  void take(Session& session, const protocol::Release& release);
+  void take(Session& session, const protocol::Read& read);
+  void take(Session& session, const protocol::Inquiry& inquiry);
+  static void take(Session& session, const protocol::Probe& probe);
   void require_places_for(const protocol::Load& load) const;
   /// Null unless `link` loaded it.
   HostedShard* shard_of(const Link& link, ShardId id) const;
