@@ -3,6 +3,7 @@
 import json
 import random
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -105,7 +106,7 @@ def decoding_rate(*commands: Command) -> float:
 
 
 def rates_compared(turns: Sequence[Sequence[float]]) -> str:
-    return compared([turn[0] for turn in turns], [turn[1] for turn in turns], ".0f")
+    return compared([turn[0] for turn in turns], [turn[1] for turn in turns], ".3g")
 
 
 def rates(folder: Path) -> bool:
@@ -229,35 +230,49 @@ def faults(folder: Path) -> bool:
 
 
 class Load:
-    """Keeps a model busy, and counts its requests or tokens."""
+    """Keeps a model on two workers busy, and counts its requests or tokens."""
 
     def __init__(
-        self, name: str, lan: Lan, runtime: troupe.Runtime, **options: Unpack[Placement]
+        self, name: str, runtime: troupe.Runtime, machines: tuple[int, int], is_fixed: bool = False
     ) -> None:
         self.start: Callable[[], troupe.Request | troupe.Reply]
+        workers = [Lan.address(machine) for machine in machines]
         if name in MODELS:
             feeds = MODELS[name].feeds(*MODELS[name].timed_size)
-            workers = [lan.address(1), lan.address(2)]
             self.model = runtime.load(
-                MODELS[name].path(), workers=workers, samples=feeds, **options
+                MODELS[name].path(),
+                workers=workers,
+                samples=feeds,
+                use_all_workers=is_fixed,
+                rebalance=not is_fixed,
             )
             self.start, self.at_once, self.each = lambda: self.model.submit(feeds), 8, 1
         else:
-            generator = generator_on(lan, runtime, **options)
-            self.model, self.at_once, self.each = generator.model, 16, 32
+            generator = troupe.Generator(
+                DECODER.exported("int4"),
+                runtime=runtime,
+                workers=workers,
+                use_all_workers=is_fixed,
+                rebalance=not is_fixed,
+            )
+            self.model, self.at_once, self.each = generator.model, 16, 16
             self.start = lambda: generator.generate(
                 [1, 2, 3], max_tokens=self.each, ignore_end_tokens=True
             )
-        self.running = deque(self.start() for _ in range(self.at_once))
 
     def rate(self, seconds: float) -> float:
-        """Over whole rounds of all that are in flight, since those may end together."""
-        began, count = time.perf_counter(), 0
-        while time.perf_counter() < began + seconds or count % self.at_once != 0:
-            self.running.popleft().result()
-            self.running.append(self.start())
+        """Until the last request that began in that time has ended."""
+        began = time.perf_counter()
+        running, count = deque(self.start() for _ in range(self.at_once)), 0
+        while running:
+            running.popleft().result()
             count += 1
+            if time.perf_counter() < began + seconds:
+                running.append(self.start())
         return self.each * count / (time.perf_counter() - began)
+
+    def split(self) -> list[int]:
+        return [shard.weight_bytes for shard in self.model.placement()]
 
 
 @contextmanager
@@ -272,31 +287,34 @@ def halved(machine: int) -> Iterator[None]:
 
 
 def imbalance(folder: Path) -> bool:
-    """Fixed splits are made by giving the slow worker room for only a part of its even share."""
-    titles = ("Before", "Just after", "From 22 to 30 s", "Best fixed split", "Ratio")
+    """Fixed splits run on two more workers, of which the slow one has less room than half needs."""
+    titles = ("Before", "Slowed", "Last move seen (s)", "Then", "Best fixed split", "Ratio")
     print_heading("A second, with one worker at half speed", *titles)
     for name in ("resnet50", "minilm", DECODER.name):
-        with connected(folder) as lan:
-            with client_of(lan) as runtime:
-                load = Load(name, lan, runtime)
-                load.rate(12)
-                before = load.rate(4)
-                even_share = load.model.placement()[-1].weight_bytes
-                with halved(2):
-                    began = time.perf_counter()
-                    slowed = load.rate(4)
-                    load.rate(began + 21 - time.perf_counter())
-                    recovered = load.rate(7)
-            fixed = []
+        with connected(folder, workers=4) as lan, client_of(lan) as runtime:
+            load = Load(name, runtime, (1, 2))
+            load.rate(8)
+            before, split = load.rate(3), load.split()
+            even_share = split[-1]
+            with halved(2):
+                began = time.perf_counter()
+                slowed, settled = load.rate(3), 0.0
+                while time.perf_counter() < began + 30:
+                    load.rate(2)
+                    if load.split() != split:
+                        split, settled = load.split(), time.perf_counter() - began
+            contests = []
             for part in (0.55, 0.65, 0.75, 0.85):
-                lan.start(2, f"--weight-limit={int(part * even_share)}")
-                with client_of(lan) as runtime:
-                    load = Load(name, lan, runtime, use_all_workers=True, rebalance=False)
+                lan.start(4, f"--weight-limit={int(part * even_share)}")
+                with client_of(lan) as other:
+                    fixed = Load(name, other, (3, 4), is_fixed=True)
+                    fixed.rate(0)
                     with halved(2):
-                        load.rate(1)
-                        fixed.append(load.rate(5))
-        figures = (f"{rate:.1f}" for rate in (before, slowed, recovered, max(fixed)))
-        print_row(name, *figures, f"{recovered / max(fixed):.2f}")
+                        contests.append([(load.rate(1.5), fixed.rate(1.5)) for _ in range(3)])
+            if load.split() != split:
+                settled = time.perf_counter() - began
+        closest = min(contests, key=lambda turns: statistics.median(a / b for a, b in turns))
+        print_row(name, f"{before:.0f}", f"{slowed:.0f}", f"{settled:.0f}", rates_compared(closest))
     return True
 
 

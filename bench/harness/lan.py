@@ -21,7 +21,8 @@ def _enter(namespace: int) -> None:
 
 
 def core_of(machine: int) -> int:
-    cores = sorted(os.sched_getaffinity(0))
+    """Machines take turns with two cores, so every other one shares a core."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
     return cores[(machine - 1) % len(cores)]
 
 
