@@ -7,6 +7,7 @@
 #include "graph/cluster/roles.hpp"
 #include "graph/custom/binding.hpp"
 #include "graph/ir/copier.hpp"
+#include "graph/serialization/encoding.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 #include "troupe/ops/shaping.hpp"
