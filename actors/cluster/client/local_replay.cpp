@@ -3,6 +3,7 @@
 #include "actors/cluster/client/cluster.hpp"
 #include "actors/model/loaded_model.hpp"
 #include "graph/builder/builder.hpp"
+#include "support/fail.hpp"
 
 namespace troupe::actors {
 namespace {
