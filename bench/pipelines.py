@@ -1,8 +1,9 @@
-"""Checks and times pipelines: many streams, many callers, overload, swaps and speech."""
+"""Checks and times pipelines: many streams, many callers, overload, swaps, speech and video."""
 
 import multiprocessing
 import os
 import re
+import shutil
 import sys
 import time
 import wave
@@ -23,6 +24,7 @@ from harness.running import (
 )
 from peers.ort_peer import make_session
 from workloads.catalog import MODELS
+from workloads.real_inputs import picture
 from workloads.speech import RATE, recording, silero
 
 PROGRAM = PROGRAMS / "pipelines"
@@ -112,6 +114,40 @@ def speech(folder: Path) -> bool:
     return all(verdicts) and float(lines[-1][1]) > len(samples) / RATE - 1
 
 
+def _panned(photograph: str, frames: int, folder: Path) -> Path:
+    """A video at 30 frames a second, in which the view sways over a photograph."""
+    path = folder / f"{Path(photograph).stem}-{frames}.mp4"
+    view = "scale=704:528:force_original_aspect_ratio=increase,crop=640:480:(iw-ow)/2+30*sin(t)"
+    reading = ["-v", "error", "-loop", "1", "-framerate", "30", "-i", str(picture(photograph))]
+    output_of(
+        ["ffmpeg", *reading, "-vf", view, "-frames:v", str(frames), "-pix_fmt", "yuv420p", path]
+    )
+    return path
+
+
+def video(folder: Path) -> bool:
+    """Four live sources, against the time that a frame from each takes when none is dropped."""
+    if shutil.which("ffmpeg") is None:
+        print("\nskipped: the videos are made with the ffmpeg command, which is not installed")
+        return True
+    photographs = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png")
+
+    def play(frames: int, *flags: str) -> str:
+        videos = [_panned(each, frames, folder) for each in photographs]
+        return output_of(
+            [PROGRAMS / "video_pipeline", *videos, f"--output-dir={folder}/out", *flags]
+        )
+
+    lap = 1000 * float(re.findall(r"results in ([\d.]+) s", play(10))[0]) / 10
+    rows = re.findall(
+        r"(\d+) frames .* (\d+) dropped, the oldest result (\d+) ms", play(900, "--live")
+    )
+    print_heading("Source", "Results", "Dropped", "Oldest in ms", f"In laps of {lap:.0f} ms")
+    for name, (results, dropped, oldest) in zip(photographs, rows, strict=True):
+        print_row(Path(name).stem, results, dropped, oldest, f"{int(oldest) / lap:.2f}")
+    return all(int(results) + int(dropped) == 900 for results, dropped, _ in rows)
+
+
 def _show(*arguments: str | Path) -> bool:
     """The program fails if an item is lost."""
     print("\n" + output_of([PROGRAM, *arguments]), end="", flush=True)
@@ -124,6 +160,7 @@ PARTS = {
     "overload": lambda _: _show("overload"),
     "swaps": lambda _: _show("swaps", silero()),
     "speech": speech,
+    "video": video,
 }
 
 

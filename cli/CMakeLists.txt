@@ -4,7 +4,7 @@ troupe_target(troupe_cli)
 # None of its own code is hot, and it compiles in half the time like this.
 target_compile_options(troupe_cli PRIVATE -O1)
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
-target_link_libraries(troupe_cli PRIVATE troupe troupe::text troupe_cli11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(troupe_cli PRIVATE troupe troupe::text troupe_serving troupe_cli11 fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(troupe_cli troupe_onnx)
 if(troupe_has_cuda)
   add_dependencies(troupe_cli troupe_cuda)

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "serving/server.hpp"
 #include "troupe/generator.hpp"
 #include "troupe/worker.hpp"
 
@@ -83,6 +84,11 @@ struct WorkerArguments {
   double drain_seconds = 30;
 };
 
+struct ServeArguments {
+  serving::ServerOptions options;
+  std::optional<std::filesystem::path> key_file;
+};
+
 struct CertsArguments {
   std::filesystem::path folder;
   std::filesystem::path authority;
@@ -99,8 +105,9 @@ void inspect(const Settings& settings, const InspectArguments& arguments);
 /// Reads standard input.
 void tokenize(const std::filesystem::path& tokenizer);
 void list_operators(const OpsArguments& arguments);
-/// Returns after SIGTERM or SIGINT, once it has drained or has had another.
-void serve(const Settings& settings, const WorkerArguments& arguments);
+/// Each returns after SIGTERM or SIGINT, once it has drained or has had another.
+void serve(const Settings& settings, const ServeArguments& arguments);
+void run_worker(const Settings& settings, const WorkerArguments& arguments);
 /// Says whether every worker answered.
 bool show_status(const Settings& settings);
 /// Returns whether every folder passed.

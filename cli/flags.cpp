@@ -1,7 +1,6 @@
 #include "cli/flags.hpp"
 
 #include <cmath>
-#include <concepts>
 #include <map>
 
 #include "cli/random_inputs.hpp"
@@ -11,38 +10,10 @@ namespace {
 
 constexpr const char* network_group = "OTHER MACHINES";
 
-/// While it lasts, the help lists new flags under this heading.
-class Heading {
- public:
-  Heading(CLI::App& command, const char* name)
-      : defaults_(*command.option_defaults()), outer_(defaults_) {
-    defaults_.group(name);
-  }
-  Heading(const Heading&) = delete;
-  Heading& operator=(const Heading&) = delete;
-  ~Heading() { defaults_ = std::move(outer_); }
-
- private:
-  CLI::OptionDefaults& defaults_;
-  CLI::OptionDefaults outer_;
-};
-
 Device device_for(const std::string& flag, std::string_view text) try {
   return Device::parse(text);
 } catch (const Error& error) {
   throw CLI::ValidationError(flag, error.what());
-}
-
-void add_seconds(CLI::App& command, const char* flag,
-                 std::invocable<std::chrono::nanoseconds> auto set, const char* description) {
-  const auto convert = [flag, set](double seconds) {
-    if (std::isnan(seconds) || seconds <= 0 || seconds > 1e9) {
-      throw CLI::ValidationError(flag, "expected 0 < SECONDS <= 1e9");
-    }
-    set(std::chrono::duration_cast<std::chrono::nanoseconds>(
-        std::chrono::duration<double>(seconds)));
-  };
-  command.add_option_function<double>(flag, convert, description)->type_name("SECONDS");
 }
 
 Pin parse_pin(const std::string& text) {
@@ -101,8 +72,22 @@ void add_cluster_flags(CLI::App& command, CompileOptions& options) {
 
 CLI::Validator up_to(int most) { return CLI::Range(1, most).description(""); }
 
-void add_size(CLI::App& command, const char* flag, std::size_t& bytes, const char* description) {
-  command.add_option(flag, bytes, description)
+void add_seconds(CLI::App& command, const char* flag,
+                 const std::function<void(std::chrono::nanoseconds)>& set,
+                 const char* description) {
+  const auto convert = [flag, set](double seconds) {
+    if (std::isnan(seconds) || seconds <= 0 || seconds > 1e9) {
+      throw CLI::ValidationError(flag, "expected 0 < SECONDS <= 1e9");
+    }
+    set(std::chrono::duration_cast<std::chrono::nanoseconds>(
+        std::chrono::duration<double>(seconds)));
+  };
+  command.add_option_function<double>(flag, convert, description)->type_name("SECONDS");
+}
+
+CLI::Option* add_size(CLI::App& command, const char* flag, std::size_t& bytes,
+                      const char* description) {
+  return command.add_option(flag, bytes, description)
       ->transform(CLI::AsSizeValue(true))
       ->option_text("SIZE");
 }

@@ -17,10 +17,11 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
 
-constexpr std::array<std::pair<const char*, const char*>, 11> examples{{
+constexpr std::array<std::pair<const char*, const char*>, 12> examples{{
     {"run", "model.onnx --input images=cat.npy --output-dir out"},
     {"bench", "model.onnx --shape images=1x3x224x224 --threads 2"},
     {"generate", "smollm2 --prompt 'Why is the sky blue?'"},
+    {"serve", "resnet=resnet.onnx chat=smollm2 --listen 127.0.0.1:8000"},
     {"verify", "cases/test_relu cases/test_add"},
     {"inspect", "model.onnx --dot | dot -Tsvg > actors.svg"},
     {"convert", "resnet-symbol.json resnet.onnx"},
@@ -226,6 +227,12 @@ int execute(int argc, char** argv) {
   add_inputs(generate_command, generate_arguments.inputs);
   add_trace(generate_command, settings);
 
+  ServeArguments serve_arguments;
+  add_serve_flags(
+      add_model_command("serve", "Serve models over HTTP, to Triton's and OpenAI's clients",
+                        [&] { serve(settings, serve_arguments); }),
+      serve_arguments);
+
   std::vector<std::filesystem::path> folders;
   CLI::App& verify_command =
       add_model_command("verify", "Check models against folders in ONNX's test layout",
@@ -264,7 +271,7 @@ int execute(int argc, char** argv) {
 
   WorkerArguments worker_arguments;
   add_worker_flags(add_command("worker", "Run graphs for other machines",
-                               [&] { serve(settings, worker_arguments); }),
+                               [&] { run_worker(settings, worker_arguments); }),
                    settings, worker_arguments);
   CLI::App& status_command =
       *app.add_subcommand("status", "Show the load, memory, models and links of workers")

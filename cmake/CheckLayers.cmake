@@ -56,14 +56,16 @@ macro(declare_layers)
   layer(generation SEES include text/files.hpp text/refuse.hpp text/unicode.hpp USES fmt)
   layer(bindings/python/backend bindings/python/core bindings/python/troupe bindings/python/troupe/onnxruntime
     SEES include USES cxxabi fmt nanobind numpy Python)
-  layer(cli cli/commands SEES include USES CLI fmt nlohmann)
+  layer(serving/http serving/models serving/protocols serving SEES include
+    USES boost fmt openssl prometheus utf8proc zlib)
+  layer(cli cli/commands SEES include serving/server.hpp USES CLI fmt nlohmann)
   layer(examples/common examples/c_api examples/caf_actors examples/distributed_pipeline
     examples/embedding_server examples/image_pipeline examples/plugin examples/python
     examples/semantic_search examples/speech_pipeline examples/text_generation
     examples/train_character_lstm examples/train_embeddings examples/train_fashion_mnist
-    examples/voice_assistant
+    examples/video_pipeline examples/voice_assistant
     SEES include
-    USES caf CLI curl espeak-ng fmt httplib indicators nlohmann sndfile soxr vips zip zlib)
+    USES caf CLI curl espeak-ng fmt indicators libavcodec libavformat libavutil libswscale nlohmann sndfile soxr vips zip zlib)
 
   layer(bench/harness bench/peers bench/workloads bench/suite bench/programs bench
     SEES include examples USES CLI fmt)
@@ -73,9 +75,10 @@ macro(declare_layers)
     tests/caf tests/cli tests/devices tests/examples tests/fuzz
     tests/generation tests/bindings tests/cuda tests/graph
     tests/images tests/kernels tests/lint tests/manual tests/messaging tests/package tests/peers
-    tests/pipelines tests/plugins tests/programming tests/python tests/random tests/stress tests/stress/thread
+    tests/pipelines tests/plugins tests/programming tests/python tests/random tests/serving
+    tests/stress tests/stress/thread
     tests/text tests/training tests/zoo
-    SEES include support messaging graph kernels actors text generation examples
+    SEES include support messaging graph kernels actors text generation serving examples
     USES caf catch2 CLI fmt hwy manual nlohmann onnx openssl sndfile vips zip)
 endmacro()
 

@@ -50,7 +50,10 @@ if(TROUPE_FETCH_DEPENDENCIES)
   if(troupe_has_text)
     set(for_text pcre2.h libpcre2-dev)
   endif()
-  troupe_require_packages(caf/actor_system.hpp libcaf-dev kissfft/kissfft.hh libkissfft-dev ${for_text}
+  if(TROUPE_BUILD_COMMAND)
+    set(for_command prometheus/registry.h prometheus-cpp-dev)
+  endif()
+  troupe_require_packages(${for_command} caf/actor_system.hpp libcaf-dev kissfft/kissfft.hh libkissfft-dev ${for_text}
     re2/re2.h libre2-dev openssl/ssl.h libssl-dev xxhash.h libxxhash-dev zip.h libzip-dev)
   troupe_fetch_dependencies("${PROJECT_BINARY_DIR}/dependencies")
   list(PREPEND CMAKE_PREFIX_PATH "${PROJECT_BINARY_DIR}/dependencies")

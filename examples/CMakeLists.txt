@@ -5,8 +5,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET GLOBAL vips-cpp>=8.13)
 pkg_check_modules(sound REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr)
 pkg_check_modules(espeak REQUIRED IMPORTED_TARGET espeak-ng)
-# Only the header: its CMake package brings in TLS and compression.
-find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
+pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET GLOBAL libavcodec libavformat libavutil libswscale)
 
 # Their own code is not hot, and compiles in half the time like this.
 add_compile_options(-O1)
@@ -24,10 +23,14 @@ add_library(speech_parts STATIC ${sources})
 troupe_target(speech_parts)
 target_link_libraries(speech_parts PUBLIC troupe_examples_common PkgConfig::sound PRIVATE PkgConfig::zip)
 
+add_library(video_parts STATIC video_pipeline/video_reader.cpp video_pipeline/video_writer.cpp)
+troupe_target(video_parts)
+target_link_libraries(video_parts PUBLIC troupe fmt::fmt PkgConfig::ffmpeg PkgConfig::vips)
+
 foreach(example IN ITEMS distributed_pipeline embedding_server image_pipeline semantic_search
     speech_pipeline text_generation train_character_lstm train_embeddings train_fashion_mnist
-    voice_assistant)
-  troupe_sources(sources ${example} EXCEPT "speech_pipeline/[^m]")
+    video_pipeline voice_assistant)
+  troupe_sources(sources ${example} EXCEPT "speech_pipeline/[^m]|video_pipeline/video_")
   add_executable(${example} ${sources})
   troupe_target(${example})
   target_link_libraries(${example} PRIVATE troupe_examples_common troupe_cli11)
@@ -37,9 +40,7 @@ target_link_libraries(image_pipeline PRIVATE PkgConfig::vips)
 target_link_libraries(speech_pipeline PRIVATE speech_parts)
 target_link_libraries(voice_assistant PRIVATE speech_parts PkgConfig::espeak)
 target_link_libraries(train_fashion_mnist PRIVATE ZLIB::ZLIB)
-target_include_directories(embedding_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
-# With the default of 5, a burst of connections would have to be tried again a second later.
-target_compile_definitions(embedding_server PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024)
+target_link_libraries(video_pipeline PRIVATE video_parts)
 
 add_executable(caf_actors caf_actors/main.cpp)
 troupe_target(caf_actors)

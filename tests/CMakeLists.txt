@@ -62,10 +62,10 @@ if(TROUPE_BUILD_EXAMPLES)
   set_tests_properties("The embedding example learns" PROPERTIES PASS_REGULAR_EXPRESSION "accuracy (9|100)")
 
   # Apart from the rest, because libvips takes longer to load than most tests take to run.
-  add_executable(image_tests images/image_file_test.cpp support/scratch.cpp
+  add_executable(image_tests images/image_file_test.cpp images/video_test.cpp support/scratch.cpp
     ../examples/image_pipeline/image_file.cpp)
   troupe_target(image_tests)
-  target_link_libraries(image_tests PRIVATE troupe Catch2::Catch2WithMain fmt::fmt PkgConfig::vips)
+  target_link_libraries(image_tests PRIVATE troupe Catch2::Catch2WithMain fmt::fmt video_parts)
   catch_discover_tests(image_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endif()
 
@@ -115,6 +115,17 @@ if(TROUPE_BUILD_PYTHON)
     add_test(NAME "Python: ${name}" COMMAND "${Python_EXECUTABLE}" -m pytest -q -rs "${file}")
     set_tests_properties("Python: ${name}" PROPERTIES
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python" LABELS python TIMEOUT 600 COST 50)
+  endforeach()
+
+  # The clients cannot be installed beside the packages that the other tests use.
+  file(GLOB serving_tests CONFIGURE_DEPENDS serving/*_test.py)
+  foreach(file IN LISTS serving_tests)
+    cmake_path(GET file STEM name)
+    add_test(NAME "Serving: ${name}"
+      COMMAND sh -c [[[ -n "$TROUPE_CLIENTS_PYTHON" ] || { echo "TROUPE_CLIENTS_PYTHON names no Python with the clients"; exit 77; }; "$TROUPE_CLIENTS_PYTHON" "$@"]]
+        python -m pytest -q -rs "${file}")
+    set_tests_properties("Serving: ${name}" PROPERTIES LABELS serving SKIP_RETURN_CODE 77 TIMEOUT 600 COST 50
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/python")
   endforeach()
 endif()
 

@@ -127,6 +127,7 @@ void Model::remove_worker(const std::string& address) const {
 }
 const Graph& Model::graph() const { return unmoved(loaded_)->written; }
 Device Model::device() const { return unmoved(loaded_)->options.device; }
+std::size_t Model::concurrency() const { return unmoved(loaded_)->concurrency(); }
 NamedValues Model::states() const {
   return guarded([&] { return unmoved(loaded_)->states(); });
 }

@@ -1,3 +1,5 @@
+#include "actors/model/dot.hpp"
+
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
@@ -12,23 +14,6 @@ namespace {
 std::string as_utf8(const std::string& text) {
   using nlohmann::json;
   return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
-}
-
-/// A DOT string that shows both lines as they are.
-std::string label(std::string_view first, std::string_view second = {}) {
-  std::string text = "\"";
-  for (const char c :
-       as_utf8(second.empty() ? std::string(first) : fmt::format("{}\n{}", first, second))) {
-    if (c == '"' || c == '\\') text += '\\';
-    if (c == '\n') {
-      text += "\\n";
-    } else if (c == '&') {
-      text += "&amp;";
-    } else {
-      text += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
-    }
-  }
-  return text + '"';
 }
 
 /// Shapes and boxes are numbered, so that only labels hold the model's own text.
@@ -76,7 +61,7 @@ class Drawing {
   }
   void open_box(std::string_view title, std::string_view style) {
     open(fmt::format("subgraph cluster_{}", boxes_++));
-    line(fmt::format("label={}; style={};", label(title), style));
+    line(fmt::format("label={}; style={};", dot_label(title), style));
   }
   void close() {
     --depth_;
@@ -88,13 +73,13 @@ class Drawing {
     return shapes_++;
   }
   std::size_t add_port(const Port& port) {
-    return add_shape("shape=ellipse, label=" + label(port.name, to_string(port)));
+    return add_shape("shape=ellipse, label=" + dot_label(port.name, to_string(port)));
   }
   void add_arrow(const Senders& senders, const std::string& value, std::string_view title,
                  std::size_t receiver) {
     if (const auto sender = senders.find(value); sender != senders.end()) {
       arrows_.push_back(
-          fmt::format("n{} -> n{} [label={}];", sender->second, receiver, label(title)));
+          fmt::format("n{} -> n{} [label={}];", sender->second, receiver, dot_label(title)));
     }
   }
 
@@ -128,7 +113,7 @@ class Drawing {
       std::string caption = node.name + place;
       if (!node.algorithm.empty()) caption += '\n' + node.algorithm;
       const std::size_t shape =
-          add_shape("label=" + label(node.op + (is_elsewhere ? " on cpu" : ""), caption) +
+          add_shape("label=" + dot_label(node.op + (is_elsewhere ? " on cpu" : ""), caption) +
                     (node.falls_back ? ", color=red" : ""));
       for (const NodeInfo::Operand& input : node.inputs) {
         add_arrow(senders, input.name, to_string(input.type), shape);
@@ -157,6 +142,22 @@ class Drawing {
 };
 
 }  // namespace
+
+std::string dot_label(std::string_view first, std::string_view second) {
+  std::string text = "\"";
+  for (const char c :
+       as_utf8(second.empty() ? std::string(first) : fmt::format("{}\n{}", first, second))) {
+    if (c == '"' || c == '\\') text += '\\';
+    if (c == '\n') {
+      text += "\\n";
+    } else if (c == '&') {
+      text += "&amp;";
+    } else {
+      text += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+    }
+  }
+  return text + '"';
+}
 
 std::string to_dot(const Model& model) { return Drawing().of(model); }
 std::string to_dot(const Graph& graph) { return Drawing().of(graph); }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "actors/nodes/frame.hpp"
 #include "actors/nodes/observing/monitoring.hpp"
+#include "actors/nodes/shared_products.hpp"
 #include "graph/builder/builder.hpp"
 #include "graph/ir/control.hpp"
 #include "graph/serialization/stored_weights.hpp"
@@ -86,6 +88,11 @@ std::shared_ptr<Affinity> LoadedModel::new_state() const {
     own->id = std::make_shared<StreamId>(++last_id);
   }
   return own;
+}
+
+std::size_t LoadedModel::concurrency() const {
+  const SharedProducts* const shared = program.frames->shared_products();
+  return std::max<std::size_t>(width, shared != nullptr ? shared->useful_requests() : 0);
 }
 
 std::vector<ModelPart> LoadedModel::placement() const {

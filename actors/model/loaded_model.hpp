@@ -29,6 +29,8 @@ class LoadedModel : public ProcessBound {
   /// For a stream that is to have a state of its own. Null if the model has none.
   std::shared_ptr<Affinity> new_state() const;
   std::vector<ModelPart> placement() const;
+  /// As `Model::concurrency`.
+  std::size_t concurrency() const;
   /// Calls `change` with its deployment, and throws if it has none.
   void change_workers(FunctionRef<void(Deployment&)> change) const;
   /// Fetches those of a request's inputs that are on workers, unless its own can use them there.

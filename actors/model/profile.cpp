@@ -70,7 +70,7 @@ Profile::Profile() : state_(std::make_unique<State>()) {}
 Profile::~Profile() = default;
 
 void Profile::stop(const Activity& activity) {
-  if (activity.kind == Activity::Kind::control) return;
+  if (activity.kind == Activity::Kind::control || activity.kind == Activity::Kind::stage) return;
   const std::scoped_lock lock(state_->mutex);
   state_->count(activity, {});
   if (!activity.algorithm.empty()) state_->count(activity, activity.algorithm);

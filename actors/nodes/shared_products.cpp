@@ -4,6 +4,7 @@
 
 #include "actors/devices/compute_device.hpp"
 #include "graph/ir/control.hpp"
+#include "graph/ir/internal_ops.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -20,6 +21,11 @@ constexpr std::size_t least_gpu_model_bytes = std::size_t{2} << 30;
 /// takes to hide that.
 std::int64_t enough_requests(std::size_t threads) {
   return std::clamp<std::int64_t>(4 * static_cast<std::int64_t>(threads), 8, Sweep::most_rows);
+}
+
+bool is_convolution(const ir::Op& op) {
+  return op.is<ops::Conv>() || op.is<ops::FusedConv>() || op.is<ops::ConvChain>() ||
+         op.is<ops::QuantizedConv>();
 }
 
 /// For each node of a loop's body, whether it needs a value from the iteration before.
@@ -72,7 +78,9 @@ void SharedProducts::add_products(const Plan& plan, bool repeats, bool overlaps,
       products_.emplace(&node, SharedProduct{*node.joint, products_.size(), repeats, meets});
       weight_bytes_ += node.joint->weight_bytes;
       own.push_back(index);
+      loops_ = loops_ || repeats;
     }
+    convolves_ = convolves_ || is_convolution(node.op);
     for (const Plan& body : node.bodies) {
       if (!node.op.is<ops::Loop>()) {
         add_products(body, repeats, meets, {});
@@ -98,6 +106,10 @@ void SharedProducts::add_products(const Plan& plan, bool repeats, bool overlaps,
 const SharedProduct* SharedProducts::find(const PlanNode& node) const {
   const auto found = products_.find(&node);
   return found != products_.end() ? &found->second : nullptr;
+}
+
+std::size_t SharedProducts::useful_requests() const {
+  return convolves_ && !loops_ ? 0 : sweeps_.size() * enough_requests(sweeps_.size());
 }
 
 Sweep& SharedProducts::admit() {

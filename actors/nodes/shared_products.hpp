@@ -24,6 +24,8 @@ class SharedProducts {
 
   /// The sweep for a new request, which must be dismissed from it when it ends.
   Sweep& admit();
+  /// How many requests give every sweep enough. It is 0 if the model's time goes into convolutions.
+  std::size_t useful_requests() const;
 
  private:
   /// `overlaps` says whether one request may have several frames at each node of the plan, and
@@ -34,6 +36,8 @@ class SharedProducts {
   std::size_t least_bytes_ = 0;
   std::unordered_map<const PlanNode*, SharedProduct> products_;
   std::size_t weight_bytes_ = 0;
+  bool convolves_ = false;
+  bool loops_ = false;
   std::deque<Sweep> sweeps_;
 };
 

@@ -49,11 +49,26 @@ std::string_view to_string(StreamEnd end) noexcept {
 }
 
 bool PipelineStream::push(Item item, const RequestOptions& options) const {
-  return checked(stream_)->push(std::move(item), options, true);
+  return checked(stream_)->push(source_, std::nullopt, std::move(item), options, true);
 }
 
 bool PipelineStream::try_push(Item item, const RequestOptions& options) const {
-  return checked(stream_)->push(std::move(item), options, false);
+  return checked(stream_)->push(source_, std::nullopt, std::move(item), options, false);
+}
+
+bool PipelineStream::push_at(Timestamp timestamp, Item item, const RequestOptions& options) const {
+  return checked(stream_)->push(source_, timestamp, std::move(item), options, true);
+}
+
+bool PipelineStream::try_push_at(Timestamp timestamp, Item item,
+                                 const RequestOptions& options) const {
+  return checked(stream_)->push(source_, timestamp, std::move(item), options, false);
+}
+
+PipelineStream PipelineStream::source(const std::string& name) const {
+  PipelineStream same = *this;
+  same.source_ = checked(stream_)->source_named(name);
+  return same;
 }
 
 void PipelineStream::drain() const { checked(stream_)->drain(); }
@@ -108,6 +123,9 @@ void Pipeline::swap_model(const std::string& stage, const ModelSource& model,
 }
 
 std::vector<StageCounters> Pipeline::counters() const { return checked(core_)->counters(); }
+std::vector<PathCounters> Pipeline::path_counters() const {
+  return checked(core_)->path_counters();
+}
 void Pipeline::reset_counters() const { checked(core_)->reset_counters(); }
 
 }  // namespace troupe

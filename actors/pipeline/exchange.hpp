@@ -91,6 +91,10 @@ class Exchange {
   void call(Job& actor) noexcept { deferred_.called.push_back(actor); }
   /// Takes a token's values away.
   void discard(Token& token) noexcept;
+  void discard_front(TokenQueue& tokens) noexcept {
+    discard(tokens.front());
+    tokens.pop_front();
+  }
   std::list<std::shared_ptr<StreamState>>& ended_streams() { return deferred_.ended; }
 
   /// Stops the clock. What it returns keeps the runtime from shutting down.

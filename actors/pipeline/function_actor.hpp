@@ -13,8 +13,11 @@ class FunctionActor final : public StageActor, private Emitter {
 
  private:
   bool proceed() noexcept override;
+  void work_on(Task& task) noexcept;
   void call_function(Token& token, StageQueue& queue);
   void call_processor(const Item& item, StageQueue& queue);
+  /// The number of the stage that a route's function has named.
+  std::size_t branch_named(const std::string& name) const;
   void emit(Item item) override;
   /// Throws if the stage said that it gives something else.
   Item checked(Item item) const;

@@ -164,8 +164,16 @@ std::vector<StageCounters> PipelineCore::counters() {
   return all;
 }
 
+std::vector<PathCounters> PipelineCore::path_counters() {
+  std::vector<std::string> names;
+  for (const StageState& stage : stages) names.push_back(stage.wired().declared.name);
+  const Exchange::Lock lock(exchange);
+  return paths.report(names);
+}
+
 void PipelineCore::reset_counters() {
   const Exchange::Lock lock(exchange);
+  paths.reset();
   for (StageState& stage : stages) stage.tally = Tally(stage.batch_size());
 }
 

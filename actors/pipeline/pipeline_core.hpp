@@ -37,6 +37,7 @@ class PipelineCore final : public ProcessBound,
   void wind_down_if_stopped() noexcept;
 
   std::vector<StageCounters> counters();
+  std::vector<PathCounters> path_counters();
   void reset_counters();
 
   // These are called under the lock.
@@ -50,6 +51,7 @@ class PipelineCore final : public ProcessBound,
 
   Exchange exchange;
   const PipelineOptions options;
+  Paths paths;
   std::deque<StageState> stages;
   /// Why streams stop. They are made beforehand, so that stopping needs no memory.
   const Failure was_cancelled;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/pipeline/stream_state.hpp"
+#include "actors/pipeline/time_junction.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -15,11 +16,22 @@ constexpr std::size_t most_reports = 4096;
 /// With this many items that it cannot pass on, an expansion waits.
 constexpr std::size_t most_parts_ahead = 64;
 
+Token gap_for(const Token& token) {
+  return {.kind = Kind::gap,
+          .level = token.level,
+          .sequence = token.sequence,
+          .provenance = token.provenance};
+}
+
 }  // namespace
 
 StageQueue::StageQueue(StreamState& owner, StageState& place)
     : stream(owner), stage(place), listing(*this), exchange_(place.exchange) {
-  if (wired().joins()) junction_.emplace(exchange_, wired());
+  if (const std::optional<TimeJoin>& by_time = wired().declared.by_time) {
+    junction_ = std::make_unique<TimeJunction>(stage, *by_time);
+  } else if (wired().joins()) {
+    junction_ = std::make_unique<OrderJunction>(stage);
+  }
 }
 
 bool StageQueue::empty() const {
@@ -32,16 +44,16 @@ void StageQueue::advance() {
   if (!waiting_.empty() && next().deadline > exchange_.now()) {
     exchange_.wake_at(next().deadline, stream);
   }
+  if (junction_) exchange_.wake_at(junction_->due(), stream);
   stage.list(*this, offer(), waiting_.count(Kind::item));
   release_sources();
   for (const std::size_t number : wired().paces) stream.touch(stream.queue_at(number));
 }
 
 void StageQueue::release_sources() {
-  for (std::size_t port = 0; const std::size_t number : wired().sources) {
+  for (const std::size_t number : wired().sources) {
     StageQueue& source = stream.queue_at(number);
-    if (source.is_held_up() && accepts(port, source.started_.front())) stream.touch(source);
-    ++port;
+    if (source.is_held_up() && source.targets_accept(source.started_.front())) stream.touch(source);
   }
 }
 
@@ -64,12 +76,13 @@ bool StageQueue::accepts(std::size_t port, const Token& token) const {
 
 bool StageQueue::channel_accepts(const Token& token) const {
   if (is_part(token)) return true;
-  if (held(Kind::failure) >= most_reports) return false;
-  if (token.kind == Kind::item || completes_parts(token)) {
-    return wired().declared.channel.overload != Overload::block || !is_full();
-  }
-  return token.kind != Kind::origin || held(Kind::origin) < stage.window() ||
-         held(Kind::origin) < stage.capacity();
+  if (count(Kind::failure) >= most_reports) return false;
+  const bool blocks = wired().declared.channel.overload == Overload::block;
+  if (token.kind == Kind::item || completes_parts(token)) return !blocks || !is_full();
+  if (token.kind == Kind::gap && !blocks) return count(Kind::gap) < most_reports;
+  // Each of these stands for an item that is held somewhere.
+  return (token.kind != Kind::origin && token.kind != Kind::gap) ||
+         count(token.kind) < std::max(stage.window(), stage.capacity());
 }
 
 void StageQueue::receive(std::size_t port, TokenQueue& from) {
@@ -78,11 +91,10 @@ void StageQueue::receive(std::size_t port, TokenQueue& from) {
 }
 
 bool StageQueue::join() {
-  if (!junction_ || !junction_->is_complete() || !channel_accepts(junction_->leader())) {
-    return false;
-  }
+  const Token* const token = junction_ ? junction_->next() : nullptr;
+  if (token == nullptr || !channel_accepts(*token)) return false;
   TokenQueue joined;
-  junction_->join(joined);
+  junction_->take(joined);
   admit(joined);
   return true;
 }
@@ -93,21 +105,23 @@ void StageQueue::admit(TokenQueue& from) {
   const bool is_spent = wired().role == Role::results &&
                         (token.kind == Kind::origin ||
                          (token.kind == Kind::end && ++ended_sources_ < wired().sources.size()));
-  if (!is_spent) return enqueue(from);
-  exchange_.discard(token);
-  from.pop_front();
+  is_spent ? exchange_.discard_front(from) : enqueue(from);
 }
 
 void StageQueue::gather(TokenQueue& from) {
   Token& token = from.front();
   if (is_part(token)) {
-    parts_.push_back(token.failure ? Result(*token.failure) : Result(std::move(token.fields)));
+    if (token.kind != Kind::gap) {
+      parts_.push_back(token.failure ? Result(*token.failure) : Result(std::move(token.fields)));
+    }
     return from.pop_front();
   }
   if (token.kind == Kind::end && !parts_.empty()) {
     TokenQueue flushed;
-    flushed.push_back(
-        {.kind = Kind::origin, .level = wired().lineage.size(), .sequence = token.sequence});
+    flushed.push_back({.kind = Kind::origin,
+                       .level = wired().lineage.size(),
+                       .sequence = token.sequence,
+                       .provenance = token.provenance});
     gather(flushed);
   }
   token.parts = std::exchange(parts_, {});
@@ -122,10 +136,10 @@ void StageQueue::enqueue(TokenQueue& from) {
   token.arrival = exchange_.now();
   if (!overflows) return;
   if (wired().declared.channel.overload == Overload::refuse) {
-    fail(waiting_, token, stage.refused, &Tally::dropped);
+    stage.fail(waiting_, token, stage.refused, &Tally::dropped);
   } else {
-    fail(waiting_, *std::ranges::find(waiting_, Kind::item, &Token::kind), stage.dropped,
-         &Tally::dropped);
+    stage.fail(waiting_, *std::ranges::find(waiting_, Kind::item, &Token::kind), stage.dropped,
+               &Tally::dropped);
   }
 }
 
@@ -141,11 +155,18 @@ bool StageQueue::skip() {
   if (waiting_.empty()) return false;
   Token& token = waiting_.front();
   if (token.kind == Kind::item && stream.has_stopped(token)) {
-    fail(waiting_, token, stream.stop_reason(), &Tally::cancelled);
+    stage.fail(waiting_, token, stream.stop_reason(), &Tally::cancelled);
   } else if (stage.has_expired(token)) {
-    fail(waiting_, token, stage.expired, &Tally::expired);
+    stage.fail(waiting_, token, stage.expired, &Tally::expired);
   }
-  if (is_work(token)) return false;
+  token.is_skipped = token.kind == Kind::item && to_skip_ > 0;
+  if (token.is_skipped) {
+    // It leaves the channel, and so must not pile up behind a slow call.
+    if (started_.count(Kind::item) >= stage.capacity()) return false;
+    --to_skip_;
+  } else if (is_work(token)) {
+    return false;
+  }
   started_.take_front(waiting_);
   return true;
 }
@@ -162,11 +183,11 @@ bool StageQueue::is_ahead() const {
 }
 
 std::size_t StageQueue::offer() const {
-  if (waiting_.empty() || is_held_up() || is_ahead()) return 0;
+  if (waiting_.empty() || next().is_skipped || is_held_up() || is_ahead()) return 0;
   if (is_running() && stage.is_crowded()) return 0;
   const std::size_t window = stage.window();
   if (window == 1) return is_running() ? 0 : 1;
-  return std::min(waiting_.count(Kind::item),
+  return std::min(1 + (waiting_.count(Kind::item) - 1) / wired().declared.every,
                   window - std::min(window, started_.count(Kind::item)));
 }
 
@@ -174,6 +195,10 @@ Task StageQueue::start() noexcept {
   const auto token = started_.take_front(waiting_);
   token->is_running = has_started_ = true;
   ++running_;
+  to_skip_ = wired().declared.every - 1;
+  if (wired().role == Role::results && token->kind == Kind::item) {
+    stage.paths.note_result(token->provenance.path, exchange_.now() - token->provenance.pushed);
+  }
   return {this, token, exchange_.now()};
 }
 
@@ -186,6 +211,7 @@ void StageQueue::add_part(const Task& task, Item part) {
   started_.insert(task.token, {.kind = Kind::item,
                                .level = wired().lineage.size(),
                                .sequence = task.token->sequence,
+                               .provenance = task.token->provenance,
                                .deadline = task.token->deadline,
                                .fields = std::move(part)});
 }
@@ -205,35 +231,34 @@ void StageQueue::finish(const Task& task) {
     return;
   }
   if (token->kind == Kind::end) {
-    started_.insert(
-        token,
-        {.kind = Kind::item, .level = wired().lineage.size() - 1, .sequence = token->sequence});
+    started_.insert(token, {.kind = Kind::item,
+                            .level = wired().lineage.size() - 1,
+                            .sequence = token->sequence,
+                            .provenance = token->provenance});
     --token;
   }
   if (stream.has_stopped(*token)) {
-    fail(started_, *token, stream.stop_reason(), &Tally::cancelled);
+    stage.fail(started_, *token, stream.stop_reason(), &Tally::cancelled);
   } else if (stage.has_expired(*token) && task.failure->code() == ErrorCode::deadline_exceeded) {
-    fail(started_, *token, stage.expired, &Tally::expired);
+    stage.fail(started_, *token, stage.expired, &Tally::expired);
   } else {
-    fail(started_, *token, task.failure, &Tally::failed);
+    stage.fail(started_, *token, task.failure, &Tally::failed);
     stream.note_failure(*token);
   }
 }
 
-void StageQueue::fail(TokenQueue& tokens, Token& token, const Failure& failure,
-                      Count count) noexcept {
-  exchange_.discard(token);
-  token.failure = failure;
-  tokens.change(token, Kind::failure);
-  ++(stage.tally.*count);
-  if (token.fate && !token.fate->failure) *token.fate = {failure, stage.number};
-}
-
 // Going out.
+
+bool StageQueue::is_for(const Token& token, const WiredStage::Target& target) const {
+  if (token.kind == Kind::gap) return false;
+  return wired().role != Role::route || token.kind != Kind::item || token.branch == target.stage;
+}
 
 bool StageQueue::targets_accept(const Token& token) const {
   return std::ranges::all_of(wired().targets, [&](const WiredStage::Target& target) {
-    return stream.queue_at(target.stage).accepts(target.port, token);
+    const StageQueue& queue = stream.queue_at(target.stage);
+    if (is_for(token, target)) return queue.accepts(target.port, token);
+    return !queue.wired().needs_gaps || queue.accepts(target.port, gap_for(token));
   });
 }
 
@@ -247,21 +272,57 @@ bool StageQueue::targets_refuse_items() const {
 
 bool StageQueue::pass_on() {
   if (!is_held_up() || !targets_accept(started_.front())) return false;
-  const std::span targets(wired().targets);
-  if (targets.empty()) {
-    started_.pop_front();
-    return true;
-  }
   Token& token = started_.front();
   token.sender = stage.number;
-  if (targets.size() > 1 && !token.fate) token.fate = std::make_shared<Fate>();
-  for (const WiredStage::Target& target : targets.first(targets.size() - 1)) {
-    TokenQueue copy;
-    copy.push_back(token);
-    stream.queue_at(target.stage).receive(target.port, copy);
+  if (wired().declared.every > 1) hold_or_repeat(token);
+  if (wired().targets.size() > 1 && !token.fate) token.fate = std::make_shared<Fate>();
+
+  const auto send = [&](const WiredStage::Target& target, TokenQueue& from) {
+    StageQueue& queue = stream.queue_at(target.stage);
+    std::size_t& path = from.front().provenance.path;
+    if (queue.wired().role == Role::results) {
+      path = stage.paths.extend(path, stage.number);
+    } else if (wired().role == Role::route && from.front().kind == Kind::item) {
+      path = stage.paths.extend(path, target.stage);
+    }
+    queue.receive(target.port, from);
+  };
+  // The last that is to have it gets the token itself, and the others get copies.
+  const WiredStage::Target* heir = nullptr;
+  for (const WiredStage::Target& target : wired().targets) {
+    if (is_for(token, target)) heir = &target;
   }
-  stream.queue_at(targets.back().stage).receive(targets.back().port, started_);
+  for (const WiredStage::Target& target : wired().targets) {
+    const bool is_own = is_for(token, target);
+    if (&target == heir || (!is_own && !stream.queue_at(target.stage).wired().needs_gaps)) continue;
+    TokenQueue copy;
+    copy.push_back(is_own ? token : gap_for(token));
+    send(target, copy);
+  }
+  heir != nullptr ? send(*heir, started_) : started_.pop_front();
   return true;
+}
+
+void StageQueue::hold_or_repeat(Token& token) {
+  if (!std::exchange(token.is_skipped, false)) {
+    if (token.kind == Kind::failure && held.kind == Kind::failure) held.failure = token.failure;
+    if (token.kind != Kind::item) return;
+    exchange_.discard(held);
+    held = {.kind = Kind::item, .fields = token.fields};
+    return;
+  }
+  if (held.kind == Kind::failure) return stage.fail(started_, token, held.failure, &Tally::failed);
+  const auto is_kept = [&](const std::string& name) {
+    return stage.binding() && std::ranges::count(stage.binding()->options.keep, name) > 0;
+  };
+  Item fields;
+  for (const NamedValue& field : held.fields) {
+    const Value* const value =
+        is_kept(field.name) ? find_field(token.fields, field.name) : &field.value;
+    if (value != nullptr) fields.add(field.name, *value);
+  }
+  exchange_.discard(token);
+  token.fields = std::move(fields);
 }
 
 void StageQueue::clear() noexcept {
@@ -273,6 +334,7 @@ void StageQueue::clear() noexcept {
     exchange_.discard(*token);
     started_.erase(token);
   }
+  exchange_.discard(held);
   stage.list(*this, 0, 0);
 }
 

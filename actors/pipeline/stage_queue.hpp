@@ -28,7 +28,7 @@ class StageQueue {
   /// Whether a token is ready to leave, and a target has no room for it.
   bool is_held_up() const { return !started_.empty() && !started_.front().is_running; }
 
-  // For the queue of the pipeline's input.
+  // For the queue of a source.
 
   bool targets_accept(const Token& token) const;
   bool targets_refuse_items() const;
@@ -58,14 +58,16 @@ class StageQueue {
   /// For a model whose custom operators have state, and the model that it is for.
   std::shared_ptr<Affinity> affinity;
   std::weak_ptr<const LoadedModel> affinity_model;
+  /// For a stage that skips items: its last good result, or before there is one, its failure.
+  Token held{Token::Kind::failure};
+  /// For a source: the latest that it has been given.
+  std::optional<Timestamp> latest_timestamp;
   /// For the results: whether the stream's last callback took long.
   bool was_slow = false;
 
  private:
-  using Count = std::uint64_t Tally::*;
-
   const WiredStage& wired() const { return stage.wired(); }
-  std::size_t held(Token::Kind kind) const { return waiting_.count(kind) + started_.count(kind); }
+  std::size_t count(Token::Kind kind) const { return waiting_.count(kind) + started_.count(kind); }
   bool is_full() const { return waiting_.count(Token::Kind::item) >= stage.capacity(); }
   bool is_part(const Token& token) const;
   bool completes_parts(const Token& token) const;
@@ -90,10 +92,13 @@ class StageQueue {
   bool is_ahead() const;
   std::size_t offer() const;
   void release_sources();
-  void fail(TokenQueue& tokens, Token& token, const Failure& failure, Count count) noexcept;
+  /// Whether `token` itself goes to `target`. If not, a gap may.
+  bool is_for(const Token& token, const WiredStage::Target& target) const;
+  /// For a stage that skips items: remembers the result that is leaving, or gives it the last one.
+  void hold_or_repeat(Token& token);
 
   Exchange& exchange_;
-  std::optional<Junction> junction_;
+  std::unique_ptr<Junction> junction_;
   /// For a gather: what has come of the next origin so far.
   std::vector<Result> parts_;
   /// The channel.
@@ -101,6 +106,8 @@ class StageQueue {
   /// Tokens that are running, or are done and behind one that is, or are held up.
   TokenQueue started_;
   std::size_t running_ = 0;
+  /// How many items are to be skipped before the next is worked on.
+  std::size_t to_skip_ = 0;
   bool has_started_ = false;
   std::size_t ended_sources_ = 0;
 };

@@ -60,6 +60,7 @@ StageState::Listing::Listing(StageQueue& queue)
 StageState::StageState(PipelineCore& core, WiredStage wired, std::size_t index,
                        std::shared_ptr<const ModelBinding> model)
     : exchange(core.exchange),
+      paths(core.paths),
       number(index),
       refused(failure_at(wired.declared, ErrorCode::overloaded, "its channel is full")),
       dropped(
@@ -108,6 +109,19 @@ bool StageState::has_expired(const Token& token) const {
   // A result has been paid for, so it is delivered even if it is late.
   return token.deadline <= exchange.now() && token.kind == Token::Kind::item &&
          wired_.role != Role::results;
+}
+
+Failure StageState::failure(ErrorCode code, const std::string& message) const {
+  return failure_at(wired_.declared, code, message);
+}
+
+void StageState::fail(TokenQueue& tokens, Token& token, const Failure& reason,
+                      std::uint64_t Tally::* count) noexcept {
+  exchange.discard(token);
+  token.failure = reason;
+  tokens.change(token, Token::Kind::failure);
+  ++(tally.*count);
+  if (token.fate && !token.fate->failure) *token.fate = {reason, number};
 }
 
 void StageState::list(StageQueue& queue, std::size_t offer, std::size_t depth) noexcept {

@@ -70,6 +70,11 @@ class StageState final : private Sleeper {
   /// For the results: whether a callback that starts now had better not hold a compute slot.
   bool expects_slow_call(const StageQueue& queue) const;
   bool has_expired(const Token& token) const;
+  /// An error with the stage's name in front.
+  Failure failure(ErrorCode code, const std::string& message) const;
+  /// Turns `token`, which is one of `tokens`, into the report of `reason`, and counts it.
+  void fail(TokenQueue& tokens, Token& token, const Failure& reason,
+            std::uint64_t Tally::* count) noexcept;
 
   const std::shared_ptr<const ModelBinding>& binding() const { return binding_; }
   /// Returns the one that it had.
@@ -93,6 +98,7 @@ class StageState final : private Sleeper {
   StageCounters counters() const { return tally.report(wired_.declared.name, depth_); }
 
   Exchange& exchange;
+  Paths& paths;
   const std::size_t number;
   const Failure refused;
   const Failure dropped;

@@ -4,6 +4,7 @@
 
 #include "actors/pipeline/pipeline_core.hpp"
 #include "support/fail.hpp"
+#include "support/spelling.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -17,6 +18,15 @@ std::string_view why_closed(StreamEnd end) {
     case StreamEnd::failed: return "has ended, because an item failed";
     default: return "has been stopped";
   }
+}
+
+Failure backwards(const StageQueue& source, std::optional<Timestamp> timestamp) {
+  return std::make_shared<Error>(
+      ErrorCode::invalid_argument,
+      fmt::format("the item's timestamp runs backwards: it is {} ns, and source {} has had {} ns",
+                  timestamp.value_or(Timestamp()).count(),
+                  in_quotes(source.stage.wired().declared.name),
+                  source.latest_timestamp.value_or(Timestamp()).count()));
 }
 
 }  // namespace
@@ -35,26 +45,50 @@ StreamState::StreamState(std::shared_ptr<PipelineCore> core, std::string name,
 
 // What the application calls.
 
-bool StreamState::push(Item item, const RequestOptions& options, bool may_wait) {
+std::size_t StreamState::source_named(const std::string& name) const {
+  const std::vector<std::string>& names = core_->options.sources;
+  const auto found = std::ranges::find(names, name);
+  require(found != names.end(), "the pipeline has no source {}{}", in_quotes(name),
+          suggestion(name, names));
+  return found - names.begin();
+}
+
+bool StreamState::push(std::size_t source, std::optional<Timestamp> timestamp, Item item,
+                       const RequestOptions& options, bool may_wait) {
   Exchange::Lock lock(exchange_);
-  const TimePoint deadline = after(exchange_.now(), options.deadline);
+  StageQueue& queue = queue_at(source);
+  const TimePoint pushed = exchange_.now();
+  const TimePoint deadline = after(pushed, options.deadline);
   const auto has_closed = [&] { return phase_ != Phase::open; };
   const auto has_room = [&] {
-    return has_closed() || (input().empty() && input().targets_accept({Kind::item}));
+    return has_closed() || (queue.empty() && queue.targets_accept({Kind::item}));
   };
   if (!has_room()) {
     if (!may_wait) return false;
     exchange_.refuse_own_wait("wait for room in a channel");
     // An item that has expired takes no room, but its report does.
     if (!lock.wait(changed_, has_room, deadline)) {
-      lock.wait(changed_, [&] { return has_closed() || input().empty(); });
+      lock.wait(changed_, [&] { return has_closed() || queue.empty(); });
     }
   }
   require_open();
-  const bool is_refused = input().targets_refuse_items();
+  const bool is_refused = queue.targets_refuse_items();
   if (is_refused && !may_wait) return false;
-  change(input(), [&] { add(std::move(item), deadline); });
-  return !is_refused;
+  const bool runs_backwards = timestamp && timestamp < queue.latest_timestamp;
+  change(queue, [&] {
+    Token token = next_token(source, runs_backwards ? Kind::failure : Kind::item, pushed);
+    token.provenance.timestamp = timestamp;
+    token.deadline = deadline;
+    if (runs_backwards) {
+      token.failure = backwards(queue, timestamp);
+    } else {
+      token.fields = std::move(item);
+      queue.latest_timestamp = std::max(queue.latest_timestamp, timestamp);
+    }
+    queue.add(std::move(token));
+    ++pushes_;
+  });
+  return !is_refused && !runs_backwards;
 }
 
 void StreamState::require_open() const {
@@ -136,7 +170,9 @@ void StreamState::note_failure(const Token& token) noexcept {
 
 void StreamState::deliver(Token& token) const {
   const Delivery delivery{token.sequence, core_->stages[token.sender].wired().declared.name,
-                          token.failure ? Result(*token.failure) : Result(std::move(token.fields))};
+                          token.failure ? Result(*token.failure) : Result(std::move(token.fields)),
+                          core_->options.sources[token.provenance.source],
+                          token.provenance.timestamp};
   if (options_.on_result) options_.on_result(delivery);
 }
 
@@ -145,6 +181,7 @@ void StreamState::deliver_end() {
     entry.queue.processor.reset();
     entry.queue.feedback.clear();
     entry.queue.affinity.reset();
+    entry.queue.held.fields = {};
   }
   const auto on_result = std::exchange(options_.on_result, nullptr);
   if (const auto on_end = std::exchange(options_.on_end, nullptr)) on_end(end_);
@@ -152,14 +189,20 @@ void StreamState::deliver_end() {
 
 // Opening and closing.
 
-void StreamState::add(Item item, TimePoint deadline) {
-  input().add(
-      {.kind = Kind::item, .sequence = pushes_++, .deadline = deadline, .fields = std::move(item)});
+Token StreamState::next_token(std::size_t source, Kind kind, TimePoint pushed) const {
+  return {
+      .kind = kind,
+      .sequence = pushes_,
+      .provenance = {.source = source, .pushed = pushed, .path = core_->paths.extend(0, source)}};
 }
 
 void StreamState::begin_with(Item item, TimePoint deadline) noexcept {
   change(input(), [&] {
-    add(std::move(item), deadline);
+    Token token = next_token(0, Kind::item, exchange_.now());
+    token.deadline = deadline;
+    token.fields = std::move(item);
+    input().add(std::move(token));
+    ++pushes_;
     mark_closed(StreamEnd::closed);
   });
 }
@@ -217,8 +260,12 @@ void StreamState::change(StageQueue& queue, FunctionRef<void()> edit) noexcept {
 
 void StreamState::advance_touched() {
   if (phase_ == Phase::closing && !std::exchange(has_sent_end_, true)) {
-    input().add({.kind = Kind::end, .sequence = pushes_});
-    touch(input());
+    for (std::size_t source = 0; source < core_->options.sources.size(); ++source) {
+      Token end = next_token(source, Kind::end, exchange_.now());
+      end.provenance.timestamp = queue_at(source).latest_timestamp;
+      queue_at(source).add(std::move(end));
+      touch(queue_at(source));
+    }
   }
   while (!touched_.empty()) {
     Entry& entry = *touched_.back();

@@ -12,9 +12,13 @@ class StreamState final : public ProcessBound, public Sleeper {
  public:
   StreamState(std::shared_ptr<PipelineCore> core, std::string name, PipelineStreamOptions options);
 
+  /// Throws if the pipeline has no such source.
+  std::size_t source_named(const std::string& name) const;
+
   // These take the pipeline's lock.
 
-  bool push(Item item, const RequestOptions& options, bool may_wait);
+  bool push(std::size_t source, std::optional<Timestamp> timestamp, Item item,
+            const RequestOptions& options, bool may_wait);
   void drain();
   void close();
   void cancel();
@@ -69,6 +73,7 @@ class StreamState final : public ProcessBound, public Sleeper {
     bool is_occupied = false;
   };
 
+  /// The queue of the first source.
   StageQueue& input() { return queues_.front().queue; }
   StageQueue& results() { return queues_.back().queue; }
   bool is_end(const Task& task) {
@@ -83,7 +88,7 @@ class StreamState final : public ProcessBound, public Sleeper {
   void watch_idleness();
   void wake(ExecutionUnit* /*unit*/) noexcept override;
 
-  void add(Item item, TimePoint deadline);
+  Token next_token(std::size_t source, Token::Kind kind, TimePoint pushed) const;
   void require_open() const;
   void mark_closed(StreamEnd reason) noexcept;
   /// For what came from push number `first` and later.

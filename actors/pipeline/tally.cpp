@@ -39,4 +39,32 @@ StageCounters Tally::report(const std::string& name, std::size_t depth) const {
   return counters;
 }
 
+std::size_t Paths::extend(std::size_t path, std::size_t stage) {
+  constexpr std::size_t most = 1024;
+  Node& node = nodes_[path];
+  if (const auto known = node.children.find(stage); known != node.children.end()) {
+    return known->second;
+  }
+  if (nodes_.size() > most || (path != 0 && node.stages.back() == stage)) return path;
+  std::vector<std::size_t> stages = node.stages;
+  stages.push_back(stage);
+  nodes_.push_back({std::move(stages)});
+  return node.children[stage] = nodes_.size() - 1;
+}
+
+std::vector<PathCounters> Paths::report(const std::vector<std::string>& names) const {
+  std::vector<PathCounters> all;
+  for (const Node& node : nodes_) {
+    if (node.latency.count() == 0) continue;
+    all.push_back({{}, node.latency.count(), node.latency.summary()});
+    for (const std::size_t stage : node.stages) all.back().stages.push_back(names[stage]);
+  }
+  std::ranges::sort(all, {}, &PathCounters::stages);
+  return all;
+}
+
+void Paths::reset() noexcept {
+  for (Node& node : nodes_) node.latency = {};
+}
+
 }  // namespace troupe::actors

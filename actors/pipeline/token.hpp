@@ -18,6 +18,15 @@ struct Fate {
   std::size_t stage = 0;
 };
 
+/// Where an item comes from. What the stages make of it has the same.
+struct Provenance {
+  std::size_t source = 0;
+  std::optional<Timestamp> timestamp{};
+  TimePoint pushed{};
+  /// The way that it has come, as `Paths` numbers them.
+  std::size_t path = 0;
+};
+
 /// What a stream's channels carry. An item that fails or is dropped keeps its place among the
 /// others, so that joins stay in step, gathers know when they are complete and reports are in
 /// order.
@@ -27,6 +36,8 @@ struct Token {
     failure,
     /// An item that was expanded. It follows its parts to the stage that gathers them.
     origin,
+    /// The place of an item that a route sent down another branch.
+    gap,
     /// The stream's last.
     end,
   };
@@ -34,11 +45,18 @@ struct Token {
   Kind kind;
   /// Whether an actor has it. The actor then owns its fields.
   bool is_running = false;
+  /// At a stage that skips items: whether it is to get the last result.
+  bool is_skipped = false;
+  /// In a join by time: whether a leader has taken its fields.
+  bool is_paired = false;
   /// How many expansions it is inside.
   std::size_t level = 0;
   /// The stage that passed it on.
   std::size_t sender = 0;
+  /// The stage that a route has chosen for it.
+  std::size_t branch = 0;
   std::uint64_t sequence = 0;
+  Provenance provenance{};
   TimePoint deadline = never;
   /// In the channel that it is in, or was taken from.
   TimePoint arrival{};
@@ -55,6 +73,7 @@ class TokenQueue {
   using Position = std::list<Token>::iterator;
 
   bool empty() const { return tokens_.empty(); }
+  std::size_t size() const { return tokens_.size(); }
   std::size_t count(Token::Kind kind) const { return counts_[static_cast<std::size_t>(kind)]; }
   Token& front() { return tokens_.front(); }
   const Token& front() const { return tokens_.front(); }
@@ -93,7 +112,7 @@ class TokenQueue {
   }
 
   std::list<Token> tokens_;
-  std::array<std::size_t, 4> counts_{};
+  std::array<std::size_t, 5> counts_{};
 };
 
 }  // namespace troupe::actors

@@ -21,6 +21,7 @@ struct RoleOf {
     return with(work.create, Role::per_stream);
   }
   Role operator()(const stages::Gather& work) const { return with(work.function, Role::gather); }
+  Role operator()(const stages::Route& work) const { return with(work.function, Role::route); }
   Role operator()(const stages::Infer& /*work*/) const { return Role::infer; }
 
   template <class Function>
@@ -35,6 +36,13 @@ void check(const Channel& channel) {
   require(channel.overload <= Overload::keep_latest, "its channel's policy is not an Overload");
 }
 
+void check(const TimeJoin& join) {
+  require(join.match <= TimeJoin::Match::latest, "its join's match is not a TimeJoin::Match");
+  require(join.tolerance.count() >= 0 && join.max_wait.count() >= 0,
+          "its join's tolerance and max_wait cannot be negative");
+  require(join.capacity >= 2, "its join's capacity must be at least 2");
+}
+
 Role checked_role(const Stage& stage) try {
   check(stage.channel);
   require(stage.concurrency <= most_concurrency, "its concurrency is {}, but may be at most {}",
@@ -46,6 +54,11 @@ Role checked_role(const Stage& stage) try {
           "a model's stage runs on the device in its CompileOptions");
   require(stage.device.kind == Device::Kind::cpu, "a function runs on a CPU device, not on {}",
           to_string(stage.device));
+  require(stage.every >= 1, "its `every` must be at least 1");
+  require(stage.every == 1 || role == Role::map || role == Role::infer,
+          "only a Map or an Infer can skip items, and it is a {}", to_string(role));
+  require(!stage.by_time || stage.from.size() > 1, "it joins by time, but reads from only one");
+  if (stage.by_time) check(*stage.by_time);
   return role;
 } catch (const Error& error) {
   throw in_stage(stage.name, error);
@@ -54,15 +67,21 @@ Role checked_role(const Stage& stage) try {
 /// Numbers the stages so that each comes after its sources.
 class Sorter {
  public:
-  explicit Sorter(std::vector<Stage> stages) : given_(std::move(stages)) {
-    wired.push_back({{Stage::input, {}}, Role::input});
-    numbers_.emplace(Stage::input, 0);
+  Sorter(std::vector<Stage> stages, const std::vector<std::string>& sources)
+      : given_(std::move(stages)) {
+    for (const std::string& source : sources) {
+      require(!source.empty() && source != results_name, "a source cannot be named {}",
+              in_quotes(source));
+      require(numbers_.emplace(source, wired.size()).second, "two sources are named {}",
+              in_quotes(source));
+      wired.push_back({.declared = {source, {}}, .role = Role::input, .root = wired.size()});
+    }
     for (Stage& stage : given_) {
-      require(!stage.name.empty() && stage.name != Stage::input && stage.name != results_name,
+      require(!stage.name.empty() && !numbers_.contains(stage.name) && stage.name != results_name,
               "a stage cannot be named {}", in_quotes(stage.name));
       require(std::ranges::count(names_, stage.name) == 0, "two stages are named {}",
               in_quotes(stage.name));
-      if (stage.from.empty()) stage.from = {names_.empty() ? Stage::input : names_.back()};
+      if (stage.from.empty()) stage.from = {names_.empty() ? sources.front() : names_.back()};
       names_.push_back(stage.name);
     }
     for (const std::string& name : names_) number_of(name);
@@ -108,17 +127,29 @@ class Sorter {
   std::vector<std::string> readers_;
 };
 
-void trace_lineage(std::vector<WiredStage>& wired, std::size_t number) {
+/// Notes what the items of all its sources have in common.
+void inherit(std::vector<WiredStage>& wired, std::size_t number) {
   WiredStage& self = wired[number];
   const WiredStage& first = wired[self.sources.front()];
-  for (const std::size_t source : self.sources) {
-    require(wired[source].lineage == first.lineage,
-            "stage {} cannot join {} and {}, whose items do not match one to one; gather what was "
-            "emitted first",
-            in_quotes(self.declared.name), in_quotes(first.declared.name),
-            in_quotes(wired[source].declared.name));
-  }
+  self.root = first.root;
   self.lineage = first.lineage;
+  self.branches = first.branches_to(self.sources.front(), number);
+  for (const std::size_t source : self.sources) {
+    require(
+        wired[source].root == first.root && wired[source].lineage == first.lineage,
+        "stage {} cannot join {} and {}, whose items do not match one to one; {}",
+        in_quotes(self.declared.name), in_quotes(first.declared.name),
+        in_quotes(wired[source].declared.name),
+        wired[source].root == first.root ? "gather what was emitted first" : "join them by time");
+    const WiredStage::Branches own = wired[source].branches_to(source, number);
+    std::erase_if(self.branches,
+                  [&](const auto& branch) { return std::ranges::count(own, branch) == 0; });
+  }
+}
+
+void trace_lineage(std::vector<WiredStage>& wired, std::size_t number) {
+  WiredStage& self = wired[number];
+  self.declared.by_time ? void(self.root = number) : inherit(wired, number);
   if (self.expands()) self.lineage.push_back(number);
   if (self.role != Role::gather) return;
   require(!self.lineage.empty(), "stage {} has nothing to gather: no Expand or PerStream feeds it",
@@ -129,7 +160,7 @@ void trace_lineage(std::vector<WiredStage>& wired, std::size_t number) {
 
 void connect(std::vector<WiredStage>& wired, std::size_t number) {
   for (std::size_t port = 0; const std::size_t source : wired[number].sources) {
-    wired[source].targets.push_back({number, port++});
+    wired[source].targets.push_back({number, port++, wired[number].declared.name});
     wired[number].upstream |= wired[source].upstream;
     wired[number].upstream.set(source);
   }
@@ -152,17 +183,7 @@ void find_pacemakers(std::vector<WiredStage>& wired, std::size_t number) {
   }
 }
 
-}  // namespace
-
-std::vector<WiredStage> wire(std::vector<Stage> stages, const PipelineOptions& options) {
-  require(!stages.empty() && stages.size() <= most_stages,
-          "the pipeline has {} stages, but must have from 1 to {}", stages.size(), most_stages);
-  std::vector<WiredStage> wired = Sorter(std::move(stages)).wired;
-  for (std::size_t number = 1; number < wired.size(); ++number) {
-    trace_lineage(wired, number);
-    connect(wired, number);
-  }
-
+WiredStage results_of(const std::vector<WiredStage>& wired, const PipelineOptions& options) {
   try {
     check(options.results);
     require(options.result_concurrency <= most_concurrency,
@@ -177,16 +198,56 @@ std::vector<WiredStage> wire(std::vector<Stage> stages, const PipelineOptions& o
                    .concurrency = options.result_concurrency},
                   Role::results};
   for (std::size_t number = 0; number < wired.size(); ++number) {
-    if (wired[number].targets.empty()) last.sources.push_back(number);
+    const WiredStage& stage = wired[number];
+    if (!stage.targets.empty()) continue;
+    require(stage.role != Role::input && stage.role != Role::route, "no stage reads from the {} {}",
+            stage.role == Role::input ? "source" : "route", in_quotes(stage.declared.name));
+    last.sources.push_back(number);
   }
-  wired.push_back(std::move(last));
+  return last;
+}
+
+}  // namespace
+
+WiredStage::Branches WiredStage::branches_to(std::size_t number, std::size_t target) const {
+  Branches taken = branches;
+  if (role == Role::route) taken[number] = target;
+  return taken;
+}
+
+std::vector<WiredStage> wire(std::vector<Stage> stages, const PipelineOptions& options) {
+  require(!stages.empty() && stages.size() <= most_stages,
+          "the pipeline has {} stages, but must have from 1 to {}", stages.size(), most_stages);
+  require(!options.sources.empty() && options.sources.size() <= most_sources,
+          "the pipeline has {} sources, but must have from 1 to {}", options.sources.size(),
+          most_sources);
+  std::vector<WiredStage> wired = Sorter(std::move(stages), options.sources).wired;
+  for (std::size_t number = options.sources.size(); number < wired.size(); ++number) {
+    trace_lineage(wired, number);
+    connect(wired, number);
+  }
+  wired.push_back(results_of(wired, options));
   connect(wired, wired.size() - 1);
-  for (std::size_t number = 1; number < wired.size(); ++number) {
-    if (wired[number].declared.channel.overload == Overload::keep_latest) {
-      find_pacemakers(wired, number);
-    }
+  for (std::size_t number = 0; number < wired.size(); ++number) {
+    WiredStage& stage = wired[number];
+    if (stage.declared.channel.overload == Overload::keep_latest) find_pacemakers(wired, number);
+    stage.needs_gaps = stage.joins() || std::ranges::any_of(wired, [&](const WiredStage& later) {
+                         return later.joins() && later.upstream[number];
+                       });
   }
   return wired;
+}
+
+std::string_view to_string(WiredStage::Role role) {
+  switch (role) {
+    case Role::map: return "Map";
+    case Role::expand: return "Expand";
+    case Role::per_stream: return "PerStream";
+    case Role::gather: return "Gather";
+    case Role::route: return "Route";
+    case Role::infer: return "Infer";
+    default: return "";
+  }
 }
 
 Error in_stage(std::string_view name, const Error& error) {

@@ -16,4 +16,12 @@ inline nlohmann::json read_json(const std::filesystem::path& path) {
   }
 }
 
+/// The names of the classes in a Hugging Face model's configuration, by their numbers.
+inline std::vector<std::string> labels_in(const nlohmann::json& config) {
+  const nlohmann::json& names = config.at("id2label");
+  std::vector<std::string> labels;
+  while (labels.size() < names.size()) labels.push_back(names.at(std::to_string(labels.size())));
+  return labels;
+}
+
 }  // namespace examples

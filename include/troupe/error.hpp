@@ -27,7 +27,7 @@ enum class ErrorCode : std::uint8_t {
   custom_failed,
   not_finite,   ///< `check_finite` found NaN or an infinity.
   overloaded,   ///< A pipeline or a model had no room, and refused the item, request or stream.
-  dropped,      ///< A pipeline's channel dropped the item for a newer one.
+  dropped,      ///< A pipeline dropped the item, for a newer one or for want of a partner.
   no_worker,    ///< A worker cannot be reached or will not serve, or none is left.
   worker_lost,  ///< A worker was lost with the request, which was not run again.
   state_lost,   ///< The stream's state was lost with a worker. Its next request starts afresh.

@@ -33,6 +33,9 @@ class Model {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   Device device() const;
+  /// How many requests at once get the most work from it: one for each thread or worker, or several
+  /// if its time goes into products that they can share.
+  std::size_t concurrency() const;
   /// The nodes that are left after optimisation. In a request, each is one actor.
   const std::vector<NodeInfo>& actors() const;
   /// What its workers hold now. Empty for a model that has none.

@@ -17,7 +17,8 @@
 
 namespace troupe {
 
-/// One run of a request or of a node. Its text lasts only for the call that it is given to.
+/// One run of a request, a node or a pipeline's function. Its text lasts only for the call that it
+/// is given to.
 struct Activity {
   using Time = std::chrono::steady_clock::time_point;
 
@@ -25,6 +26,7 @@ struct Activity {
     request,  ///< A whole model, or an imperative call.
     control,  ///< A node whose work is that of the nodes in its bodies.
     kernel,   ///< Any other node.
+    stage,    ///< A call of a stage's function. Only a runtime's observers see it.
   };
 
   Kind kind = Kind::kernel;
@@ -32,11 +34,12 @@ struct Activity {
   std::uint64_t id = 0;
   /// The id of the request that it belongs to.
   std::uint64_t request = 0;
-  /// The node's name, or the graph's.
+  /// The node's name, or the graph's, or the stage's.
   std::string_view name{};
-  /// Empty for a request.
+  /// Empty for a request. For a stage, its kind, such as "Map".
   std::string_view op{};
-  /// The iterations and branches that it lies in, such as "decode[17]/".
+  /// The iterations and branches that it lies in, such as "decode[17]/". For a stage, the
+  /// stream's key and the number of the push.
   std::string_view path{};
   Device device{};
   /// The address of the worker that ran it, or empty. Observers are told of a worker's activities

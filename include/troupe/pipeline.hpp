@@ -27,6 +27,9 @@ struct Delivery {
   /// The stage that it left by: one that no other reads.
   std::string stage;
   Result result;
+  /// The source that it was pushed to, and its timestamp if it had one.
+  std::string source{};
+  std::optional<Timestamp> timestamp{};
 };
 
 enum class StreamEnd : std::uint8_t {
@@ -43,7 +46,8 @@ std::string_view to_string(StreamEnd end) noexcept;
 /// A stream's callbacks run on the runtime's threads, one at a time. Slow ones hold up no other
 /// stream. What they throw becomes a warning.
 struct PipelineStreamOptions {
-  /// Gets results and reports. Those that leave by one stage are in the order of the pushes.
+  /// Gets results and reports. Those that come from one source and leave by one stage are in the
+  /// order of the pushes.
   std::function<void(const Delivery&)> on_result{};
   /// The last call.
   std::function<void(StreamEnd)> on_end{};
@@ -65,6 +69,13 @@ class PipelineStream {
   bool push(Item item, const RequestOptions& options = {}) const;
   /// Where `push` would wait or be refused, it returns false and nothing is pushed or reported.
   bool try_push(Item item, const RequestOptions& options = {}) const;
+  /// The same for an item with a timestamp. If that is before the source's last, the item fails
+  /// with `invalid_argument`, and they return false.
+  bool push_at(Timestamp timestamp, Item item, const RequestOptions& options = {}) const;
+  bool try_push_at(Timestamp timestamp, Item item, const RequestOptions& options = {}) const;
+
+  /// The same stream, but its pushes go to this one of the pipeline's `sources`, and not the first.
+  PipelineStream source(const std::string& name) const;
 
   /// Waits until the stages and `on_result` have dealt with all that was pushed.
   void drain() const;
@@ -85,10 +96,11 @@ class PipelineStream {
       : stream_(std::move(stream)) {}
 
   std::shared_ptr<actors::StreamState> stream_;
+  std::size_t source_ = 0;
 };
 
 struct PipelineOptions {
-  /// All the fields of what is pushed, to check the first stages against.
+  /// All the fields of what is pushed to the first source, to check the first stages against.
   std::optional<std::vector<Port>> inputs{};
   /// Where results wait for `on_result`.
   Channel results{};
@@ -98,6 +110,8 @@ struct PipelineOptions {
   std::size_t max_requests = 1024;
   /// The most streams whose callbacks run at once, as for a function's `Stage::concurrency`.
   std::size_t result_concurrency = 0;
+  /// What each stream is pushed to, such as a camera and a microphone. Stages name them in `from`.
+  std::vector<std::string> sources{Stage::input};
 };
 
 struct PipelineRequestOptions {
@@ -128,6 +142,15 @@ struct StageCounters {
   /// How many batches there were of each size.
   std::map<std::size_t, std::uint64_t> batch_sizes{};
   Latency latency{};
+};
+
+/// The results that have come one way through a pipeline.
+struct PathCounters {
+  /// The source, the branch that each Route chose, and the stage that they left by.
+  std::vector<std::string> stages;
+  std::uint64_t delivered = 0;
+  /// From the call of `push` to that of `on_result`.
+  StageCounters::Latency latency{};
 };
 
 /// Stages joined by bounded channels. They are actors on the runtime's threads, and any thread may
@@ -170,10 +193,17 @@ class Pipeline {
 
   /// For each stage, after those that it reads from, and lastly for the channel of "results".
   std::vector<StageCounters> counters() const;
+  /// For each path that a result has taken. Past 1,024 of them, some are counted together.
+  std::vector<PathCounters> path_counters() const;
   void reset_counters() const;
 
  private:
+  friend std::string to_dot(const Pipeline& pipeline);
+
   std::shared_ptr<actors::PipelineCore> core_;
 };
+
+/// Its sources, stages and channels in Graphviz's language.
+std::string to_dot(const Pipeline& pipeline);
 
 }  // namespace troupe

@@ -21,6 +21,10 @@ namespace troupe {
 /// What passes from stage to stage. Its values are called fields.
 using Item = NamedValues;
 
+/// When an item was captured, on any clock that a stream's sources share. What the stages make of
+/// an item has its timestamp.
+using Timestamp = std::chrono::nanoseconds;
+
 /// What a channel does with an item when it is full.
 enum class Overload : std::uint8_t {
   block,        ///< The item's sender waits, and so in the end does `push`.
@@ -36,6 +40,26 @@ struct Channel {
   /// For each stream.
   std::size_t capacity = 16;
   Overload overload = Overload::block;
+};
+
+/// How a stage pairs the items of sources that have different rates. Each item from the first of
+/// its `from` leads, and takes the fields of one partner from each of the others. A leader that has
+/// no partner, and a partner that no leader took, fail with `dropped`.
+struct TimeJoin {
+  enum class Match : std::uint8_t {
+    nearest,  ///< Before or after the leader. Of two that are as near, the earlier.
+    latest,   ///< The last that is not after the leader.
+  };
+
+  Match match = Match::nearest;
+  /// The most by which their timestamps may differ.
+  std::chrono::nanoseconds tolerance{};
+  /// A leader waits until every other side has come as far as its timestamp. If a side is silent
+  /// for this long, by the wall clock, the leader takes the best that is there.
+  std::chrono::nanoseconds max_wait = std::chrono::seconds(1);
+  /// How many items of a stream each side holds; at least 2. A full side holds up its source, or if
+  /// no leader has come for `max_wait`, drops its oldest.
+  std::size_t capacity = 256;
 };
 
 /// A model, or what the pipeline compiles into one.
@@ -147,14 +171,22 @@ struct Gather {
   std::function<Item(const Item& origin, const std::vector<Result>& parts)> function;
 };
 
+/// Passes each item on unchanged, to just one of the stages that read from it. The function gives
+/// that stage's name. A stage that reads from several branches gets their items in order again.
+struct Route {
+  std::function<std::string(const Item&)> function;
+};
+
 }  // namespace stages
 
 struct Stage {
-  /// In `from`, what is pushed into the pipeline.
+  /// In `from`, what is pushed into a pipeline that names no sources of its own.
   static constexpr const char* input = "input";
 
   std::string name;
-  std::variant<stages::Map, stages::Expand, stages::PerStream, stages::Gather, stages::Infer> work;
+  std::variant<stages::Map, stages::Expand, stages::PerStream, stages::Gather, stages::Infer,
+               stages::Route>
+      work;
   /// By default the stage before it in the list. With several, it takes an item from each and joins
   /// their fields.
   std::vector<std::string> from{};
@@ -174,6 +206,14 @@ struct Stage {
   std::optional<std::vector<Port>> gives{};
   /// The CPU device whose threads call it. A model's stage runs where its model is placed.
   Device device{};
+
+  // These are for a function or a model.
+
+  /// For a Map or an Infer: it works on a stream's first item, and then on one in this many. Those
+  /// between get its last good result, and an Infer's `keep` from their own fields.
+  std::size_t every = 1;
+  /// Has it join the items of `from` by their timestamps, rather than one by one.
+  std::optional<TimeJoin> by_time{};
 };
 
 }  // namespace troupe

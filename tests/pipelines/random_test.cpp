@@ -16,7 +16,7 @@ stages::Map computing(const Meaning& meaning, const std::string& field = "x") {
   return {[=](const Item& item) { return number(meaning(number_in(item)), field); }};
 }
 
-/// Writes stages that give one item for each, with forks and expansions nested at random.
+/// Writes stages that give one item for each, with forks, routes and expansions nested at random.
 class Author {
  public:
   struct Part {
@@ -27,11 +27,12 @@ class Author {
   Author(unsigned seed, bool may_drop) : random_(seed), may_drop_(may_drop) {}
 
   Part write(const std::string& from, int depth) {
-    switch (below(depth > 0 ? 5 : 2)) {
+    switch (below(depth > 0 ? 6 : 2)) {
       case 0: return arithmetic(from);
       case 1: return model(from);
       case 2: return expansion(from, depth - 1);
       case 3: return fork(from, depth - 1);
+      case 4: return route(from, depth - 1);
       default: {
         const Part first = write(from, depth - 1);
         const Part second = write(first.last, depth - 1);
@@ -93,6 +94,21 @@ class Author {
             [=](int x) { return left.meaning(x) + right.meaning(x); }};
   }
 
+  /// Even numbers go one way, and odd ones another.
+  Part route(const std::string& from, int depth) {
+    const std::size_t first = written.size() + 1;
+    const std::string fork = add(stages::Route{[first](const Item& item) {
+                                   return std::to_string(first + number_in(item) % 2);
+                                 }},
+                                 {from});
+    const std::array starts{add(computing(std::identity()), {fork}),
+                            add(computing(std::identity()), {fork})};
+    const Part even = write(starts[0], depth);
+    const Part odd = write(starts[1], depth);
+    return {add(computing(std::identity()), {even.last, odd.last}),
+            [=](int x) { return x % 2 == 0 ? even.meaning(x) : odd.meaning(x); }};
+  }
+
   std::mt19937 random_;
   bool may_drop_;
 };
@@ -101,7 +117,7 @@ class Author {
 
 TEST_CASE("In random pipelines, each push gets its own result or a report, in order",
           "[pipelines]") {
-  const unsigned seed = GENERATE(range(0U, 60U));
+  const unsigned seed = GENERATE(range(0U, 90U));
   CAPTURE(seed);
   const bool may_drop = seed % 2 == 1;
   Author author(seed, may_drop);

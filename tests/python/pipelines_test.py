@@ -243,3 +243,35 @@ def test_a_pipeline_that_does_not_fit_together_is_refused():
         troupe.Pipeline([rows])
     with pytest.raises(TypeError, match=r"troupe\.load"):
         troupe.Pipeline([stages.Infer("model", "model.onnx")])
+
+
+def test_routes_merge_in_order_and_a_stage_may_skip_items():
+    line = [
+        stages.Map("make", lambda item: {"x": [[item["n"], 0]]}),
+        stages.Route("sort", lambda item: "double" if item["x"][0, 0] % 2 else "hold"),
+        stages.Infer("double", troupe.load(doubling())),
+        stages.Map("hold", lambda item: {"y": item["x"]}, reads=["sort"], every=2),
+        stages.Map("merge", lambda item: {"n": int(item["y"][0, 0])}, reads=["double", "hold"]),
+    ]
+    with troupe.Pipeline(line) as pipeline:
+        done = pipeline.process({"n": n} for n in range(1, 7))
+        assert [each.result()["n"] for each in done] == [2, 2, 6, 2, 10, 6]
+        paths = [(path.stages, path.delivered) for path in pipeline.path_counters()]
+        assert paths == [(["input", "double", "merge"], 3), (["input", "hold", "merge"], 3)]
+        assert "one item in 2" in pipeline.to_dot()
+
+
+def test_sources_are_joined_by_time():
+    join = stages.TimeJoin(tolerance=0.01, max_wait=PATIENCE)
+    pair = stages.Map("pair", dict, reads=["camera", "sound"], by_time=join)
+    done = []
+    with troupe.Pipeline([pair], sources=["camera", "sound"]) as pipeline:
+        stream = pipeline.open(on_result=done.append)
+        stream.push({"frame": "a"}, timestamp=1.5)
+        for time in (1.25, 1.505):
+            stream.source("sound").push({"time": time}, timestamp=time)
+    assert [(each.source, each.timestamp, each.outputs) for each in done] == [
+        ("sound", 1.25, None),
+        ("camera", 1.5, {"frame": "a", "time": 1.505}),
+    ]
+    assert isinstance(done[0].error, troupe.DroppedError)

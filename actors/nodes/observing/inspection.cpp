@@ -69,7 +69,8 @@ Stamp Inspection::start(Activity& activity) const noexcept {
 Stamp Inspection::stop(Activity& activity, const Error* error) const noexcept {
   activity.stopped = Clock::now();
   activity.error = error;
-  activity.left_its_thread |= activity.kind != Activity::Kind::kernel;
+  activity.left_its_thread |=
+      activity.kind == Activity::Kind::request || activity.kind == Activity::Kind::control;
   tell(activity, [&](Observer& observer) { observer.stop(activity); });
   return {activity.id, Clock::now()};
 }

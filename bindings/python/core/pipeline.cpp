@@ -1,5 +1,7 @@
 #include "troupe/pipeline.hpp"
 
+#include <cmath>
+
 #include "bindings/python/core/module.hpp"
 #include "bindings/python/core/stages.hpp"
 
@@ -25,6 +27,7 @@ PipelineHandle make_pipeline(const RuntimeHandle& runtime, const nb::list& descr
       .read("result_concurrency", options.result_concurrency)
       .read("max_streams", options.max_streams)
       .read("max_requests", options.max_requests)
+      .read("sources", options.sources)
       .finish();
   return PipelineHandle(runtime.use([&](const Runtime& each) {
     return std::make_shared<Pipeline>(each, std::move(stages), options);
@@ -45,12 +48,37 @@ PipelineStream open_stream(const PipelineHandle& pipeline, const std::string& ke
       .finish();
   if (on_result) {
     options.on_result = [on_result](const Delivery& done) {
-      with_gil([&] { call(on_result, done.sequence, done.stage, to_python(done.result)); });
+      const auto time = done.timestamp ? std::optional(to_seconds(*done.timestamp)) : std::nullopt;
+      with_gil([&] {
+        call(on_result, done.sequence, done.stage, to_python(done.result), done.source, time);
+      });
     };
   }
   if (on_end)
     options.on_end = [on_end](StreamEnd end) { with_gil([&] { call(on_end, to_string(end)); }); };
   return pipeline.use([&](const Pipeline& each) { return each.open(key, options); });
+}
+
+Timestamp to_timestamp(double seconds) {
+  if (!(std::abs(seconds) < 9e9)) {
+    throw Error(ErrorCode::invalid_argument, "a timestamp must be in seconds, and within 9e9 of 0");
+  }
+  return std::chrono::round<Timestamp>(std::chrono::duration<double>(seconds));
+}
+
+bool push_item(const PipelineStream& stream, nb::handle given, const Intake& intake,
+               std::optional<double> timestamp, std::optional<double> deadline, bool may_wait) {
+  Item item = to_values(given, intake.ports);
+  const RequestOptions options{to_duration(deadline)};
+  return interruptibly([&] {
+    if (!timestamp) {
+      return may_wait ? stream.push(std::move(item), options)
+                      : stream.try_push(std::move(item), options);
+    }
+    const Timestamp time = to_timestamp(*timestamp);
+    return may_wait ? stream.push_at(time, std::move(item), options)
+                    : stream.try_push_at(time, std::move(item), options);
+  });
 }
 
 /// Calls a method of a stream without the GIL.
@@ -61,18 +89,9 @@ auto on_stream(const PipelineStream& stream) {
 
 void bind_pipeline_stream(nb::module_& module) {
   nb::class_<PipelineStream>(module, "PipelineStream")
-      .def(
-          "push",
-          [](const PipelineStream& self, nb::handle given, const Intake& intake,
-             std::optional<double> deadline, bool may_wait) {
-            Item item = to_values(given, intake.ports);
-            const RequestOptions options{to_duration(deadline)};
-            return interruptibly([&] {
-              return may_wait ? self.push(std::move(item), options)
-                              : self.try_push(std::move(item), options);
-            });
-          },
-          "item"_a.none(), "intake"_a, "deadline"_a.none(), "may_wait"_a)
+      .def("push", push_item, "item"_a.none(), "intake"_a, "timestamp"_a.none(),
+           "deadline"_a.none(), "may_wait"_a)
+      .def("source", &PipelineStream::source)
       .def("drain", on_stream<&PipelineStream::drain>)
       .def("close", on_stream<&PipelineStream::close>)
       .def("cancel", on_stream<&PipelineStream::cancel>)
@@ -84,7 +103,15 @@ void bind_pipeline_stream(nb::module_& module) {
       .def_prop_ro("key", &PipelineStream::key);
 }
 
-void bind_stage_counters(nb::module_& module) {
+template <class Counters>
+std::map<std::string, double> latency_of(const Counters& counters) {
+  return {{"p50", to_seconds(counters.latency.p50)},
+          {"p90", to_seconds(counters.latency.p90)},
+          {"p99", to_seconds(counters.latency.p99)},
+          {"max", to_seconds(counters.latency.max)}};
+}
+
+void bind_pipeline_counters(nb::module_& module) {
   record<StageCounters>(module, "StageCounters", "What a stage has done. Latencies are in seconds.")
       .def_ro("depth", &StageCounters::depth)
       .def_ro("succeeded", &StageCounters::succeeded)
@@ -94,12 +121,12 @@ void bind_stage_counters(nb::module_& module) {
       .def_ro("cancelled", &StageCounters::cancelled)
       .def_ro("batch_sizes", &StageCounters::batch_sizes)
       .def_ro("name", &StageCounters::name)
-      .def_prop_ro("latency", [](const StageCounters& self) {
-        return std::map<std::string, double>{{"p50", to_seconds(self.latency.p50)},
-                                             {"p90", to_seconds(self.latency.p90)},
-                                             {"p99", to_seconds(self.latency.p99)},
-                                             {"max", to_seconds(self.latency.max)}};
-      });
+      .def_prop_ro("latency", latency_of<StageCounters>);
+  record<PathCounters>(module, "PathCounters",
+                       "The results that have come one way, and their seconds from push to result.")
+      .def_ro("stages", &PathCounters::stages)
+      .def_ro("delivered", &PathCounters::delivered)
+      .def_prop_ro("latency", latency_of<PathCounters>);
 }
 
 }  // namespace
@@ -107,7 +134,7 @@ void bind_stage_counters(nb::module_& module) {
 void bind_pipeline(nb::module_& module) {
   nb::class_<Intake>(module, "Intake").def(nb::init<std::vector<Port>>());
   bind_pipeline_stream(module);
-  bind_stage_counters(module);
+  bind_pipeline_counters(module);
   nb::class_<PipelineHandle>(module, "Pipeline")
       .def_static("create", make_pipeline)
       .def("open", open_stream)
@@ -134,6 +161,14 @@ void bind_pipeline(nb::module_& module) {
            })
       .def("counters",
            [](const PipelineHandle& self) { return self.use(std::mem_fn(&Pipeline::counters)); })
+      .def("path_counters",
+           [](const PipelineHandle& self) {
+             return self.use(std::mem_fn(&Pipeline::path_counters));
+           })
+      .def("to_dot",
+           [](const PipelineHandle& self) {
+             return self.use([](const Pipeline& each) { return to_dot(each); });
+           })
       .def("reset_counters",
            [](const PipelineHandle& self) { self.use(std::mem_fn(&Pipeline::reset_counters)); })
       .def("finish",

@@ -69,6 +69,16 @@ decltype(Stage::work) function_work(std::string_view kind, Options& options) {
       stage.emit_all(call_on_item(stage.function, item), out);
     }};
   }
+  if (kind == "Route") {
+    return stages::Route{[stage](const Item& item) {
+      return with_gil([&] {
+        const nb::object name = call(stage.function, to_python(item, Access::read_only));
+        if (!nb::isinstance<nb::str>(name))
+          throw nb::type_error("a route must return a stage's name");
+        return nb::cast<std::string>(name);
+      });
+    }};
+  }
   if (kind == "PerStream") {
     return stages::PerStream{
         [stage](const std::string& key) { return std::make_unique<Processor>(stage, key); }};
@@ -98,6 +108,16 @@ Batching to_batching(Options options) {
   return batching;
 }
 
+TimeJoin to_time_join(Options options) {
+  TimeJoin join;
+  options.read("match", join.match, {"nearest", "latest"})
+      .read("tolerance", join.tolerance)
+      .read("max_wait", join.max_wait)
+      .read("capacity", join.capacity)
+      .finish();
+  return join;
+}
+
 stages::Infer model_work(Options& options) {
   stages::Infer infer{.model = nb::cast<Model>(options.get("model"))};
   options.read("constants", infer.constants)
@@ -125,11 +145,14 @@ Stage to_stage(nb::handle described) {
   Stage stage{.name = {},
               .work = is_model ? model_work(options) : function_work(kind, options),
               .blocks = !is_model};
+  if (const nb::object join = options.get("by_time"); join.is_valid())
+    stage.by_time = to_time_join(Options(join));
   options.read("name", stage.name)
       .read("reads", stage.from)
       .read("capacity", stage.channel.capacity)
       .read("overload", stage.channel.overload, {"block", "refuse", "drop_oldest", "keep_latest"})
       .read("concurrency", stage.concurrency)
+      .read("every", stage.every)
       .finish();
   return stage;
 }

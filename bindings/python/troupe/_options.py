@@ -74,6 +74,7 @@ class PipelineOptions(TypedDict, total=False):
     result_concurrency: int
     max_streams: int
     max_requests: int
+    sources: Sequence[str]
 
 
 class StreamOptions(TypedDict, total=False):

@@ -16,12 +16,12 @@ from troupe._options import PipelineOptions, StreamOptions
 from troupe._requests import Request
 from troupe._runtime import Runtime, default_runtime
 from troupe._values import Inputs, Outputs, as_array
-from troupe.stages import Expand, Gather, Infer, Map, PerStream, Stage
+from troupe.stages import Expand, Gather, Infer, Map, PerStream, Route, Stage
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_KINDS = (Map, Expand, PerStream, Gather, Infer)
+_KINDS = (Map, Expand, PerStream, Gather, Route, Infer)
 # Each call has a thread, and a crowd of those that want the GIL would crawl.
 _MOST_CALLS = 32
 _keys = itertools.count()
@@ -38,6 +38,9 @@ class Delivery:
     #: One of these two is None. The arrays are read-only.
     outputs: Outputs | None
     error: BaseException | None
+    #: The source that it was pushed to, and its timestamp in seconds if it had one.
+    source: str = "input"
+    timestamp: float | None = None
 
     def result(self) -> Outputs:
         """Returns the outputs, or raises the error."""
@@ -70,8 +73,10 @@ class Pipeline:
         self.runtime = runtime or next(of_models, None) or default_runtime()
         self._is_closing = False
         self._names = [stage.name for stage in stages]
-        wanted = _model_inputs(stages)
-        self._intake = _core.Intake(wanted.get("input", []))
+        sources = options.get("sources") or ["input"]
+        wanted = _model_inputs(stages, sources[0])
+        self._intakes = {source: _core.Intake(wanted.get(source, [])) for source in sources}
+        self._intake = self._intakes[sources[0]]
         described = [_describe(each, wanted.get(each.name, []), self.runtime) for each in stages]
         settings = {"result_concurrency": _MOST_CALLS, **options}
         self._handle = _core.Pipeline.create(self.runtime._handle, described, settings)
@@ -131,11 +136,17 @@ class Pipeline:
         `on_end` is the last call, and gets "closed", "idle", "failed", "cancelled" or "shut_down".
         """
 
-        def deliver(sequence: int, stage: str, result: Outputs | BaseException) -> None:
+        def deliver(
+            sequence: int,
+            stage: str,
+            result: Outputs | BaseException,
+            source: str,
+            time: float | None,
+        ) -> None:
             if isinstance(result, BaseException):
-                delivery = Delivery(sequence, stage, None, result)
+                delivery = Delivery(sequence, stage, None, result, source, time)
             else:
-                delivery = Delivery(sequence, stage, result, None)
+                delivery = Delivery(sequence, stage, result, None, source, time)
             _call_logged(on_result or _log_failure, delivery)
 
         callbacks = {
@@ -157,6 +168,14 @@ class Pipeline:
     def counters(self) -> dict[str, _core.StageCounters]:
         """For each stage, and for the channel of "results"."""
         return {each.name: each for each in self._handle.counters()}
+
+    def path_counters(self) -> list[_core.PathCounters]:
+        """For each way that a result has come: its source, the branches, and its last stage."""
+        return self._handle.path_counters()
+
+    def to_dot(self) -> str:
+        """Its sources, stages and channels in Graphviz's language."""
+        return self._handle.to_dot()
 
     def reset_counters(self) -> None:
         self._handle.reset_counters()
@@ -189,6 +208,7 @@ class PipelineStream:
     def __init__(self, handle: _core.PipelineStream, pipeline: Pipeline) -> None:
         self._handle = handle
         self._pipeline = pipeline
+        self._intake = pipeline._intake
 
     @property
     def key(self) -> str:
@@ -198,13 +218,26 @@ class PipelineStream:
     def is_open(self) -> bool:
         return self._handle.is_open()
 
-    def push(self, item: Inputs, *, deadline: float | None = None) -> bool:
-        """Waits for room if the first channel blocks, and returns False if it refuses."""
-        return self._handle.push(item, self._pipeline._intake, deadline, True)
+    def push(
+        self, item: Inputs, *, timestamp: float | None = None, deadline: float | None = None
+    ) -> bool:
+        """Waits for room if the first channel blocks, and returns False if it refuses.
 
-    def try_push(self, item: Inputs, *, deadline: float | None = None) -> bool:
+        A timestamp is in seconds. If it is before the source's last, the item fails.
+        """
+        return self._handle.push(item, self._intake, timestamp, deadline, True)
+
+    def try_push(
+        self, item: Inputs, *, timestamp: float | None = None, deadline: float | None = None
+    ) -> bool:
         """Where `push` would wait or be refused, it returns False and nothing is reported."""
-        return self._handle.push(item, self._pipeline._intake, deadline, False)
+        return self._handle.push(item, self._intake, timestamp, deadline, False)
+
+    def source(self, name: str) -> PipelineStream:
+        """The same stream, but its pushes go to this one of the pipeline's `sources`."""
+        same = PipelineStream(self._handle.source(name), self._pipeline)
+        same._intake = self._pipeline._intakes[name]
+        return same
 
     def drain(self) -> None:
         """Waits until the stages and `on_result` have dealt with all that was pushed."""
@@ -285,15 +318,27 @@ def _log_failure(delivery: Delivery) -> None:
         )
 
 
-def _model_inputs(stages: Sequence[Stage]) -> dict[str, list[_core.Port]]:
+def _model_inputs(stages: Sequence[Stage], first_source: str) -> dict[str, list[_core.Port]]:
     """For each stage, the inputs of the models that read it, under the names of their fields."""
+    befores = [first_source, *(each.name for each in stages)]
+    reads = {
+        each.name: each.reads or [before] for before, each in zip(befores, stages, strict=False)
+    }
+    routes = {each.name for each in stages if isinstance(each, Route)}
     wanted: dict[str, list[_core.Port]] = {}
-    for before, stage in zip(["input", *(each.name for each in stages)], stages, strict=False):
-        if isinstance(stage, Infer):
-            inputs = stage.model.inputs
-            ports = [port.renamed(stage.fields.get(port.name, port.name)) for port in inputs]
-            for source in stage.reads or [before]:
-                wanted.setdefault(source, []).extend(ports)
+    for stage in stages:
+        if not isinstance(stage, Infer):
+            continue
+        ports = [
+            port.renamed(stage.fields.get(port.name, port.name)) for port in stage.model.inputs
+        ]
+        sources = list(reads[stage.name])
+        for source in sources:
+            wanted.setdefault(source, []).extend(ports)
+            # A route passes on what it was given.
+            sources += (
+                [each for each in reads[source] if each not in sources] if source in routes else []
+            )
     return wanted
 
 
@@ -316,7 +361,7 @@ def _checked(stage: Stage) -> Stage:
 
 def _describe(stage: Stage, ports: list[_core.Port], runtime: Runtime) -> dict[str, object]:
     kind = next(each.__name__ for each in _KINDS if isinstance(stage, each))
-    described: dict[str, object] = {**vars(stage), "kind": kind}
+    described: dict[str, object] = {**vars(stage), "kind": kind, "by_time": _plain(stage.by_time)}
     if isinstance(stage, Infer):
         dtypes = {port.name: port.dtype for port in stage.model.inputs}
         constants = {

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from troupe._errors import Error
 from troupe._model import Model
@@ -26,8 +26,26 @@ __all__ = [
     "Padding",
     "PerStream",
     "Processor",
+    "Route",
     "Stage",
+    "TimeJoin",
 ]
+
+
+@dataclass(frozen=True)
+class TimeJoin:
+    """Pairs each item of the first stage in `reads` with one of each other, by their timestamps.
+
+    An item that finds no partner, or that is nobody's partner, fails as dropped.
+    """
+
+    #: The most seconds by which the timestamps may differ.
+    tolerance: float
+    match: Literal["nearest", "latest"] = "nearest"
+    #: How many seconds it waits for a side that is silent.
+    max_wait: float = 1
+    #: How many items each side holds.
+    capacity: int = 256
 
 
 @dataclass(frozen=True)
@@ -44,6 +62,10 @@ class Stage:
     overload: Overload = "block"
     #: The most calls or batches under way at once. Raise it for a function that mostly waits.
     concurrency: int | None = None
+    #: A Map or an Infer works on one item in this many. Those between get its last good result.
+    every: int = 1
+    #: Has it join the items of `reads` by their timestamps, rather than one by one.
+    by_time: TimeJoin | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +103,13 @@ class Gather(Stage):
     """
 
     function: Callable[[Outputs, list[Outputs | Error]], Inputs]
+
+
+@dataclass(frozen=True)
+class Route(Stage):
+    """Passes each item to one of the stages that read it. The function returns that one's name."""
+
+    function: Callable[[Outputs], str]
 
 
 @dataclass(frozen=True)

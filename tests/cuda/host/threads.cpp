@@ -4,8 +4,6 @@
 
 #include "tests/cuda/host/threads.hpp"
 
-#include <fmt/format.h>
-
 #include <array>
 #include <boost/context/fiber.hpp>
 #include <boost/context/pooled_fixedsize_stack.hpp>
@@ -75,8 +73,9 @@ class Block {
   }
 
   [[noreturn]] void fail(std::string_view what) const {
-    violation(fmt::format("in block {}, thread {}, this kernel {}:\n{}", host_block_index.x,
-                          host_thread_index.x, what, kernel->source));
+    violation("in block " + std::to_string(host_block_index.x) + ", thread " +
+              std::to_string(host_thread_index.x) + ", this kernel " + std::string(what) + ":\n" +
+              kernel->source);
   }
 
   /// Null between blocks.

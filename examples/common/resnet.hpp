@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <troupe/troupe.hpp>
 #include <vector>
@@ -9,9 +8,10 @@ namespace examples {
 
 /// An image classifier from the files of Hugging Face's ResNetForImageClassification.
 struct ResNet {
-  static ResNet load(const std::filesystem::path& config, const std::filesystem::path& weights);
+  /// `model` is a folder or a repository.
+  static ResNet load(const std::string& model, std::int64_t top);
 
-  /// From normalised "images" of [N, 3, H, W] to "scores" of [N, labels].
+  /// From uint8 "pixels" of [height, width, 3] to the `top` likeliest "labels" and their "chances".
   troupe::Graph graph;
   std::vector<std::string> labels;
 };
