@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class MiniLm:
         ]
         self.tensors = list(map(self._as_tensors, self.feeds))
 
-    def run(self) -> tuple[list[troupe.Outputs], float]:
+    def run(self) -> tuple[list[dict[str, Any]], float]:
         return in_flight(
             lambda number: self.model.submit(self.feeds[number]).result, len(self.feeds)
         )

@@ -89,7 +89,9 @@ void ThreadPool::serve() {
       if (reclaiming_ > 0) slot_freed_.notify_one();
     } else if (patient && searching_ <= spare_slots()) {
       lock.unlock();
-      patient = spin_until([&] { return news_ != seen; }, must_give_way());
+      // It has no work, and may be on the core of the thread that is to finish the last or bring
+      // more.
+      patient = spin_until([&] { return news_ != seen; }, true);
       lock.lock();
     } else {
       --searching_;

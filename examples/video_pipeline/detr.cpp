@@ -114,12 +114,18 @@ class Detector : VisionWriter {
 
   Symbol attended(const std::string& name, Symbol x, Symbol queries, Symbol keys, Symbol values) {
     const std::int64_t heads = config_.at("encoder_attention_heads");
-    const Symbol mixed =
-        Operator("Attention")(linear(name + ".q_proj", queries), linear(name + ".k_proj", keys),
-                              linear(name + ".v_proj", values))
-            .set("q_num_heads", heads)
-            .set("kv_num_heads", heads)
-            .add_to(graph_, name)[0];
+    const std::int64_t depth = width_ / heads;
+    const auto by_head = [&](const char* part, Symbol rows, std::vector<std::int64_t> order) {
+      rows = graph_.add(ops::Reshape{}, linear(name + part, rows), list({1, -1, heads, depth}));
+      return graph_.add(ops::Transpose{std::move(order)}, rows);
+    };
+    const Symbol scores = graph_.add(ops::MatMul{}, by_head(".q_proj", queries, {0, 2, 1, 3}),
+                                     by_head(".k_proj", keys, {0, 2, 3, 1}));
+    Symbol mixed = graph_.add(
+        ops::MatMul{}, graph_.add(ops::Softmax{}, scores / std::sqrt(static_cast<float>(depth))),
+        by_head(".v_proj", values, {0, 2, 1, 3}));
+    mixed = graph_.add(ops::Reshape{}, graph_.add(ops::Transpose{{0, 2, 1, 3}}, mixed),
+                       list({1, -1, width_}));
     return normalized(name + "_layer_norm", x + linear(name + ".out_proj", mixed));
   }
 

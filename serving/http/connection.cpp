@@ -12,10 +12,8 @@ namespace http = boost::beast::http;
 using namespace std::chrono_literals;
 
 constexpr std::size_t most_header_bytes = 16 << 10;
-/// A body up to this size is always taken, so that uploads cannot crowd out small requests.
-constexpr std::size_t small_body = 64 << 10;
-/// Larger ones may together be so many times the largest.
-constexpr std::size_t most_large_bodies = 8;
+/// The most that is read, or copied for the sake of one write, at a time.
+constexpr std::size_t large_piece = 64 << 10;
 /// Each byte of a body buys its client this much time, so a trickle cannot hold a connection.
 constexpr auto time_for_byte = 1ms;
 constexpr auto longest_linger = 5s;
@@ -23,30 +21,6 @@ constexpr auto longest_linger = 5s;
 constexpr auto last_chance = 1s;
 
 }  // namespace
-
-/// Counts a body's bytes among the site's for as long as it lasts.
-class Connection::BodyCharge {
- public:
-  explicit BodyCharge(Site& site) : site_(site) {}
-  BodyCharge(const BodyCharge&) = delete;
-  BodyCharge& operator=(const BodyCharge&) = delete;
-  ~BodyCharge() { site_.buffered -= bytes_; }
-
-  void require_room(std::size_t size) const {
-    if (size <= small_body) return;
-    if ((site_.buffered - bytes_ + size - 1) / most_large_bodies < site_.options.max_body) return;
-    refuse(Status::too_many_requests, "the server has no room for another large body just now");
-  }
-
-  void raise_to(std::size_t size) {
-    require_room(size);
-    if (size > small_body) site_.buffered += size - std::exchange(bytes_, size);
-  }
-
- private:
-  Site& site_;
-  std::size_t bytes_ = 0;
-};
 
 template <class Step>
 auto Connection::then(Step step) {
@@ -98,7 +72,7 @@ void Connection::close() {
 
 void Connection::read() {
   if (is_reading_ || (phase_ == Phase::answering && unparsed_.size() >= most_header_bytes)) return;
-  const std::size_t size = phase_ == Phase::idle || phase_ == Phase::answering ? 4096 : small_body;
+  const std::size_t size = phase_ == Phase::idle || phase_ == Phase::answering ? 4096 : large_piece;
   if (landing_.size() != size) landing_ = std::vector<char>(size);
   const auto done = then([this](std::size_t count) { received(count); });
   tls_ ? tls_->async_read_some(asio::buffer(landing_), done)
@@ -123,7 +97,7 @@ void Connection::begin_request() {
   parser_->header_limit(most_header_bytes);
   parser_->body_limit(site_.options.max_body);
   request_ = {};
-  charge_ = std::make_shared<BodyCharge>(site_);
+  charge_ = std::make_shared<BodyCharge>(site_.buffered, site_.options.max_body);
   is_streaming_ = is_answered_ = false;
   wants_body_ = true;
   if (!is_surplus_) expire_when_idle();
@@ -198,6 +172,7 @@ void Connection::dispatch() {
   parser_.reset();
   if (unparsed_.capacity() > most_header_bytes) unparsed_.shrink_to_fit();
   outbox_ = std::make_shared<Outbox>(socket_.get_executor(), weak_from_this());
+  request_.charge = charge_;
   outbox_->hold(std::move(charge_));
   site_.handler->handle(std::move(request_), outbox_);
 }
@@ -249,7 +224,7 @@ void Connection::queue_response(HttpResponse response) {
   queue_head(response, response.body.size());
   is_answered_ = true;
   if (!wants_body_) return;
-  if (response.body.size() > small_body) return unsent_.push_back(std::move(response.body));
+  if (response.body.size() > large_piece) return unsent_.push_back(std::move(response.body));
   unsent_.back() += response.body;
 }
 

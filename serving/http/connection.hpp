@@ -9,7 +9,7 @@
 #include <deque>
 #include <set>
 
-#include "serving/http/message.hpp"
+#include "serving/http/body_charge.hpp"
 #include "serving/http/options.hpp"
 
 namespace troupe::serving {
@@ -49,7 +49,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   using Clock = std::chrono::steady_clock;
   using Parser = boost::beast::http::request_parser<boost::beast::http::string_body>;
-  class BodyCharge;
 
   enum class Phase : std::uint8_t {
     idle,

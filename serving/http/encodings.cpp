@@ -8,6 +8,8 @@
 #include <array>
 #include <charconv>
 
+#include "serving/http/body_charge.hpp"
+
 namespace troupe::serving {
 
 std::string percent_decoded(std::string_view text) {
@@ -82,6 +84,7 @@ void decompress(HttpRequest& request, std::size_t limit) {
       refuse(Status::too_large, "decompressed, the body is larger than the limit of {} bytes",
              limit);
     }
+    if (const auto charge = request.charge.lock()) charge->raise_to(stream.total_out);
     plain.append(piece.data(), piece.size() - stream.avail_out);
   }
   request.body = std::move(plain);

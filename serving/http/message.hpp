@@ -13,6 +13,8 @@
 
 namespace troupe::serving {
 
+class BodyCharge;
+
 enum class Status : std::uint16_t {
   ok = 200,
   bad_request = 400,
@@ -73,6 +75,8 @@ struct HttpRequest {
   std::string path;
   Headers headers{};
   std::string body{};
+  /// For a body that grows as it is decompressed.
+  std::weak_ptr<BodyCharge> charge{};
 };
 
 struct HttpResponse {

@@ -96,6 +96,7 @@ std::optional<EmbedderFolder> EmbedderFolder::read(const fs::path& folder,
   const auto gives = [&](const std::string& name) {
     return std::ranges::count(embedder.graph.outputs(), name, &Port::name) > 0;
   };
+  if (!has_modules && gives("logits")) return std::nullopt;
   embedder.max_tokens = max_tokens_in(folder);
   if (gives(embedder.output)) {
     embedder.normalizes = !has_modules;

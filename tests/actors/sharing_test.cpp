@@ -191,4 +191,11 @@ TEST_CASE("On real threads, callers join and leave endless loops, and nobody sta
   CHECK_THAT(folder.read("trace.json"), Catch::Matchers::ContainsSubstring("shared_rows"));
 }
 
+TEST_CASE("A model asks for more requests at once only if they have products to share",
+          "[sharing]") {
+  const Runtime two({.threads = 2});
+  CHECK(two.compile(perceptron_loop(512, 1024)).concurrency() == 16);
+  CHECK(two.compile(perceptron_loop(8, 8)).concurrency() == 2);
+}
+
 }  // namespace troupe::test

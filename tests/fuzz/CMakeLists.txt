@@ -62,6 +62,12 @@ foreach(reader IN ITEMS template tokenizer)
   target_link_libraries(${reader} text)
 endforeach()
 
+find_package(ZLIB REQUIRED)
+set(sources http/encodings http/json protocols/inference_request protocols/openai_requests protocols/tensor_coding)
+list(TRANSFORM sources REPLACE ".+" "${root}/serving/\\0.cpp")
+add_executable(request request.cpp ${sources})
+target_link_libraries(request common OpenSSL::Crypto utf8proc::utf8proc ZLIB::ZLIB)
+
 set(folders builder custom gradients ir mxnet ops serialization)
 list(TRANSFORM folders PREPEND "${root}/graph/")
 troupe_sources(sources ${folders})

@@ -1,6 +1,7 @@
 """Writes small, valid files of one format into a folder, for a fuzzer to start from."""
 
 import argparse
+import gzip
 import io
 import json
 import struct
@@ -191,9 +192,39 @@ def template() -> Seeds:
     {{ ['1'] | map('int') | unique | sum }}{{ strftime_now('%Y').replace('', 'a').strip('a') }}"""
 
 
+def request() -> Seeds:
+    """The first byte chooses the decoder."""
+
+    def infer(datatype: str, shape: list[int], data: object) -> bytes:
+        tail = data if isinstance(data, bytes) else b""
+        given = {"parameters": {"binary_data_size": len(tail)}} if tail else {"data": data}
+        body = {
+            "id": "1",
+            "inputs": [{"name": "a", "datatype": datatype, "shape": shape, **given}],
+            "outputs": [{"name": "y", "parameters": {"binary_data": True}}],
+            "parameters": {"sequence_id": "s", "sequence_start": True, "priority": 2, "timeout": 9},
+        }
+        return b"\0" + json.dumps(body).encode() + tail
+
+    for datatype in ("BOOL", "UINT8", "INT16", "UINT64", "FP16", "BF16", "FP32", "FP64"):
+        yield infer(datatype, [2, 1, 2], [[[1, 0]], [[0, 1]]])
+        yield infer(datatype, [2], b"\0\1" * 4)
+    yield infer("FP32", [3], [float("nan"), -1e-45, 3e38])
+    yield infer("BYTES", [2], ["é", ""])
+    yield infer("BYTES", [2], b"\0\0\0\0\2\0\0\0ab")
+    common = {"model": "m", "stream": True, "stream_options": {"include_usage": True}, "n": 2}
+    common |= {"stop": ["a"], "seed": -1, "top_k": -1, "logit_bias": {"1": 2.5}, "user": "u"}
+    messages = [{"role": "user", "name": "n", "content": [{"type": "text", "text": "a"}]}]
+    yield b"\1" + json.dumps({**common, "messages": messages, "logprobs": True}).encode()
+    yield b"\2" + json.dumps({**common, "prompt": ["a", [1, 2]], "best_of": 2}).encode()
+    embedding = b'{"model": "m", "input": ["a"], "dimensions": 3, "encoding_format": "base64"}'
+    yield b"\3" + embedding
+    yield b"\7" + gzip.compress(embedding)
+
+
 FORMATS: dict[str, Callable[[], Seeds]] = {
     each.__name__: each
-    for each in (npy, npz, safetensors, params, symbol, onnx, graph, tokenizer, template)
+    for each in (npy, npz, safetensors, params, symbol, onnx, graph, tokenizer, template, request)
 }
 
 if __name__ == "__main__":

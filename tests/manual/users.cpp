@@ -114,8 +114,8 @@ void pipelines_1(Tensor bytes, void (*show)(const Delivery&)) {
 #include "manual/pipelines-1.inc"
 }
 
-void pipelines_3() {
-#include "manual/pipelines-3.inc"
+void pipelines_5() {
+#include "manual/pipelines-5.inc"
 }
 
 void pipelines_2(Model identifier, Model describer) {
@@ -124,14 +124,25 @@ void pipelines_2(Model identifier, Model describer) {
       ;
 }
 
-void pipelines_4() {
-  const stages::Infer stateful =
-#include "manual/pipelines-4.inc"
+void pipelines_3(Model reader, Item (*extract_text)(const Item&),
+                 Item (*add_to_index)(const Item&)) {
+  const std::vector<Stage> routed =
+#include "manual/pipelines-3.inc"
       ;
 }
 
-void pipelines_5(const Pipeline& pipeline) {
-#include "manual/pipelines-5.inc"
+void pipelines_4(Model listener, Tensor frame, Tensor sound, void (*show)(const Delivery&)) {
+#include "manual/pipelines-4.inc"
+}
+
+void pipelines_6() {
+  const stages::Infer stateful =
+#include "manual/pipelines-6.inc"
+      ;
+}
+
+void pipelines_7(const Pipeline& pipeline) {
+#include "manual/pipelines-7.inc"
 }
 
 void sparse_1(Tensor dense) {

@@ -69,7 +69,7 @@ foreach(file IN ITEMS "${prefix}/bin/troupe" "${libraries}/libtroupe_onnx.so" bu
     build/caf_application)
   run(ldd "${file}")
   string(REPLACE "${prefix}" "" elsewhere "${output}")
-  if(elsewhere MATCHES "not found|=> /[^\n]*/(\\.deps|build)/|=> /(usr/)?lib/[^/\n]*-gnu/lib(caf|zip|bz2)")
+  if(elsewhere MATCHES "not found|=> /[^\n]*/(\\.deps|build)/|=> /(usr/)?lib/[^/\n]*-gnu/lib(caf|zip|bz2|prometheus)")
     message(FATAL_ERROR "${file} needs what is not in the archive:\n${output}")
   endif()
 endforeach()

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <thread>
 
 #include "tests/pipelines/support.hpp"
 #include "troupe/tools.hpp"
@@ -34,22 +35,29 @@ TEST_CASE("A route sends each item down one branch, and the branches merge in or
   CHECK(number_in(pipeline.submit(number(6)).wait()) == 60);
 }
 
-TEST_CASE("A merge waits for a slow branch", "[pipelines]") {
+TEST_CASE("A merge waits for a slow branch, and the other cannot run far ahead", "[pipelines]") {
   const Event gate;
-  const Event reached;
-  const Pipeline pipeline(runtime(), merged(two_branches(held(gate, reached))));
+  std::vector<Stage> stages = merged(two_branches(held(gate)));
+  stages[1].channel.capacity = 4;
+  stages[1].concurrency = 1;
+  const Pipeline pipeline(runtime(), stages);
   const Journal journal;
   const PipelineStream stream = pipeline.open("s", into(journal));
   stream.push(number(2));
-  reached.wait();
-  for (int count = 0; count < 41; ++count) stream.push(number(1));
+  const std::jthread pusher([&] {
+    for (int count = 0; count < 500; ++count) stream.push(number(1));
+    stream.close();
+  });
+  while (counters_of(pipeline, "odd").succeeded < 4 || counters_of(pipeline, "sort").depth < 16) {
+    std::this_thread::yield();
+  }
+  CHECK(counters_of(pipeline, "odd").succeeded == 4);
   CHECK(journal.take().empty());
   gate.finish();
-  stream.drain();
+  stream.wait();
   const Strings lines = journal.take();
-  REQUIRE(lines.size() == 42);
-  CHECK(lines.front() == "0: 2");
-  CHECK(lines.back() == "41: -1");
+  REQUIRE(lines.size() == 502);
+  CHECK(std::tuple(lines[0], lines[500]) == std::tuple("0: 2", "500: -1"));
 }
 
 TEST_CASE("Branches that never merge do not wait for each other", "[pipelines]") {

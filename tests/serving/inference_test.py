@@ -6,6 +6,7 @@ import time
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -165,6 +166,18 @@ def test_nested_data_and_an_odd_name(server):
         == ODD_NAME
     )
     assert server.metric("troupe_requests_total", model=ODD_NAME) == 1
+
+
+def test_a_classifiers_map_is_two_outputs(tmp_path):
+    text = """<ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 3]>
+        classifier (float[N, 2] x) => (seq(map(string, float)) p) {
+            p = ai.onnx.ml.ZipMap <classlabels_strings = ["no", "yes"]> (x)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    with Server(f"m={tmp_path}/m.onnx") as server:
+        result = server.triton().infer("m", [given("x", floats([0.25, 0.75]))])
+    assert result.as_numpy("p").tolist() == [[0.25, 0.75]]
+    assert result.as_numpy("p.keys").tolist() == [b"no", b"yes"]
 
 
 def test_each_sequence_keeps_its_own_state(server):

@@ -204,6 +204,31 @@ def test_an_error_in_a_stream_reaches_the_client(folder):
         list(server.openai().chat.completions.create(model="chat", messages=HELLO, stream=True))
 
 
+def test_a_swap_lets_a_reply_end_on_the_model_that_began_it(tmp_path):
+    (tmp_path / "chat").mkdir()
+    chat, embed = (
+        write_language_model(tmp_path / "chat"),
+        write_embedder(tmp_path / "embed", "cls_token"),
+    )
+    with Server(f"chat={chat}", f"embed={embed}") as server:
+        client = server.openai()
+        chunks = client.completions.create(model="chat", prompt="a", max_tokens=3000, stream=True)
+        tokenizer = (chat / "tokenizer.json").read_text()
+        (chat / "tokenizer.json").write_text(tokenizer.replace('"a": 0', '"z": 0'))
+        assert server.reload() == 'note: swapped model "chat"\n'
+        assert "".join(each.choices[0].text for each in chunks) == "a" * 3000
+        assert (
+            client.completions.create(model="chat", prompt="z", max_tokens=2).choices[0].text
+            == "zz"
+        )
+        (embed / "pool/config.json").write_text('{"pooling_mode": "lasttoken"}')
+        assert server.reload() == 'note: swapped model "embed"\n'
+        assert (
+            client.embeddings.create(model="embed", input="ab").data[0].embedding
+            == TABLE[1].tolist()
+        )
+
+
 def test_text_cannot_break_an_event_stream(tmp_path):
     write_language_model(tmp_path)
     tokenizer = json.loads((tmp_path / "tokenizer.json").read_text())

@@ -136,6 +136,7 @@ def test_large_bodies_share_a_limit_that_small_ones_pass(tmp_path):
         held = [server.send(INFER, large) for _ in range(8)]
         server.await_in_flight(8)
         assert server.call(INFER, large)[0] == 429
+        assert server.call(INFER, gzip.compress(large.encode()), Content_Encoding="gzip")[0] == 429
         assert server.call("/v2/models/d/infer", ROW)[0] == 200
         held.pop().close()
         eventually(
@@ -235,3 +236,11 @@ def test_swaps_under_load_lose_nothing(tmp_path):
         for factors in (client.result() for client in clients):
             assert factors == sorted(factors) and factors
         assert server.metric("troupe_reloads_total", result="swapped") == 100
+
+
+def test_models_run_on_workers(model):
+    with (
+        troupe.Worker(address="127.0.0.1:0") as worker,
+        Server(model, f"--workers={worker.address}") as server,
+    ):
+        assert server.call(INFER, ROW)[1]["outputs"][0]["data"] == [2, 4]

@@ -16,7 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 import troupe
 from models import PATIENCE
 
-COMMAND = Path(troupe.__file__).parent / "bin/troupe"
+#: The variable names another build, such as one with a sanitizer.
+COMMAND = os.environ.get("TROUPE_COMMAND", Path(troupe.__file__).parent / "bin/troupe")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "TROUPE_API_KEY"}
 
 
