@@ -99,8 +99,7 @@ class Server::Parts final : private HttpHandler {
     }
     if (path.starts_with("/v1/")) return serve_openai_api(call, rest);
     if (path.starts_with("/v2")) return serve_inference_api(call, rest);
-    if (path != "/metrics")
-      refuse(Status::not_found, "the server has nothing at {}", in_quotes(call->request.path));
+    if (path != "/metrics") call->refuse_path();
     call->require_method("GET");
     for (const auto& [name, model] : service.models) service.metrics.note_load(model);
     service.metrics.note_process(runtime_.counters(), listener.connections());

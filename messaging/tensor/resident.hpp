@@ -1,6 +1,7 @@
 #pragma once
 
 #include "messaging/tensor/tensor_body.hpp"
+#include "support/fail.hpp"
 
 namespace troupe {
 
@@ -28,6 +29,15 @@ inline const ResidentBuffer* resident_buffer(const Tensor& tensor) {
 inline Tensor fetched(const Tensor& tensor) {
   const ResidentBuffer* const buffer = resident_buffer(tensor);
   return buffer != nullptr ? buffer->fetch() : tensor;
+}
+
+/// What `corner` stands for, given the whole tensor. Throws if that has no such part.
+inline Tensor corner_of(const Tensor& whole, const Shape& shape) {
+  if (shape == whole.shape()) return whole;
+  require(shape.is_static() && !dtypes::packed.contains(whole.dtype()) &&
+              std::ranges::equal(shape, whole.shape(), std::less_equal()),
+          "a tensor of {} has no part of {}", whole.shape(), shape);
+  return view(whole, shape, whole.strides());
 }
 
 }  // namespace troupe

@@ -49,9 +49,8 @@ void Connection::start() {
   socket_.set_option(asio::ip::tcp::no_delay(true));
   is_surplus_ ? expire_at(Clock::now() + last_chance) : expire_when_idle();
   if (!site_.tls) return read();
-  tls_.emplace(socket_, *site_.tls).async_handshake(asio::ssl::stream_base::server, then([this] {
-                                                      read();
-                                                    }));
+  const auto done = then([this] { read(); });
+  tls_.emplace(socket_, *site_.tls).async_handshake(asio::ssl::stream_base::server, done);
 }
 
 void Connection::wind_down() {

@@ -89,8 +89,7 @@ std::vector<Stage> embedding_stages(const Runtime& runtime, const std::filesyste
            .channel = {Embedder::most_texts}},
           {.name = "encode",
            .work = encode,
-           .concurrency =
-               options.batch_size() > 1 ? 0 : std::min<std::size_t>(model.concurrency(), 1024)},
+           .concurrency = options.batch_size() > 1 ? 0 : concurrency_for(model)},
           {"pool", pooling_stage(contents)}};
 }
 
@@ -136,8 +135,7 @@ Cancel Embedder::embed(const std::vector<std::string_view>& texts, const Request
     for (const std::string_view text : texts)
       stream.push({{"text", Tensor::scalar(std::string(text))}}, options);
   } catch (const std::exception&) {
-    // Unless a text has failed and closed the stream, memory has run out. `conclude` reports
-    // either.
+    // A text has failed and closed the stream, or memory has run out. `conclude` says which.
     if (stream.is_open()) stream.cancel();
   }
   stream.close();

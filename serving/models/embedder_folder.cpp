@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "serving/http/json.hpp"
+#include "troupe/tokenizer.hpp"
 
 namespace troupe::serving {
 namespace {
@@ -67,6 +68,16 @@ void read_modules(const fs::path& folder, EmbedderFolder& embedder) {
   });
 }
 
+/// A folder may ask for its texts in lower case, which its tokeniser then has to see to.
+void check_letter_case(const fs::path& folder) {
+  with_settings(folder / "sentence_bert_config.json", [&](const json::value& settings) {
+    if (!Members(settings, "").flag("do_lower_case").value_or(false)) return;
+    const Tokenizer tokenizer(folder);
+    if (tokenizer.encode("A Cab").ids == tokenizer.encode("a cab").ids) return;
+    lacks("do_lower_case is set, so tokenizer.json needs a Lowercase normalizer");
+  });
+}
+
 /// The least that any file allows.
 std::size_t max_tokens_in(const fs::path& folder) {
   double least = 1 << 20;
@@ -98,6 +109,7 @@ std::optional<EmbedderFolder> EmbedderFolder::read(const fs::path& folder,
   };
   if (!has_modules && gives("logits")) return std::nullopt;
   embedder.max_tokens = max_tokens_in(folder);
+  check_letter_case(folder);
   if (gives(embedder.output)) {
     embedder.normalizes = !has_modules;
     return embedder;
@@ -107,9 +119,6 @@ std::optional<EmbedderFolder> EmbedderFolder::read(const fs::path& folder,
     if (has_modules) lacks("{} has no output last_hidden_state", file.string());
     return std::nullopt;
   }
-  with_settings(folder / "sentence_bert_config.json", [](const json::value& settings) {
-    Members(settings, "").allow_only("do_lower_case", false);
-  });
   read_modules(folder, embedder);
   if (!embedder.pooling && !options.pooling) {
     fmt::println(stderr,

@@ -30,4 +30,9 @@ struct ModelOptions {
   }
 };
 
+/// For a stage that does not batch. No stage may have more than 1,024.
+inline std::size_t concurrency_for(const Model& model) {
+  return std::min<std::size_t>(model.concurrency(), 1024);
+}
+
 }  // namespace troupe::serving

@@ -12,8 +12,7 @@ const Port* port_named(const std::vector<Port>& ports, const std::string& name) 
   return found != ports.end() ? &*found : nullptr;
 }
 
-/// An open axis has size 1 if it is plainly the batch's. Any other may be a length that starts at
-/// 0.
+/// A dynamic axis has size 1 if it is plainly the batch's. Any other may be a length from 0 up.
 Shape state_shape(const Port& input) {
   Shape shape = input.type.shape.value_or(Shape{dynamic});
   for (std::size_t axis = 0; axis < input.dim_names.size(); ++axis) {
@@ -78,7 +77,7 @@ TensorModel::TensorModel(const Runtime& runtime, const std::string& name,
   const Stage only{.name = stage,
                    .work = stages::Infer{.model = model_, .feedback = feedback_},
                    .channel = {options.max_requests},
-                   .concurrency = std::min<std::size_t>(model_.concurrency(), 1024)};
+                   .concurrency = concurrency_for(model_)};
   pipeline_ = std::make_shared<Pipeline>(runtime, std::vector{only}, limits);
 }
 

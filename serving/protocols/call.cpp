@@ -111,6 +111,10 @@ void Call::require_method(std::string_view method) const {
                             in_quotes(request.method)));
 }
 
+void Call::refuse_path() const {
+  refuse(Status::not_found, "the server has nothing at {}", in_quotes(request.path));
+}
+
 std::optional<std::chrono::nanoseconds> Call::deadline(
     std::optional<std::chrono::nanoseconds> own) const {
   const std::optional<std::chrono::nanoseconds>& servers = service.model_options.deadline;
@@ -123,12 +127,14 @@ void Call::send_event(const json::value& data) {
 }
 
 void Call::answer(HttpResponse response) {
-  if (is_answered_.exchange(true)) return;
+  const std::scoped_lock lock(answering_);
+  if (is_answered_) return;
   // Probes and scrapes are not requests of a model's.
   if (model_ != nullptr || response.status != Status::ok) {
     service.metrics.note_request(model_ != nullptr ? model_->name : "", response.status, age());
   }
   responder_->finish(std::move(response));
+  is_answered_ = true;
 }
 
 HttpResponse error_response(const HttpRequest& request, const Refusal& refusal) {

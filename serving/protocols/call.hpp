@@ -39,6 +39,7 @@ class Call : public std::enable_shared_from_this<Call> {
   /// Takes so many of the model's places until the answer has been sent.
   void admit(std::size_t count);
   void require_method(std::string_view method) const;
+  [[noreturn]] void refuse_path() const;
   /// The earlier of this and the server's.
   std::optional<std::chrono::nanoseconds> deadline(
       std::optional<std::chrono::nanoseconds> own = {}) const;
@@ -61,6 +62,7 @@ class Call : public std::enable_shared_from_this<Call> {
   ServedModel* model_ = nullptr;
   std::shared_ptr<const ServedModel::Engine> engine_;
   std::atomic<bool> is_streaming_ = false;
+  std::mutex answering_;
   std::atomic<bool> is_answered_ = false;
 };
 

@@ -228,7 +228,7 @@ void serve_inference_api(const std::shared_ptr<Call>& call, std::string_view pat
     refuse(Status::forbidden,
            "no request can load or unload a model; SIGHUP swaps in those that have changed");
   }
-  refuse(Status::not_found, "the server has nothing at {}", in_quotes(call->request.path));
+  call->refuse_path();
 }
 
 }  // namespace troupe::serving

@@ -120,9 +120,7 @@ void serve_openai_api(const std::shared_ptr<Call>& call, std::string_view path) 
   if (path == "/completions") return post(CompletionRequest::decode_plain, complete);
   if (path == "/embeddings") return post(EmbeddingRequest::decode, embed);
   constexpr std::string_view models = "/models/";
-  if (path != "/models" && !path.starts_with(models)) {
-    refuse(Status::not_found, "the server has nothing at {}", in_quotes(call->request.path));
-  }
+  if (path != "/models" && !path.starts_with(models)) call->refuse_path();
   call->require_method("GET");
   if (path.size() <= models.size()) return list_models(*call);
   call->answer_json(model_entry(call->service.model_named(path.substr(models.size()))));

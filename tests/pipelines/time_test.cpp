@@ -165,7 +165,18 @@ TEST_CASE("A full side holds up its source, and drops its oldest once no leader 
   CHECK(journal.take() == Strings{"sound 1: dropped", "sound 2: dropped"});
 }
 
-TEST_CASE("A gap or a failure tells a join how far its side has come", "[pipelines]") {
+TEST_CASE("Cancelling a stream ends what waits in a join", "[pipelines]") {
+  const Pipeline pipeline = joining(runtime(), {Match::latest, 100ms, 1h});
+  const Journal journal;
+  const PipelineStream stream = pipeline.open("s", timed_into(journal));
+  push_times(stream, "sound", {0});
+  push_times(stream, "camera", {50});
+  stream.cancel();
+  CHECK(stream.wait() == StreamEnd::cancelled);
+  CHECK(journal.take() == Strings{"camera 50: cancelled"});
+}
+
+TEST_CASE("A gap tells a join how far its side has come", "[pipelines]") {
   const stages::Route some{
       [](const Item& item) { return number_in(item) < 3 ? "look" : "ignore"; }};
   const Pipeline pipeline(

@@ -321,3 +321,15 @@ def test_the_folder_says_how_to_pool(tmp_path, batch):
         "the pooling must be one of"
         in refusal(f"a={write_embedder(tmp_path / 'a', 'max_tokens')}")[1]
     )
+
+
+def test_a_folder_that_asks_for_lower_case_is_served_if_its_tokeniser_gives_it(tmp_path):
+    folder = write_embedder(tmp_path / "embed", "lasttoken")
+    (folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    assert "needs a Lowercase normalizer" in refusal(f"embed={folder}")[1]
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["normalizer"] = {"type": "Lowercase"}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    with Server(f"embed={folder}") as server:
+        answer = server.openai().embeddings.create(model="embed", input="AB")
+        assert answer.data[0].embedding == TABLE[1].tolist()

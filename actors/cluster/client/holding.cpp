@@ -1,16 +1,12 @@
 #include "actors/cluster/client/holding.hpp"
 
 #include "actors/cluster/client/cluster.hpp"
-#include "messaging/tensor/tensor_body.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
 
-Tensor Resident::part_of(const Tensor& whole) const {
-  require(std::ranges::equal(shape, whole.shape(), std::less_equal()),
-          "a tensor of {} has no part of {}", whole.shape(), shape);
-  return shape == whole.shape() ? whole : view(whole, shape, whole.strides());
-}
+Tensor Resident::part_of(const Tensor& whole) const { return corner_of(whole, shape); }
 
 void Holding::take_copy(std::size_t number, const Value& value) {
   Entry& entry = entries[number];

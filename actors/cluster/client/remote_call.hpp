@@ -77,4 +77,13 @@ class PlainCall final : public RemoteCall {
   }
 };
 
+/// Ends the waiting calls that have been stopped, and takes them out.
+void skip_stopped(auto& calls) {
+  erase_if(calls, [](RemoteCall* call) {
+    const bool is_stopped = call->is_stopped();
+    if (is_stopped) call->skip();
+    return is_stopped;
+  });
+}
+
 }  // namespace troupe::actors

@@ -307,13 +307,7 @@ void Residents::note_loss(std::size_t worker) {
 }
 
 void Residents::drop_stopped_calls() {
-  for (auto& [number, errand] : errands_) {
-    std::erase_if(errand.waiters, [](RemoteCall* call) {
-      const bool is_stopped = call->is_stopped();
-      if (is_stopped) call->skip();
-      return is_stopped;
-    });
-  }
+  for (auto& [number, errand] : errands_) skip_stopped(errand.waiters);
 }
 
 void Residents::stop(const Error& why) {

@@ -158,11 +158,7 @@ void Service::note_crash(const Peer& worker) {
 
 void Service::drop_stopped_calls() {
   for (const auto& replica : placer.replicas()) replica->drop_stopped_calls();
-  std::erase_if(waiting_, [](RemoteCall* call) {
-    const bool is_stopped = call->is_stopped();
-    if (is_stopped) call->skip();
-    return is_stopped;
-  });
+  skip_stopped(waiting_);
 }
 
 void Service::tick() {

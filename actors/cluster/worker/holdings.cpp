@@ -1,6 +1,6 @@
 #include "actors/cluster/worker/holdings.hpp"
 
-#include "messaging/tensor/tensor_body.hpp"
+#include "messaging/tensor/resident.hpp"
 #include "support/fail.hpp"
 
 namespace troupe::actors {
@@ -48,12 +48,7 @@ const Held& Holdings::find(HoldingId id, std::uint32_t number) const {
 }
 
 Tensor Holdings::recall(const protocol::Recall& recall) const {
-  const Tensor& whole = find(recall.holding, recall.number).tensor;
-  if (recall.shape == whole.shape()) return whole;
-  require(recall.shape.is_static() && !dtypes::packed.contains(whole.dtype()) &&
-              std::ranges::equal(recall.shape, whole.shape(), std::less_equal()),
-          "a tensor of {} has no part of {}", whole.shape(), recall.shape);
-  return view(whole, recall.shape, whole.strides());
+  return corner_of(find(recall.holding, recall.number).tensor, recall.shape);
 }
 
 }  // namespace troupe::actors
