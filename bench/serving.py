@@ -135,7 +135,8 @@ def _compare(
     work: int,
 ) -> bool:
     """Prints a row of `work` a second. The answers are checked after each round."""
-    served, here, verdicts = [], [], []
+    served, here = [], []
+    verdicts: list[bool] = []
     with serving(model) as server:
         for turn in range(ROUNDS + 1):
             responses: dict[int, bytes] = {}

@@ -68,21 +68,21 @@ void add_cluster_flags(CLI::App& command, CompileOptions& options) {
       ->excludes(replicate);
 }
 
+std::chrono::nanoseconds duration_for(const char* flag, double seconds) {
+  if (std::isnan(seconds) || seconds <= 0 || seconds > 1e9) {
+    throw CLI::ValidationError(flag, "expected 0 < SECONDS <= 1e9");
+  }
+  return duration_cast<std::chrono::nanoseconds>(std::chrono::duration<double>(seconds));
+}
+
 }  // namespace
 
 CLI::Validator up_to(int most) { return CLI::Range(1, most).description(""); }
 
-void add_seconds(CLI::App& command, const char* flag,
-                 const std::function<void(std::chrono::nanoseconds)>& set,
+void add_seconds(CLI::App& command, const char* flag, std::chrono::nanoseconds& time,
                  const char* description) {
-  const auto convert = [flag, set](double seconds) {
-    if (std::isnan(seconds) || seconds <= 0 || seconds > 1e9) {
-      throw CLI::ValidationError(flag, "expected 0 < SECONDS <= 1e9");
-    }
-    set(std::chrono::duration_cast<std::chrono::nanoseconds>(
-        std::chrono::duration<double>(seconds)));
-  };
-  command.add_option_function<double>(flag, convert, description)->type_name("SECONDS");
+  const auto set = [flag, &time](double seconds) { time = duration_for(flag, seconds); };
+  command.add_option_function<double>(flag, set, description)->type_name("SECONDS");
 }
 
 CLI::Option* add_size(CLI::App& command, const char* flag, std::size_t& bytes,
@@ -113,8 +113,7 @@ void add_network_flags(CLI::App& command, NetworkOptions& options) {
       .add_flag("--insecure", options.insecure,
                 "Allow other users, and addresses other than loopback, without TLS")
       ->excludes(tls);
-  const auto set_patience = [&options](std::chrono::nanoseconds time) { options.patience = time; };
-  add_seconds(command, "--patience", set_patience,
+  add_seconds(command, "--patience", options.patience,
               "How long a silent connection lasts (default: 3)");
 }
 
@@ -159,11 +158,12 @@ void add_model_flags(CLI::App& command, Settings& settings) {
       ->type_name("N")
       ->check(up_to(CompileOptions::max_loop_window));
 
-  const auto set_timeout = [&settings](std::chrono::nanoseconds time) {
-    settings.request.deadline = time;
-    settings.compile.sample_timeout = time;
+  const auto set_timeout = [&settings](double seconds) {
+    settings.request.deadline = duration_for("--timeout", seconds);
+    settings.compile.sample_timeout = duration_for("--timeout", seconds);
   };
-  add_seconds(command, "--timeout", set_timeout, "Fail a request that takes longer");
+  command.add_option_function<double>("--timeout", set_timeout, "Fail a request that takes longer")
+      ->type_name("SECONDS");
   add_cluster_flags(command, settings.compile);
 }
 

@@ -35,8 +35,8 @@ void add_model_flags(CLI::App& command, Settings& settings);
 void add_trace(CLI::App& command, Settings& settings);
 void add_input_sizes(CLI::App& command, Sizes& sizes);
 void add_serve_flags(CLI::App& command, ServeArguments& given);
-void add_seconds(CLI::App& command, const char* flag,
-                 const std::function<void(std::chrono::nanoseconds)>& set, const char* description);
+void add_seconds(CLI::App& command, const char* flag, std::chrono::nanoseconds& time,
+                 const char* description);
 /// One that takes bytes, with a unit or without.
 CLI::Option* add_size(CLI::App& command, const char* flag, std::size_t& bytes,
                       const char* description);

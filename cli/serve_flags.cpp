@@ -67,13 +67,10 @@ void add_limit_flags(CLI::App& command, serving::ServerOptions& options) {
   add_count("--max-connections", options.http.max_connections, "Open connections");
   add_size(command, "--max-body", options.http.max_body, "A request's body (default: 64MiB)")
       ->check(up_to(std::numeric_limits<int>::max()));
-  add_seconds(
-      command, "--idle-timeout", [&options](auto time) { options.http.idle_timeout = time; },
-      "How long a silent client stays connected (default: 60)");
-  add_seconds(
-      command, "--sequence-timeout",
-      [&options](auto time) { options.model.sequence_timeout = time; },
-      "How long an idle sequence stays open (default: 60)");
+  add_seconds(command, "--idle-timeout", options.http.idle_timeout,
+              "How long a silent client stays connected (default: 60)");
+  add_seconds(command, "--sequence-timeout", options.model.sequence_timeout,
+              "How long an idle sequence stays open (default: 60)");
 }
 
 }  // namespace

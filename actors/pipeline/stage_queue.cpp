@@ -100,7 +100,7 @@ bool StageQueue::join() {
 }
 
 void StageQueue::admit(TokenQueue& from) {
-  Token& token = from.front();
+  const Token& token = from.front();
   if (wired().role == Role::gather) return gather(from);
   const bool is_spent = wired().role == Role::results &&
                         (token.kind == Kind::origin ||

@@ -244,7 +244,8 @@ void Connection::write() {
   const asio::const_buffer rest = asio::buffer(unsent_.front()) + sent_;
   const auto done = then([this](std::size_t count) {
     is_writing_ = false;
-    if ((sent_ += count) == unsent_.front().size()) {
+    sent_ += count;
+    if (sent_ == unsent_.front().size()) {
       unsent_.pop_front();
       sent_ = 0;
     }

@@ -123,11 +123,11 @@ void Completion::conclude(std::size_t index, const Reply& reply) {
 void Completion::cancel() {
   std::unique_lock lock(mutex_);
   if (std::exchange(is_cancelled_, true)) return;
-  const std::vector<Reply> replies = replies_;
-  lock.unlock();
   // The last first, so that none starts in the place of another.
-  for (auto reply = replies.rbegin(); reply != replies.rend(); ++reply) {
-    if (!reply->done()) reply->cancel();
+  const std::vector<Reply> replies(replies_.rbegin(), replies_.rend());
+  lock.unlock();
+  for (const Reply& reply : replies) {
+    if (!reply.done()) reply.cancel();
   }
 }
 

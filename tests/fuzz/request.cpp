@@ -1,5 +1,4 @@
-// The body of an HTTP request. Its first byte says which decoder gets it, and whether it is in
-// gzip.
+// The body of an HTTP request, after a byte that chooses the decoder and the compression.
 
 #include <fstream>
 
@@ -9,20 +8,20 @@
 #include "serving/protocols/tensor_coding.hpp"
 #include "tests/fuzz/harness.hpp"
 
-namespace troupe::fuzz {
+namespace troupe::serving {
 namespace {
 
-/// Its JSON ends at the first null byte. What it decodes must come through both encodings
-/// unchanged.
+using fuzz::insist;
+
+/// Its JSON ends at the first null byte. Its tensors must come through both encodings unchanged.
 void infer(std::string_view body) {
-  using namespace serving;
   const std::size_t end = body.find('\0');
   const std::vector<Port> ports{{"a", {}, {}, true},
                                 {"b", {DType::float32, Shape{dynamic, 2}}, {}, true}};
   const std::string length = end != std::string_view::npos ? std::to_string(end) : "";
   for (const NamedValue& input : InferenceRequest::decode(body, length, ports).inputs) {
     const Tensor& tensor = input.value.tensor();
-    if (tensor.dtype() != DType::string) touch(tensor);
+    if (tensor.dtype() != DType::string) fuzz::touch(tensor);
     std::string bytes;
     append_as_bytes(bytes, tensor);
     insist(tensor_from_bytes(tensor.dtype(), tensor.shape(), bytes) == tensor,
@@ -39,10 +38,7 @@ void infer(std::string_view body) {
   }
 }
 
-}  // namespace
-
-void read(const std::filesystem::path& path) try {
-  using namespace serving;
+void decode(const std::filesystem::path& path) try {
   std::ifstream file(path);
   const int choice = file.get();
   HttpRequest request{.method = "POST", .path = "", .body = {std::istreambuf_iterator(file), {}}};
@@ -57,8 +53,11 @@ void read(const std::filesystem::path& path) try {
     case 2: CompletionRequest::decode_plain(parse_json(request.body)); return;
     default: EmbeddingRequest::decode(parse_json(request.body));
   }
-} catch (const serving::Refusal& refusal) {
-  insist(refusal.status < serving::Status::internal_error, "a refusal must blame the request");
+} catch (const Refusal& refusal) {
+  insist(refusal.status < Status::internal_error, "a refusal must blame the request");
 }
 
-}  // namespace troupe::fuzz
+}  // namespace
+}  // namespace troupe::serving
+
+void troupe::fuzz::read(const std::filesystem::path& path) { serving::decode(path); }

@@ -63,10 +63,11 @@ TEST_CASE("What stages make of an item has its timestamp, and one that runs back
   CHECK(stream.push(number(1)));
   CHECK(stream.try_push_at(5ms, number(1)));
   stream.drain();
-  CHECK(journal.take() == Strings{"input 5: 10", "input 5: 20",
-                                  "input 4: the item's timestamp runs backwards: it is 4000000 ns, "
-                                  "and source \"input\" has had 5000000 ns",
-                                  "input -1: 10", "input 5: 10"});
+  const std::string backwards =
+      "input 4: the item's timestamp runs backwards: it is 4000000 ns, "
+      "and source \"input\" has had 5000000 ns";
+  CHECK(journal.take() ==
+        Strings{"input 5: 10", "input 5: 20", backwards, "input -1: 10", "input 5: 10"});
 }
 
 TEST_CASE("A join by time pairs the nearest or the latest, and reports what it drops",
