@@ -24,7 +24,7 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
     path = CACHE / name
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(".partial")
+        unfinished = CACHE / f"{name}.partial"
         write(unfinished)
         unfinished.rename(path)
     return path
