@@ -77,7 +77,12 @@ if(troupe_has_cuda)
   include(cuda/OnHost.cmake)
 endif()
 
-catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST ADD_TAGS_AS_LABELS PROPERTIES TIMEOUT 300)
+# The conformance tests take over a minute, and a sanitizer makes that up to twenty.
+set(seconds 300)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(seconds 3000)
+endif()
+catch_discover_tests(troupe_tests DISCOVERY_MODE PRE_TEST ADD_TAGS_AS_LABELS PROPERTIES TIMEOUT ${seconds})
 
 # oneDNN chooses its instructions once in a process, and its older kernels have faults of their own.
 foreach(instructions IN ITEMS SSE41 AVX2)
