@@ -84,15 +84,17 @@ TEST_CASE_METHOD(Served, "The actor's exit cancels and answers what is outstandi
 
 TEST_CASE_METHOD(Served, "A requester that did not expect its answer does not end the actor",
                  "[caf]") {
-  const auto careless = [&](caf::event_based_actor* sender) -> caf::behavior {
+  const auto careless = [](caf::event_based_actor* sender,
+                           const ModelActor& model) -> caf::behavior {
     sender->set_default_handler(caf::drop);
-    sender->send(actor, steps(1));
+    sender->send(model, steps(1));
     return {[=](const Outputs& /*outputs*/) -> caf::error {
       sender->quit();
       return caf::sec::unexpected_message;
     }};
   };
-  self->wait_for(application.system.spawn(careless));
+  // CAF dereferences a null pointer if it spawns a function with no arguments.
+  self->wait_for(application.system.spawn(careless, actor));
   CHECK(answer(self->request(actor, patience, steps(1)))["y"] == number(-1));
 }
 
@@ -166,7 +168,10 @@ TEST_CASE("Tensors cross in one process without a copy, and stages stay off CAF'
   const PipelineActor actor =
       spawn_actor(application.system, pipeline_of(runtime(), {"note", note}));
   const caf::scoped_actor self(application.system);
-  self->wait_for(application.system.spawn([&] { of_caf = std::this_thread::get_id(); }));
+  self->wait_for(
+      application.system.spawn([](caf::event_based_actor* /*self*/,
+                                  std::thread::id* id) { *id = std::this_thread::get_id(); },
+                               &of_caf));
 
   const Tensor x = random({100, 100});
   const Outputs outputs = answer(self->request(actor, patience, Item{{"x", x}}));
