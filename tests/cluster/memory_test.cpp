@@ -1,8 +1,22 @@
 #include <csignal>
 
+#include "actors/cluster/transport/network.hpp"
 #include "tests/cluster/workers.hpp"
 
 namespace troupe::test {
+
+TEST_CASE("A network frees the tasks that fall due while it stops", "[cluster]") {
+  const auto token = std::make_shared<int>();
+  for (int round = 0; round < 10; ++round) {
+    const Runtime brief({.threads = 1});
+    auto& network = RuntimeAccess::core(brief)->feature<actors::Network>();
+    network.run([&] {
+      for (int task = 0; task < 1000; ++task)
+        network.post_after(std::chrono::microseconds(10 * task), [token] {});
+    });
+  }
+  CHECK(token.use_count() == 1);
+}
 
 TEST_CASE("A worker keeps weights by their contents, under its cap", "[cluster]") {
   const Workers workers(1, {"--cache-limit=12000"});

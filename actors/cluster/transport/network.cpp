@@ -173,7 +173,9 @@ void Network::post(Task task) const {
 }
 
 void Network::post_after(std::chrono::nanoseconds delay, Task task) {
-  broker_->delayed_send(broker_, delay, std::move(task));
+  // A broker that has quit keeps its mail, so a message that named it as sender would keep it
+  // alive.
+  caf::delayed_anon_send(caf::actor_cast<caf::actor>(broker_), delay, std::move(task));
 }
 
 void Network::post_or_run(Task task) {
