@@ -133,7 +133,9 @@ Sweep::Batch Sweep::take(std::size_t position) {
   for (const Share* share = batch.latest; share != nullptr; share = share->next, ++count) {
     Ticket& ticket = ticket_of(*share);
     --ticket.waiting;
-    ticket.lap = lap_;
+    // A full batch may be taken before its turn. If that counted as this lap, loops could prolong
+    // the lap for ever, and the sweep would never queue behind other jobs.
+    ticket.lap = lap_ + (!batch.is_due && share->product->repeats ? 1 : 0);
     ticket.position = position;
   }
   waiting_ -= count;

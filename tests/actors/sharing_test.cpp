@@ -157,6 +157,23 @@ TEST_CASE("A loop's iterations share the products that need no earlier one", "[s
   CHECK(overlapped.wait()["y"] == runtime().compile(graph, {.loop_window = 1}).run(inputs)["y"]);
 }
 
+TEST_CASE("A newcomer gets its turn among loops that have more rows than a product takes",
+          "[sharing]") {
+  const Runtime busy({.threads = 1});
+  const Model model = busy.compile(perceptron_loop(256, 1024));
+  const auto products = [&] { return busy.counters().shared_products; };
+  const std::vector<Pending> long_ones =
+      submit_all(model, std::vector(10, loop_inputs(4, 256, 1'000'000)), {.deadline = 30s});
+  REQUIRE(eventually([&] { return products() > 20; }));
+
+  std::promise<std::uint64_t> at_end;
+  model.submit(loop_inputs(1, 256, 1)).then([&](const Result&) { at_end.set_value(products()); });
+  const std::uint64_t at_start = products();
+  // It needs a few laps, each of two products in two batches.
+  CHECK(at_end.get_future().get() < at_start + 100);
+  for (const Pending& each : long_ones) each.cancel();
+}
+
 TEST_CASE("On real threads, callers join and leave endless loops, and nobody starves",
           "[sharing]") {
   const Runtime busy({.threads = GENERATE(1, 2, 4)});
