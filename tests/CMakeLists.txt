@@ -77,7 +77,7 @@ if(troupe_has_cuda)
   include(cuda/OnHost.cmake)
 endif()
 
-# The conformance tests take over a minute, and a sanitizer makes that up to twenty.
+# The conformance tests take over a minute, and over twenty under a sanitizer.
 set(seconds 300)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   set(seconds 3000)
